@@ -1,0 +1,105 @@
+// The dump format: the constants that the shim's writer and the analyzer's reader share.
+// docs/dump-format.md gives the layout of each record.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace stepleak::format {
+
+inline constexpr std::string_view magic = "STEPLEAK";
+inline constexpr std::uint32_t version = 1;
+inline constexpr std::string_view file_suffix = ".stepleak";
+
+inline constexpr std::size_t file_header_size = 12;    // magic, u32 version
+inline constexpr std::size_t record_header_size = 10;  // u8 sync, u8 type, u32 length, u32 checksum
+inline constexpr std::uint8_t record_sync = 0xa7;
+
+inline constexpr std::size_t max_record_size = std::size_t{16} << 20;
+inline constexpr std::size_t max_string_size = 4096;
+inline constexpr std::size_t max_stack_depth = 1024;
+
+enum class Record : std::uint8_t {
+    process = 1,
+    property = 2,
+    module = 3,
+    strings = 4,
+    frames = 5,
+    stacks = 6,
+    sites = 7,
+    snapshot = 8,
+    trial = 9,
+    usage = 10,
+    problem = 11,
+    end = 12,
+    peak = 13,
+    graph = 14,
+    out_of_memory = 15,
+    communicator = 16,
+};
+
+enum class Domain : std::uint8_t { heap, mmap, python, cpu_tensor, cuda_tensor, cuda, pinned, nccl };
+
+inline constexpr std::array<std::string_view, 8> domain_names = {
+    "heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl"};
+inline constexpr std::size_t domain_count = domain_names.size();
+
+enum class FrameKind : std::uint8_t {
+    native,
+    python,
+    waited_for_by,  // The frames outside this one belong to the thread that waits for this work.
+    started_by,     // The frames outside this one belong to the thread that started this one.
+    omitted,        // Frames are left out here.
+};
+
+// Why a snapshot was taken. Each kind numbers its own snapshots from 1.
+enum class Boundary : std::uint8_t {
+    time,
+    explicit_step,  // stepleak_step()
+    update,         // An optimizer update has ended.
+    forward,        // An outermost forward call has returned.
+    batch,          // A DataLoader worker has fetched a batch.
+    construction,   // A model or trainer is about to be built. A trial record may point here.
+    explicit_trial,  // stepleak_trial()
+    mark,
+    request,  // `stepleak snapshot`
+    out_of_memory,
+    exit,  // The program's own code has ended, and nothing is torn down yet.
+};
+inline constexpr std::size_t boundary_count = 11;
+
+// Which small heap and Python blocks were given a site since the snapshot before.
+enum class Coverage : std::uint8_t {
+    none,       // Start-up.
+    selective,  // All but those from callers whose blocks have so far died young.
+    all,
+};
+
+enum class Origin : std::uint8_t { exec, fork };
+
+enum class Severity : std::uint8_t {
+    note,     // Findings lose detail, but no growth is hidden.
+    blind,    // Some memory is not seen.
+    stopped,  // Nothing more is recorded.
+};
+
+enum class Gauge : std::uint8_t {
+    resident_bytes,
+    private_bytes,
+    shared_bytes,
+    heap_slack_bytes,
+    python_slack_bytes,
+    threads,
+    descriptors,
+    shim_bytes,
+    memory_limit_bytes,
+    device_process_bytes,
+    device_used_bytes,
+    device_total_bytes,
+    torch_allocated_bytes,
+    torch_reserved_bytes,
+};
+
+}  // namespace stepleak::format

@@ -1,0 +1,12 @@
+project(
+  'stepleak',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+)
+
+public_includes = include_directories('include')
+
+subdir('shim')

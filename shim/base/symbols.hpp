@@ -1,0 +1,26 @@
+// Finding the job's functions, and exporting the hooks that stand in for them.
+#pragma once
+
+// Exports a function under its own name.
+#define STEPLEAK_EXPORT extern "C" __attribute__((visibility("default")))
+
+// Makes `hook`, a STEPLEAK_EXPORT function whose name starts with `hook_`, stand in for `name` of a
+// library that may be absent. The loader binds unversioned references to the first version that
+// exports.map defines even if it is not the default one, while dlsym skips it. So a job that probes for
+// the library does not find the hook instead.
+#define STEPLEAK_INTERPOSE(hook, name) __asm__(".symver " #hook "," #name "@STEPLEAK_HOOK")
+
+namespace stepleak::shim {
+
+using Dlsym = void* (*)(void*, const char*);
+
+// The C library's dlsym, past the shim's own hook.
+Dlsym real_dlsym();
+
+// These take the loader's lock and clear dlerror. Each gives null if there is no such symbol.
+void* find_next_symbol(const char* name);
+void* find_global_symbol(const char* name);
+// Searches the loaded libraries whose file name starts with `library`, local scopes too. Loads nothing.
+void* find_library_symbol(const char* library, const char* name);
+
+}  // namespace stepleak::shim

@@ -1,0 +1,31 @@
+// Takes snapshots, and decides after each how closely to look at what follows.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/guards.hpp"
+#include "stepleak/format.hpp"
+
+namespace stepleak::shim {
+
+using format::Boundary;
+
+// Writes a snapshot and returns its sequence number, or 0 if none is taken any more. Safe in any hook.
+std::uint32_t take_snapshot(const Locked&, Boundary boundary, std::string_view label = {});
+
+// Takes a snapshot where the job's own code called the shim, and then an object graph if one is due.
+// The caller holds neither guard.
+std::uint32_t reach_boundary(Boundary boundary, std::string_view label = {});
+
+// Says that a trial started at an earlier `construction` snapshot.
+void confirm_trial(std::uint32_t sequence, std::string_view what);
+
+// Asks for an object graph at the next boundary, or sooner if the interpreter gets to it. Safe in any
+// hook, without the lock.
+void request_graph();
+
+// Takes a snapshot if none was taken for a while.
+void poll_clock(const Inside&);
+
+}  // namespace stepleak::shim
