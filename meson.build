@@ -10,3 +10,4 @@ project(
 public_includes = include_directories('include')
 
 subdir('shim')
+subdir('analyzer')

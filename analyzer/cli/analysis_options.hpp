@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "model/report.hpp"
+#include "model/settings.hpp"
+
+namespace stepleak::analyzer {
+
+// The options that every command takes which reads a dump, so that all of them see the same findings.
+class AnalysisOptions {
+public:
+    // Which processes and boundaries are read: --ranks, --run, --steps, --trials and --symbols.
+    void add_selection_to(std::vector<Option>& options);
+
+    // Those, and what a verdict depends on.
+    void add_to(std::vector<Option>& options);
+
+    // Throws Error for a value that cannot be read.
+    [[nodiscard]] Settings settings() const;
+
+    // Measures, applies the policy and judges.
+    [[nodiscard]] Report analyze(const std::string& dump) const;
+
+private:
+    std::vector<std::string> max_growth_;
+    std::vector<std::string> warm_up_;
+    std::vector<std::string> symbols_;
+    std::string ranks_;
+    std::string run_;
+    std::string steps_;
+    std::string trials_;
+};
+
+int exit_code(Verdict verdict);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,109 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <new>
+
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "dump/error.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+struct Row {
+    const char* name;
+    std::unique_ptr<Command> (*make)();
+    const char* summary;
+};
+
+constexpr std::array rows = {
+    Row{"lib", make_lib_command, "Print the path of the library to put in LD_PRELOAD"},
+};
+
+constexpr const char* overview = R"(Examples:
+  stepleak run -o dump -- python train.py
+  stepleak report dump
+  stepleak check dump --max-growth 4KiB/step
+
+`stepleak COMMAND --help` describes a command.)";
+
+CLI::Option* add_target(CLI::App& parser, const Option& option) {
+    if (auto* const* flag = std::get_if<bool*>(&option.target))
+        return parser.add_flag(option.names, **flag, option.help);
+    if (auto* const* value = std::get_if<std::string*>(&option.target)) {
+        return parser.add_option(option.names, **value, option.help)->capture_default_str();
+    }
+    auto& values = *std::get<std::vector<std::string>*>(option.target);
+    return parser.add_option(option.names, values, option.help)
+        ->allow_extra_args(!option.names.starts_with('-'));
+}
+
+void describe(CLI::App& parser, Command& command) {
+    for (const Option& option : command.options()) {
+        add_target(parser, option)->type_name(option.value_name)->required(option.required);
+    }
+    parser.prefix_command(command.job() != nullptr);
+    parser.footer("Examples:\n" + std::string(command.examples()));
+}
+
+// The job starts after `--`, or at the first word that is not ours.
+std::vector<std::string> job_words(std::vector<std::string> unparsed,
+                                   const std::vector<std::string>& from_dashes) {
+    if (!unparsed.empty() && unparsed.front().starts_with('-')) {
+        throw Error("unknown option " + unparsed.front() + "; the job's command goes after --");
+    }
+    const bool dashes_are_ours = unparsed.empty() && !from_dashes.empty();
+    unparsed.insert(unparsed.end(), from_dashes.begin() + (dashes_are_ours ? 1 : 0), from_dashes.end());
+    return unparsed;
+}
+
+int parse_and_run(std::vector<std::string> words) {
+    CLI::App app("stepleak finds what keeps growing in a training job, and who holds it.", "stepleak");
+    app.set_version_flag("--version", "stepleak " STEPLEAK_VERSION);
+    app.require_subcommand(0, 1);
+    app.footer(overview);
+    app.get_formatter()->column_width(34);
+
+    std::unique_ptr<Command> chosen;
+    for (const Row& row : rows) {
+        CLI::App* parser = app.add_subcommand(row.name, row.summary);
+        if (words.empty() || words.front() != row.name) continue;
+        chosen = row.make();
+        describe(*parser, *chosen);
+    }
+    if (!chosen && !words.empty() && !words.front().starts_with('-')) {
+        throw Error("unknown command '" + words.front() + "'; `stepleak --help` lists the commands");
+    }
+
+    std::vector<std::string>* job = chosen ? chosen->job() : nullptr;
+    const auto dashes = job != nullptr ? std::find(words.begin(), words.end(), "--") : words.end();
+    std::vector<std::string> reversed(std::make_reverse_iterator(dashes), words.rend());
+    try {
+        app.parse(reversed);
+    } catch (const CLI::ParseError& error) {
+        return app.exit(error) == 0 ? exit_clean : exit_usage;
+    }
+    if (!chosen) {
+        std::cerr << app.help();
+        return exit_usage;
+    }
+    if (job != nullptr) *job = job_words(app.remaining(true), {dashes, words.end()});
+    return chosen->run();
+}
+
+}  // namespace
+}  // namespace stepleak::analyzer
+
+int main(int argc, char** argv) {
+    using namespace stepleak::analyzer;
+    try {
+        return parse_and_run({argv + std::min(argc, 1), argv + argc});
+    } catch (const std::bad_alloc&) {
+        print_message(
+            "out of memory; analyze fewer processes with --ranks, or record with a smaller --max-size");
+    } catch (const std::exception& error) {
+        print_message(error.what());
+    }
+    return exit_usage;
+}

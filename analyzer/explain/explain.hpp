@@ -1,0 +1,36 @@
+// Says who holds what grows in one process.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "detect/growth.hpp"
+#include "model/process.hpp"
+#include "model/report.hpp"
+#include "model/timeline.hpp"
+
+namespace stepleak::analyzer {
+
+// Growing sites with one holder. Each cause becomes a finding, with a rate, id, curve and frames from its
+// sites.
+struct Cause {
+    std::vector<std::size_t> growths;  // Positions in the input, of one unit, each in one cause at most.
+    bool first_is_cause = false;       // growths[0] leads the sites even if it is not the largest.
+    Holder holder;
+    std::vector<ObjectGrowth> objects;
+    std::string summary;  // Both get a general text if they are empty.
+    std::string advice;
+};
+
+struct Explanation {
+    std::vector<Cause> causes;  // Growth in no cause is merged by the innermost line of the user's code.
+    std::vector<std::string> notes;
+    std::vector<std::string> warnings;
+};
+
+// Called for every judged process, with no growth too, and from several threads at once.
+Explanation explain(const Process& process, const Timeline& timeline, std::span<const Growth> growths);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,35 @@
+// Which files of a dump belong to one run, and how their processes are related.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/process.hpp"
+#include "model/report.hpp"
+#include "model/settings.hpp"
+
+namespace stepleak::analyzer {
+
+struct Member {
+    ProcessInfo info;
+    Role role = Role::helper;
+    std::optional<int> rank;
+    std::optional<std::size_t> parent;  // A position in Run::members.
+    std::optional<std::size_t> main;    // The nearest main process above a worker or helper.
+    bool replaced = false;              // It called exec, and a later file goes on.
+    bool complete = false;
+};
+
+struct Run {
+    std::vector<Member> members;  // Main processes first, by rank.
+    std::vector<std::string> gaps;
+    std::vector<std::string> warnings;
+};
+
+// Takes a folder, searched with its subfolders, or one file. Throws Error if it is missing or none of its
+// files is readable. A folder without files gives a run with no members and a gap.
+Run open_run(const std::string& dump, const Settings& settings);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,31 @@
+// The output formats of `report` and `check`. A format is one file, a declaration here and a row in
+// formats.cpp.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "model/report.hpp"
+
+namespace stepleak::analyzer {
+
+struct RenderOptions {
+    bool colour = false;
+    bool everything = false;  // Text: all findings, however many screens they take.
+};
+
+struct Format {
+    std::string_view name;
+    std::string (*render)(const Report&, const RenderOptions&);
+};
+
+std::span<const Format> formats();
+
+// Throws Error with the names that exist.
+const Format& find_format(std::string_view name);
+
+std::string render_text(const Report& report, const RenderOptions& options);
+std::string render_json(const Report& report, const RenderOptions& options);
+
+}  // namespace stepleak::analyzer

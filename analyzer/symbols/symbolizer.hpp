@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/process.hpp"
+#include "model/report.hpp"
+
+namespace stepleak::analyzer {
+
+// Turns stacks into named frames, from local files only. A library is opened when its first address is asked
+// for, so ask only for stacks that will be shown. Thread-safe.
+class Symbolizer {
+public:
+    // The folders hold copies of the job's libraries.
+    explicit Symbolizer(std::vector<std::string> folders = {});
+    ~Symbolizer();
+    Symbolizer(const Symbolizer&) = delete;
+    Symbolizer& operator=(const Symbolizer&) = delete;
+    Symbolizer(Symbolizer&&) = delete;
+    Symbolizer& operator=(Symbolizer&&) = delete;
+
+    // Innermost first, with inlined calls as frames of their own.
+    std::vector<Frame> frames(const Process& process, StackId stack);
+
+    // One line for each library that was missing or rebuilt.
+    [[nodiscard]] std::vector<std::string> warnings() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace stepleak::analyzer
