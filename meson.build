@@ -9,5 +9,12 @@ project(
 
 public_includes = include_directories('include')
 
+subdir('packaging')
 subdir('shim')
 subdir('analyzer')
+if is_wheel
+  subdir('packaging/wheel')
+endif
+if get_option('tests')
+  subdir('tests')
+endif

@@ -37,5 +37,5 @@ stepleak = executable(
   cpp_args: '-DSTEPLEAK_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [analyzer_dependency, dependency('CLI11')],
   override_options: ['optimization=0'],
-  install: true,
+  install: not is_wheel,
 )

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Paths and helpers for the scripts in this folder.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}
+tools=$cache/stepleak/tools
+build=${STEPLEAK_BUILD_DIR:-$root/build}
+
+say() { echo "== $*" >&2; }
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Prints the calling script's opening comment.
+usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+
+# Holds a lock on the folder $1 until the calling shell or subshell ends.
+lock() {
+    mkdir -p "$(dirname "$1")"
+    exec 9>"$1.lock"
+    flock 9
+}
+
+configure() {
+    [[ -e $build/build.ninja ]] || PATH=$tools/bin:$PATH meson setup "$build" "$root"
+}
+
+# Builds the given targets, or all of them.
+compile() {
+    configure
+    "$tools/bin/ninja" -C "$build" -j "$(nproc)" "$@"
+}

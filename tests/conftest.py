@@ -1,0 +1,38 @@
+import pytest
+
+from support import product, programs
+
+
+@pytest.fixture
+def stepleak(tmp_path):
+    """`stepleak("report", dump)` runs a command; `.run(*job)` and `.preload(*job)` track a job."""
+    return product.Stepleak(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_stepleak(tmp_path_factory):
+    """The same, for a module's fixture that runs one job for several tests."""
+    return product.Stepleak(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture(scope="session")
+def shim():
+    return product.SHIM
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """`compiled("programs/threads.cpp", "-O2")` gives a program, and `.library(...)` a shared library."""
+    return programs.Compiler(tmp_path_factory.mktemp("compiled"))
+
+
+@pytest.fixture(scope="session")
+def python_for():
+    """`python_for("torch-2.10")` or `python_for("3.14")` gives that interpreter."""
+    return programs.python_for
+
+
+@pytest.fixture(scope="session", params=programs.PYTHON_VERSIONS)
+def every_python(request):
+    """Repeats the test on each supported CPython."""
+    return programs.python_for(request.param)

@@ -1,0 +1,235 @@
+"""Reads a dump as docs/dump-format.md specifies it, sharing no code with the shim or the analyzer.
+
+Unlike the analyzer it is strict: a bad checksum or a use before a definition raises an error.
+"""
+
+import struct
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+HEADER = b"STEPLEAK" + struct.pack("<I", 1)
+SYNC = 0xA7
+RECORDS = (
+    *(None, "process", "property", "module", "strings", "frames", "stacks", "sites", "snapshot", "trial"),
+    *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator"),
+)
+DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")
+FRAME_KINDS = ("native", "python", "waited_for_by", "started_by", "omitted")
+BOUNDARIES = (
+    *("time", "explicit_step", "update", "forward", "batch", "construction", "explicit_trial", "mark"),
+    *("request", "out_of_memory", "exit"),
+)
+COVERAGES = ("none", "selective", "all")
+ORIGINS = ("exec", "fork")
+SEVERITIES = ("note", "blind", "stopped")
+GAUGES = (
+    *("resident_bytes", "private_bytes", "shared_bytes", "heap_slack_bytes", "python_slack_bytes", "threads"),
+    *("descriptors", "shim_bytes", "memory_limit_bytes", "device_process_bytes", "device_used_bytes"),
+    *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes"),
+)
+
+
+class Frame(NamedTuple):
+    kind: str
+    function: str = ""
+    file: str = ""  # A native frame's module.
+    line: int = 0  # A native frame's address.
+
+
+class Site(NamedTuple):
+    domain: str
+    device: int | None
+    frames: tuple[Frame, ...]  # Innermost first. The untraced site has none.
+
+
+class Live(NamedTuple):
+    bytes: int
+    blocks: int
+
+
+@dataclass
+class Snapshot:
+    sequence: int
+    boundary: str
+    number: int
+    time_ns: int
+    coverage: str
+    label: str
+    live: dict[Site, Live]  # All sites, not only those that changed.
+
+    def total(self, domain=None, where=lambda site: True):
+        chosen = [live for site, live in self.live.items() if domain in (None, site.domain) and where(site)]
+        return Live(sum(live.bytes for live in chosen), sum(live.blocks for live in chosen))
+
+
+class Payload:
+    def __init__(self, data):
+        self.data = data
+        self.offset = 0
+
+    def __bool__(self):
+        return self.offset < len(self.data)
+
+    def number(self):
+        value = shift = 0
+        while True:
+            byte = self.data[self.offset]
+            self.offset += 1
+            value |= (byte & 0x7F) << shift
+            shift += 7
+            if byte < 0x80:
+                return value
+
+    def numbers(self, count):
+        return [self.number() for _ in range(count)]
+
+    def signed(self):
+        value = self.number()
+        return (value >> 1) ^ -(value & 1)
+
+    def device(self):
+        value = self.number()
+        return value - 1 if value else None
+
+    def raw(self):
+        size = self.number()
+        self.offset += size
+        return self.data[self.offset - size : self.offset]
+
+    def text(self):
+        return self.raw().decode(errors="replace")
+
+
+def split_records(data):
+    """Yields each whole record's type and payload. A file may end inside a record."""
+    if not HEADER.startswith(data[: len(HEADER)]):
+        raise ValueError("not a version 1 dump file")
+    offset = len(HEADER)
+    while offset + 10 <= len(data):
+        sync, kind, size, checksum = struct.unpack_from("<BBII", data, offset)
+        payload = data[offset + 10 : offset + 10 + size]
+        if len(payload) < size:
+            return
+        if sync != SYNC or zlib.crc32(data[offset + 1 : offset + 6] + payload) != checksum:
+            raise ValueError(f"damaged record at byte {offset}")
+        yield kind, payload
+        offset += 10 + size
+
+
+class Process:
+    """One file of a dump."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        self.properties, self.library_paths, self.modules = {}, [], {}
+        self.strings, self.frames, self.stacks, self.sites = {0: ""}, {}, {0: ()}, {}
+        self.snapshots, self.trials, self.problems = [], [], []
+        self.usage, self.peaks = {}, {}
+        self.ended, self.exit_status, self.monotonic_ns = False, None, 0
+        self.records = list(split_records(self.path.read_bytes()))
+        self._live = {}
+        for kind, payload in self.records:
+            if kind < len(RECORDS) and (read := getattr(self, f"_read_{RECORDS[kind]}", None)):
+                read(Payload(payload))
+
+    def at(self, boundary):
+        return [snapshot for snapshot in self.snapshots if snapshot.boundary == boundary]
+
+    def mark(self, label):
+        return next(snapshot for snapshot in self.at("mark") if snapshot.label == label)
+
+    def payloads(self, name):
+        return [Payload(payload) for kind, payload in self.records if kind == RECORDS.index(name)]
+
+    def _read_process(self, fields):
+        self.pid, self.parent_pid, self.start_ticks = fields.numbers(3)
+        self.origin, self.exact = ORIGINS[fields.number()], bool(fields.number())
+        self.wall_ns, self.monotonic_ns = fields.numbers(2)
+        self.host, self.run, self.executable = fields.text(), fields.text(), fields.text()
+        self.arguments = [fields.text() for _ in range(fields.number())]
+
+    def _read_property(self, fields):
+        key, value = fields.text(), fields.text()
+        if key == "library_path":
+            self.library_paths.append(value)
+        else:
+            self.properties[key] = value
+
+    def _read_module(self, fields):
+        module = fields.number()
+        self.modules[module] = fields.text()
+
+    def _read_strings(self, fields):
+        while fields:
+            string = fields.number()
+            self.strings[string] = fields.text()
+
+    def _read_frames(self, fields):
+        while fields:
+            frame, kind, a, b, c = fields.numbers(5)
+            if FRAME_KINDS[kind] == "native":
+                self.frames[frame] = Frame("native", "", self.modules[a] if a else "", b)
+            else:
+                self.frames[frame] = Frame(FRAME_KINDS[kind], self.strings[a], self.strings[b], c)
+
+    def _read_stacks(self, fields):
+        while fields:
+            stack, outer, frame = fields.numbers(3)
+            self.stacks[stack] = (self.frames[frame], *self.stacks[outer])
+
+    def _read_sites(self, fields):
+        while fields:
+            site = fields.number()
+            self.sites[site] = Site(DOMAINS[fields.number()], fields.device(), self.stacks[fields.number()])
+
+    def _by_site(self, counters):
+        """Two ids may name equal stacks, so their counters add up."""
+        live = {}
+        for site, (size, blocks) in counters.items():
+            if size or blocks:
+                before = live.get(self.sites[site], Live(0, 0))
+                live[self.sites[site]] = Live(before.bytes + size, before.blocks + blocks)
+        return live
+
+    def _read_snapshot(self, fields):
+        sequence, boundary, number, time_ns, coverage = fields.numbers(5)
+        label = fields.text()
+        self._live |= read_counters(fields)
+        live = self._by_site(self._live)
+        self.snapshots.append(
+            Snapshot(sequence, BOUNDARIES[boundary], number, time_ns, COVERAGES[coverage], label, live)
+        )
+
+    def _read_trial(self, fields):
+        self.trials.append((fields.number(), fields.text()))
+
+    def _read_usage(self, fields):
+        gauges = self.usage.setdefault(fields.number(), {})
+        while fields:
+            key = GAUGES[fields.number()], fields.device()
+            gauges[key] = fields.number()
+
+    def _read_problem(self, fields):
+        self.problems.append((SEVERITIES[fields.number()], fields.text()))
+
+    def _read_end(self, fields):
+        status = fields.number()
+        self.ended, self.exit_status = True, status - 1 if status else None
+
+    def _read_peak(self, fields):
+        domain, _, size = fields.numbers(3)
+        self.peaks[DOMAINS[domain]] = size, self._by_site(read_counters(fields))
+
+
+def read_counters(fields):
+    counters = {}
+    while fields:
+        site = fields.number()
+        counters[site] = fields.signed(), fields.signed()
+    return counters
+
+
+def read_dump(folder):
+    return sorted(map(Process, Path(folder).glob("*.stepleak")), key=lambda process: process.monotonic_ns)

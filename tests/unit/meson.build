@@ -1,0 +1,24 @@
+# Each suite is one program, build/tests/unit/NAME_test. Its entry holds the arguments of executable().
+suites = {}
+
+suites += {'format': {'sources': files('checksum_test.cpp')}}
+
+# The shim's suites.
+
+# The object graph's suites.
+
+# The analyzer's suites.
+
+catch2 = dependency('catch2-with-main', 'catch2', include_type: 'system')
+catch2_main = static_library('catch2_main', 'main.cpp', dependencies: catch2, override_options: test_options)
+unit_test = declare_dependency(
+  dependencies: catch2,
+  link_with: catch2_main,
+  include_directories: [public_includes, include_directories('.')],
+)
+
+foreach name, suite : suites
+  suite += {'dependencies': [unit_test, suite.get('dependencies', [])]}
+  suite = {'override_options': test_options} + suite
+  test(name, executable(name + '_test', kwargs: suite), timeout: 300)
+endforeach
