@@ -3,7 +3,7 @@ project(
   'c',
   'cpp',
   version: '0.1.0',
-  meson_version: '>=1.0',
+  meson_version: '>=0.61',
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
 )
 

@@ -74,7 +74,9 @@ def debian_licences(file: Path) -> dict[str, list[Path]]:
 def copy_licences(file: Path, folder: Path) -> None:
     licences = conda_licences(file.resolve()) or debian_licences(file.resolve())
     if not any(licences.values()):
-        print(f"warning: found no licence text for {file}; add it before you distribute this", file=sys.stderr)
+        print(
+            f"warning: found no licence text for {file}; add it before you distribute this", file=sys.stderr
+        )
     for package, texts in licences.items():
         (folder / package).mkdir(parents=True, exist_ok=True)
         for text in texts:

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Paths and helpers for the scripts in this folder.
 set -euo pipefail
 
@@ -24,12 +24,8 @@ lock() {
     flock 9
 }
 
-configure() {
-    [[ -e $build/build.ninja ]] || PATH=$tools/bin:$PATH meson setup "$build" "$root"
-}
-
-# Builds the given targets, or all of them.
+# usage: compile TARGET...
 compile() {
-    configure
-    "$tools/bin/ninja" -C "$build" -j "$(nproc)" "$@"
+    [[ -e $build/build.ninja ]] || meson setup "$build" "$root"
+    ninja -C "$build" -j "$(nproc)" "$@"
 }

@@ -41,7 +41,9 @@ class ProcessWriter:
     writer.end().save(folder)
     """
 
-    def __init__(self, pid=100, parent_pid=1, host="node", run="run", origin="exec", exact=True, **properties):
+    def __init__(
+        self, pid=100, parent_pid=1, host="node", run="run", origin="exec", exact=True, **properties
+    ):
         self.name = f"{host}-{pid}-0.stepleak"
         self.data = bytearray(dumpfile.HEADER)
         self.sequence = self.time_ns = 0
