@@ -14,6 +14,8 @@ analyzer_sources = files(
   'dump/reader.cpp',
   'explain/explain.cpp',
   'model/process.cpp',
+  'policy/quantity.cpp',
+  'policy/spelling.cpp',
   'render/words.cpp',
 )
 

@@ -3,6 +3,9 @@ suites = {}
 
 suites += {'format': {'sources': files('checksum_test.cpp')}}
 
+policy_tests = files('quantity_test.cpp')
+suites += {'policy': {'sources': policy_tests, 'dependencies': analyzer_dependency}}
+
 # The shim's suites.
 
 # The object graph's suites.
