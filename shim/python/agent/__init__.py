@@ -1,0 +1,46 @@
+"""Loads the agent's embedded modules without the import system, so that the job cannot see them.
+
+They import one another with relative imports. They may import anything else only if the job is sure to
+have it already, which for the modules that every interpreter loads means `sys` alone.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+Namespace = type(sys.implementation)
+
+
+def start(bridge: "dict[str, Any]") -> "Callable[[], None]":
+    """Start the agent, and give the function to call before each import."""
+    package = Namespace(bridge=Namespace(**bridge))
+    job_builtins = vars(sys.modules["builtins"])
+    job_import = job_builtins["__import__"]
+
+    def load(name: str) -> "Any":
+        if name not in vars(package):
+            # With no __name__, Dynamo does not try to import the module of a hook that it traces.
+            module = Namespace(__builtins__=agent_builtins)
+            exec(package.bridge.compile_module(name), vars(module))
+            setattr(package, name, module)
+        return getattr(package, name)
+
+    def import_module(
+        name: str, scope: "Any" = None, inner_scope: "Any" = None, names: "Any" = (), level: int = 0
+    ) -> "Any":
+        if name == "__future__":
+            return Namespace(annotations=None)
+        if level == 0:
+            return job_import(name, scope, inner_scope, names)
+        if name:
+            return load(name)
+        for module in names:
+            load(module)
+        return package
+
+    agent_builtins = {**job_builtins, "__import__": import_module}
+    listener: Callable[[], None] = load("startup").start()
+    return listener

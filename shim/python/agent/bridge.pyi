@@ -1,0 +1,27 @@
+"""What the shim gives the agent. agent.cpp implements it."""
+
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+UPDATE: int
+FORWARD: int
+BATCH: int
+CONSTRUCTION: int
+EXIT: int
+
+def compile_module(name: str, /) -> CodeType: ...
+def reach_boundary(boundary: int, label: bytes = b"", /) -> int:
+    """Take a snapshot, and give its sequence number or 0."""
+
+def confirm_trial(sequence: int, what: bytes, /) -> None: ...
+def request_graph() -> None: ...
+def write_property(key: str, value: bytes, /) -> None: ...
+def write_problem(cause_and_remedy: bytes, /) -> None: ...
+def surround(
+    before: Callable[[], object], function: Callable[..., Any], after: Callable[[bool], object], /
+) -> Callable[..., Any]:
+    """Wrap `function` without a Python frame, which would show in tracebacks and misplace warnings.
+
+    `after` always runs, and is told whether `function` returned.
+    """

@@ -1,0 +1,77 @@
+"""Sees outermost forward calls.
+
+PyTorch's global forward hooks would put every module on a slow path, make torch.compile warn, and change
+what Dynamo and export trace. But each call of a module first looks up `_compiled_call_impl`, and calls that
+if it is not None, which is a quieter way in.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import bridge, hooks, models
+
+_ATTRIBUTE = "_compiled_call_impl"
+
+
+class CallTripwire:
+    """While armed, tells `notify` of each outermost call of a module with weights, once it has returned."""
+
+    def __init__(self, module_class: Any, notify: Callable[[Any], None]) -> None:
+        self._module_class = module_class
+        self._plain_call = module_class.__call__
+        self._notify = notify
+        self._compiler = hooks.compiler
+        self._thread = threading.get_ident
+        self._busy_threads: set[int] = set()
+        self._observe = hooks.shielded(self._observed_call)
+
+    def arm(self, armed: bool) -> None:
+        wanted = self if armed else None
+        if vars(self._module_class)[_ATTRIBUTE] is not wanted:
+            setattr(self._module_class, _ATTRIBUTE, wanted)
+
+    def forget_threads(self) -> None:
+        self._busy_threads.clear()
+
+    def __get__(self, module: Any, owner: type | None = None) -> Any:
+        if module is None:
+            return None
+        compiled = module.__dict__.get("_compiled_call_impl")  # Module.compile() sets it.
+        if self._compiler.is_tracing() or self._thread() in self._busy_threads:
+            return compiled
+        return self._observe(module, compiled) or compiled
+
+    def __set__(self, module: Any, value: object) -> None:
+        module.__dict__["_compiled_call_impl"] = value
+
+    def __delete__(self, module: Any) -> None:
+        if module.__dict__.pop("_compiled_call_impl", self) is self:
+            raise AttributeError(_ATTRIBUTE)
+
+    def _observed_call(self, module: Any, compiled: Callable[..., Any] | None) -> Callable[..., Any] | None:
+        is_call = next(hooks.job_frames()).f_code is self._plain_call.__code__
+        if not is_call or self._is_replay() or not models.has_weights(module):
+            return None
+        thread = self._thread()
+
+        def leave(returned: bool) -> None:
+            self._busy_threads.discard(thread)
+            if returned:
+                self._notify(module)
+
+        enter = hooks.shielded(lambda: self._busy_threads.add(thread))
+        return bridge.surround(enter, compiled or module._call_impl, hooks.shielded(leave))
+
+    def _is_replay(self) -> bool:
+        """Whether the call serves export, torch.jit, torch.fx or a checkpoint's backward pass."""
+        torch = sys.modules["torch"]
+        return bool(
+            torch.compiler.is_compiling()
+            or torch._C._get_tracing_state()
+            or getattr(sys.modules.get("torch.fx._symbolic_trace"), "_is_fx_tracing_flag", False)
+            or torch._C._current_graph_task_id() != -1
+        )

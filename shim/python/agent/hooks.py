@@ -1,0 +1,128 @@
+"""Ways into the job's code that leave its behaviour, tracebacks and compiled graphs as they are.
+
+Dynamo may trace any function here that the job calls. Up to the test of `is_tracing`, such a function reads
+only its arguments and its closure.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import bridge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import FrameType
+    from typing import Any
+
+AGENT_FILES = "<stepleak>/"
+
+
+class Compiler:
+    """What hooks need of Dynamo. These stand-ins do nothing until dynamo.py replaces them."""
+
+    def __init__(self) -> None:
+        self.is_tracing: Callable[[], bool] = bool
+        self.set_frame_handler: Callable[[Any], Any] = id
+
+
+compiler = Compiler()
+_failed: set[str] = set()
+
+
+def encode(text: str) -> bytes:
+    return text.replace("\0", "").encode(errors="backslashreplace")
+
+
+def job_frames() -> Iterator[FrameType]:
+    """This thread's frames, innermost first, without the agent's."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(AGENT_FILES):
+            yield frame
+        frame = frame.f_back
+
+
+def _raised_by_signal_handler(error: Exception) -> bool:
+    signal = sys.modules.get("_signal")
+    handlers = [signal.getsignal(number) for number in range(1, signal.NSIG)] if signal else []
+    codes = [getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers]
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_code not in codes:
+        entry = entry.tb_next
+    return entry is not None
+
+
+def _report(hook: str, error: Exception) -> None:
+    """Report a hook's first failure. The exception's message could hold the job's data, so it is left out."""
+    if hook in _failed or sys.is_finalizing():
+        return
+    _failed.add(hook)
+    bridge.write_problem(
+        encode(
+            f"stepleak's hook {hook} failed with {type(error).__name__}, so steps or trials may be missing. "
+            "Mark them with stepleak.step() and stepleak.trial(), and please report this."
+        )
+    )
+
+
+def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `function` safe for the job to call: it is never compiled, and gives None if it fails."""
+    dynamo = compiler
+
+    def call(*arguments: Any) -> Any:
+        if dynamo.is_tracing():
+            return None
+        set_frame_handler = dynamo.set_frame_handler
+        frame_handler = set_frame_handler(None)
+        try:
+            return function(*arguments)
+        except (RecursionError, MemoryError):
+            return None  # The job is at its limit, and a report would fail too.
+        except Exception as error:
+            if _raised_by_signal_handler(error):
+                raise
+            _report(function.__qualname__, error)
+            return None
+        finally:
+            set_frame_handler(frame_handler)
+
+    return call
+
+
+class Tripwire:
+    """Stands in for a class's attribute, and tells `notify` of each instance that looks it up.
+
+    The look-up gives what it gave before, unless `notify` returns something else. So a method is seen just
+    before its call, which then runs with no wrapper around it.
+    """
+
+    def __init__(self, owner: type, name: str, notify: Callable[[Any], Any]) -> None:
+        self.original = vars(owner)[name]
+        self.is_method = hasattr(self.original, "__get__")
+        self.notify = shielded(notify)
+        setattr(owner, name, self)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is not None:
+            replacement = self.notify(instance)
+            if replacement is not None:
+                return replacement
+        return self.original.__get__(instance, owner) if self.is_method else self.original
+
+
+def after_call(function: Callable[..., Any], notify: Callable[[], None]) -> Callable[..., Any]:
+    """Wrap `function` so that `notify` runs each time it returns."""
+
+    def after(returned: bool) -> None:
+        if returned:
+            notify()
+
+    return bridge.surround(bool, function, shielded(after))
+
+
+def after_method(owner: type, name: str, notify: Callable[[Any], None]) -> None:
+    """Give `notify` the instance each time the method returns."""
+    method = vars(owner)[name]
+    Tripwire(owner, name, lambda instance: after_call(method.__get__(instance), lambda: notify(instance)))

@@ -1,0 +1,30 @@
+# The agent's Python modules are embedded as source, which every supported interpreter can compile.
+agent_modules = [
+  '__init__',
+  'candidates',
+  'dynamo',
+  'environment',
+  'forwards',
+  'hooks',
+  'models',
+  'origins',
+  'ranks',
+  'startup',
+  'training',
+  'trials',
+  'updates',
+  'workers',
+]
+
+agent_rows = []
+foreach name : agent_modules
+  text = import('fs').read(name + '.py')
+  agent_rows += 'AgentSource{"@0@", "<stepleak>/@0@.py", R"python('.format(name) + text + ')python"},'
+endforeach
+
+shim_sources += files('agent.cpp')
+shim_sources += configure_file(
+  input: 'sources.hpp.in',
+  output: 'sources.hpp',
+  configuration: {'SOURCES': '\n'.join(agent_rows)},
+)

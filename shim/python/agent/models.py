@@ -1,0 +1,100 @@
+"""What is known of the job's live modules, none of which is kept alive."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+
+class Part:
+    """One module. It outlives the module while a child or a candidate refers to it."""
+
+    __slots__ = ("born", "has_children", "has_parameters", "module", "name", "parent")
+
+    def __init__(self, module: weakref.ref[Any], born: int) -> None:
+        self.module = module
+        self.name = type(module()).__name__
+        self.born = born  # The number of steps before it.
+        self.parent: Part | None = None
+        self.has_children = False
+        self.has_parameters = False
+
+    def lineage(self) -> Iterator[Part]:
+        part: Part | None = self
+        while part is not None:
+            yield part
+            part = part.parent
+
+    def root(self) -> Part:
+        *_, root = self.lineage()
+        return root
+
+    def gain_parameters(self) -> None:
+        for part in self.lineage():
+            part.has_parameters = True
+
+    def adopt(self, child: Part) -> None:
+        """A shared module belongs to its latest parent, so it does not join two models into one."""
+        if child in self.lineage():
+            return
+        child.parent = self
+        self.has_children = True
+        if child.has_parameters:
+            self.gain_parameters()
+
+    def is_loose(self) -> bool:
+        """Whether this looks like a layer that waits for its container."""
+        return self.parent is None and not self.has_children and self.module() is not None
+
+
+def _own_parameters(module: object) -> list[object]:
+    parameters = vars(module).get("_parameters")
+    return [] if parameters is None else [value for value in parameters.values() if value is not None]
+
+
+def has_weights(module: object) -> bool:
+    """Whether the module or any below it has weights. No method that the job may override is called."""
+    seen = set()
+    waiting = [module]
+    while waiting:
+        module = waiting.pop()
+        if module is None or id(module) in seen:
+            continue
+        seen.add(id(module))
+        attributes = vars(module)
+        # Quantized and frozen TorchScript modules keep their weights in C++.
+        if _own_parameters(module) or "_packed_params" in attributes or "_c" in attributes:
+            return True
+        waiting.extend(attributes.get("_modules", {}).values())
+    return False
+
+
+class Models:
+    def __init__(self) -> None:
+        self._parts: dict[int, Part] = {}
+
+    def __contains__(self, module: object) -> bool:
+        return id(module) in self._parts
+
+    def part(self, module: object, steps: int) -> Part:
+        part = self._parts.get(id(module))
+        if part is None:
+            # The callback is not Python code, so a module may die at any point, in any thread.
+            forget = functools.partial(self._parts.pop, id(module))
+            part = self._parts[id(module)] = Part(weakref.ref(module, forget), steps)
+        return part
+
+    def parameters_born_before(self, steps: int) -> set[int]:
+        """Their ids. A weak reference to a parameter would make torch.utils.swap_tensors fail."""
+        modules = [part.module() for part in self._parts.copy().values() if part.born < steps]
+        return {id(value) for module in modules if module is not None for value in _own_parameters(module)}
+
+    def any_held_out_of_sight(self) -> bool:
+        """Whether a model is alive that no global variable of the main module names."""
+        parts = self._parts.copy()
+        variables = [*getattr(sys.modules.get("__main__"), "__dict__", {}).values()]
+        named = {parts[id(value)].root() for value in variables if id(value) in parts}
+        return any(part.has_parameters and part.root() not in named for part in parts.values())

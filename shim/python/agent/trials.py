@@ -1,0 +1,118 @@
+"""Decides at which candidates trials started."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from .candidates import Candidate, Candidates, Kind
+from .models import Part
+from .origins import Origin
+
+# So many models from one call stack, all alive and none at work, are not taken for an ensemble.
+_MAX_ENSEMBLE = 32
+
+
+class Life:
+    """What was built between two steps, and the optimizer or model that then took the step."""
+
+    def __init__(self, candidates: list[Candidate], actor: object) -> None:
+        self.candidates = candidates
+        self.actor: weakref.ref[Any] = weakref.ref(actor)
+        self.stacks = {candidate.origin.stack for candidate in candidates}
+        self.lines = {candidate.origin.line for candidate in candidates}
+
+    def start(self, like: Life) -> Candidate:
+        """The first candidate that recurs, so that trials are compared at like points.
+
+        What comes before it belongs to the end of the last trial, such as a reloaded checkpoint.
+        """
+        recurring = (candidate for candidate in self.candidates if candidate.origin.line in like.lines)
+        return next(recurring, self.candidates[0])
+
+
+class Trials:
+    def __init__(self) -> None:
+        self._candidates = Candidates()
+        self._has_stepped = False
+        self._trial: Life | None = None
+        # A life unlike the trial's: a later stage, a probe, or the first of a new series of trials.
+        self._stranger: Life | None = None
+
+    def notice_construction(self, kind: Kind, name: str, origin: Origin, part: Part | None = None) -> None:
+        if self._has_stepped or kind in ("copy", "optimizer"):
+            self._candidates.offer_once(kind, name, origin, part)
+        else:
+            self._candidates.offer_again(kind, name, origin, part)
+            self._confirm_ended_models()
+
+    def has_candidates(self) -> bool:
+        return bool(self._candidates.pending)
+
+    def notice_step(self, actor: object, is_new: bool) -> None:
+        """`actor` has stepped. `is_new` says that its model was built since the step before."""
+        self._has_stepped = True
+        built = [candidate for candidate in self._candidates.take() if candidate.has_substance()]
+        if built and (is_new or self._trial is None or self._rebuilds_trainer(built, actor)):
+            self._candidates.trust(built)
+            self._begin(Life(built, actor))
+        elif self._trial is not None and self._trial.actor() is actor:
+            self._stranger = None
+
+    def hand_over(self, optimizer: object) -> None:
+        """A new optimizer carries on with an old model."""
+        if self._trial is not None and self._stranger is None:
+            self._trial.actor = weakref.ref(optimizer)
+
+    def finish(self) -> None:
+        if not self._has_stepped:
+            for candidate in self._idle_series():
+                candidate.confirm()
+        elif self._trial and self._stranger and self._stranger.lines & self._trial.lines:
+            self._confirm(self._stranger, like=self._trial)
+
+    def _rebuilds_trainer(self, built: list[Candidate], actor: object) -> bool:
+        """Whether a new trainer has taken over an old model, and is not just a helper in its loop."""
+        stacks = {candidate.origin.stack for candidate in built if candidate.kind == "trainer"}
+        if self._trial is not None and self._trial.actor() is actor:
+            return bool(stacks & self._trial.stacks)
+        return bool(stacks)
+
+    def _begin(self, life: Life) -> None:
+        trial, stranger = self._trial, self._stranger
+        if trial is None:
+            self._confirm(life, like=life)
+        elif life.stacks & trial.stacks or (life.lines & trial.lines and trial.actor() is None):
+            self._confirm(life, like=trial)
+        elif stranger is not None and life.lines & stranger.lines:
+            self._confirm(stranger, like=life)
+            self._confirm(life, like=stranger)
+        else:
+            self._stranger = life
+
+    def _confirm(self, life: Life, like: Life) -> None:
+        life.start(like).confirm()
+        self._trial, self._stranger = life, None
+
+    def _confirm_ended_models(self) -> None:
+        """Without steps, trials are the separate models that one call stack builds.
+
+        Live models may yet join one container or be trained together, so they wait for the exit, unless
+        they are too many.
+        """
+        series = self._idle_series()
+        while len(series) > 1 and (
+            series[0].has_died() or len(series) > _MAX_ENSEMBLE or self._candidates.is_crowded()
+        ):
+            series.pop(0).confirm()
+            self._candidates.drop_before(series[0])
+
+    def _idle_series(self) -> list[Candidate]:
+        """The first candidate of each model, for the earliest call stack that has built several."""
+        by_stack: dict[int, dict[object, Candidate]] = {}
+        for candidate in self._candidates.pending:
+            if candidate.kind in ("module", "trainer") and candidate.has_substance():
+                model = candidate.part.root() if candidate.part else candidate
+                by_stack.setdefault(candidate.origin.stack, {}).setdefault(model, candidate)
+        every_series = [[*models.values()] for models in by_stack.values()]
+        return next((series for series in every_series if len(series) > 1), next(iter(every_series), []))

@@ -1,0 +1,86 @@
+"""Turns the calls of optimizers into steps: one for each turn of the job's loop."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from . import hooks
+
+
+class Turns:
+    """Counts turns when several actors move in each, such as a GAN's two optimizers.
+
+    The first to move leads, and each of its moves is a turn. One that moves twice while the leader rests
+    takes over, and its first move counts after all.
+    """
+
+    def __init__(self) -> None:
+        self.leader: object = None
+        self._followers: set[object] = set()
+
+    def lead(self, actor: object) -> int:
+        self.leader = actor
+        self._followers.clear()
+        return 1
+
+    def move(self, actor: object) -> int:
+        """The number of turns that this move completes."""
+        if self.leader is None or actor is self.leader:
+            return self.lead(actor)
+        if actor in self._followers:
+            return self.lead(actor) + 1
+        self._followers.add(actor)
+        return 0
+
+
+class Optimizer:
+    """One live optimizer, or one DeepSpeed engine."""
+
+    def __init__(self, reference: weakref.ref[Any], born: int) -> None:
+        self.reference = reference
+        self.born = born  # The number of steps before it.
+        self.has_stepped = False
+
+
+class Updates:
+    def __init__(self, notify_alive: Callable[[bool], None]) -> None:
+        """`notify_alive` is told whether any optimizer is alive, whenever that may have changed."""
+        self._alive: dict[int, Optimizer] = {}
+        self._turns = Turns()
+        self._notify_alive = notify_alive
+
+    def track(self, optimizer: object, steps: int) -> Optimizer:
+        key = id(optimizer)
+        if key not in self._alive:
+            reference = weakref.ref(optimizer, hooks.shielded(lambda _: self._forget(key)))
+            self._alive[key] = Optimizer(reference, steps)
+            self._notify_alive(True)
+        return self._alive[key]
+
+    def count(self, optimizer: Optimizer, steps: int) -> int:
+        """The number of steps that this update completes."""
+        is_successor = not optimizer.has_stepped and optimizer.born == steps
+        optimizer.has_stepped = True
+        return self._turns.lead(optimizer) if is_successor else self._turns.move(optimizer)
+
+    def _forget(self, key: int) -> None:
+        if self._alive.pop(key, None) is self._turns.leader:
+            self._turns = Turns()
+        self._notify_alive(bool(self._alive))
+
+
+# The functions that make one update. Dynamo may run a copy of the code, so they go by name and file.
+_update_functions: set[tuple[str, str]] = set()
+
+
+def add_update_function(code: CodeType) -> None:
+    _update_functions.add((code.co_name, code.co_filename))
+
+
+def depth() -> int:
+    """How many updates this thread is in. Wrappers and subclasses nest them."""
+    codes = (frame.f_code for frame in hooks.job_frames())
+    return sum((code.co_name, code.co_filename) in _update_functions for code in codes)
