@@ -55,6 +55,13 @@ def _own_parameters(module: object) -> list[object]:
     return [] if parameters is None else [value for value in parameters.values() if value is not None]
 
 
+def _hides_weights(attributes: dict[str, Any]) -> bool:
+    """Quantized modules and frozen TorchScript ones keep their weights in C++."""
+    script = attributes.get("_c")
+    is_frozen = type(script).__name__ == "ScriptModule" and not attributes["_c"].hasattr("training")
+    return is_frozen or "_packed_params" in attributes
+
+
 def has_weights(module: object) -> bool:
     """Whether the module or any below it has weights. No method that the job may override is called."""
     seen = set()
@@ -65,9 +72,9 @@ def has_weights(module: object) -> bool:
             continue
         seen.add(id(module))
         attributes = vars(module)
-        # Quantized and frozen TorchScript modules keep their weights in C++.
-        if _own_parameters(module) or "_packed_params" in attributes or "_c" in attributes:
+        if _own_parameters(module) or _hides_weights(attributes):
             return True
+        waiting.append(attributes.get("_actual_script_module"))  # What torch.jit.trace wraps.
         waiting.extend(attributes.get("_modules", {}).values())
     return False
 

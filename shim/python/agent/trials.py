@@ -20,15 +20,21 @@ class Life:
         self.candidates = candidates
         self.actor: weakref.ref[Any] = weakref.ref(actor)
         self.stacks = {candidate.origin.stack for candidate in candidates}
-        self.lines = {candidate.origin.line for candidate in candidates}
+        # One function often makes the optimizer for unrelated models.
+        telling = [candidate for candidate in candidates if candidate.kind != "optimizer"] or candidates
+        self.lines = {candidate.origin.line for candidate in telling}
+        self.start = candidates[0]
 
-    def start(self, like: Life) -> Candidate:
-        """The first candidate that recurs, so that trials are compared at like points.
+    def align(self, like: Life) -> None:
+        """Start at a candidate that recurs, so that trials are compared at like points.
 
         What comes before it belongs to the end of the last trial, such as a reloaded checkpoint.
         """
-        recurring = (candidate for candidate in self.candidates if candidate.origin.line in like.lines)
-        return next(recurring, self.candidates[0])
+        for lines in ({like.start.origin.line}, like.lines):
+            for candidate in self.candidates:
+                if candidate.origin.line in lines:
+                    self.start = candidate
+                    return
 
 
 class Trials:
@@ -91,7 +97,8 @@ class Trials:
             self._stranger = life
 
     def _confirm(self, life: Life, like: Life) -> None:
-        life.start(like).confirm()
+        life.align(like)
+        life.start.confirm()
         self._trial, self._stranger = life, None
 
     def _confirm_ended_models(self) -> None:
