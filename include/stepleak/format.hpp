@@ -100,6 +100,18 @@ enum class Gauge : std::uint8_t {
     device_total_bytes,
     torch_allocated_bytes,
     torch_reserved_bytes,
+    torch_fragmented_bytes,
+    pool_cached_bytes,
+    device_tracked_bytes,
+    device_context_bytes,
+    device_peak_bytes,
+    driver_calls,
+    driver_acquired_bytes,
 };
+
+// Who refused a request for device or pinned memory.
+enum class Refuser : std::uint8_t { driver, torch };
+
+enum class CommunicatorEvent : std::uint8_t { created, destroyed };
 
 }  // namespace stepleak::format
