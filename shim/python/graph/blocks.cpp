@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include "base/guards.hpp"
+#include "ledger/ledger.hpp"
+#include "python/graph/passes.hpp"
+
+namespace stepleak::shim::graph {
+namespace {
+
+void copy_block(const LiveBlock& block, void* context) {
+    auto& walk = *static_cast<Walk*>(context);
+    // Half of the nodes are left for objects without a site.
+    walk.check(walk.blocks.size() < format::graph::max_nodes / 2 && walk.blocks.push_back({block, 0}));
+}
+
+// A tensor may start where its segment does, and a pointer to both means the tensor.
+bool comes_first(const Block& left, const Block& right) {
+    if (left.live.address != right.live.address) return left.live.address < right.live.address;
+    return left.live.domain == Domain::cuda_tensor && right.live.domain != Domain::cuda_tensor;
+}
+
+}  // namespace
+
+void add_blocks(Walk& walk) {
+    if (const Locked locked; locked) for_each_block(locked, copy_block, &walk);
+
+    std::sort(walk.blocks.begin() + 1, walk.blocks.end(), comes_first);
+    const Block* end = std::unique(
+        walk.blocks.begin() + 1, walk.blocks.end(),
+        [](const Block& left, const Block& right) { return left.live.address == right.live.address; });
+    walk.blocks.truncate(end - walk.blocks.begin());
+
+    for (BlockId id = 1; id < walk.blocks.size(); ++id) {
+        const LiveBlock& block = walk.blocks[id].live;
+        const std::size_t indexed = std::clamp<std::size_t>(block.size, 1, max_indexed_size);
+        walk.check(walk.index.fill(block.address, indexed, Walk::block_entry | id));
+    }
+}
+
+}  // namespace stepleak::shim::graph

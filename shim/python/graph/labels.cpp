@@ -1,0 +1,166 @@
+// Says which attribute, variable or item each reference is. The collector reports only the targets, so the
+// fields are read in place and matched with them. A field that is read wrongly can only fail to match.
+//
+// A key of a dict is recorded only where it is a name in the program: in the namespace of a module, a class,
+// an instance or a frame, and in a model's tables of submodules, parameters and buffers. Other keys are data.
+#include "python/graph/labels.hpp"
+
+#include <algorithm>
+
+#include "python/graph/frames.hpp"
+#include "python/graph/passes.hpp"
+
+namespace stepleak::shim::graph {
+namespace {
+
+// Finds arcs by their target. Fields mostly come in the order of the arcs, so it goes on from the last match.
+class Matcher {
+public:
+    Matcher(Walk& walk, std::span<Arc> arcs, Edge unlabelled)
+        : walk_(walk), arcs_(arcs), unlabelled_(unlabelled) {}
+
+    Arc* find(Address target) {
+        const NodeId node = target != 0 ? walk_.object_at(target) : 0;
+        for (std::size_t tried = 0; node != 0 && tried < arcs_.size(); ++tried) {
+            if (next_ == arcs_.size()) next_ = 0;
+            Arc& arc = arcs_[next_++];
+            if (arc.target == node && arc.label == label(unlabelled_)) return &arc;
+        }
+        return nullptr;
+    }
+
+    void set_label(Address target, std::uint32_t arc_label) {
+        Arc* arc = find(target);
+        if (arc == nullptr) return;
+        arc->label = arc_label;
+        if (arc_label == label(Edge::attributes)) walk_.nodes[arc->target].is_namespace = true;
+    }
+
+    void set_name(Address target, Address name) {
+        if (Arc* arc = find(target)) arc->label = label(Edge::attribute, walk_.names.add_str(name));
+    }
+
+private:
+    Walk& walk_;
+    std::span<Arc> arcs_;
+    Edge unlabelled_;
+    std::size_t next_ = 0;
+};
+
+// Where an instance keeps its attributes while it has no dict, from 3.11. Zero if it has none there.
+Address inline_values(const Runtime& runtime, const Type& type, Address object) {
+    if (runtime.at_least(13)) {
+        if (!type_has(type.address, type_flag::inline_values)) return 0;
+        const Address values = object + type.basic_size;
+        const bool valid = field<std::uint8_t>(values, 3) != 0;
+        return valid ? values + word_size : 0;
+    }
+    if (!runtime.at_least(12)) return field(object, offset::managed_dict - static_cast<int>(word_size));
+    const Address dict_or_values = field(object, offset::managed_dict);
+    return (dict_or_values & 1) != 0 ? dict_or_values + 1 : 0;
+}
+
+void label_inline_values(Walk& walk, Matcher& matcher, const Type& type, Address object) {
+    constexpr int log2_index_bytes = 9;
+    constexpr int entry_count = 24;
+    constexpr int indices = 32;
+    constexpr std::ptrdiff_t entry_size = 2 * word_size;
+    const Address values = type.heap ? inline_values(walk.runtime, type, object) : 0;
+    const Address keys = values != 0 ? field(type.address, walk.runtime.layout.type_qualified_name + 8) : 0;
+    if (keys == 0) return;
+    const Address entries = keys + indices + (std::size_t{1} << field<std::uint8_t>(keys, log2_index_bytes));
+    // An instance always has room for as many values as its class has keys.
+    for (std::ptrdiff_t i = 0; i < field<std::ptrdiff_t>(keys, entry_count); ++i) {
+        matcher.set_name(field(values + i * word_size, 0), field(entries, i * entry_size));
+    }
+}
+
+void label_frame(Walk& walk, Matcher& matcher, NodeId node) {
+    const Runtime& runtime = walk.runtime;
+    const Address frame =
+        frame_in(runtime, walk.nodes[node].address, walk.type(node).shape == Shape::generator);
+    // A finished generator has let go of its code, and the frame object of a running frame owns nothing.
+    const Arc* code_arc = frame != 0 ? matcher.find(code_of(runtime, frame)) : nullptr;
+    if (code_arc == nullptr || walk.type(code_arc->target).shape != Shape::code) return;
+    const Address code = walk.nodes[code_arc->target].address;
+    walk.set_extra(node, {walk.names.add_str(field(code, runtime.layout.code_name)), 0, 0, 0});
+    Address slot = frame + runtime.layout.frame_variables;
+    for_each_variable(runtime, code, [&](Address name) {
+        matcher.set_name(field(slot, 0) & ~reference_tags, name);
+        slot += word_size;
+    });
+}
+
+// Keys that are strings are not traversed, since they can be in no cycle.
+void label_dict(Walk& walk, Address dict, bool owns_keys) {
+    const std::span<Arc> arcs = walk.references.open_arcs();
+    Matcher values(walk, arcs, Edge::reference);
+    Matcher keys(walk, arcs, Edge::reference);
+    walk.runtime.for_each_item(dict, [&](Address key, Address value) {
+        values.set_label(value, label(Edge::item));
+        if (!is_a(key, type_flag::is_str)) keys.set_label(key, label(Edge::key));
+    });
+    if (!owns_keys) return;
+    walk.runtime.for_each_item(dict, [&](Address key, Address /*value*/) {
+        if (is_a(key, type_flag::is_str) && walk.index.at(key) != 0)
+            walk.add_reference(key, label(Edge::key), true);
+    });
+}
+
+void name_entries(Walk& walk, NodeId dict) {
+    if (dict == 0 || walk.type(dict).shape != Shape::dict) return;
+    Matcher matcher(walk, walk.references.of(dict), Edge::item);
+    walk.runtime.for_each_item(walk.nodes[dict].address, [&](Address key, Address value) {
+        if (is_a(key, type_flag::is_str)) matcher.set_name(value, key);
+    });
+}
+
+// The free variables are the last of a code object's, in the order of the closure's cells.
+void name_cells(Walk& walk, Address function) {
+    const Address closure = field(function, offset::function_closure);
+    const NodeId node = closure != 0 ? walk.object_at(closure) : 0;
+    const std::span<Arc> cells = walk.references.of(node);
+    if (cells.empty()) return;
+    const int names_at = walk.runtime.layout.code_variable_names + (walk.runtime.at_least(11) ? 0 : 8);
+    const auto names = walk.runtime.tuple_items(field(field(function, offset::function_code), names_at));
+    if (names.size() < cells.size()) return;
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+        cells[i].label = label(Edge::attribute, walk.names.add_str(names.last(cells.size())[i]));
+    }
+}
+
+}  // namespace
+
+void label_references(Walk& walk, NodeId node) {
+    const Address object = walk.nodes[node].address;
+    const Type type = walk.type(node);
+    Matcher matcher(walk, walk.references.open_arcs(), Edge::reference);
+    for (const Field& known : walk.types.fields(type))
+        matcher.set_label(field(object, known.offset), known.label);
+    if (walk.runtime.at_least(11) && type_has(type.address, type_flag::managed_dict)) {
+        matcher.set_label(field(object, offset::managed_dict), label(Edge::attributes));
+        label_inline_values(walk, matcher, type, object);
+    }
+    if (type.kind == Kind::frame) label_frame(walk, matcher, node);
+    if (type.kind == Kind::sequence) {
+        for (Arc& arc : walk.references.open_arcs()) {
+            const bool is_own_type = walk.nodes[arc.target].address == type.address;
+            if (arc.label == label(Edge::reference) && !is_own_type) arc.label = label(Edge::item);
+        }
+    }
+    if (type.shape == Shape::dict) label_dict(walk, object, field(object, offset::dict_values) == 0);
+}
+
+void name_variables(Walk& walk) {
+    for (NodeId node = 1; node < walk.nodes.size(); ++node) {
+        if (walk.nodes[node].is_namespace) name_entries(walk, node);
+        if (walk.type(node).shape == Shape::function) name_cells(walk, walk.nodes[node].address);
+    }
+    for (NodeId node = 1; node < walk.nodes.size(); ++node) {
+        if (walk.type(node).kind != Kind::model) continue;
+        for (const char* table : {"_modules", "_parameters", "_buffers"})
+            name_entries(walk, walk.attribute(node, table));
+    }
+}
+
+}  // namespace stepleak::shim::graph

@@ -1,0 +1,15 @@
+shim_sources += files(
+  'blocks.cpp',
+  'graph.cpp',
+  'labels.cpp',
+  'memory.cpp',
+  'objects.cpp',
+  'pointers.cpp',
+  'roots.cpp',
+  'runtime.cpp',
+  'search.cpp',
+  'tensors.cpp',
+  'types.cpp',
+  'walk.cpp',
+  'writer.cpp',
+)

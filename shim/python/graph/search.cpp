@@ -1,0 +1,233 @@
+// Tells memory that native code holds from memory that is lost, by looking for its address everywhere.
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/system.hpp"
+#include "python/graph/passes.hpp"
+
+namespace stepleak::shim::graph {
+namespace {
+
+// A search that takes longer is given up, and nothing is then called lost.
+constexpr Nanoseconds time_limit = 2 * second;
+
+constexpr std::size_t chunk_pages = 16;
+
+// A pointer this near the start of a block counts as one to the block, which may have a header.
+constexpr Address max_header_size = 64;
+
+void mark_reached(Walk& walk) {
+    Scoped<Vector<NodeId>> pending;
+    const auto reach = [&](NodeId node) {
+        if (walk.nodes[node].reached) return;
+        walk.nodes[node].reached = true;
+        walk.check(pending.push_back(node));
+    };
+    for (NodeId node = 1; node < walk.nodes.size(); ++node) {
+        if ((walk.nodes[node].flags & NodeFlag::root) != 0) reach(node);
+    }
+    while (!pending.empty()) {
+        const NodeId node = pending.back();
+        pending.pop_back();
+        for (const Arc& arc : walk.references.of(node)) reach(arc.target);
+        for (const Arc& arc : walk.pointers.of(node)) reach(arc.target);
+    }
+}
+
+// Only native code can hold it, if anything does.
+bool is_wanted(const Walk& walk, NodeId id) {
+    const Node& node = walk.nodes[id];
+    return !node.reached && (node.unaccounted > 0 || walk.types[node.type].kind == Kind::block);
+}
+
+// Whether some site has wanted blocks of several ages, the youngest of them recent.
+bool piles_up(const Walk& walk, std::uint32_t sequence) {
+    struct Ages {
+        std::array<std::uint32_t, 2> births;
+        std::uint32_t latest;
+        std::uint64_t bytes;
+        bool has_more;
+    };
+    constexpr std::uint64_t min_bytes = 1024;
+    Scoped<Map<Ages>> sites;
+    for (const Block& block : walk.blocks) {
+        if (block.node == 0 || !is_wanted(walk, block.node)) continue;
+        Ages* ages = sites.find_or_add(static_cast<std::uint64_t>(block.live.site) + 1);
+        if (ages == nullptr) return false;
+        const std::uint32_t birth = block.live.birth;
+        auto* slot = std::ranges::find_if(ages->births,
+                                          [&](std::uint32_t seen) { return seen == birth || seen == 0; });
+        if (slot != ages->births.end()) *slot = birth;
+        ages->has_more |= slot == ages->births.end();
+        ages->latest = std::max(ages->latest, birth);
+        ages->bytes += block.live.size * block.live.weight;
+        if (ages->has_more && ages->latest > sequence / 2 && ages->bytes >= min_bytes) return true;
+    }
+    return false;
+}
+
+bool uses_swap() {
+    std::array<char, 4096> buffer{};
+    std::string_view status = read_file("/proc/self/status", buffer);
+    status.remove_prefix(std::min(status.find("VmSwap:"), status.size()));
+    const std::size_t digit = status.find_first_of("0123456789");
+    return digit != std::string_view::npos && status[digit] != '0';
+}
+
+class Search {
+public:
+    Search(Walk& walk, Address stack_in_use) : walk_(walk), stack_in_use_(stack_in_use) {}
+
+    // False if it could not be finished.
+    bool run() {
+        if (!prepare()) return false;
+        const Region* previous = nullptr;
+        for (const Region& region : walk_.memory.regions()) {
+            // A library's zeroed data follows its file. So may other memory, but seldom so little of it.
+            const bool follows_file =
+                previous != nullptr && previous->writable && previous->end == region.start;
+            library_ = region.file.empty() && follows_file && region.end - region.start < max_static_size
+                           ? previous->file
+                           : region.file;
+            library_name_ = 0;
+            previous = &region;
+            if (region.writable && !library_.starts_with("libstepleak") && !search(region)) return false;
+        }
+        return true;
+    }
+
+private:
+    static constexpr std::size_t filter_bits = std::size_t{1} << 18;
+    static constexpr std::size_t max_static_size = std::size_t{1} << 20;
+
+    bool prepare() {
+        if (!words_.resize(chunk_pages * page_size / word_size) || !filter_.resize(filter_bits / 64))
+            return false;
+        for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
+            if (!is_wanted(walk_, id)) continue;
+            const Node& node = walk_.nodes[id];
+            const std::size_t size =
+                node.block != 0 && !node.verified ? walk_.blocks[node.block].live.size : 1;
+            const Address last = node.address + std::min(size, max_inside) - (size != 0 ? 1 : 0);
+            for (Address page = node.address / page_size; page <= last / page_size; ++page) {
+                filter_[page % filter_bits / 64] |= std::uint64_t{1} << (page % 64);
+            }
+            lowest_ = std::min(lowest_, node.address);
+            highest_ = std::max(highest_, last);
+        }
+        for (const Block& block : walk_.blocks) {
+            if (block.live.size > max_indexed_size && !large_.push_back(&block)) return false;
+        }
+        return true;
+    }
+
+    // The large block that holds an address, or null.
+    [[nodiscard]] const Block* large_block_around(Address address) const {
+        const auto* after = std::partition_point(
+            large_.begin(), large_.end(), [&](const Block* block) { return block->live.address <= address; });
+        if (after == large_.begin()) return nullptr;
+        const Block* block = *(after - 1);
+        return address - block->live.address < block->live.size ? block : nullptr;
+    }
+
+    bool search(const Region& region) {
+        const bool is_own_stack = region.start <= stack_in_use_ && stack_in_use_ < region.end;
+        for (Address start = region.start; start < region.end;) {
+            if (monotonic_time() > deadline_) return false;
+            const std::size_t pages = std::min(resident_.size(), (region.end - start) / page_size);
+            // Anonymous pages that were never touched hold nothing, and reading a file's would load them.
+            if (swapped_ || system_call(SYS_mincore, start, pages * page_size, resident_.data()) != 0)
+                resident_.fill(1);
+            for (std::size_t page = 0; page < pages;) {
+                std::size_t run = 0;
+                while (run < chunk_pages && page + run < pages && (resident_[page + run] & 1) != 0 &&
+                       may_hold_pointers(start + (page + run) * page_size, is_own_stack)) {
+                    ++run;
+                }
+                if (run != 0) search(start + page * page_size, run * page_size);
+                page += std::max<std::size_t>(run, 1);
+            }
+            start += pages * page_size;
+        }
+        return true;
+    }
+
+    [[nodiscard]] bool may_hold_pointers(Address page, bool is_own_stack) const {
+        if (is_own_stack && is_dead_stack(page + page_size - 1)) return false;
+        const Block* block = large_block_around(page);
+        const bool is_tensor =
+            block != nullptr && block->live.domain != Domain::heap && block->live.domain != Domain::python;
+        return !(is_tensor && page + page_size <= block->live.address + block->live.size) &&
+               !is_shim_memory(page);
+    }
+
+    [[nodiscard]] bool is_dead_stack(Address address) const {
+        constexpr std::size_t walk_stack_size = 64 * 1024;
+        return address < stack_in_use_ && address + walk_stack_size >= stack_in_use_;
+    }
+
+    void search(Address start, std::size_t size) {
+        if (!copy_checked(words_.data(), start, size)) return;  // It has just been unmapped.
+        const Address span = highest_ - lowest_;
+        for (std::size_t i = 0; i < size / word_size; ++i) {
+            const Address word = words_[i];
+            if (word - lowest_ > span) continue;
+            const Address page = word / page_size;
+            if ((filter_[page % filter_bits / 64] >> (page % 64) & 1) != 0) note(word, start + i * word_size);
+        }
+    }
+
+    NodeId node_around(Address address) {
+        if (const NodeId node = walk_.node_around(address)) return node;
+        const Block* block = large_block_around(address);
+        return block != nullptr ? block->node : 0;
+    }
+
+    void note(Address word, Address place) {
+        const NodeId id = node_around(word);
+        if (id == 0 || !is_wanted(walk_, id) || is_dead_stack(place)) return;
+        Node& node = walk_.nodes[id];
+        const Address inside = word - node.address;
+        // The collector's lists and an object's own fields point around it, but only its address can own it.
+        if (walk_.types[node.type].kind != Kind::block && inside > 1) return;
+
+        // A pointer from one unreached node to another is an edge already.
+        const NodeId source = walk_.node_around(place);
+        if (source != 0 && !walk_.nodes[source].reached) return;
+
+        node.flags |= inside <= max_header_size ? NodeFlag::pointed_at : NodeFlag::pointed_into;
+        if (library_.empty() || inside > max_header_size) return;
+        if (library_name_ == 0) library_name_ = walk_.names.add_text(library_);
+        Extra extra = walk_.extra(id);
+        extra.pointer_source = library_name_;
+        walk_.set_extra(id, extra);
+    }
+
+    // Pointers further inside a block than this are not looked for.
+    static constexpr std::size_t max_inside = std::size_t{1} << 20;
+
+    Walk& walk_;
+    Address stack_in_use_;
+    Nanoseconds deadline_ = monotonic_time() + time_limit;
+    bool swapped_ = uses_swap();
+    Address lowest_ = ~Address{0};
+    Address highest_ = 0;
+    std::string_view library_;
+    NameId library_name_ = 0;
+    std::array<std::uint8_t, 1024> resident_{};
+    Scoped<Vector<Address>> words_;
+    Scoped<Vector<std::uint64_t>> filter_;  // The pages of wanted nodes, modulo its size.
+    Scoped<Vector<const Block*>> large_;
+};
+
+}  // namespace
+
+void search_memory(Walk& walk, std::uint32_t sequence, Address stack_in_use) {
+    if (walk.truncated) return;
+    mark_reached(walk);
+    walk.searched = piles_up(walk, sequence) && Search(walk, stack_in_use).run();
+}
+
+}  // namespace stepleak::shim::graph

@@ -1,0 +1,114 @@
+// The types of a walk's nodes: Python's, C++ classes and the kinds of root.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/map.hpp"
+#include "base/vector.hpp"
+#include "python/graph/memory.hpp"
+#include "python/graph/names.hpp"
+#include "python/graph/runtime.hpp"
+#include "stepleak/graph_format.hpp"
+
+namespace stepleak::shim::graph {
+
+using format::graph::Kind;
+using TypeId = std::uint32_t;
+
+// The built-in type that a Python type derives from, where the walk treats it specially.
+enum class Shape : std::uint8_t {
+    other,
+    str,
+    bytes,
+    integer,
+    number,
+    tuple,
+    list,
+    dict,
+    set,
+    function,
+    code,
+    frame,
+    generator,
+    type,
+    plain,     // The collector sees all that it owns.
+    autograd,  // Not Python: a C++ class of an autograd graph.
+};
+
+// A field that holds an object, and the label of the edge that it makes.
+struct Field {
+    std::int32_t offset;
+    std::uint32_t label;
+};
+
+struct Type {
+    Address address;  // Zero unless it is a Python type.
+    Kind kind;
+    Shape shape;
+    bool built_in;  // The shape's own type, not a subclass of it.
+    bool heap;
+    std::uint8_t header_size;  // What lies before an instance in its block.
+    std::uint32_t basic_size;
+    std::uint32_t first_field;
+    std::uint32_t field_count;
+    NameId module;
+    NameId name;
+    std::uint64_t live_count;
+    std::uint64_t live_bytes;
+
+    // Its instances refer to nothing.
+    [[nodiscard]] bool is_atom() const { return built_in && shape >= Shape::str && shape <= Shape::number; }
+};
+
+class Types {
+public:
+    static constexpr TypeId plain_block = 0;  // Also what a type becomes if there is no memory for it.
+
+    Types(const Runtime& runtime, Names& names, Memory& memory)
+        : runtime_(runtime), names_(names), memory_(memory) {}
+
+    [[nodiscard]] bool start() { return add(Kind::block, 0) == plain_block && !types_.empty(); }
+
+    TypeId add(Kind kind, NameId name);
+
+    // `type` must be a live Python type.
+    TypeId of_python(Address type) {
+        const TypeId* known = by_address_.find(type);
+        return known != nullptr ? *known : add_python(type);
+    }
+
+    // Any word may be given. It is plain_block unless the word is a Python type that has a known instance.
+    [[nodiscard]] TypeId find_python(Address word) const;
+
+    // The C++ class of a block that starts with this word, or plain_block.
+    TypeId of_block(Address first_word);
+
+    // The bytes of a live instance, without the buffers that it points to.
+    [[nodiscard]] std::size_t size_of(const Type& type, Address object) const;
+
+    [[nodiscard]] std::span<const Field> fields(const Type& type) const {
+        return {fields_.data() + type.first_field, type.field_count};
+    }
+
+    Type& operator[](TypeId type) const { return types_[type]; }
+    [[nodiscard]] std::size_t size() const { return types_.size(); }
+
+private:
+    TypeId add_python(Address address);
+    void name(Type& type);
+    void add_fields(Type& type);
+    TypeId add_class(Address virtual_table);
+    std::string_view class_name(Address virtual_table, std::span<char> buffer);
+
+    const Runtime& runtime_;
+    Names& names_;
+    Memory& memory_;
+    Scoped<Vector<Type>> types_;
+    Scoped<Vector<Field>> fields_;
+    Scoped<Map<TypeId>> by_address_;
+    Scoped<Map<TypeId>> by_virtual_table_;
+};
+
+}  // namespace stepleak::shim::graph

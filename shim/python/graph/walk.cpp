@@ -1,0 +1,116 @@
+#include "python/graph/walk.hpp"
+
+#include <algorithm>
+
+namespace stepleak::shim::graph {
+namespace {
+
+// Immortal and static objects have counts above this, or flags in the upper half of the word.
+constexpr Address max_mortal_count = 1U << 29;
+
+// The most that lies between the start of a block and its object: a header and a debug allocator's guard.
+constexpr Address max_header_size = 48;
+
+void count_instance(Walk& walk, TypeId type_id, Address object) {
+    Type& type = walk.types[type_id];
+    ++type.live_count;
+    type.live_bytes += walk.types.size_of(type, object);
+}
+
+// A number or string with one owner and no site explains nothing, and a data set has millions: it is only
+// counted. An int that holds the address of a block is a handle, and is kept.
+bool count_lone_atom(Walk& walk, Address object) {
+    if (field(object, 0) != 1) return false;
+    const TypeId type = walk.types.of_python(type_of(object));
+    if (!walk.types[type].is_atom()) return false;
+    if (walk.types[type].shape == Shape::integer && walk.index.at(walk.runtime.natural_number(object)) != 0)
+        return false;
+    count_instance(walk, type, object);
+    return true;
+}
+
+}  // namespace
+
+bool Walk::start() {
+    return memory.open() && types.start() && references.start() && pointers.start() && nodes.resize(1) &&
+           blocks.resize(1);
+}
+
+NodeId Walk::add_node(Address address, TypeId type) {
+    Node node{};
+    node.address = address;
+    node.type = type;
+    return check(nodes.size() < format::graph::max_nodes && nodes.push_back(node)) ? nodes.size() - 1 : 0;
+}
+
+NodeId Walk::add_object(Address object) {
+    const TypeId type = types.of_python(type_of(object));
+    std::uint32_t* entry = index.slot(object);
+    if (!check(entry != nullptr && type != Types::plain_block)) return 0;
+    const NodeId id = add_node(object, type);
+    if (id == 0) return 0;
+
+    Node& node = nodes[id];
+    node.verified = true;
+    const Address count = field(object, 0);
+    node.unaccounted = static_cast<std::int32_t>(std::min(count, max_mortal_count));
+    if ((*entry & block_entry) != 0) {
+        Block& block = blocks[*entry & ~block_entry];
+        if (block.node == 0 && object - block.live.address <= max_header_size) {
+            block.node = id;
+            node.block = *entry & ~block_entry;
+        }
+    }
+    *entry = id;
+    count_instance(*this, type, object);
+    return id;
+}
+
+void Walk::add_reference(Address object, std::uint32_t arc_label, bool borrowed) {
+    if (object == 0) return;
+    const std::uint32_t entry = index.at(object);
+    NodeId target = (entry & block_entry) == 0 ? entry : 0;
+    if (entry == 0 && !borrowed && count_lone_atom(*this, object)) return;
+    if (target == 0) target = add_object(object);
+    if (target == 0) return;
+    if (!borrowed) --nodes[target].unaccounted;
+    check(references.add({target, arc_label}));
+}
+
+bool Walk::looks_like_object(Address word) {
+    if (object_at(word) != 0) return true;
+    if (static_cast<std::uint32_t>(memory.word(word)) == 0) return false;
+    Address type = memory.word(word + offset::type);
+    // The type of a type is `type` or a metaclass, and few metaclasses have one of their own.
+    for (int level = 0; level < 4; ++level) {
+        type = memory.word(type + offset::type);
+        if (type == runtime.type_type) return true;
+    }
+    return false;
+}
+
+NodeId Walk::object_at(Address object) {
+    const std::uint32_t entry = index.at(object);
+    return entry != 0 && (entry & block_entry) == 0 && nodes[entry].address == object ? entry : 0;
+}
+
+NodeId Walk::node_around(Address address) {
+    const std::uint32_t entry = index.at(address);
+    return (entry & block_entry) != 0 ? blocks[entry & ~block_entry].node : entry;
+}
+
+NodeId Walk::attribute(NodeId node, std::string_view name) const {
+    NodeId dict = 0;
+    for (const Arc& arc : references.of(node)) {
+        if (kind_of(arc.label) == Edge::attributes) dict = arc.target;
+        if (kind_of(arc.label) == Edge::attribute && names.text(value_of(arc.label)) == name)
+            return arc.target;
+    }
+    for (const Arc& arc : references.of(dict)) {
+        if (kind_of(arc.label) == Edge::attribute && names.text(value_of(arc.label)) == name)
+            return arc.target;
+    }
+    return 0;
+}
+
+}  // namespace stepleak::shim::graph
