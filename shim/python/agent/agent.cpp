@@ -50,6 +50,19 @@ void report(format::Severity severity, std::string_view cause_and_remedy) {
     }
 }
 
+// The agent lets only the job's own exceptions out: those of signal handlers that ran inside it. They
+// are raised again at the job's next instruction.
+void postpone_error() {
+    postponed_error.drop();
+    postponed_error.take();
+    const auto raise = [](void* /*unused*/) {
+        if (postponed_error.type == nullptr) return 0;
+        postponed_error.restore();
+        return -1;
+    };
+    python.add_pending_call(+raise, nullptr);
+}
+
 Object* compile_source(std::string_view name) {
     for (const AgentSource& source : agent_sources) {
         if (name == source.name) return python.compile(source.text, source.file, c_api::file_input);
@@ -134,7 +147,22 @@ Object* surround(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
     return python.new_function(&method, arguments, nullptr);
 }
 
+Object* call_finalizer(Object* function, Object* arguments, Object* keywords) {
+    Object* result = python.call(function, arguments, keywords);
+    if (result == nullptr) postpone_error();
+    python.release(result);
+    return none();
+}
+
+Object* as_finalizer(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
+    static constinit c_api::Method method{"finalize", call_finalizer};
+    Object* function = nullptr;
+    if (python.parse(arguments, "O", &function) == 0) return nullptr;
+    return python.new_function(&method, function, nullptr);
+}
+
 constinit std::array methods = {
+    c_api::Method{"as_finalizer", as_finalizer},
     c_api::Method{"compile_module", compile_module},
     c_api::Method{"confirm_trial", confirm_trial},
     c_api::Method{"reach_boundary", reach_boundary},
@@ -169,19 +197,6 @@ Object* run_loader() {
     Object* globals = python.build_value("{sO}", "__builtins__", python.builtins());
     if (globals == nullptr || python.evaluate(code, globals, globals) == nullptr) return nullptr;
     return python.call_function(python.dict_item(globals, "start"), "(N)", make_bridge());
-}
-
-// The agent lets only the job's own exceptions out: those of signal handlers that ran inside it. They
-// are raised again at the job's next instruction.
-void postpone_error() {
-    postponed_error.drop();
-    postponed_error.take();
-    const auto raise = [](void* /*unused*/) {
-        if (postponed_error.type == nullptr) return 0;
-        postponed_error.restore();
-        return -1;
-    };
-    python.add_pending_call(+raise, nullptr);
 }
 
 }  // namespace

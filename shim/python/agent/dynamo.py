@@ -1,20 +1,52 @@
-"""Keeps torch.compile away from the agent's hooks."""
+"""Lets the agent's hooks work beside torch.compile, with no new graph, graph break or recompilation."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
-from . import forwards, hooks
+from . import bridge, forwards, hooks
 
 
 def install(eval_frame: ModuleType) -> None:
     """Have Dynamo skip the frames through which the job enters the agent. They hide the rest themselves."""
     torch = sys.modules["torch"]
-    for entry in (hooks.shielded(id), hooks.Tripwire.__get__, forwards.CallTripwire.__get__):
+    entries = (hooks.shielded(id), hooks.Tripwire.__get__, forwards.CallTripwire.__get__, Relay.__call__)
+    for entry in entries:
         eval_frame.skip_code(entry.__code__)
-    # PyTorch's optimizers break the graph, and Dynamo would then compile what is left of this wrapper:
-    # no tensor operations, only the calls of the hooks.
-    eval_frame.skip_code(torch.optim.Optimizer.profile_hook_step(id).__code__)
     hooks.compiler.is_tracing = torch.compiler.is_dynamo_compiling
     hooks.compiler.set_frame_handler = torch._C._dynamo.eval_frame.set_eval_frame
+    hooks.compiler.has_run = _has_compiled
+
+
+def _has_compiled() -> bool:
+    return bool(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0))
+
+
+class Relay:
+    """A hook that passes its first argument to `notify` even from compiled code.
+
+    Compiled code cannot call out without a graph break, but it does replay stores to attributes. So the hook
+    only stores its argument, and the token that this displaces calls `notify` as it dies.
+    """
+
+    # Dynamo would hold on to the values of a __dict__, and the token could not die.
+    __slots__ = ("_compiler", "_notify", "_slot")
+
+    def __init__(self, notify: Callable[[Any], None]) -> None:
+        def receive() -> None:
+            argument, self._slot = self._slot, token()
+            notify(argument)
+
+        token = type("Token", (), {"__del__": bridge.as_finalizer(hooks.shielded(receive))})
+        self._slot: object = token()
+        self._compiler = hooks.compiler
+        self._notify = hooks.shielded(notify)
+
+    def __call__(self, argument: object, *_others: object) -> None:
+        if self._compiler.is_tracing():
+            self._slot = argument
+        else:
+            self._notify(argument)

@@ -25,13 +25,16 @@ class CallTripwire:
         self._plain_call = module_class.__call__
         self._notify = notify
         self._compiler = hooks.compiler
+        self._is_armed = False
         self._thread = threading.get_ident
         self._busy_threads: set[int] = set()
         self._observe = hooks.shielded(self._observed_call)
 
     def arm(self, armed: bool) -> None:
+        self._is_armed = armed
         wanted = self if armed else None
-        if vars(self._module_class)[_ATTRIBUTE] is not wanted:
+        # Compiled code has guards on the attribute, and would be compiled again if it changed.
+        if vars(self._module_class)[_ATTRIBUTE] is not wanted and not self._compiler.has_run():
             setattr(self._module_class, _ATTRIBUTE, wanted)
 
     def forget_threads(self) -> None:
@@ -41,7 +44,7 @@ class CallTripwire:
         if module is None:
             return None
         compiled = module.__dict__.get("_compiled_call_impl")  # Module.compile() sets it.
-        if self._compiler.is_tracing() or self._thread() in self._busy_threads:
+        if self._compiler.is_tracing() or not self._is_armed or self._thread() in self._busy_threads:
             return compiled
         return self._observe(module, compiled) or compiled
 

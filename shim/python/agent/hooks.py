@@ -23,6 +23,7 @@ class Compiler:
     """What hooks need of Dynamo. These stand-ins do nothing until dynamo.py replaces them."""
 
     def __init__(self) -> None:
+        self.has_run: Callable[[], bool] = bool
         self.is_tracing: Callable[[], bool] = bool
         self.set_frame_handler: Callable[[Any], Any] = id
 

@@ -6,7 +6,7 @@ import os
 from types import ModuleType
 from typing import Any
 
-from . import bridge, environment, hooks, origins, startup, updates
+from . import bridge, dynamo, environment, hooks, origins, startup, updates
 from .candidates import Kind
 from .forwards import CallTripwire
 from .models import Models, Part
@@ -72,7 +72,7 @@ class Job:
         self._updates.track(optimizer, self._steps)
         self._notice_construction("optimizer", optimizer)
 
-    def notice_optimizer_step(self, optimizer: object, _arguments: object, _keywords: object) -> None:
+    def notice_optimizer_step(self, optimizer: object) -> None:
         if updates.depth() <= 1:
             self.notice_update(optimizer)
 
@@ -146,7 +146,7 @@ def hook_optimizers(optim: Any) -> None:
     updates.add_update_function(optim.Optimizer.profile_hook_step(id).__code__)
     # Both a new and an unpickled optimizer call this method.
     hooks.Tripwire(optim.Optimizer, "_patch_step_function", job.notice_optimizer)
-    optim._global_optimizer_post_hooks[_HOOK_KEY] = hooks.shielded(job.notice_optimizer_step)
+    optim._global_optimizer_post_hooks[_HOOK_KEY] = dynamo.Relay(job.notice_optimizer_step)
 
 
 def hook_trainers(library: ModuleType) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from . import hooks
+from . import bridge, hooks
 
 
 class Turns:
@@ -55,8 +55,8 @@ class Updates:
     def track(self, optimizer: object, steps: int) -> Optimizer:
         key = id(optimizer)
         if key not in self._alive:
-            reference = weakref.ref(optimizer, hooks.shielded(lambda _: self._forget(key)))
-            self._alive[key] = Optimizer(reference, steps)
+            forget = bridge.as_finalizer(hooks.shielded(lambda _: self._forget(key)))
+            self._alive[key] = Optimizer(weakref.ref(optimizer, forget), steps)
             self._notify_alive(True)
         return self._alive[key]
 
