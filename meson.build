@@ -7,6 +7,12 @@ project(
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
 )
 
+# GCC 12 sees overlapping copies in std::string where there are none (its bug 105329).
+compiler = meson.get_compiler('cpp')
+if compiler.get_id() == 'gcc' and compiler.version().startswith('12.')
+  add_project_arguments('-Wno-restrict', language: 'cpp')
+endif
+
 public_includes = include_directories('include')
 
 subdir('packaging')

@@ -14,10 +14,11 @@ analyzer_sources = files(
   'dump/reader.cpp',
   'explain/explain.cpp',
   'model/process.cpp',
-  'policy/quantity.cpp',
-  'policy/spelling.cpp',
   'render/words.cpp',
 )
+
+subdir('policy')
+analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 
 analyzer_library = static_library(
   'analyzer',

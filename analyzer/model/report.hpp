@@ -89,10 +89,18 @@ struct Excuse {
     std::string reason;
 };
 
+// A peak over the user's ceiling.
+struct Breach {
+    double bytes = 0;
+    double ceiling = 0;
+};
+
 struct Finding {
     std::string id;
     bool gating = false;
     std::optional<Excuse> excuse;
+    bool suppression_lapsed = false;  // Its suppression has expired or is over budget.
+    std::optional<Breach> peak;       // Set in a finding that is about no growth, and has no sites.
     Unit unit = Unit::step;
     double bytes_per_unit = 0;
     double from = 0;  // The stretch in which it grows, in units.
@@ -167,6 +175,7 @@ struct Report {
     std::vector<std::string> gaps;       // Why the run cannot be called clean: each a cause and a remedy.
     std::vector<std::string> warnings;   // What makes the report less detailed.
     std::vector<std::string> notes;
+    std::vector<std::string> unused_suppressions;
 };
 
 }  // namespace stepleak::analyzer

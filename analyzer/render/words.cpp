@@ -99,6 +99,12 @@ std::string frame_in_words(const Frame& frame) {
     return fmt::format("{} ({})", frame.function, frame.module);
 }
 
+std::string path_in_words(std::span<const std::string> path) {
+    std::string text;
+    for (const std::string& name : path) text += (text.empty() ? "" : " -> ") + name;
+    return text;
+}
+
 const Frame* blamed_frame(const Site& site) {
     const auto& frames = site.frames;
     auto found = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.user; });

@@ -20,6 +20,8 @@ std::string_view domain_in_words(Domain domain);                  // "CPU tensor
 // "train.py:22 in train", or "function (libtorch.so)".
 std::string frame_in_words(const Frame& frame);
 
+std::string path_in_words(std::span<const std::string> path);  // "cache -> [0] -> Net"
+
 // The innermost frame of the user's code, else the innermost Python frame, else the innermost. Null with no
 // frames.
 const Frame* blamed_frame(const Site& site);

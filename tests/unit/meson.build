@@ -3,7 +3,7 @@ suites = {}
 
 suites += {'format': {'sources': files('checksum_test.cpp')}}
 
-policy_tests = files('quantity_test.cpp')
+policy_tests = files('config_test.cpp', 'quantity_test.cpp', 'suppressions_test.cpp')
 suites += {'policy': {'sources': policy_tests, 'dependencies': analyzer_dependency}}
 
 # The shim's suites.

@@ -1,0 +1,108 @@
+#include "render/describe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_objects = 3;
+constexpr std::size_t max_frames = 40;
+
+std::string objects_in_words(const Finding& finding) {
+    std::string text;
+    for (std::size_t i = 0; i < std::min(finding.objects.size(), max_objects); ++i) {
+        const ObjectGrowth& object = finding.objects[i];
+        text += fmt::format("{}{} {}", i == 0 ? "" : ", ", count_in_words(object.per_unit, ""), object.type);
+    }
+    return text.empty() ? "" : fmt::format("{} per {}", text, name_of(finding.unit));
+}
+
+}  // namespace
+
+std::string verdict_sentence(const Report& report) {
+    if (report.verdict == Verdict::inconclusive) {
+        return report.gaps.empty() ? "The run could not have shown a leak." : report.gaps.front();
+    }
+    if (report.verdict == Verdict::leak) {
+        const auto count = std::ranges::count(report.findings, true, &Finding::gating);
+        return fmt::format("{} {} over the limits.", count_in_words(count, "finding"),
+                           count == 1 ? "is" : "are");
+    }
+    std::string smallest;
+    for (const auto& [unit, bytes] : report.sensitivity) {
+        smallest += (smallest.empty() ? "" : " or ") + rate_in_words(bytes, unit);
+    }
+    if (smallest.empty()) return "No finding gates.";
+    return fmt::format("No finding gates. The run could have shown a leak of {}.", smallest);
+}
+
+std::string growth_phrase(const Finding& finding) {
+    std::string text = finding.peak ? "a peak of " + size_in_words(finding.peak->bytes)
+                                    : rate_in_words(finding.bytes_per_unit, finding.unit);
+    if (!finding.domains.empty()) text += fmt::format(" of {}", domain_in_words(finding.domains.front()));
+    if (finding.domains.size() > 1) text += " and more";
+    return finding.ranks.empty() ? text : fmt::format("{} ({})", text, ranks_in_words(finding.ranks));
+}
+
+std::vector<Fact> facts_about(const Finding& finding) {
+    const Holder& holder = finding.holder;
+    std::vector<Fact> facts = {{"What", finding.summary}, {"Objects", objects_in_words(finding), true}};
+    facts.push_back({"Held by", path_in_words(holder.path), true});
+    for (const auto& path : holder.other_paths) facts.push_back({"And by", path_in_words(path), true});
+    if (holder.kind != HolderKind::unknown) {
+        facts.push_back({"Holder", fmt::format("{}{}{}", name_of(holder.kind),
+                                               holder.detail.empty() ? "" : ": ", holder.detail)});
+    }
+    if (const Frame* frame = blamed_frame(finding))
+        facts.push_back({"Allocated", frame_in_words(*frame), true});
+    facts.push_back({"Next", finding.advice});
+    if (finding.excuse) {
+        facts.push_back(
+            {"Does not gate", fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason)});
+    }
+    std::erase_if(facts, [](const Fact& fact) { return fact.text.empty(); });
+    return facts;
+}
+
+std::string facts_as_text(const Finding& finding) {
+    std::string text;
+    for (const Fact& fact : facts_about(finding))
+        text += fmt::format("{}: {}\n", fact.label, printable(fact.text));
+    return text;
+}
+
+std::string stack_as_text(const Finding& finding) {
+    if (finding.sites.empty()) return "";
+    const std::vector<Frame>& frames = finding.sites.front().frames;
+    std::string text;
+    for (std::size_t i = 0; i < std::min(frames.size(), max_frames); ++i) {
+        text += fmt::format("    {}\n", printable(frame_in_words(frames[i])));
+    }
+    if (frames.size() > max_frames) text += fmt::format("    and {} more\n", frames.size() - max_frames);
+    return text;
+}
+
+const Frame* blamed_frame(const Finding& finding) {
+    for (const Site& site : finding.sites) {
+        if (const Frame* frame = blamed_frame(site); frame != nullptr && frame->user) return frame;
+    }
+    return finding.sites.empty() ? nullptr : blamed_frame(finding.sites.front());
+}
+
+std::vector<Fact> remarks_on(const Report& report) {
+    std::vector<Fact> remarks;
+    const auto add = [&](std::string_view label, const std::vector<std::string>& texts) {
+        for (const std::string& text : texts) remarks.push_back({label, text});
+    };
+    add("Incomplete", report.gaps);
+    add("Warning", report.warnings);
+    add("Unused suppression", report.unused_suppressions);
+    add("Note", report.notes);
+    return remarks;
+}
+
+}  // namespace stepleak::analyzer
