@@ -16,7 +16,7 @@ def is_library(file: str) -> bool:
 
 def add_library(folder: str) -> None:
     global _libraries
-    if folder and not is_library(folder + "/"):
+    if folder and folder + "/" not in _libraries:
         _libraries += (folder + "/",)
         bridge.write_property("library_path", folder.encode(errors="surrogateescape"))
 
@@ -24,7 +24,8 @@ def add_library(folder: str) -> None:
 def add_package(name: str) -> None:
     """Count a framework as a library even where it runs from a checkout."""
     for folder in getattr(sys.modules.get(name.partition(".")[0]), "__path__", ()):
-        add_library(folder)
+        if not is_library(folder):
+            add_library(folder)
 
 
 def scan_search_path() -> None:
