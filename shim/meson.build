@@ -18,3 +18,68 @@ shim_args = [
   '-fno-plt',
 ]
 shim_includes = [public_includes, include_directories('.')]
+
+shim_sources = files(
+  'base/failure.cpp',
+  'base/guards.cpp',
+  'base/options.cpp',
+  'base/symbols.cpp',
+  'base/system.cpp',
+  'base/thread.cpp',
+  'dump/definitions.cpp',
+  'dump/file.cpp',
+  'dump/identity.cpp',
+  'dump/secrets.cpp',
+  'dump/snapshot.cpp',
+  'dump/thinning.cpp',
+  'dump/usage.cpp',
+  'dump/writer.cpp',
+  'hooks/api.cpp',
+  'hooks/heap.cpp',
+  'hooks/malloc.cpp',
+  'hooks/mmap.cpp',
+  'hooks/new.cpp',
+  'hooks/process.cpp',
+  'hooks/torch_cpu.cpp',
+  'ledger/callers.cpp',
+  'ledger/host.cpp',
+  'ledger/ledger.cpp',
+  'ledger/mappings.cpp',
+  'ledger/sites.cpp',
+  'policy/boundaries.cpp',
+  'policy/recorder.cpp',
+  'policy/suspicion.cpp',
+  'python/allocator.cpp',
+  'python/frames.cpp',
+  'python/interpreter.cpp',
+  'python/pools.cpp',
+  'stacks/capture.cpp',
+  'stacks/modules.cpp',
+  'stacks/native_stack.cpp',
+  'stacks/rule_cache.cpp',
+  'stacks/stack_table.cpp',
+  'stacks/unwind_rule.cpp',
+  'startup.cpp',
+)
+subdir('python/agent')
+subdir('python/graph')
+
+shim = shared_module(
+  'stepleak',
+  shim_sources,
+  cpp_args: shim_args,
+  include_directories: shim_includes,
+  dependencies: [cuda_headers, libunwind_headers, dependency('dl'), dependency('threads')],
+  gnu_symbol_visibility: 'inlineshidden',
+  # Lazy binding would run the loader inside hooks. hooks/new.cpp reads the classic hash table, and needs
+  # the symbol table on pages without code.
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+    '-Wl,--no-undefined,--hash-style=both,-z,now,-z,separate-code,-z,nodelete',
+  ],
+  link_depends: 'exports.map',
+  link_language: 'c',
+  install: true,
+  install_dir: shim_install_dir,
+)
+install_data('../include/stepleak/stepleak.h', install_dir: install_root / 'include' / 'stepleak')

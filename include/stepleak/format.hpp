@@ -12,6 +12,8 @@ namespace stepleak::format {
 inline constexpr std::string_view magic = "STEPLEAK";
 inline constexpr std::uint32_t version = 1;
 inline constexpr std::string_view file_suffix = ".stepleak";
+// Touching this file in the dump asks each running process for a snapshot with an object graph.
+inline constexpr std::string_view request_file = "snapshot-request";
 
 inline constexpr std::size_t file_header_size = 12;    // magic, u32 version
 inline constexpr std::size_t record_header_size = 10;  // u8 sync, u8 type, u32 length, u32 checksum

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 namespace stepleak::shim {
 
@@ -15,5 +16,9 @@ struct Options {
 
 const Options& options();
 void read_options();
+void require_exact_mode();
+
+// The value of an environment variable; empty if it is not set.
+std::string_view variable(const char* name);
 
 }  // namespace stepleak::shim

@@ -18,7 +18,7 @@ using Dlsym = void* (*)(void*, const char*);
 Dlsym real_dlsym();
 
 // These take the loader's lock and clear dlerror. Each gives null if there is no such symbol.
-void* find_next_symbol(const char* name);
+void* find_next_symbol(const char* name);  // Also null in a hook that this very call has reached.
 void* find_global_symbol(const char* name);
 // Searches the loaded libraries whose file name starts with `library`, local scopes too. Loads nothing.
 void* find_library_symbol(const char* library, const char* name);

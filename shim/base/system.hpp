@@ -26,11 +26,24 @@ long system_call(long number, Arguments... arguments) {
 void* map_pages(std::size_t size);
 void* remap_pages(void* start, std::size_t old_size, std::size_t new_size);
 void unmap_pages(void* start, std::size_t size);
+// For whole pages of zero-initialised static data. Unlike writing zeros, it brings no page into memory.
+void zero_pages(void* start, std::size_t size);
 std::size_t mapped_bytes();
+// Whether the address lies in those mappings or in the shim's static data.
+bool is_shim_memory(std::uintptr_t address);
+// While set, unmap_pages does nothing: for dropping tables whose state cannot be trusted.
+void keep_pages_mapped(bool keep);
 
 Nanoseconds monotonic_time();
 // A few milliseconds behind, and several times cheaper.
 Nanoseconds coarse_time();
+
+template <typename T>
+T load(std::uintptr_t address) {
+    return *reinterpret_cast<const T*>(address);
+}
+
+inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 bool is_readable(std::uintptr_t address);
 // Copies from memory that may be unmapped at any moment.

@@ -34,6 +34,12 @@ public:
         return *this;
     }
 
+    // Fields that are encoded already.
+    Payload& encoded(std::span<const std::uint8_t> fields) {
+        whole_ &= bytes_.append(fields);
+        return *this;
+    }
+
     [[nodiscard]] std::span<const std::uint8_t> bytes() const { return {bytes_.data(), bytes_.size()}; }
     [[nodiscard]] std::size_t size() const { return bytes_.size(); }
     [[nodiscard]] bool is_whole() const { return whole_; }

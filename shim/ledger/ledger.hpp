@@ -43,4 +43,11 @@ std::optional<LiveBlock> find_block(const Locked&, Domain domain, std::uintptr_t
 // Visits every block that has a site, in no order. Mappings are not blocks.
 void for_each_block(const Locked&, void (*visit)(const LiveBlock&, void* context), void* context);
 
+// Takes host memory out of the heap and mmap domains, because another domain counts it from now on. A
+// heap block goes only if it starts at `address` and the range covers it.
+void cede_host_range(const Locked&, std::uintptr_t address, std::size_t size);
+
+// Drops all blocks, mappings and sites.
+void reset_ledger(const Locked&);
+
 }  // namespace stepleak::shim

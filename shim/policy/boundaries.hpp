@@ -21,11 +21,24 @@ std::uint32_t reach_boundary(Boundary boundary, std::string_view label = {});
 // Says that a trial started at an earlier `construction` snapshot.
 void confirm_trial(std::uint32_t sequence, std::string_view what);
 
-// Asks for an object graph at the next boundary, or sooner if the interpreter gets to it. Safe in any
-// hook, without the lock.
+// Asks for an object graph at the next boundary.
+void add_graph_to_next_boundary();
+
+// The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
 void request_graph();
 
-// Takes a snapshot if none was taken for a while.
+// Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this: on every
+// large allocation, and once in so many small ones.
 void poll_clock(const Inside&);
+inline constexpr std::int64_t allocations_per_poll = 64;
+
+// The interpreter has started to load a module.
+void note_import();
+
+// At start-up, and in a forked child.
+void start_policy(const Locked&, format::Origin origin);
+
+// Takes the exit snapshot unless there is one, and ends the file. `status` is -1 if it is not known.
+void finish_recording(int status);
 
 }  // namespace stepleak::shim

@@ -93,7 +93,7 @@ Object* confirm_trial(Object* /*self*/, Object* arguments, Object* /*keywords*/)
 }
 
 Object* request_graph(Object* /*self*/, Object* /*arguments*/, Object* /*keywords*/) {
-    shim::request_graph();
+    shim::add_graph_to_next_boundary();
     return none();
 }
 

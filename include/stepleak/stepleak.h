@@ -1,0 +1,36 @@
+/* Tells stepleak where a program's steps and trials are. There is nothing to link: without the preloaded
+ * shim, each call does nothing. All are thread-safe, and none may be called from a signal handler. */
+#ifndef STEPLEAK_STEPLEAK_H
+#define STEPLEAK_STEPLEAK_H
+
+#if defined(__linux__) && defined(__x86_64__) && defined(__GNUC__)
+
+/* In a program that is not position-independent, the linker would settle an ordinary weak reference as
+ * null. One through the global offset table is left to the loader. */
+#define STEPLEAK_CALL_SHIM(name, parameters, arguments)                             \
+    do {                                                                            \
+        void(*function) parameters;                                                 \
+        __asm__(".weak " #name "\n\t{movq " #name "@GOTPCREL(%%rip), %0|"           \
+                "mov %0, QWORD PTR " #name "@GOTPCREL[rip]}" : "=r"(function));     \
+        if (function) function arguments;                                           \
+    } while (0)
+
+#else
+#define STEPLEAK_CALL_SHIM(name, parameters, arguments) ((void)0)
+#endif
+
+/* Call it at the end of each turn of the main loop. It replaces the steps that stepleak finds by itself. */
+static __inline__ void stepleak_step(void) { STEPLEAK_CALL_SHIM(stepleak_shim_step, (void), ()); }
+
+/* Call it before building each model or trainer that the program builds again and again. */
+static __inline__ void stepleak_trial(void) { STEPLEAK_CALL_SHIM(stepleak_shim_trial, (void), ()); }
+
+/* Takes a snapshot that `stepleak diff` knows as mark:NAME. */
+static __inline__ void stepleak_mark(const char* name) {
+    (void)name;
+    STEPLEAK_CALL_SHIM(stepleak_shim_mark, (const char*), (name));
+}
+
+#undef STEPLEAK_CALL_SHIM
+
+#endif

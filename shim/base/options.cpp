@@ -1,0 +1,100 @@
+#include "base/options.hpp"
+
+#include <strings.h>
+#include <sys/syscall.h>
+
+#include <cstdlib>
+
+#include "base/failure.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr std::size_t smallest_dump_size = std::size_t{64} << 10;
+
+constinit Options values;
+constinit PathText directory;
+
+void reject(const char* name, std::string_view expected) {
+    Text<400> message;
+    warn((message << "ignoring " << name << '=' << variable(name) << ": give " << expected).view());
+}
+
+bool equals_any(std::string_view text, std::initializer_list<std::string_view> words) {
+    return std::any_of(words.begin(), words.end(), [text](std::string_view word) {
+        return word.size() == text.size() && strncasecmp(word.data(), text.data(), word.size()) == 0;
+    });
+}
+
+bool read_switch(const char* name) {
+    const std::string_view text = variable(name);
+    if (equals_any(text, {"1", "true", "yes", "on"})) return true;
+    if (!equals_any(text, {"", "0", "false", "no", "off"})) reject(name, "1 or 0");
+    return false;
+}
+
+std::size_t bytes_in_unit(std::string_view unit) {
+    if (equals_any(unit, {"", "B"})) return 1;
+    if (equals_any(unit, {"kB"})) return 1'000;
+    if (equals_any(unit, {"MB"})) return 1'000'000;
+    if (equals_any(unit, {"GB"})) return 1'000'000'000;
+    if (equals_any(unit, {"KiB"})) return std::size_t{1} << 10;
+    if (equals_any(unit, {"MiB"})) return std::size_t{1} << 20;
+    return equals_any(unit, {"GiB"}) ? std::size_t{1} << 30 : 0;
+}
+
+void read_size(const char* name, std::size_t& size) {
+    std::string_view text = variable(name);
+    if (text.empty()) return;
+    const std::uint64_t number = take_number(text).value_or(0);
+    if (text.starts_with(' ')) text.remove_prefix(1);
+    std::size_t bytes = 0;
+    if (__builtin_mul_overflow(number, bytes_in_unit(text), &bytes) || bytes < smallest_dump_size) {
+        reject(name, "a whole number and a unit, such as 256MiB, of at least 64KiB");
+    } else {
+        size = bytes;
+    }
+}
+
+void read_directory() {
+    const std::string_view given = variable("STEPLEAK_DIR");
+    if (given.starts_with('/')) {
+        directory << given;
+        return;
+    }
+    static constinit std::array<char, 4096> working_directory{};
+    if (system_call(SYS_getcwd, working_directory.data(), working_directory.size()) > 0) {
+        directory << working_directory.data() << '/';
+    }
+    directory << (given.empty() ? "stepleak-dump" : given);
+    // A child that starts in another directory must write to the same dump.
+    setenv("STEPLEAK_DIR", directory.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): before main
+}
+
+}  // namespace
+
+std::string_view variable(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no safer way
+    return value != nullptr ? value : "";
+}
+
+const Options& options() { return values; }
+
+void require_exact_mode() { values.exact = true; }
+
+void read_options() {
+    values.disabled = read_switch("STEPLEAK_DISABLE");
+    if (values.disabled) return;
+    values.exact = read_switch("STEPLEAK_EXACT");
+    values.cupti = equals_any(variable("STEPLEAK_CUDA"), {"cupti"});
+    if (!values.cupti && !equals_any(variable("STEPLEAK_CUDA"), {"", "hooks"})) {
+        reject("STEPLEAK_CUDA", "hooks or cupti");
+    }
+    read_size("STEPLEAK_MAX_SIZE", values.max_dump_size);
+    read_directory();
+    values.directory = directory.c_str();
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,67 @@
+#include "base/symbols.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+
+#include "base/text.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+void* without_error(void* symbol) {
+    if (symbol == nullptr) dlerror();  // NOLINT(concurrency-mt-unsafe): the state is per thread
+    return symbol;
+}
+
+struct LibrarySearch {
+    std::string_view prefix;
+    int matches_to_skip;
+    Text<1024> path;
+};
+
+int match_library(dl_phdr_info* library, std::size_t /*size*/, void* context) {
+    auto& search = *static_cast<LibrarySearch*>(context);
+    if (!last_piece(library->dlpi_name, "/").starts_with(search.prefix)) return 0;
+    if (search.matches_to_skip-- > 0) return 0;
+    search.path << library->dlpi_name;
+    return 1;
+}
+
+}  // namespace
+
+Dlsym real_dlsym() {
+    static constinit std::atomic<Dlsym> cached{nullptr};
+    Dlsym found = cached.load(std::memory_order_relaxed);
+    if (found == nullptr) {
+        found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+        cached.store(found, std::memory_order_relaxed);
+    }
+    return found;
+}
+
+void* find_next_symbol(const char* name) {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local volatile bool finding = false;
+    if (finding) return nullptr;
+    finding = true;
+    void* symbol = without_error(real_dlsym()(RTLD_NEXT, name));
+    finding = false;
+    return symbol;
+}
+
+void* find_global_symbol(const char* name) { return without_error(real_dlsym()(RTLD_DEFAULT, name)); }
+
+void* find_library_symbol(const char* library, const char* name) {
+    for (int skipped = 0;; ++skipped) {
+        LibrarySearch search{library, skipped, {}};
+        if (dl_iterate_phdr(match_library, &search) == 0) return nullptr;
+        // The handle is kept when it yields the symbol, so that the symbol stays valid.
+        void* handle = without_error(dlopen(search.path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
+        if (handle == nullptr) continue;
+        if (void* symbol = without_error(real_dlsym()(handle, name))) return symbol;
+        dlclose(handle);
+    }
+}
+
+}  // namespace stepleak::shim

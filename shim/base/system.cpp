@@ -1,0 +1,140 @@
+#include "base/system.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+// The linker's names for the two ends of this library.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];
+
+namespace stepleak::shim {
+namespace {
+
+struct OwnMapping {
+    std::atomic<std::uintptr_t> start;
+    std::atomic<std::size_t> size;
+};
+
+constinit std::array<OwnMapping, 1024> own_mappings{};
+constinit std::atomic<std::size_t> own_bytes{0};
+constinit bool keep_mapped = false;
+
+// Finds the slot of `old_start`, which is 0 for a new mapping.
+void register_mapping(std::uintptr_t old_start, std::uintptr_t start, std::size_t size) {
+    for (OwnMapping& mapping : own_mappings) {
+        std::uintptr_t expected = old_start;
+        if (mapping.start == expected && mapping.start.compare_exchange_strong(expected, start)) {
+            if (start != 0) mapping.size = size;
+            return;
+        }
+    }
+}
+
+Nanoseconds time_of(clockid_t clock) {
+    timespec now{};
+    clock_gettime(clock, &now);
+    return now.tv_sec * second + now.tv_nsec;
+}
+
+}  // namespace
+
+long raw_system_call(long number, long a, long b, long c, long d, long e, long f) {
+    long result = 0;
+    __asm__ volatile("mov %5, %%r10; mov %6, %%r8; mov %7, %%r9; syscall"
+                     : "=a"(result)
+                     : "a"(number), "D"(a), "S"(b), "d"(c), "g"(d), "g"(e), "g"(f)
+                     : "rcx", "r8", "r9", "r10", "r11", "memory");
+    return result;
+}
+
+void* map_pages(std::size_t size) {
+    const long start =
+        system_call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start < 0) return nullptr;
+    own_bytes += size;
+    register_mapping(0, start, size);
+    return reinterpret_cast<void*>(start);
+}
+
+void* remap_pages(void* start, std::size_t old_size, std::size_t new_size) {
+    const long moved = system_call(SYS_mremap, start, old_size, new_size, MREMAP_MAYMOVE);
+    if (moved < 0) return nullptr;
+    own_bytes += new_size - old_size;
+    register_mapping(address_of(start), moved, new_size);
+    return reinterpret_cast<void*>(moved);
+}
+
+void unmap_pages(void* start, std::size_t size) {
+    if (keep_mapped) return;
+    register_mapping(address_of(start), 0, 0);
+    own_bytes -= size;
+    system_call(SYS_munmap, start, size);
+}
+
+void zero_pages(void* start, std::size_t size) {
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    if (system_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0) < 0) std::memset(start, 0, size);
+}
+
+std::size_t mapped_bytes() { return own_bytes; }
+
+bool is_shim_memory(std::uintptr_t address) {
+    if (address >= address_of(__ehdr_start) && address < address_of(_end)) return true;
+    for (const OwnMapping& mapping : own_mappings) {
+        const std::uintptr_t start = mapping.start.load(std::memory_order_relaxed);
+        if (start != 0 && address - start < mapping.size.load(std::memory_order_relaxed)) return true;
+    }
+    return false;
+}
+
+void keep_pages_mapped(bool keep) { keep_mapped = keep; }
+
+Nanoseconds monotonic_time() { return time_of(CLOCK_MONOTONIC); }
+
+Nanoseconds coarse_time() { return time_of(CLOCK_MONOTONIC_COARSE); }
+
+bool is_readable(std::uintptr_t address) {
+    // The kernel reads the signal set before it rejects the operation, so the call changes nothing.
+    constexpr int no_operation = -1;
+    return address >= page_size &&
+           system_call(SYS_rt_sigprocmask, no_operation, address & ~std::uintptr_t{7}, 0, 8) == -EINVAL;
+}
+
+bool copy_checked(void* to, std::uintptr_t from, std::size_t size) {
+    if (size == 0) return true;
+    const iovec local{to, size};
+    const iovec remote{reinterpret_cast<void*>(from), size};
+    const long copied = system_call(SYS_process_vm_readv, system_call(SYS_gettid), &local, 1, &remote, 1, 0);
+    if (copied != -EPERM && copied != -ENOSYS) return copied == static_cast<long>(size);
+
+    // Some sandboxes refuse that call. This way leaves an instant in which the memory could go.
+    if (from + size < from) return false;
+    for (std::uintptr_t page = from & ~(page_size - 1); page < from + size; page += page_size) {
+        if (!is_readable(page)) return false;
+    }
+    std::memcpy(to, remote.iov_base, size);
+    return true;
+}
+
+std::string_view read_file(const char* path, std::span<char> buffer) {
+    const long file = system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return {};
+    std::size_t size = 0;
+    while (size < buffer.size()) {
+        const long count = system_call(SYS_read, file, buffer.data() + size, buffer.size() - size);
+        if (count == -EINTR) continue;
+        if (count <= 0) break;
+        size += count;
+    }
+    system_call(SYS_close, file);
+    return {buffer.data(), size};
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,62 @@
+// What the shim knows of each thread.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "stepleak/format.hpp"
+
+namespace stepleak::shim {
+
+// A counter that one thread writes and any may read. Adding costs no more than on a plain integer.
+class OwnedCounter {
+public:
+    std::int64_t add(std::int64_t amount) {
+        const std::int64_t sum = get() + amount;
+        value_.store(sum, std::memory_order_relaxed);
+        return sum;
+    }
+    [[nodiscard]] std::int64_t get() const { return value_.load(std::memory_order_relaxed); }
+
+private:
+    std::atomic<std::int64_t> value_{0};
+};
+
+class NativeStack;
+enum class StackId : std::uint32_t { none };
+
+// The part that other threads read. It outlives its thread, counters included, and passes to a later
+// one. So nothing has to run at thread exit, where the job's destructors still allocate.
+struct alignas(128) ThreadRecord {
+    OwnedCounter untraced_bytes;
+    OwnedCounter untraced_blocks;
+    OwnedCounter allocations;  // Stands still while the thread waits.
+    std::atomic<std::uintptr_t> python_state{0};  // As last seen; it may have been freed since.
+    NativeStack* stack = nullptr;
+    std::atomic<std::uint64_t> owner{0};  // Process id and thread id.
+    ThreadRecord* next = nullptr;
+};
+
+// The thread-local part. It is small, since it comes out of every thread's stack.
+struct ThreadState {
+    ThreadRecord* record = nullptr;
+    std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
+    StackId origin = StackId::none;        // The Python stack that started this thread.
+    format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
+    bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.
+    bool runs_backward = false;                         // A thread of PyTorch's autograd engine.
+    bool inside = false;
+    bool holds_lock = false;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState this_thread;
+
+// The calling thread's record, claimed on first use. Null if there is no memory for one.
+ThreadRecord* claim_thread_record();
+
+// The list of all records, which only grows.
+ThreadRecord* first_thread_record();
+
+void reset_thread_records_after_fork();
+
+}  // namespace stepleak::shim

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <span>
+
+#include "base/text.hpp"
+
+namespace stepleak::shim {
+
+// A file that only its owner can read, written with checks in place of signals. Results are 0 or an
+// error number.
+//
+// Its descriptor has a high number, out of the job's way. The job may still close or reuse it, so it is
+// verified before each use and the file is opened again by name if need be.
+class PrivateFile {
+public:
+    // Fails rather than follow a link or replace a file.
+    int create(std::string_view path);
+
+    int append(std::span<const std::uint8_t> bytes);
+    int read_at(std::size_t offset, std::span<std::uint8_t> bytes);
+
+    // Moves this file into the place of `other`, which then is this file.
+    int replace(PrivateFile& other);
+    void remove();
+
+    // Lets go of a descriptor that was inherited by fork.
+    void close();
+
+    [[nodiscard]] bool exists() const { return inode_ != 0; }
+    [[nodiscard]] std::size_t size() const { return size_; }
+    [[nodiscard]] std::string_view path() const { return path_.view(); }
+
+private:
+    int open(int flags);
+    int verify_descriptor();
+    [[nodiscard]] bool holds_own_descriptor(bool& is_deleted) const;
+
+    PathText path_;
+    long descriptor_ = 0;
+    dev_t device_ = 0;
+    ino_t inode_ = 0;
+    std::size_t size_ = 0;
+};
+
+// Creates the folder and its parents, private to their owner, as far as they are missing.
+void make_directories(std::string_view path);
+
+}  // namespace stepleak::shim

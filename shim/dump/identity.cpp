@@ -1,0 +1,126 @@
+#include "dump/identity.hpp"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include <array>
+#include <ctime>
+
+#include "base/hash.hpp"
+#include "base/options.hpp"
+#include "base/text.hpp"
+#include "dump/dump.hpp"
+#include "dump/secrets.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+struct Launcher {
+    const char* rank;
+    const char* world_size;
+    const char* local_rank;
+};
+
+// The innermost launcher comes first: srun and mpirun are used to start torchrun.
+constexpr std::array<Launcher, 4> launchers = {{
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"},
+}};
+
+constinit std::array<char, std::size_t{16} << 10> buffer{};
+constinit Text<128> run_token;
+
+std::string_view host_name() {
+    static constinit utsname system{};
+    system_call(SYS_uname, &system);
+    return system.nodename;
+}
+
+std::uint64_t start_ticks() {
+    // The 22nd field. The 2nd is the program's name in parentheses, which may hold anything.
+    std::string_view fields = last_piece(read_file("/proc/self/stat", buffer), ")");
+    for (int field = 2; field < 22; ++field) take_until(fields, " ");
+    return take_number(fields).value_or(0);
+}
+
+Nanoseconds wall_time() {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * second + now.tv_nsec;
+}
+
+void describe_arguments(Payload& payload) {
+    static constinit SecretMasker masker;
+    masker = {};
+    std::string_view arguments = read_file("/proc/self/cmdline", buffer);
+    const auto count = std::count(arguments.begin(), arguments.end(), '\0');
+    payload.number(count);
+    for (auto i = count; i > 0; --i) payload.text(masker.mask(take_until(arguments, {"\0", 1})));
+}
+
+bool copy_number(const Locked& locked, std::string_view key, const char* name) {
+    std::string_view rest = variable(name);
+    if (!take_number(rest) || !rest.empty()) return false;
+    write_property(locked, key, variable(name));
+    return true;
+}
+
+void write_rank(const Locked& locked) {
+    for (const Launcher& launcher : launchers) {
+        if (!copy_number(locked, "rank", launcher.rank)) continue;
+        write_property(locked, "rank_source", launcher.rank);
+        copy_number(locked, "world_size", launcher.world_size);
+        copy_number(locked, "local_rank", launcher.local_rank);
+        return;
+    }
+    // Lightning's own launcher sets no RANK. On the first node the local rank is the rank.
+    const std::string_view node = variable("NODE_RANK");
+    if (copy_number(locked, "local_rank", "LOCAL_RANK") && (node.empty() || node == "0")) {
+        copy_number(locked, "rank", "LOCAL_RANK");
+        write_property(locked, "rank_source", "LOCAL_RANK");
+        copy_number(locked, "world_size", "WORLD_SIZE");
+    }
+}
+
+void write_job(const Locked& locked) {
+    // torchrun's id is "none" or the user's unless it stands alone, so it only counts without the others.
+    for (const char* name : {"SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID"}) {
+        if (variable(name).empty()) continue;
+        Text<24> hash;
+        write_property(locked, "job", (hash << hash_text(variable(name))).view());
+        return;
+    }
+}
+
+}  // namespace
+
+void describe_process(const Locked& /*locked*/, const ProcessStart& start, Payload& payload) {
+    payload.number(system_call(SYS_getpid)).number(start.parent).number(start_ticks());
+    payload.number(start.origin).number(options().exact);
+    payload.number(wall_time() - (monotonic_time() - start.monotonic)).number(start.monotonic);
+    payload.text(host_name()).text(run_token.view());
+    const long size = system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer.data(), buffer.size());
+    payload.text({buffer.data(), static_cast<std::size_t>(std::max(size, 0L))});
+    describe_arguments(payload);
+}
+
+std::string_view new_file_path(const Locked& /*locked*/) {
+    static constinit PathText path;
+    path.clear() << options().directory << '/';
+    for (const char letter : host_name()) path << (letter == '/' || letter <= ' ' ? '_' : letter);
+    const auto random = static_cast<std::uint32_t>(mix(mix(wall_time(), monotonic_time()), address_of(&path)));
+    return (path << '-' << system_call(SYS_getpid) << '-' << random << format::file_suffix).view();
+}
+
+void write_launcher_properties(const Locked& locked) {
+    run_token << variable("STEPLEAK_RUN");
+    if (system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0) write_property(locked, "directory", buffer.data());
+    write_rank(locked);
+    write_job(locked);
+    copy_number(locked, "restart", "TORCHELASTIC_RESTART_COUNT");
+}
+
+}  // namespace stepleak::shim

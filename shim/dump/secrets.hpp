@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/text.hpp"
+
+namespace stepleak::shim {
+
+// Masks the secrets in a command line, one argument after the other: the values of options and variables
+// named like secrets, the credentials in URLs, and words that start like well-known tokens. An argument
+// may be a whole script, as after `sh -c`.
+class SecretMasker {
+public:
+    // Valid until the next call.
+    std::string_view mask(std::string_view argument);
+
+private:
+    void add_word(std::string_view word);
+
+    PathText masked_;
+    bool secret_follows_ = false;
+};
+
+}  // namespace stepleak::shim

@@ -1,0 +1,123 @@
+#include "dump/usage.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <atomic>
+
+#include "base/symbols.hpp"
+#include "base/text.hpp"
+#include "dump/dump.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+using format::Gauge;
+
+// struct mallinfo2, which glibc has had since 2.33.
+struct HeapStatistics {
+    std::array<std::size_t, 8> others;
+    std::size_t free_bytes;
+    std::size_t trimmable_bytes;
+};
+
+constexpr std::int64_t not_measured = -1;
+
+struct SlowGauge {
+    Gauge gauge;
+    std::atomic<std::int64_t> value{not_measured};
+};
+
+using ReadHeapStatistics = HeapStatistics (*)();
+constinit ReadHeapStatistics heap_statistics = nullptr;
+constinit SlowGauge private_bytes{Gauge::private_bytes}, shared_bytes{Gauge::shared_bytes},
+    heap_slack{Gauge::heap_slack_bytes}, descriptors{Gauge::descriptors}, memory_limit{Gauge::memory_limit_bytes};
+
+// The number on the line that starts with `label`.
+std::int64_t field_of(std::string_view text, std::string_view label) {
+    while (!text.empty()) {
+        std::string_view line = take_until(text, "\n");
+        if (!line.starts_with(label)) continue;
+        line.remove_prefix(std::min(line.find_first_of("0123456789"), line.size()));
+        const std::optional number = take_number(line);
+        return number ? static_cast<std::int64_t>(*number) * (line == " kB" ? 1024 : 1) : not_measured;
+    }
+    return not_measured;
+}
+
+std::int64_t sum_of(std::string_view text, std::string_view one, std::string_view other) {
+    const std::int64_t first = field_of(text, one);
+    return first != not_measured ? first + std::max<std::int64_t>(field_of(text, other), 0) : not_measured;
+}
+
+std::int64_t count_descriptors(std::span<char> buffer) {
+    const long folder = system_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return not_measured;
+    std::int64_t count = -4;  // Two dots, the folder itself and the dump.
+    for (long size = 0; (size = system_call(SYS_getdents64, folder, buffer.data(), buffer.size())) > 0;) {
+        for (long at = 0; at < size; ++count) at += reinterpret_cast<const dirent64*>(&buffer[at])->d_reclen;
+    }
+    system_call(SYS_close, folder);
+    return std::max<std::int64_t>(count, 0);
+}
+
+// The machine's memory, or less where the process's control group or one above it has a limit.
+std::int64_t find_memory_limit(std::span<char> buffer) {
+    std::int64_t limit = field_of(read_file("/proc/meminfo", buffer), "MemTotal:");
+    const auto lower_to = [&](const char* path) {
+        const std::int64_t found = field_of(read_file(path, buffer), "");
+        if (found > 0 && found < limit) limit = found;
+    };
+    lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+    Text<512> group;
+    for (std::string_view lines = read_file("/proc/self/cgroup", buffer); !lines.empty();) {
+        if (const std::string_view line = take_until(lines, "\n"); line.starts_with("0::")) group << last_piece(line, ":");
+    }
+    Text<512> folder;
+    folder << "/sys/fs/cgroup";
+    for (std::string_view rest = group.view(); !rest.empty();) {
+        Text<512> path = folder << take_until(rest, "/") << '/';
+        lower_to((path << "memory.max").c_str());
+    }
+    return limit;
+}
+
+void add_gauge(Payload& payload, Gauge gauge, std::int64_t value) {
+    if (value >= 0) payload.number(gauge).number(0).number(value);
+}
+
+}  // namespace
+
+void measure_slow_gauges(const Inside& /*inside*/) {
+    alignas(8) std::array<char, 2048> buffer{};
+    const std::string_view rollup = read_file("/proc/self/smaps_rollup", buffer);
+    private_bytes.value = sum_of(rollup, "Private_Dirty:", "Private_Clean:");
+    shared_bytes.value = sum_of(rollup, "Shared_Dirty:", "Shared_Clean:");
+    descriptors.value = count_descriptors(buffer);
+    if (heap_statistics != nullptr) heap_slack.value = static_cast<std::int64_t>(heap_statistics().free_bytes);
+    static constinit std::atomic<bool> knows_limit{false};
+    if (!knows_limit.exchange(true)) memory_limit.value = find_memory_limit(buffer);
+}
+
+void write_usage(const Locked& locked, std::uint32_t snapshot, std::optional<std::int64_t> python_slack_bytes) {
+    static constinit std::array<char, 4096> buffer{};
+    Scoped<Payload> payload;
+    payload.number(snapshot);
+    const std::string_view status = read_file("/proc/self/status", buffer);
+    add_gauge(payload, Gauge::resident_bytes, field_of(status, "VmRSS:"));
+    add_gauge(payload, Gauge::threads, field_of(status, "Threads:"));
+    add_gauge(payload, Gauge::shim_bytes, static_cast<std::int64_t>(mapped_bytes()));
+    add_gauge(payload, Gauge::python_slack_bytes, python_slack_bytes.value_or(not_measured));
+    for (SlowGauge* slow : {&private_bytes, &shared_bytes, &heap_slack, &descriptors, &memory_limit}) {
+        add_gauge(payload, slow->gauge, slow->value.exchange(not_measured));
+    }
+    write_record(locked, format::Record::usage, payload);
+}
+
+void find_heap_statistics() {
+    heap_statistics = reinterpret_cast<ReadHeapStatistics>(find_global_symbol("mallinfo2"));
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,179 @@
+#include "dump/writer.hpp"
+
+#include <sys/syscall.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/failure.hpp"
+#include "base/options.hpp"
+#include "base/text.hpp"
+#include "dump/definitions.hpp"
+#include "dump/dump.hpp"
+#include "dump/file.hpp"
+#include "dump/identity.hpp"
+#include "dump/thinning.hpp"
+#include "stepleak/checksum.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+using format::Record;
+
+constexpr std::size_t most_queued_bytes = std::size_t{1} << 20;
+
+constinit PrivateFile file;
+constinit ProcessStart process_start{};
+constinit long own_process = 0;
+constinit Vector<std::uint8_t> queued;
+constinit std::size_t size_to_thin_at = 0;
+constinit bool file_is_broken = false;
+
+// The property and problem records that hold for a forked child too. They are only ever appended, so
+// they are whole at any fork.
+constinit std::array<std::uint8_t, std::size_t{32} << 10> heritage{};
+constinit std::atomic<std::size_t> heritage_size{0};
+
+std::string_view explain(int error) {
+    switch (error) {
+        case ENOSPC: return "the disk is full; free some space or choose another folder with -o";
+        case EDQUOT: return "the disk quota is used up; free some space or choose another folder with -o";
+        case EFBIG: return "the file-size limit is reached; raise it (ulimit -f) or lower --max-size";
+        case ENOENT: return "the folder or the file is gone; keep it until the job has ended";
+        case EROFS: return "the file system is read-only; choose another folder with -o";
+        case EACCES:
+        case EPERM: return "permission is denied; choose another folder with -o";
+        case ENOTDIR: return "part of the path is not a folder; choose another with -o";
+        case EMFILE:
+        case ENFILE: return "no file descriptor is free; raise the limit (ulimit -n)";
+        default: return "the file system reports an error; choose another folder with -o";
+    }
+}
+
+void fail(int error) {
+    file_is_broken = error != EFBIG;  // Otherwise there may still be room to say why.
+    Text<500> message;
+    stop_tracking((message << "cannot write to " << options().directory << ": " << explain(error)).view());
+}
+
+int create_file(const Locked& locked) {
+    Scoped<Payload> process;
+    describe_process(locked, process_start, process);
+    Scoped<Vector<std::uint8_t>> start;
+    std::array<std::uint8_t, format::file_header_size> header{};
+    std::memcpy(header.data(), format::magic.data(), format::magic.size());
+    std::memcpy(header.data() + format::magic.size(), &format::version, sizeof format::version);
+    if (!start.append(header) || !append_framed(start, Record::process, process.bytes())) return ENOMEM;
+
+    int error = file.create(new_file_path(locked));
+    if (error == ENOENT) {
+        make_directories(options().directory);
+        error = file.create(new_file_path(locked));
+    }
+    return error != 0 ? error : file.append({start.data(), start.size()});
+}
+
+void frame_in_place(std::span<std::uint8_t> record, Record type) {
+    const auto length = static_cast<std::uint32_t>(record.size() - format::record_header_size);
+    record[0] = format::record_sync;
+    record[1] = static_cast<std::uint8_t>(type);
+    std::memcpy(&record[2], &length, sizeof length);
+    const std::uint32_t checksum = format::record_checksum(record);
+    std::memcpy(&record[6], &checksum, sizeof checksum);
+}
+
+// Runs when memory or the lock may not be had, so it uses neither.
+void write_reason_for_stopping(std::string_view reason) {
+    if (!file.exists() || file_is_broken || !owns_tables()) return;
+    std::array<std::uint8_t, 600> record{};
+    const std::size_t size = std::min(reason.size(), record.size() - format::record_header_size - 3);
+    std::uint8_t* payload = record.data() + format::record_header_size;
+    payload[0] = static_cast<std::uint8_t>(format::Severity::stopped);
+    payload[1] = static_cast<std::uint8_t>(size | 0x80);
+    payload[2] = static_cast<std::uint8_t>(size >> 7);
+    std::memcpy(payload + 3, reason.data(), size);
+    const std::span whole(record.data(), format::record_header_size + 3 + size);
+    frame_in_place(whole, Record::problem);
+    file.append(whole);
+}
+
+void write_heritable(const Locked& locked, Record type, const Payload& payload) {
+    const std::size_t used = heritage_size;
+    const std::size_t size = format::record_header_size + payload.size();
+    if (used + size <= heritage.size() && payload.is_whole()) {
+        std::memcpy(&heritage[used + format::record_header_size], payload.bytes().data(), payload.size());
+        frame_in_place({&heritage[used], size}, type);
+        heritage_size = used + size;
+    }
+    write_record(locked, type, payload);
+}
+
+void thin_if_too_large(const Locked& locked) {
+    if (file.size() < size_to_thin_at) return;
+    run_on_side_stack(locked, [] { thin_file(file); });
+    // What cannot be thinned, such as definitions, must not cause a rewrite at every step.
+    size_to_thin_at = std::max(options().max_dump_size, file.size() + file.size() / 4);
+}
+
+}  // namespace
+
+bool append_framed(Vector<std::uint8_t>& bytes, Record type, std::span<const std::uint8_t> payload) {
+    const std::size_t start = bytes.size();
+    if (!bytes.reserve(start + format::record_header_size + payload.size())) return false;
+    if (!bytes.resize(start + format::record_header_size) || !bytes.append(payload)) return false;
+    frame_in_place({bytes.data() + start, bytes.size() - start}, type);
+    return true;
+}
+
+void start_dump(const Locked& locked, format::Origin origin) {
+    const bool is_forked = origin == format::Origin::fork;
+    process_start = {origin, is_forked ? own_process : system_call(SYS_getppid), monotonic_time()};
+    own_process = system_call(SYS_getpid);
+    size_to_thin_at = options().max_dump_size;
+    file.close();
+    queued.release();
+    reset_definitions();
+    set_failure_witness(write_reason_for_stopping);
+    if (!is_forked) {
+        write_launcher_properties(locked);
+    } else if (!queued.append({heritage.data(), heritage_size})) {
+        stop_for_lack_of_memory();
+    }
+}
+
+Nanoseconds dump_time() { return monotonic_time() - process_start.monotonic; }
+
+void queue_record(const Locked& locked, Record type, const Payload& payload) {
+    if (!payload.is_whole() || !append_framed(queued, type, payload.bytes())) stop_for_lack_of_memory();
+    if (queued.size() > most_queued_bytes) flush_dump(locked);
+}
+
+void write_record(const Locked& locked, Record type, const Payload& payload) {
+    queue_definitions(locked);
+    queue_record(locked, type, payload);
+}
+
+void write_property(const Locked& locked, std::string_view key, std::string_view value) {
+    Scoped<Payload> payload;
+    payload.text(key).text(value);
+    (key == "role" ? write_record : write_heritable)(locked, Record::property, payload);
+}
+
+void write_problem(const Locked& locked, format::Severity severity, std::string_view cause_and_remedy) {
+    Scoped<Payload> payload;
+    write_heritable(locked, Record::problem, payload.number(severity).text(cause_and_remedy));
+}
+
+void flush_dump(const Locked& locked) {
+    if (!queued.empty() && tracking && owns_tables()) {
+        int error = file.exists() ? 0 : create_file(locked);
+        if (error == 0) error = file.append({queued.data(), queued.size()});
+        if (error != 0) fail(error);
+        if (error == 0) thin_if_too_large(locked);
+    }
+    if (queued.size() > 2 * most_queued_bytes) queued.release();
+    queued.clear();
+}
+
+}  // namespace stepleak::shim

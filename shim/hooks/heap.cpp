@@ -1,0 +1,97 @@
+#include "hooks/heap.hpp"
+
+#include <gnu/libc-version.h>
+
+#include <cstring>
+
+#include "base/options.hpp"
+#include "base/symbols.hpp"
+#include "dump/usage.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+AddressRange module_of_next(const char* name) { return range_of_module_at(address_of(find_next_symbol(name))); }
+
+// The object graph follows pointers between traced blocks, and would take leftovers for holders.
+void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
+    if (size < large_block_size && kept < size && own_python_state() != 0) {
+        std::memset(static_cast<char*>(block) + kept, 0, size - kept);
+    }
+}
+
+void count_as_untraced(void* block, int sign) {
+    if (ThreadRecord* record = claim_thread_record()) count_untraced(*record, sign * rounded_size_of(block), sign);
+}
+
+bool trace(const Inside& inside, void* block, std::size_t size, Domain domain, CallerId caller, const void* frame) {
+    const auto rounded = static_cast<std::size_t>(caller != CallerId{} ? rounded_size_of(block) : 0);
+    return trace_host_block(inside, {address_of(block), size, rounded, domain, caller, false}, frame);
+}
+
+}  // namespace
+
+bool identify_allocator() {
+    // An interposer that only watches malloc leaves free to the allocator.
+    allocator_code = module_of_next("free");
+    if (allocator_code.contains(address_of(gnu_get_libc_version()))) {
+        allocator_block_size = nullptr;
+        allocator_code = {};
+        find_heap_statistics();
+        return true;
+    }
+    void* block_size = find_next_symbol("malloc_usable_size");
+    if (!allocator_code.contains(address_of(block_size))) return false;
+    allocator_block_size = reinterpret_cast<BlockSize>(block_size);
+    return true;
+}
+
+void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
+    if (block == nullptr) return nullptr;
+    if (const Inside inside; inside) {
+        const ThreadRecord* record = claim_thread_record();
+        const bool is_large = size >= large_block_size;
+        if (is_large || (record != nullptr && record->allocations.get() % allocations_per_poll == 0)) poll_clock(inside);
+        const CallerId caller =
+            is_large || options().exact ? CallerId{} : caller_of(frame, size, python_position_hint());
+        if ((is_large || callers.is_traced(caller)) &&
+            trace(inside, block, size, this_thread.heap_domain, caller, frame)) {
+            clear_leftovers(block, size, kept);
+            return block;
+        }
+    }
+    count_as_untraced(block, 1);
+    return block;
+}
+
+void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {
+    if (const Inside inside; inside) {
+        poll_clock(inside);
+        if (trace(inside, block, size, Domain::cpu_tensor, CallerId{}, frame)) return block;
+    }
+    count_as_untraced(block, 1);
+    return block;
+}
+
+std::optional<Block> note_release_slowly(void* block) {
+    if (host_blocks.may_have(address_of(block))) {
+        const std::int64_t rounded_size = rounded_size_of(block);  // It may take the allocator's lock.
+        if (const Locked locked; locked) {
+            const std::optional<Block> traced = untrace_host_block(locked, address_of(block), rounded_size, false);
+            if (traced) return traced;
+        }
+    }
+    count_as_untraced(block, -1);
+    return std::nullopt;
+}
+
+void undo_release(void* block, const std::optional<Block>& traced) {
+    const std::int64_t rounded_size = rounded_size_of(block);
+    if (!traced) {
+        count_as_untraced(block, 1);
+    } else if (const Locked locked; locked) {
+        retrace_host_block(locked, address_of(block), rounded_size, *traced);
+    }
+}
+
+}  // namespace stepleak::shim

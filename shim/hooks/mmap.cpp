@@ -1,0 +1,122 @@
+// mmap, munmap and mremap. Only mappings that take memory are recorded: anonymous ones and those of
+// files in memory. Reserved address space takes none, and the kernel can drop the pages of other files.
+
+// With this set, the headers would rename the mmap below to mmap64.
+#undef _FILE_OFFSET_BITS
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <cstdarg>
+
+#include "base/symbols.hpp"
+#include "hooks/heap.hpp"
+#include "hooks/hooks.hpp"
+#include "hooks/next.hpp"
+#include "ledger/mappings.hpp"
+
+using namespace stepleak::shim;
+
+namespace {
+
+constinit Next<void*(void*, std::size_t, int, int, int, off_t)> next_mmap("mmap");
+constinit Next<int(void*, std::size_t)> next_munmap("munmap");
+constinit Next<void*(void*, std::size_t, std::size_t, int, ...)> next_mremap("mremap");
+
+constexpr int keeps_old_range = 4;  // MREMAP_DONTUNMAP, which older headers lack.
+
+std::size_t whole_pages(std::size_t size) { return (size + page_size - 1) & ~(page_size - 1); }
+
+long with_errno(long result) {
+    if (result >= 0) return result;
+    errno = static_cast<int>(-result);
+    return -1;
+}
+
+bool takes_memory(int protection, int flags, int file) {
+    if (protection == PROT_NONE) return false;
+    if ((flags & MAP_ANONYMOUS) != 0) return true;
+    struct statfs system {};
+    struct stat status {};
+    return system_call(SYS_fstatfs, file, &system) == 0 &&
+           (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC) &&
+           system_call(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// An allocator's blocks are counted one by one. It also holds its own locks here, so it must not wait.
+bool is_allocator(const void* caller) { return allocator_code.contains(address_of(caller)); }
+
+SiteId forget(void* start, std::size_t size) {
+    if (address_of(start) % page_size != 0) return SiteId::none;  // The call will fail.
+    const Inside inside;
+    const Locked locked;
+    return locked ? remove_mappings(locked, address_of(start), whole_pages(size)) : SiteId::none;
+}
+
+// With no site given, it is the caller's.
+void record(void* start, std::size_t size, SiteId site = SiteId::none) {
+    const Inside inside;
+    if (!inside) return;
+    poll_clock(inside);
+    if (site == SiteId::none) site = current_site(inside, Domain::mmap);
+    if (const Locked locked; locked) add_mapping(locked, site, address_of(start), whole_pages(size));
+}
+
+}  // namespace
+
+void stepleak::shim::start_mmap_hooks() {
+    next_mmap.get();
+    next_munmap.get();
+    next_mremap.get();
+}
+
+STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) noexcept {
+    auto* next = next_mmap.get();
+    void* start = next != nullptr ? next(hint, size, protection, flags, file, offset)
+                                  : reinterpret_cast<void*>(with_errno(
+                                        system_call(SYS_mmap, hint, size, protection, flags, file, offset)));
+    if (start == MAP_FAILED || is_allocator(__builtin_return_address(0))) return start;
+    if (takes_memory(protection, flags, file)) {
+        record(start, size);
+    } else if ((flags & MAP_FIXED) != 0) {
+        forget(start, size);
+    }
+    return start;
+}
+
+STEPLEAK_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) noexcept
+    __attribute__((alias("mmap")));
+
+STEPLEAK_EXPORT int munmap(void* start, std::size_t size) noexcept {
+    if (!is_allocator(__builtin_return_address(0))) forget(start, size);
+    auto* next = next_munmap.get();
+    return next != nullptr ? next(start, size) : static_cast<int>(with_errno(system_call(SYS_munmap, start, size)));
+}
+
+STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, int flags, ...) noexcept {
+    va_list rest;
+    va_start(rest, flags);
+    void* target = (flags & (MREMAP_FIXED | keeps_old_range)) != 0 ? va_arg(rest, void*) : nullptr;
+    va_end(rest);
+
+    const bool is_watched = !is_allocator(__builtin_return_address(0));
+    const SiteId old_site = is_watched ? forget(old, old_size) : SiteId::none;
+    auto* next = next_mremap.get();
+    void* start = next != nullptr ? next(old, old_size, size, flags, target)
+                                  : reinterpret_cast<void*>(
+                                        with_errno(system_call(SYS_mremap, old, old_size, size, flags, target)));
+    if (old_site != SiteId::none && (start == MAP_FAILED || (flags & keeps_old_range) != 0)) {
+        record(old, old_size, old_site);
+    }
+    if (start == MAP_FAILED || !is_watched) return start;
+    if (old_site != SiteId::none) {
+        record(start, size);
+    } else if ((flags & MREMAP_FIXED) != 0) {
+        forget(start, size);
+    }
+    return start;
+}

@@ -1,0 +1,60 @@
+// PyTorch's CPU allocator. It takes its blocks from posix_memalign, whose hook then books them as tensors.
+// A build with a private allocator does not, and there the blocks are recorded here.
+#include <atomic>
+#include <cstddef>
+#include <utility>
+
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "ledger/ledger.hpp"
+
+using namespace stepleak::shim;
+
+namespace {
+
+constinit std::atomic<void* (*)(std::size_t)> real_allocate{nullptr};
+constinit std::atomic<void (*)(void*)> real_release{nullptr};
+constinit std::atomic<bool> has_private_allocator{false};
+
+// libc10 is in a local scope, where RTLD_NEXT does not look.
+template <typename Function>
+Function resolve(std::atomic<Function>& function, const char* name) {
+    if (function.load(std::memory_order_relaxed) == nullptr) {
+        const Inside inside;
+        void* found = find_next_symbol(name);
+        if (found == nullptr) found = find_library_symbol("libc10", name);
+        if (found == nullptr) found = find_library_symbol("", name);
+        function = reinterpret_cast<Function>(found);
+    }
+    return function.load(std::memory_order_relaxed);
+}
+
+void record(void* block, std::size_t size) {
+    const Inside inside;
+    if (!inside) return;
+    const SiteId site = current_site(inside, Domain::cpu_tensor);
+    const Locked locked;
+    if (!locked) return;
+    has_private_allocator = true;
+    add_block(locked, site, address_of(block), size);
+}
+
+}  // namespace
+
+// It throws when memory runs out, but only after posix_memalign has reset the flag.
+STEPLEAK_EXPORT void* hook_alloc_cpu(std::size_t size) {
+    const auto allocate = resolve(real_allocate, "_ZN3c109alloc_cpuEm");
+    this_thread.expects_tensor = static_cast<std::ptrdiff_t>(size) > 0;
+    void* block = allocate(size);
+    if (std::exchange(this_thread.expects_tensor, false) && block != nullptr) record(block, size);
+    return block;
+}
+STEPLEAK_INTERPOSE(hook_alloc_cpu, _ZN3c109alloc_cpuEm);
+
+STEPLEAK_EXPORT void hook_free_cpu(void* block) {
+    if (has_private_allocator.load(std::memory_order_relaxed)) {
+        if (const Locked locked; locked) remove_block(locked, Domain::cpu_tensor, address_of(block));
+    }
+    resolve(real_release, "_ZN3c108free_cpuEPv")(block);
+}
+STEPLEAK_INTERPOSE(hook_free_cpu, _ZN3c108free_cpuEPv);

@@ -1,0 +1,63 @@
+#include "ledger/callers.hpp"
+
+#include "base/failure.hpp"
+
+namespace stepleak::shim {
+
+void CallerTable::start_epoch(std::uint32_t next_birth) {
+    std::size_t kept = 0;
+    for (const CallerId caller : listed_) {
+        if (age(caller)) listed_[kept++] = caller;
+    }
+    listed_.truncate(kept);
+    previous_epoch_start_ = epoch_start_;
+    epoch_start_ = next_birth;
+}
+
+// True if the caller still has young blocks.
+bool CallerTable::age(CallerId caller) {
+    Caller& state = at(caller);
+    if (state.born_before > 0) {
+        state.calm_epochs = -epochs_of_suspicion;
+    } else if (state.calm_epochs < calm_epochs_to_mute && (state.born_now > 0 || state.died_young > 0)) {
+        ++state.calm_epochs;
+    }
+    if (state.calm_epochs < 0 || state.calm_epochs == calm_epochs_to_mute) set_muted(caller, state.calm_epochs > 0);
+    state.born_before = state.born_now;
+    state.born_now = 0;
+    state.died_young = 0;
+    state.listed = state.born_before > 0;
+    return state.listed;
+}
+
+void CallerTable::set_coverage(Coverage coverage) {
+    if (coverage == coverage_) return;
+    coverage_ = coverage;
+    for (std::size_t word = 0; word < traced_.size(); ++word) {
+        const std::uint64_t selected = coverage == Coverage::all ? ~std::uint64_t{0} : ~muted_[word];
+        traced_[word].store(coverage == Coverage::none ? 0 : selected, std::memory_order_relaxed);
+    }
+}
+
+void CallerTable::release() {
+    set_coverage(Coverage::none);
+    zero_pages(callers_.data(), sizeof callers_);
+    muted_.fill(0);
+    listed_.release();
+    epoch_start_ = previous_epoch_start_ = 0;
+    pressure_ = 0;
+}
+
+void CallerTable::list(CallerId caller) {
+    at(caller).listed = true;
+    if (!listed_.push_back(caller)) stop_for_lack_of_memory();
+}
+
+void CallerTable::set_muted(CallerId caller, bool muted) {
+    const std::size_t word = static_cast<std::size_t>(caller) / 64;
+    const std::uint64_t bit = std::uint64_t{1} << static_cast<std::size_t>(caller) % 64;
+    muted_[word] = muted ? muted_[word] | bit : muted_[word] & ~bit;
+    if (coverage_ == Coverage::selective) traced_[word].store(~muted_[word], std::memory_order_relaxed);
+}
+
+}  // namespace stepleak::shim

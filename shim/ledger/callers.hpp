@@ -1,0 +1,116 @@
+// Learns which allocations need no stack, because their blocks die young.
+//
+// A *caller* is a guess at the site that costs a few instructions: a hash of the stack pointer, the
+// return address, the Python instruction and the size class. In a training loop nearly all blocks come
+// from callers whose blocks never outlive two epochs (steps, or ticks of the clock). Those are muted,
+// and only counted from then on. A caller that is new, or that has left a survivor, is traced every
+// time, so the series of a leaking site is whole however rarely it allocates.
+//
+// A muted caller that starts to leak shows in the untraced bytes, and an audit traces it again.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include "base/guards.hpp"
+#include "base/hash.hpp"
+#include "base/vector.hpp"
+#include "stepleak/format.hpp"
+
+namespace stepleak::shim {
+
+using format::Coverage;
+
+// Never 0.
+enum class CallerId : std::uint32_t {};
+
+inline constexpr int caller_bits = 17;
+inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
+
+// `frame` is the hook's frame address.
+inline CallerId caller_of(const void* frame, std::size_t size, std::uint64_t python_position) {
+    // Counted from the thread's own data, a depth is the same on all threads but the first.
+    const std::uintptr_t depth = address_of(&this_thread) - address_of(frame);
+    const auto return_address = load<std::uintptr_t>(address_of(frame) + 8);
+    const std::uint64_t key = (depth << 28) + (return_address << 6) + std::bit_width(size | 1) +
+                              python_position * 0xff51afd7ed558ccd;
+    const auto index = static_cast<std::uint32_t>((key * golden_ratio) >> (64 - caller_bits));
+    return static_cast<CallerId>(index != 0 ? index : 1);
+}
+
+// Only is_traced and sampling_bits may be called without the lock.
+class CallerTable {
+public:
+    [[nodiscard]] bool is_traced(CallerId caller) const {
+        const auto index = static_cast<std::size_t>(caller);
+        return (traced_[index / 64].load(std::memory_order_relaxed) >> index % 64 & 1) != 0;
+    }
+
+    // One in 2^bits of the caller's blocks is traced. The rate halves each time the caller has another
+    // few thousand live, which bounds the table at a logarithm of the leak.
+    [[nodiscard]] int sampling_bits(CallerId caller) const {
+        return static_cast<int>(std::min(at(caller).live.load(std::memory_order_relaxed) / 4096 + pressure_, 15U));
+    }
+
+    void note_allocation(CallerId caller) {
+        Caller& state = at(caller);
+        state.live.store(state.live.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        ++state.born_now;
+        if (!state.listed) list(caller);
+    }
+
+    // `birth` and the epochs' starts are snapshot sequence numbers.
+    void note_release(CallerId caller, std::uint32_t birth) {
+        Caller& state = at(caller);
+        state.live.store(state.live.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
+        if (birth >= epoch_start_) {
+            --state.born_now;
+            if (++state.died_young == busy_deaths && state.calm_epochs >= 0) set_muted(caller, true);
+        } else if (birth >= previous_epoch_start_) {
+            --state.born_before;
+        }
+    }
+
+    void start_epoch(std::uint32_t next_birth);
+    void set_coverage(Coverage coverage);
+    [[nodiscard]] Coverage coverage() const { return coverage_; }
+    // Samples all callers more thinly, for a table that has grown large.
+    void set_pressure(unsigned bits) { pressure_ = bits; }
+
+    void release();
+
+private:
+    static constexpr int busy_deaths = 1024;  // So many in one epoch mute a caller at once.
+    static constexpr int calm_epochs_to_mute = 6;
+    static constexpr int epochs_of_suspicion = 48;
+
+    struct Caller {
+        std::atomic<std::uint32_t> live;
+        std::uint32_t born_now;     // Live blocks of this epoch,
+        std::uint32_t born_before;  // and of the one before.
+        std::uint16_t died_young;
+        std::int8_t calm_epochs;  // In which it allocated, since its last survivor. Negative after one.
+        bool listed;
+    };
+
+    [[nodiscard]] Caller& at(CallerId caller) { return callers_[static_cast<std::size_t>(caller)]; }
+    [[nodiscard]] const Caller& at(CallerId caller) const { return callers_[static_cast<std::size_t>(caller)]; }
+    void list(CallerId caller);
+    void set_muted(CallerId caller, bool muted);
+    bool age(CallerId caller);
+
+    alignas(page_size) std::array<Caller, caller_count> callers_{};
+    std::array<std::atomic<std::uint64_t>, caller_count / 64> traced_{};
+    std::array<std::uint64_t, caller_count / 64> muted_{};
+    Vector<CallerId> listed_;  // Those with young blocks.
+    std::uint32_t epoch_start_ = 0;
+    std::uint32_t previous_epoch_start_ = 0;
+    std::atomic<unsigned> pressure_{0};
+    Coverage coverage_ = Coverage::none;
+};
+
+inline constinit CallerTable callers;
+
+}  // namespace stepleak::shim

@@ -1,0 +1,146 @@
+#include "ledger/host.hpp"
+
+#include "base/failure.hpp"
+#include "stacks/capture.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constinit std::size_t new_sites_left = 0;
+
+// What the sites account for of the memory that is also counted without them. On the heap that is the
+// untraced blocks which a sampled one stands for; in the pools it is every traced block as well.
+constinit Counters claimed_from_heap;
+constinit Counters claimed_from_pools;
+
+bool wins_draw(int bits) {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t draws = 0;
+    return (mix(address_of(&draws), ++draws) & ((std::uint64_t{1} << bits) - 1)) == 0;
+}
+
+// `sign` is 1 as the block comes and -1 as it goes.
+inline void account(const Locked& locked, const Block& block, std::size_t rounded_size, std::int64_t sign) {
+    const std::int64_t weight = sign * (std::int64_t{1} << block.weight_bits);
+    sites(locked).charge(block.site, {weight * static_cast<std::int64_t>(block.size), weight});
+    Counters& claimed = block.pooled != 0 ? claimed_from_pools : claimed_from_heap;
+    const std::int64_t blocks = block.pooled != 0 ? weight : weight - sign;
+    claimed.bytes += blocks * static_cast<std::int64_t>(rounded_size);
+    claimed.blocks += blocks;
+}
+
+inline void leave(const Locked& locked, const Block& block, std::size_t rounded_size) {
+    account(locked, block, block.pooled != 0 ? pool_block_size(block.size) : rounded_size, -1);
+    if (block.caller != 0) callers.note_release(static_cast<CallerId>(block.caller), block.birth);
+}
+
+inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t rounded_size, const Block& block) {
+    Block* place = host_blocks.add(locked, address);
+    if (place == nullptr) [[unlikely]] {
+        stop_for_lack_of_memory();
+        return false;
+    }
+    // Its predecessor was freed unseen: by a signal handler, or by a call that no hook covers.
+    if (place->site != SiteId::none) [[unlikely]] leave(locked, *place, place->size);
+    *place = block;
+    account(locked, block, rounded_size, 1);
+    if (block.caller != 0) callers.note_allocation(static_cast<CallerId>(block.caller));
+    return true;
+}
+
+[[gnu::noinline]] SiteId add_site(const Locked& locked, std::uint64_t key, const Capture& capture,
+                                  const HostAllocation& allocation) {
+    if (allocation.caller != CallerId{}) {
+        if (new_sites_left == 0) return SiteId::none;
+        if (--new_sites_left == 0) callers.set_coverage(Coverage::none);
+    }
+    StackId stack = StackId::none;
+    run_on_side_stack(locked, [&] { stack = capture.intern(locked); });
+    return sites(locked).add(key, stack, allocation.domain, host_device);
+}
+
+void set_untraced(const Locked& locked, Domain domain, Counters counted, Counters claimed) {
+    SiteTable& table = sites(locked);
+    const SiteId id = table.untraced_site(domain);
+    if (id == SiteId::none) return;
+    const Counters old = table[id].live;
+    table.charge(id, {counted.bytes - claimed.bytes - old.bytes, counted.blocks - claimed.blocks - old.blocks});
+}
+
+}  // namespace
+
+void HostBlocks::release() {
+    zero_pages(filter_.data(), sizeof filter_);
+    blocks_.release();
+}
+
+bool trace_host_block(const Inside& inside, const HostAllocation& allocation, const void* frame) {
+    const int weight_bits = allocation.caller != CallerId{} ? callers.sampling_bits(allocation.caller) : 0;
+    if (weight_bits != 0 && !wins_draw(weight_bits)) return false;
+
+    const Capture capture(inside, frame);
+    const std::uint64_t key = SiteTable::key_of(capture.hash(), allocation.domain, host_device);
+    const Locked locked;
+    if (!locked) return false;
+    Block block{};
+    block.site = sites(locked).find(key);
+    if (block.site == SiteId::none) [[unlikely]] {
+        block.site = add_site(locked, key, capture, allocation);
+        if (block.site == SiteId::none) return false;
+    }
+    block.size = allocation.size;
+    block.caller = static_cast<std::uint32_t>(allocation.caller);
+    block.weight_bits = weight_bits;
+    block.pooled = static_cast<std::uint64_t>(allocation.pooled);
+    block.birth = sites(locked).snapshots() + 1;
+    return enter(locked, allocation.address, allocation.rounded_size, block);
+}
+
+std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
+                                        bool pooled) {
+    // Python frees a large block through its own allocator first, and that calls free().
+    if (pooled) {
+        const Block* found = host_blocks.find(locked, address);
+        if (found == nullptr || found->pooled == 0) return std::nullopt;
+    }
+    Block block{};
+    if (!host_blocks.take(locked, address, block)) return std::nullopt;
+    leave(locked, block, rounded_size);
+    return block;
+}
+
+void retrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size, const Block& block) {
+    Block reborn = block;
+    reborn.birth = sites(locked).snapshots() + 1;
+    enter(locked, address, rounded_size, reborn);
+}
+
+void untrace_all_pooled_blocks(const Locked& locked) {
+    Scoped<Vector<std::uintptr_t>> addresses;
+    host_blocks.all(locked).for_each([&addresses](std::uintptr_t address, const Block& block) {
+        if (block.pooled != 0 && !addresses.push_back(address)) stop_for_lack_of_memory();
+    });
+    for (const std::uintptr_t address : addresses) untrace_host_block(locked, address, 0, true);
+}
+
+void settle_untraced_heap(const Locked& locked) {
+    Counters counted;
+    for (const ThreadRecord* record = first_thread_record(); record != nullptr; record = record->next) {
+        counted.bytes += record->untraced_bytes.get();
+        counted.blocks += record->untraced_blocks.get();
+    }
+    set_untraced(locked, Domain::heap, counted, claimed_from_heap);
+}
+
+void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
+    set_untraced(locked, Domain::python, in_all_pools, claimed_from_pools);
+}
+
+void allow_new_sites(const Locked& /*locked*/, std::size_t count) { new_sites_left = count; }
+
+void reset_host_blocks() {
+    host_blocks.release();
+    callers.release();
+    claimed_from_heap = claimed_from_pools = {};
+}
+
+}  // namespace stepleak::shim

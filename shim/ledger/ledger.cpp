@@ -1,0 +1,98 @@
+#include "ledger/ledger.hpp"
+
+#include <array>
+
+#include "base/failure.hpp"
+#include "ledger/host.hpp"
+#include "ledger/mappings.hpp"
+#include "ledger/sites.hpp"
+#include "stacks/capture.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constinit std::array<Map<Block>, format::domain_count> blocks_by_domain;
+
+Map<Block>& blocks_of(Domain domain) { return blocks_by_domain[static_cast<std::size_t>(domain)]; }
+
+bool shares_host_addresses(Domain domain) {
+    return domain == Domain::heap || domain == Domain::python || domain == Domain::cpu_tensor;
+}
+
+LiveBlock describe(const Locked& locked, std::uintptr_t address, const Block& block) {
+    return {address, block.size, block.site, sites(locked)[block.site].domain, block.birth, 1U << block.weight_bits};
+}
+
+}  // namespace
+
+SiteId current_site(const Inside& inside, Domain domain, int device) {
+    const Capture capture(inside, __builtin_frame_address(0));
+    const std::uint64_t key = SiteTable::key_of(capture.hash(), domain, device);
+    const Locked locked;
+    if (!locked) return SiteId::none;
+    SiteId site = sites(locked).find(key);
+    if (site != SiteId::none) return site;
+    run_on_side_stack(locked, [&] { site = sites(locked).add(key, capture.intern(locked), domain, device); });
+    return site;
+}
+
+void charge(const Locked& locked, SiteId site, std::int64_t bytes, std::int64_t blocks) {
+    if (site != SiteId::none) sites(locked).charge(site, {bytes, blocks});
+}
+
+void add_block(const Locked& locked, SiteId site, std::uintptr_t address, std::size_t size) {
+    if (site == SiteId::none || address == 0) return;
+    const Domain domain = sites(locked)[site].domain;
+    remove_block(locked, domain, address);
+    Block block{};
+    block.size = size;
+    block.site = site;
+    block.birth = sites(locked).snapshots() + 1;
+    if (!blocks_of(domain).set(address, block)) stop_for_lack_of_memory();
+    charge(locked, site, static_cast<std::int64_t>(size), 1);
+}
+
+std::optional<LiveBlock> remove_block(const Locked& locked, Domain domain, std::uintptr_t address) {
+    Block block{};
+    if (address == 0 || !blocks_of(domain).take(address, block)) return std::nullopt;
+    charge(locked, block.site, -static_cast<std::int64_t>(block.size), -1);
+    return describe(locked, address, block);
+}
+
+std::optional<LiveBlock> find_block(const Locked& locked, Domain domain, std::uintptr_t address) {
+    if (address == 0) return std::nullopt;
+    const Block* block = nullptr;
+    if (shares_host_addresses(domain)) {
+        if (host_blocks.may_have(address)) block = host_blocks.find(locked, address);
+        domain = Domain::cpu_tensor;  // Those that did not come from malloc.
+    }
+    if (block == nullptr) block = blocks_of(domain).find(address);
+    return block != nullptr ? std::optional(describe(locked, address, *block)) : std::nullopt;
+}
+
+void for_each_block(const Locked& locked, void (*visit)(const LiveBlock&, void* context), void* context) {
+    const auto pass_on = [&](std::uintptr_t address, const Block& block) {
+        visit(describe(locked, address, block), context);
+    };
+    host_blocks.all(locked).for_each(pass_on);
+    for (const Map<Block>& blocks : blocks_by_domain) blocks.for_each(pass_on);
+}
+
+void cede_host_range(const Locked& locked, std::uintptr_t address, std::size_t size) {
+    remove_mappings(locked, address, size);
+    if (const Block* found = host_blocks.find(locked, address); found != nullptr && found->size <= size) {
+        // It stays in the table with no bytes, so that its free() is not taken for an untraced block's.
+        Block emptied = *found;
+        emptied.size = 0;
+        retrace_host_block(locked, address, 0, emptied);
+    }
+}
+
+void reset_ledger(const Locked& locked) {
+    for (Map<Block>& blocks : blocks_by_domain) blocks.release();
+    reset_host_blocks();
+    reset_mappings();
+    sites(locked).release();
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,65 @@
+#include "ledger/mappings.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/failure.hpp"
+#include "base/vector.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+struct Mapping {
+    std::uintptr_t start;
+    std::uintptr_t end;
+    SiteId site;
+};
+
+// Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new
+// ones go at the end.
+constinit Vector<Mapping> mappings;
+
+std::size_t first_that_starts_below(std::uintptr_t address) {
+    return std::partition_point(mappings.begin(), mappings.end(),
+                                [address](const Mapping& mapping) { return mapping.start >= address; }) -
+           mappings.begin();
+}
+
+void charge_mapping(const Locked& locked, const Mapping& mapping, std::int64_t sign) {
+    charge(locked, mapping.site, sign * static_cast<std::int64_t>(mapping.end - mapping.start), sign);
+}
+
+void replace(const Locked& locked, std::size_t first, std::size_t last, std::span<const Mapping> added) {
+    for (std::size_t i = first; i < last; ++i) charge_mapping(locked, mappings[i], -1);
+    for (const Mapping& mapping : added) charge_mapping(locked, mapping, 1);
+    if (!mappings.replace(first, last, added)) stop_for_lack_of_memory();
+}
+
+}  // namespace
+
+void add_mapping(const Locked& locked, SiteId site, std::uintptr_t start, std::size_t size) {
+    remove_mappings(locked, start, size);
+    const std::size_t place = first_that_starts_below(start);
+    if (site != SiteId::none) replace(locked, place, place, std::array{Mapping{start, start + size, site}});
+}
+
+SiteId remove_mappings(const Locked& locked, std::uintptr_t start, std::size_t size) {
+    const std::uintptr_t end = start + size;
+    const std::size_t first = first_that_starts_below(end);
+    std::size_t last = first;
+    while (last < mappings.size() && mappings[last].end > start) ++last;
+    if (first == last || size == 0) return SiteId::none;
+
+    const Mapping highest = mappings[first];
+    const Mapping lowest = mappings[last - 1];
+    std::array<Mapping, 2> remnants{};
+    std::size_t count = 0;
+    if (highest.end > end) remnants[count++] = {end, highest.end, highest.site};
+    if (lowest.start < start) remnants[count++] = {lowest.start, start, lowest.site};
+    replace(locked, first, last, {remnants.data(), count});
+    return lowest.site;
+}
+
+void reset_mappings() { mappings.release(); }
+
+}  // namespace stepleak::shim

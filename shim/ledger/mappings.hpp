@@ -1,0 +1,19 @@
+// The job's own mappings. Unlike blocks, they can be released in parts.
+#pragma once
+
+#include <cstdint>
+
+#include "base/guards.hpp"
+#include "ledger/ledger.hpp"
+
+namespace stepleak::shim {
+
+// Replaces whatever was recorded in the range.
+void add_mapping(const Locked&, SiteId site, std::uintptr_t start, std::size_t size);
+
+// Gives the site of the first mapping that lost bytes, or `none`.
+SiteId remove_mappings(const Locked&, std::uintptr_t start, std::size_t size);
+
+void reset_mappings();
+
+}  // namespace stepleak::shim

@@ -1,0 +1,101 @@
+// The counters of each site.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "base/guards.hpp"
+#include "base/map.hpp"
+#include "base/vector.hpp"
+#include "ledger/ledger.hpp"
+
+namespace stepleak::shim {
+
+struct Counters {
+    std::int64_t bytes = 0;
+    std::int64_t blocks = 0;
+
+    bool operator==(const Counters&) const = default;
+};
+
+struct alignas(64) Site {
+    Counters live;
+    Counters written;  // As the dump has them.
+    Counters at_peak;  // Valid while peak_serial is that of the domain; until then `live` still is.
+    std::uint32_t peak_serial;
+    StackId stack;
+    Domain domain;
+    std::int8_t device;
+    bool changed;  // Since the last snapshot.
+};
+
+// Guarded by the lock.
+//
+// It also keeps what was live at each domain's peak, in constant time: a new peak only takes a serial
+// number, and a site saves its counters when it first changes after that.
+class SiteTable {
+public:
+    struct DomainTotal {
+        std::int64_t bytes;
+        std::int64_t peak_bytes;
+        std::uint32_t peak_serial;
+        std::uint32_t snapshot_before_peak;
+    };
+
+    static std::uint64_t key_of(std::uint64_t stack_hash, Domain domain, int device) {
+        return (stack_hash + (static_cast<std::uint64_t>(domain) * 256 + device + 1) * 2) | 1;
+    }
+
+    [[nodiscard]] SiteId find(std::uint64_t key) const {
+        const SiteId* id = by_key_.find(key);
+        return id != nullptr ? *id : SiteId::none;
+    }
+
+    // Without memory, these stop tracking and give `none`.
+    SiteId add(std::uint64_t key, StackId stack, Domain domain, int device);
+    SiteId untraced_site(Domain domain);
+
+    void charge(SiteId id, Counters change) {
+        Site& site = (*this)[id];
+        DomainTotal& total = totals_[static_cast<std::size_t>(site.domain)];
+        if (site.peak_serial != total.peak_serial) {
+            site.peak_serial = total.peak_serial;
+            site.at_peak = site.live;
+        }
+        site.live.bytes += change.bytes;
+        site.live.blocks += change.blocks;
+        total.bytes += change.bytes;
+        if (total.bytes > total.peak_bytes) total = {total.bytes, total.bytes, total.peak_serial + 1, snapshots_};
+        if (!site.changed) mark_changed(id);
+    }
+
+    Site& operator[](SiteId id) const { return sites_[static_cast<std::size_t>(id) - 1]; }
+    [[nodiscard]] std::size_t size() const { return sites_.size(); }
+    [[nodiscard]] const DomainTotal& total(Domain domain) const { return totals_[static_cast<std::size_t>(domain)]; }
+    [[nodiscard]] Counters at_peak(SiteId id) const;
+
+    [[nodiscard]] std::span<const SiteId> changed() const { return {changed_.data(), changed_.size()}; }
+    // The snapshot has written the first `count` of the changed sites.
+    void end_snapshot(std::size_t count);
+    // The sequence number of the last snapshot.
+    [[nodiscard]] std::uint32_t snapshots() const { return snapshots_; }
+
+    void release();
+
+private:
+    void mark_changed(SiteId id);
+
+    Vector<Site> sites_;
+    Map<SiteId> by_key_;
+    Vector<SiteId> changed_;
+    std::array<DomainTotal, format::domain_count> totals_{};
+    std::uint32_t snapshots_ = 0;
+};
+
+inline SiteTable& sites(const Locked& /*locked*/) {
+    static constinit SiteTable table;
+    return table;
+}
+
+}  // namespace stepleak::shim

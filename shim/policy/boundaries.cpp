@@ -1,0 +1,173 @@
+#include "policy/boundaries.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+
+#include "base/options.hpp"
+#include "base/text.hpp"
+#include "dump/dump.hpp"
+#include "dump/usage.hpp"
+#include "policy/recorder.hpp"
+#include "python/allocator.hpp"
+#include "python/graph/graph.hpp"
+#include "python/interpreter.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
+
+constinit Recorder recorder;
+constinit TimeBudget slow_gauge_budget{20 * millisecond, 400};
+constinit std::atomic<bool> measuring{false};
+
+constinit std::atomic<Nanoseconds> next_poll{0};
+constinit std::atomic<bool> graph_is_wanted{false};
+constinit std::atomic<bool> idle_call_is_pending{false};
+constinit Nanoseconds next_look_for_requests = 0;
+constinit Nanoseconds last_request = 0;
+
+// `stepleak snapshot` asks by touching a file in the dump. This is its modification time, or 0.
+Nanoseconds time_of_request() {
+    static constinit PathText path;
+    if (path.view().empty()) path << options().directory << '/' << format::request_file;
+    struct stat status {};
+    system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
+    return status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec;
+}
+
+bool has_new_request(const Locked& /*locked*/, Nanoseconds now) {
+    if (now < next_look_for_requests) return false;
+    next_look_for_requests = now + time_between_looks_for_requests;
+    const Nanoseconds request = time_of_request();
+    return std::exchange(last_request, request) != request && request != 0;
+}
+
+void follow_recorder(const Locked& /*locked*/) {
+    if (recorder.take_due_graph()) graph_is_wanted = true;
+    next_poll = std::min(recorder.next_tick(), next_look_for_requests);
+}
+
+void measure_gauges(const Inside& inside, bool forced) {
+    if (measuring.exchange(true)) return;
+    slow_gauge_budget.run_if(forced, [&inside] { measure_slow_gauges(inside); });
+    measuring = false;
+}
+
+void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
+    if (!graph_is_wanted || !holds_gil() || !graph_is_wanted.exchange(false)) return;
+    const Nanoseconds start = monotonic_time();
+    take_graph(inside, sequence);
+    if (const Locked locked; locked) {
+        flush_dump(locked);
+        recorder.note_graph(locked, start, monotonic_time());
+        follow_recorder(locked);
+    }
+}
+
+int take_graph_when_idle(void* /*context*/) {
+    idle_call_is_pending = false;
+    if (graph_is_wanted) reach_boundary(Boundary::request);
+    return 0;
+}
+
+void call_back_for_graph() {
+    if (!idle_call_is_pending.exchange(true)) idle_call_is_pending = call_when_python_is_idle(take_graph_when_idle);
+}
+
+}  // namespace
+
+std::uint32_t take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
+    std::uint32_t sequence = 0;
+    run_on_side_stack(locked, [&] { sequence = recorder.take_snapshot(locked, boundary, label); });
+    follow_recorder(locked);
+    return sequence;
+}
+
+std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
+    if (holds_gil()) rewrap_python_allocators_if_dropped();
+    const Inside inside;
+    if (!inside) return 0;
+    measure_gauges(inside, boundary == Boundary::exit || boundary == Boundary::request);
+    std::uint32_t sequence = 0;
+    if (const Locked locked; locked) {
+        sequence = take_snapshot(locked, boundary, label);
+        if (boundary == Boundary::explicit_trial) recorder.note_trial(locked);
+        follow_recorder(locked);
+    }
+    if (sequence != 0) take_wanted_graph(inside, sequence);
+    if (boundary == Boundary::exit) {
+        stop_reading_python();
+    } else if (graph_is_wanted) {
+        call_back_for_graph();
+    }
+    return sequence;
+}
+
+void confirm_trial(std::uint32_t sequence, std::string_view what) {
+    const Inside inside;
+    const Locked locked;
+    if (!inside || !locked) return;
+    Scoped<Payload> payload;
+    write_record(locked, format::Record::trial, payload.number(sequence).text(what));
+    flush_dump(locked);
+    recorder.note_trial(locked);
+    follow_recorder(locked);
+}
+
+void add_graph_to_next_boundary() { graph_is_wanted = true; }
+
+void request_graph() {
+    graph_is_wanted = true;
+    call_back_for_graph();
+}
+
+void poll_clock(const Inside& inside) {
+    poll_interpreter_start(inside);
+    const Nanoseconds now = coarse_time();
+    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]] return;
+    bool needs_interpreter = false;
+    if (const Locked locked; locked) {
+        if (has_new_request(locked, now)) {
+            needs_interpreter = graph_is_wanted = is_python_running();
+            if (!needs_interpreter) take_snapshot(locked, Boundary::request);
+        }
+        if (now >= recorder.next_tick()) {
+            take_snapshot(locked, Boundary::time);
+            needs_interpreter = graph_is_wanted;
+        }
+        follow_recorder(locked);
+    }
+    if (needs_interpreter) call_back_for_graph();
+}
+
+void note_import() {
+    if (const Locked locked; locked) recorder.note_import(locked);
+}
+
+void start_policy(const Locked& locked, format::Origin origin) {
+    measuring = graph_is_wanted = idle_call_is_pending = false;
+    if (origin == format::Origin::exec) last_request = time_of_request();
+    next_look_for_requests = monotonic_time() + time_between_looks_for_requests;
+    recorder.start(locked, origin);
+    follow_recorder(locked);
+}
+
+void finish_recording(int status) {
+    if (!owns_tables()) return;
+    const Inside inside;
+    const Locked locked;
+    if (!inside || !locked) return;
+    take_snapshot(locked, Boundary::exit);
+    run_on_side_stack(locked, [&] {
+        Scoped<Payload> payload;
+        write_record(locked, format::Record::end, payload.number(status + 1));
+        flush_dump(locked);
+    });
+    tracking = false;
+}
+
+}  // namespace stepleak::shim

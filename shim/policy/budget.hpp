@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/system.hpp"
+
+namespace stepleak::shim {
+
+// Lets a kind of work take a start-up allowance, and after that one part in `divisor` of the job's time.
+class TimeBudget {
+public:
+    constexpr TimeBudget(Nanoseconds allowance, int divisor) : allowance_(allowance), divisor_(divisor) {}
+
+    [[nodiscard]] bool allows(Nanoseconds now) const { return now >= repaid_at_ - allowance_ * divisor_; }
+
+    void spend(Nanoseconds start, Nanoseconds end) {
+        repaid_at_ = std::max(repaid_at_, start) + (end - start) * divisor_;
+    }
+
+    template <typename Work>
+    void run_if(bool forced, Work work) {
+        const Nanoseconds start = monotonic_time();
+        if (!forced && !allows(start)) return;
+        work();
+        spend(start, monotonic_time());
+    }
+
+private:
+    Nanoseconds allowance_;
+    int divisor_;
+    Nanoseconds repaid_at_ = 0;
+};
+
+}  // namespace stepleak::shim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/system.hpp"
+#include "policy/budget.hpp"
+
+namespace stepleak::shim {
+
+// Decides when an object graph is due. Exit would be too late, since many leaks are gone by then.
+class GraphSchedule {
+public:
+    // `growth` is Suspicion's, since the last graph.
+    bool is_due_after_epoch(std::int64_t growth, bool is_step, bool exact, Nanoseconds now) {
+        ++epochs_;
+        if (window_started_at_ == 0) window_started_at_ = now;
+        if (epochs_ % epochs_per_window != 0) return false;
+        const std::int64_t recent = growth - growth_before_window_;
+        const std::int64_t usual = is_step ? growth_per_step * epochs_per_window
+                                           : growth_per_second * (now - window_started_at_) / second;
+        growth_before_window_ = growth;
+        window_started_at_ = now;
+        if (epochs_ == epochs_per_window || !budget_.allows(now)) return false;  // The first is warm-up.
+        return recent > (exact ? usual / 16 : usual) || (recent > 0 && growth > slow_growth);
+    }
+
+    // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
+    bool is_due_in_trial(std::int64_t bytes, Nanoseconds now) {
+        ++trials_;
+        const bool grew = bytes - bytes_in_last_trial_ > growth_per_trial;
+        bytes_in_last_trial_ = bytes;
+        graphs_in_trials_ += static_cast<int>(grew && trials_ > 1);
+        const bool is_turn = graphs_in_trials_ <= 3 || (graphs_in_trials_ & (graphs_in_trials_ - 1)) == 0;
+        return grew && trials_ > 1 && is_turn && budget_.allows(now);
+    }
+
+    void restart_windows() { epochs_ = 0; }
+
+    void note_graph(Nanoseconds start, Nanoseconds end) {
+        budget_.spend(start, end);
+        growth_before_window_ = 0;
+    }
+
+private:
+    static constexpr int epochs_per_window = 6;
+    // Half of the default limits.
+    static constexpr std::int64_t growth_per_step = 2 << 10;
+    static constexpr std::int64_t growth_per_second = 32 << 10;
+    static constexpr std::int64_t growth_per_trial = 64 << 10;
+    static constexpr std::int64_t slow_growth = 256 << 10;
+
+    TimeBudget budget_{3 * second, 100};
+    std::int64_t epochs_ = 0;
+    std::int64_t growth_before_window_ = 0;
+    Nanoseconds window_started_at_ = 0;
+    std::int64_t bytes_in_last_trial_ = 0;
+    int trials_ = 0;
+    int graphs_in_trials_ = 0;
+};
+
+}  // namespace stepleak::shim

@@ -1,0 +1,163 @@
+#include "policy/recorder.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/options.hpp"
+#include "dump/dump.hpp"
+#include "dump/snapshot.hpp"
+#include "dump/usage.hpp"
+#include "ledger/host.hpp"
+#include "policy/suspicion.hpp"
+#include "python/interpreter.hpp"
+#include "python/pools.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+// What the default mode's tables are steered towards.
+constexpr std::size_t site_allowance = 96 << 10;
+constexpr std::size_t block_allowance = 192 << 10;
+constexpr std::size_t fewest_new_sites = 256;
+
+// Modules load in bursts, whose allocations are many, deep and of no interest.
+constexpr int imports_in_a_burst = 8;
+constexpr Nanoseconds quiet_after_imports = 500 * millisecond;
+
+constinit Suspicion suspicion;
+
+bool is_step(Boundary boundary) { return boundary >= Boundary::explicit_step && boundary <= Boundary::batch; }
+
+std::int64_t untraced_bytes(const Locked& locked) {
+    std::int64_t bytes = 0;
+    for (const Domain domain : {Domain::heap, Domain::python}) {
+        const SiteId site = sites(locked).untraced_site(domain);
+        if (site != SiteId::none) bytes += sites(locked)[site].live.bytes;
+    }
+    return bytes;
+}
+
+std::int64_t all_bytes(const Locked& locked) {
+    std::int64_t bytes = 0;
+    for (std::size_t domain = 0; domain < format::domain_count; ++domain) {
+        bytes += sites(locked).total(static_cast<Domain>(domain)).bytes;
+    }
+    return bytes;
+}
+
+}  // namespace
+
+void Recorder::start(const Locked& locked, format::Origin origin) {
+    *this = {};
+    suspicion.release();
+    reset_written_peaks();
+    started_at_ = last_import_at_ = monotonic_time();
+    starting_up_ = python_minor_version() != 0;
+    if (origin == format::Origin::fork) last_import_at_ -= quiet_after_imports / 2;
+    choose_coverage(locked, Boundary::request);
+    schedule_tick(false, started_at_);
+}
+
+std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
+    if (has_exited_) return 0;
+    has_exited_ = boundary == Boundary::exit;
+    const bool is_routine = boundary <= Boundary::construction;
+
+    settle_untraced_heap(locked);
+    std::optional<std::int64_t> python_slack;
+    if (has_python_arenas()) {
+        census_budget_.run_if(!is_routine || options().exact, [&] {
+            const PoolCensus census = count_python_pools(locked);
+            settle_untraced_python(locked, census.live);
+            python_slack = census.slack_bytes;
+        });
+    }
+    const bool is_epoch = ends_epoch(boundary);
+    if (is_epoch) end_epoch(locked, boundary, monotonic_time());
+
+    const std::uint32_t sequence = write_snapshot(locked, boundary, ++count_of(boundary), callers.coverage(), label);
+    usage_budget_.run_if(!is_routine, [&] {
+        write_usage(locked, sequence, python_slack);
+        if (!starting_up_ || !is_routine) write_peaks(locked, !is_routine);
+    });
+    flush_dump(locked);
+
+    choose_coverage(locked, boundary);
+    if (is_epoch || boundary == Boundary::time) schedule_tick(is_step(boundary), monotonic_time());
+    return sequence;
+}
+
+// Where a job has steps of several kinds, only the most telling kind counts.
+bool Recorder::ends_epoch(Boundary boundary) {
+    if (boundary == Boundary::time) return !starting_up_;
+    return is_step(boundary) && (boundary == Boundary::explicit_step || count_of(Boundary::explicit_step) == 0);
+}
+
+void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds now) {
+    const SiteTable& table = sites(locked);
+    if (is_step(boundary) && !std::exchange(has_stepped_, true)) {
+        audits_ = {};
+        audits_.request(AuditSchedule::first_steps);
+        graphs_.restart_windows();
+    }
+    callers.start_epoch(table.snapshots() + 2);
+    auditing_ = audits_.end_epoch(untraced_bytes(locked));
+
+    // Until the first step, growth is imports and set-up as long as modules keep loading.
+    if (python_minor_version() == 0 || (!has_stepped_ && now - last_import_at_ < 2 * quiet_after_imports)) return;
+    for (const SiteId site : table.changed()) {
+        if (table[site].stack != StackId::none) suspicion.observe(site, table[site].live);
+    }
+    if (graphs_.is_due_after_epoch(suspicion.growth(), is_step(boundary), options().exact, now)) {
+        graph_is_due_ = true;
+    }
+}
+
+void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
+    const bool imports_are_over = monotonic_time() - last_import_at_ > quiet_after_imports;
+    if (boundary == Boundary::time ? imports_are_over : boundary != Boundary::request) starting_up_ = false;
+    if (boundary != Boundary::time || imports_are_over) recent_imports_ = 0;
+
+    Coverage coverage = auditing_ ? Coverage::all : Coverage::selective;
+    if (starting_up_ || recent_imports_ > imports_in_a_burst) coverage = Coverage::none;
+    if (options().exact) coverage = Coverage::all;
+    callers.set_coverage(has_exited_ ? Coverage::none : coverage);
+
+    const std::size_t sites_left = site_allowance - std::min(sites(locked).size(), site_allowance);
+    allow_new_sites(locked, std::max(sites_left / 3, fewest_new_sites));
+    callers.set_pressure(std::min<unsigned>(2 * (host_blocks.all(locked).size() / block_allowance), 8));
+}
+
+// Ticks are frequent at first, so that a short life has enough of them, and keep out of a step of the
+// usual length.
+void Recorder::schedule_tick(bool is_step, Nanoseconds now) {
+    Nanoseconds gap = std::clamp((now - started_at_) / 16, 20 * millisecond, second);
+    if (is_step) {
+        gap = std::max(gap, 4 * (now - (last_step_at_ != 0 ? last_step_at_ : started_at_)));
+        last_step_at_ = now;
+    }
+    next_tick_ = has_exited_ ? INT64_MAX : now + std::min(gap, 300 * second);
+}
+
+void Recorder::note_trial(const Locked& locked) {
+    audits_.request(2);
+    if (python_minor_version() != 0 && graphs_.is_due_in_trial(all_bytes(locked), monotonic_time())) {
+        graph_is_due_ = true;
+    }
+}
+
+void Recorder::note_import(const Locked& /*locked*/) {
+    if (++recent_imports_ <= imports_in_a_burst && !starting_up_) return;
+    last_import_at_ = monotonic_time();
+    if (!options().exact) callers.set_coverage(Coverage::none);
+}
+
+void Recorder::note_graph(const Locked& /*locked*/, Nanoseconds start, Nanoseconds end) {
+    graphs_.note_graph(start, end);
+    suspicion.note_graph();
+    // The pause is no part of the job's step.
+    if (last_step_at_ != 0) last_step_at_ += end - start;
+    if (!has_exited_) next_tick_ += end - start;
+}
+
+}  // namespace stepleak::shim

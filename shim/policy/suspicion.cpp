@@ -1,0 +1,48 @@
+#include "policy/suspicion.hpp"
+
+#include <algorithm>
+
+namespace stepleak::shim {
+namespace {
+
+// Batches of varying size set a few new highs in bytes by chance, but none in blocks.
+constexpr int block_rises_of_a_grower = 3;
+constexpr int byte_rises_of_a_grower = 7;
+
+}  // namespace
+
+void Suspicion::observe(SiteId id, Counters live) {
+    const auto index = static_cast<std::size_t>(id);
+    if (index >= histories_.size() && !histories_.resize(index + 1)) return;
+    History& site = histories_[index];
+    const std::int64_t rise = live.bytes - site.high.bytes;
+    if (rise <= 0) return;
+    const bool more_blocks = live.blocks > site.high.blocks;
+    site.byte_rises = std::min(site.byte_rises + 1, byte_rises_of_a_grower);
+    if (more_blocks) site.block_rises = std::min(site.block_rises + 1, block_rises_of_a_grower);
+    site.high = {live.bytes, std::max(live.blocks, site.high.blocks)};
+    if (site.byte_rises < byte_rises_of_a_grower && !(more_blocks && site.block_rises == block_rises_of_a_grower)) {
+        return;
+    }
+
+    if (site.last_graph != next_graph_) {
+        if (site.graphs >= 2 && live.bytes < 4 * site.bytes_at_graph) return;
+        site.graphs = std::min(site.graphs + 1, 2);
+        site.last_graph = next_graph_;
+    }
+    site.bytes_at_graph = live.bytes;
+    growth_ += rise;
+}
+
+void Suspicion::note_graph() {
+    growth_ = 0;
+    ++next_graph_;
+}
+
+void Suspicion::release() {
+    histories_.release();
+    growth_ = 0;
+    next_graph_ = 1;
+}
+
+}  // namespace stepleak::shim

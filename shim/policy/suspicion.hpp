@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/vector.hpp"
+#include "ledger/sites.hpp"
+
+namespace stepleak::shim {
+
+// Measures growth that object graphs have not covered yet, to tell when one is worth its pause. This is
+// no verdict: a wrong guess costs a pause or a holder.
+//
+// A site counts when it reaches a new high and has done so before. It stops counting once it has grown
+// into two graphs, until it is four times as large. So a leak costs a number of graphs that is
+// logarithmic in the length of the run.
+class Suspicion {
+public:
+    // For each site that has changed, at the end of an epoch.
+    void observe(SiteId id, Counters live);
+
+    [[nodiscard]] std::int64_t growth() const { return growth_; }
+    void note_graph();
+    void release();
+
+private:
+    struct History {
+        Counters high;
+        std::int64_t bytes_at_graph;
+        std::uint16_t last_graph;  // The graph that its growth was last counted towards.
+        std::uint8_t graphs;
+        std::uint8_t byte_rises;
+        std::uint8_t block_rises;
+    };
+
+    Vector<History> histories_;
+    std::int64_t growth_ = 0;
+    std::uint16_t next_graph_ = 1;
+};
+
+}  // namespace stepleak::shim

@@ -1,0 +1,62 @@
+// Python stacks, read without the GIL and without calling the interpreter.
+//
+// A thread's own frames cannot change while it is in a hook, and they keep their code objects alive, so
+// plain reads are safe. Another thread's are read through the kernel.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "base/guards.hpp"
+#include "base/system.hpp"
+#include "python/layout.hpp"
+#include "stacks/stack_table.hpp"
+
+namespace stepleak::shim {
+
+inline constexpr std::size_t max_python_depth = 250;
+
+inline constinit PythonLayout python_layout{};
+
+// PyGILState_GetThisThreadState, while frames may be read.
+inline constinit std::atomic<void* (*)()> get_python_state{nullptr};
+
+// The calling thread's PyThreadState, or 0.
+inline std::uintptr_t own_python_state() {
+    const auto get = get_python_state.load(std::memory_order_relaxed);
+    if (get == nullptr) return 0;
+    return this_thread.main_python_state != 0 ? this_thread.main_python_state : address_of(get());
+}
+
+inline std::uintptr_t innermost_python_frame(std::uintptr_t state) {
+    const auto pointer = load<std::uintptr_t>(state + python_layout.state_frame);
+    if (!python_layout.frame_is_in_loop_record || pointer == 0) return pointer;
+    return load<std::uintptr_t>(pointer + python_layout.record_frame);
+}
+
+// A number that tells the bytecode instructions of the calling thread apart, as far as four loads can.
+inline std::uint64_t python_position_hint() {
+    const std::uintptr_t state = own_python_state();
+    const std::uintptr_t frame = state != 0 ? innermost_python_frame(state) : 0;
+    if (frame == 0) return 0;
+    return load<std::uint32_t>(frame + python_layout.frame_position) +
+           (load<std::uintptr_t>(frame + python_layout.frame_code) << 8);
+}
+
+// Of the calling thread's frames; 0 if it has none.
+std::uint64_t hash_own_python_stack(std::uintptr_t state);
+
+struct PythonFrame {
+    FrameId frame;
+    std::uintptr_t loop;  // An address in the C frame of the interpreter loop that runs it.
+};
+
+enum class Whose : std::uint8_t { own, other_thread };
+
+// Innermost first, and valid until the next call. Empty if another thread's frames could not be read.
+std::span<const PythonFrame> read_python_stack(const Locked&, std::uintptr_t state, Whose whose);
+
+void reset_python_frames();
+
+}  // namespace stepleak::shim

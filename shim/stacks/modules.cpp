@@ -1,0 +1,169 @@
+#include "stacks/modules.hpp"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "base/hash.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "base/vector.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr int most_loaded_objects = 20'000;
+
+constinit Vector<Module> modules;
+constinit bool some_module_retired = false;
+
+// An entry of the loader's list, with the place of its program headers.
+struct LoadedObject {
+    link_map entry;
+    std::uintptr_t headers;
+    std::size_t header_count;
+
+    template <typename Visit>
+    void for_each_segment(Visit visit) const {
+        for (std::size_t i = 0; i < header_count; ++i) {
+            Elf64_Phdr segment{};
+            if (!copy_checked(&segment, headers + i * sizeof segment, sizeof segment)) return;
+            visit(segment, entry.l_addr + segment.p_vaddr);
+        }
+    }
+
+    [[nodiscard]] AddressRange range() const {
+        AddressRange range;
+        for_each_segment([&range](const Elf64_Phdr& segment, std::uintptr_t start) {
+            if (segment.p_type != PT_LOAD) return;
+            if (range.end == 0) range.start = start & ~(page_size - 1);
+            range.end = start + segment.p_memsz;
+        });
+        return range;
+    }
+};
+
+// Another thread may be changing the list, so every read is checked.
+std::optional<LoadedObject> find_loaded_object(std::uintptr_t address) {
+    link_map entry{};
+    if (!copy_checked(&entry, address_of(_r_debug.r_map), sizeof entry)) return std::nullopt;
+    const LoadedObject program{entry, getauxval(AT_PHDR), getauxval(AT_PHNUM)};
+    if (program.range().contains(address)) return program;
+
+    link_map nearest{};
+    for (int count = 0; count < most_loaded_objects && entry.l_next != nullptr; ++count) {
+        if (!copy_checked(&entry, address_of(entry.l_next), sizeof entry)) break;
+        if (entry.l_addr <= address && entry.l_addr > nearest.l_addr) nearest = entry;
+    }
+    Elf64_Ehdr header{};
+    if (!copy_checked(&header, nearest.l_addr, sizeof header)) return std::nullopt;
+    if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
+    const LoadedObject library{nearest, nearest.l_addr + header.e_phoff, header.e_phnum};
+    return library.range().contains(address) ? std::optional(library) : std::nullopt;
+}
+
+// The start of a file holds its program headers and, as a rule, its build id.
+std::uint64_t fingerprint_at(std::uintptr_t start) {
+    std::array<std::uint64_t, 128> words{};
+    if (!copy_checked(words.data(), start, sizeof words)) return 0;
+    std::uint64_t hash = 0;
+    for (const std::uint64_t word : words) hash = mix(hash, word);
+    return hash;
+}
+
+bool retire_if_unloaded(Module& module) {
+    if (module.range.end == 0 || fingerprint_at(module.range.start) == module.fingerprint) return false;
+    module.range = {};
+    some_module_retired = true;
+    return true;
+}
+
+std::string_view build_id_in(const Elf64_Phdr& segment, std::uintptr_t start) {
+    const std::size_t mask = std::max<std::size_t>(segment.p_align, 4) - 1;
+    const std::uintptr_t end = start + segment.p_filesz;
+    if (!is_readable(start) || !is_readable(end - 1)) return {};
+    for (std::uintptr_t note = start; note + sizeof(Elf64_Nhdr) <= end;) {
+        const auto header = load<Elf64_Nhdr>(note);
+        const std::uintptr_t description = (note + sizeof header + header.n_namesz + mask) & ~mask;
+        if (description + header.n_descsz > end) break;
+        if (header.n_type == NT_GNU_BUILD_ID && header.n_namesz == sizeof ELF_NOTE_GNU) {
+            return {reinterpret_cast<const char*>(description), header.n_descsz};
+        }
+        note = (description + header.n_descsz + mask) & ~mask;
+    }
+    return {};
+}
+
+StringId intern_path(const Locked& locked, const char* name) {
+    static constinit std::array<char, 4096> buffer{};
+    static constinit PathText path;
+    path.clear();
+    if (name == nullptr || *name == '\0') {
+        const long size =
+            system_call(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", buffer.data(), buffer.size());
+        if (size > 0) return intern_string(locked, {buffer.data(), static_cast<std::size_t>(size)});
+        name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+    }
+    if (*name != '/' && system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0) path << buffer.data() << '/';
+    return intern_string(locked, (path << name).view());
+}
+
+Module add_module(const Locked& locked, const LoadedObject& object) {
+    Module module{};
+    module.id = static_cast<ModuleId>(modules.size() + 1);
+    module.range = object.range();
+    module.bias = object.entry.l_addr;
+    module.fingerprint = fingerprint_at(module.range.start);
+    module.path = intern_path(locked, object.entry.l_name);
+    object.for_each_segment([&](const Elf64_Phdr& segment, std::uintptr_t start) {
+        if (segment.p_type == PT_GNU_EH_FRAME) module.unwind_index = start;
+        const std::string_view build_id = segment.p_type == PT_NOTE ? build_id_in(segment, start) : "";
+        if (!build_id.empty()) module.build_id = intern_string(locked, build_id);
+    });
+
+    // A plugin that comes back keeps its id, and so its sites.
+    for (Module& known : modules) {
+        if (known.range.end == 0 && known.path == module.path && known.fingerprint == module.fingerprint) {
+            module.id = known.id;
+            return known = module;
+        }
+    }
+    if (modules.push_back(module)) return module;
+    stop_for_lack_of_memory();
+    return {};
+}
+
+}  // namespace
+
+Module find_module(const Locked& locked, std::uintptr_t address) {
+    for (Module& module : modules) {
+        // The C library unloads some modules without calling dlclose, so each use checks.
+        if (module.range.contains(address) && !retire_if_unloaded(module)) return module;
+    }
+    const std::optional<LoadedObject> object = find_loaded_object(address);
+    return object ? add_module(locked, *object) : Module{};
+}
+
+Module module_of(const Locked& /*locked*/, ModuleId id) { return modules[static_cast<std::size_t>(id) - 1]; }
+
+AddressRange range_of_module_at(std::uintptr_t address) {
+    const std::optional<LoadedObject> object = find_loaded_object(address);
+    return object ? object->range() : AddressRange{};
+}
+
+bool retire_unloaded_modules(const Locked& /*locked*/) {
+    for (Module& module : modules) retire_if_unloaded(module);
+    return std::exchange(some_module_retired, false);
+}
+
+void reset_modules() { modules.release(); }
+
+}  // namespace stepleak::shim

@@ -1,0 +1,126 @@
+#include "stacks/native_stack.hpp"
+
+#include "base/hash.hpp"
+#include "base/system.hpp"
+#include "stacks/rule_cache.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+// A longer jump is taken for another stack, or for a wrong rule.
+constexpr std::size_t largest_frame = std::size_t{8} << 20;
+
+constexpr std::uintptr_t page_of(std::uintptr_t address) { return address & ~(page_size - 1); }
+
+}  // namespace
+
+struct NativeStack::Registers {
+    std::uintptr_t ip;
+    std::uintptr_t sp;
+    std::uintptr_t bp;
+};
+
+inline bool NativeStack::step(Registers& registers, FrameId& frame) {
+    const CachedRule rule = rule_for(registers.ip);
+    const auto kind = static_cast<RuleKind>(rule.kind);
+    frame = static_cast<FrameId>(rule.frame);
+    if (kind == RuleKind::outermost) return false;
+    std::uintptr_t sp = (kind == RuleKind::above_sp ? registers.sp : registers.bp) + rule.offset * 8L;
+    std::uintptr_t saved_bp = rule.saved_bp_offset != 0 ? sp + rule.saved_bp_offset * 8L : 0;
+    if (kind == RuleKind::stored_near_bp) [[unlikely]] {
+        if (sp % 8 != 0 || !can_read(sp)) return false;
+        sp = load<std::uintptr_t>(sp);
+        saved_bp = registers.bp;
+    }
+    if (sp <= registers.sp || sp % 8 != 0 || !can_read(sp - 8)) return false;
+    if (saved_bp != 0) {
+        if (!readable_.contains(saved_bp)) return false;
+        registers.bp = load<std::uintptr_t>(saved_bp);
+    }
+    registers.sp = sp;
+    registers.ip = load<std::uintptr_t>(sp - 8);
+    return registers.ip != 0;
+}
+
+// The depth, from 1, of the innermost of the first `depth` frames that is gone; 0 if all are in place.
+inline std::size_t NativeStack::innermost_changed_frame(std::size_t depth) const {
+    const Entry* entry = entries_.data() + depth;
+#pragma GCC unroll 4
+    for (; entry != entries_.data(); --entry) {
+        if (load<std::uintptr_t>(entry[-1].sp - 8) != entry[-1].return_address) break;
+    }
+    return entry - entries_.data();
+}
+
+void NativeStack::update(const void* frame) {
+    const std::uintptr_t base = address_of(frame);
+    if (!readable_.contains(base)) [[unlikely]] enter_stack_at(base);
+    const std::uint32_t generation = rule_cache::generation.load(std::memory_order_relaxed);
+    std::size_t old = generation == generation_ && !is_cut_short() ? depth_ : 0;
+    generation_ = generation;
+
+    Registers registers{load<std::uintptr_t>(base + 8), base + 16, load<std::uintptr_t>(base)};
+    std::size_t fresh_count = 0;
+    std::size_t kept = 0;
+    while (fresh_count < max_depth) {
+        while (old > 0 && entries_[old - 1].sp < registers.sp) --old;
+        if (old > 0 && entries_[old - 1].sp == registers.sp && entries_[old - 1].return_address == registers.ip &&
+            old + fresh_count < max_depth) {
+            const std::size_t changed = innermost_changed_frame(old - 1);
+            if (changed == 0) {
+                kept = old;
+                break;
+            }
+            old = changed - 1;
+        }
+        Fresh& fresh = fresh_[fresh_count++];
+        fresh.entry = {registers.sp, registers.ip};
+        if (!step(registers, fresh.frame)) break;
+    }
+
+    std::uint64_t hash = hashes_[kept];
+    while (fresh_count > 0) {
+        const Fresh& fresh = fresh_[--fresh_count];
+        entries_[kept] = fresh.entry;
+        frames_[kept] = fresh.frame;
+        hash = fresh.frame != FrameId::none ? mix(hash, static_cast<std::uint32_t>(fresh.frame)) : hash;
+        hashes_[++kept] = hash;
+    }
+    depth_ = kept;
+}
+
+void NativeStack::forget() {
+    readable_ = {};
+    depth_ = 0;
+}
+
+void NativeStack::enter_stack_at(std::uintptr_t sp) {
+    const AddressRange known = readable_;
+    readable_ = {page_of(sp), page_of(sp) + page_size};
+    if (sp < known.start && can_read(known.start)) {
+        readable_.end = known.end;
+    } else {
+        depth_ = 0;
+    }
+}
+
+bool NativeStack::extend_to(std::uintptr_t address) {
+    if (address - readable_.end > largest_frame) return false;
+    for (; readable_.end <= address; readable_.end += page_size) {
+        if (!is_readable(readable_.end)) return false;
+    }
+    return true;
+}
+
+NativeStack* own_native_stack() {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local NativeStack* stack = nullptr;
+    if (stack != nullptr) [[likely]] return stack;
+    ThreadRecord* record = claim_thread_record();
+    if (record == nullptr) return nullptr;
+    if (record->stack == nullptr) record->stack = static_cast<NativeStack*>(map_pages(sizeof(NativeStack)));
+    if (record->stack != nullptr) record->stack->forget();  // It may come from a thread that has ended.
+    stack = record->stack;
+    return stack;
+}
+
+}  // namespace stepleak::shim

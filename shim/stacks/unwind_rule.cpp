@@ -1,0 +1,197 @@
+// libunwind takes microseconds for a step, and its local mode takes the loader's lock, trusts the stack
+// and writes to a pipe whose descriptors the job may have reused. So it runs in its remote mode, once
+// for each return address, on registers that hold symbols instead of values. Where the results point
+// gives the rule.
+#include "stacks/unwind_rule.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <libunwind.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+
+#define STEPLEAK_QUOTE(name) #name
+#define STEPLEAK_NAME_OF(macro) STEPLEAK_QUOTE(macro)
+
+namespace stepleak::shim {
+namespace {
+
+struct Libunwind {
+    decltype(&unw_create_addr_space) create_address_space;
+    decltype(&unw_init_remote) init_remote;
+    decltype(&unw_step) step;
+    decltype(&unw_get_reg) get_register;
+    int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*, unw_proc_info_t*, int, void*);
+    unw_addr_space_t address_space;
+};
+
+constinit Libunwind libunwind{};
+
+// A symbolic value is a base in the top byte and an offset around the middle of the rest.
+enum Base : std::uint8_t { real_address, stack_pointer, frame_pointer, other_register, first_load };
+
+constexpr unw_word_t symbol(std::uint64_t base) { return base << 56 | std::uint64_t{1} << 55; }
+constexpr std::uint64_t base_of(unw_word_t value) { return value >> 56; }
+constexpr std::int32_t offset_of(unw_word_t value) {
+    return static_cast<std::int32_t>(value - symbol(base_of(value)));
+}
+
+struct Probe {
+    Module module;
+    unw_word_t instruction;
+    bool has_table = false;
+    std::array<unw_word_t, 32> loads{};  // The symbolic addresses that were read.
+    std::size_t load_count = 0;
+
+    // The address that `value` was read from; 0 if it was not read from the stack.
+    [[nodiscard]] unw_word_t source_of(unw_word_t value) const {
+        const std::uint64_t index = base_of(value) - first_load;
+        return index < load_count && offset_of(value) == 0 ? loads[index] : 0;
+    }
+};
+
+int find_procedure(unw_addr_space_t space, unw_word_t instruction, unw_proc_info_t* procedure,
+                   int needs_unwind_info, void* context) {
+    // Version 1, with the encodings that every linker uses: a sorted table of 4-byte pairs at byte 12.
+    constexpr std::uint32_t usual_header = 0x3b031b01;
+    auto& probe = *static_cast<Probe*>(context);
+    const std::uintptr_t index = probe.module.unwind_index;
+    if (!probe.module.range.contains(instruction) || load<std::uint32_t>(index) != usual_header) {
+        return -UNW_ENOINFO;
+    }
+    unw_dyn_info_t table{};
+    table.start_ip = probe.module.range.start;
+    table.end_ip = probe.module.range.end;
+    table.format = UNW_INFO_FORMAT_REMOTE_TABLE;
+    table.u.rti.segbase = index;
+    table.u.rti.table_data = index + 12;
+    table.u.rti.table_len = load<std::uint32_t>(index + 8);
+    const int result = libunwind.search_table(space, instruction, &table, procedure, needs_unwind_info, context);
+    if (result >= 0) probe.has_table = true;
+    return result;
+}
+
+int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write, void* context) {
+    auto& probe = *static_cast<Probe*>(context);
+    if (write != 0) return -UNW_EINVAL;
+    if (probe.module.range.contains(address)) {
+        *value = load<unw_word_t>(address);
+        return 0;
+    }
+    if (base_of(address) == real_address || probe.load_count == probe.loads.size()) return -UNW_EINVAL;
+    *value = symbol(first_load + probe.load_count);
+    probe.loads[probe.load_count++] = address;
+    return 0;
+}
+
+int access_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write,
+                    void* context) {
+    if (write != 0) return -UNW_EINVAL;
+    *value = symbol(other_register);
+    if (number == UNW_X86_64_RIP) *value = static_cast<Probe*>(context)->instruction;
+    if (number == UNW_X86_64_RSP) *value = symbol(stack_pointer);
+    if (number == UNW_X86_64_RBP) *value = symbol(frame_pointer);
+    return 0;
+}
+
+UnwindRule rule_from(const Probe& probe, unw_word_t ip, unw_word_t sp, unw_word_t bp) {
+    if (probe.source_of(ip) != sp - 8) return {};
+    if (const unw_word_t slot = probe.source_of(sp); base_of(slot) == frame_pointer) {
+        if (probe.source_of(bp) != symbol(frame_pointer)) return {};
+        return {RuleKind::stored_near_bp, offset_of(slot)};
+    }
+    if (base_of(sp) != stack_pointer && base_of(sp) != frame_pointer) return {};
+    UnwindRule rule{base_of(sp) == stack_pointer ? RuleKind::above_sp : RuleKind::above_bp, offset_of(sp)};
+    if (bp == symbol(frame_pointer)) return rule;
+    if (base_of(probe.source_of(bp)) != base_of(sp)) return {};
+    rule.saved_bp_offset = static_cast<std::int32_t>(probe.source_of(bp) - sp);
+    return rule;
+}
+
+void* open_libunwind() {
+    static constinit PathText beside_shim;
+    Dl_info shim{};
+    if (dladdr(reinterpret_cast<void*>(&load_libunwind), &shim) != 0) {
+        std::string_view folder = shim.dli_fname;
+        folder.remove_suffix(last_piece(folder, "/").size());
+        beside_shim << folder;
+    }
+    beside_shim << "libstepleak-unwind.so";
+    // RTLD_LOCAL keeps its _Unwind functions and its backtrace from replacing the job's.
+    void* handle = dlopen(beside_shim.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) handle = dlopen("libunwind-x86_64.so.8", RTLD_NOW | RTLD_LOCAL);
+    dlerror();  // NOLINT(concurrency-mt-unsafe): the state is per thread
+    return handle;
+}
+
+template <typename Function>
+bool resolve(void* library, const char* name, Function& function) {
+    function = reinterpret_cast<Function>(real_dlsym()(library, name));
+    return function != nullptr;
+}
+
+// Before 1.7, libunwind opens its pipe on first use even in remote mode. It takes the two lowest free
+// descriptors, which the job would notice.
+void initialise_without_pipe() {
+    std::array<int, 2> lowest{};
+    if (system_call(SYS_pipe2, lowest.data(), O_CLOEXEC) != 0) return;
+    for (const int descriptor : lowest) system_call(SYS_close, descriptor);
+    Probe probe{};
+    unw_cursor_t cursor;
+    libunwind.init_remote(&cursor, libunwind.address_space, &probe);
+
+    std::array<struct stat, 2> ends{};
+    for (std::size_t i = 0; i < ends.size(); ++i) system_call(SYS_fstat, lowest[i], &ends[i]);
+    if (!S_ISFIFO(ends[0].st_mode) || ends[0].st_ino != ends[1].st_ino) return;
+    for (const int descriptor : lowest) system_call(SYS_close, descriptor);
+}
+
+}  // namespace
+
+bool load_libunwind() {
+    void* library = open_libunwind();
+    if (library == nullptr ||
+        !resolve(library, STEPLEAK_NAME_OF(unw_create_addr_space), libunwind.create_address_space) ||
+        !resolve(library, STEPLEAK_NAME_OF(unw_init_remote), libunwind.init_remote) ||
+        !resolve(library, STEPLEAK_NAME_OF(unw_step), libunwind.step) ||
+        !resolve(library, STEPLEAK_NAME_OF(unw_get_reg), libunwind.get_register) ||
+        !resolve(library, STEPLEAK_NAME_OF(UNW_OBJ(dwarf_search_unwind_table)), libunwind.search_table)) {
+        return false;
+    }
+    unw_accessors_t accessors{};
+    accessors.find_proc_info = find_procedure;
+    accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
+    accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int { return -UNW_ENOINFO; };
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
+    libunwind.address_space = libunwind.create_address_space(&accessors, 0);
+    if (libunwind.address_space == nullptr) return false;
+    initialise_without_pipe();
+    return true;
+}
+
+UnwindRule derive_unwind_rule(const Locked& /*locked*/, const Module& module, std::uintptr_t return_address) {
+    if (libunwind.address_space == nullptr || module.unwind_index == 0) return {};
+    Probe probe{module, return_address - 1};  // The call may be the last instruction of its function.
+    unw_cursor_t cursor;
+    if (libunwind.init_remote(&cursor, libunwind.address_space, &probe) < 0) return {};
+    // Without a table libunwind guesses from bp, which is an ordinary register in much code.
+    if (libunwind.step(&cursor) <= 0 || !probe.has_table) return {};
+    unw_word_t ip = 0;
+    unw_word_t sp = 0;
+    unw_word_t bp = 0;
+    if (libunwind.get_register(&cursor, UNW_X86_64_RIP, &ip) < 0 ||
+        libunwind.get_register(&cursor, UNW_X86_64_RSP, &sp) < 0 ||
+        libunwind.get_register(&cursor, UNW_X86_64_RBP, &bp) < 0) {
+        return {};
+    }
+    return rule_from(probe, ip, sp, bp);
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,88 @@
+// Starts tracking when the shim is loaded, and again in each forked child.
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "base/failure.hpp"
+#include "base/guards.hpp"
+#include "base/options.hpp"
+#include "dump/dump.hpp"
+#include "dump/writer.hpp"
+#include "hooks/heap.hpp"
+#include "hooks/hooks.hpp"
+#include "ledger/ledger.hpp"
+#include "policy/boundaries.hpp"
+#include "python/frames.hpp"
+#include "python/interpreter.hpp"
+#include "python/pools.hpp"
+#include "stacks/rule_cache.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+using format::Origin;
+using format::Severity;
+
+// The child drops all tables. They describe its parent, and another thread may have been changing them.
+void start_in_child() {
+    if (this_thread.holds_lock || this_thread.inside) tracking = false;  // Forked by a signal handler.
+    const bool tables_may_be_torn = reset_lock();
+    const Inside inside;
+    const Locked locked;
+    if (!locked) return;
+    keep_pages_mapped(tables_may_be_torn);
+    reset_thread_records_after_fork();
+    reset_ledger(locked);
+    reset_rule_cache();
+    reset_modules();
+    reset_python_frames();
+    reset_stack_table();
+    forget_python_arenas();
+    start_dump(locked, Origin::fork);
+    start_policy(locked, Origin::fork);
+    keep_pages_mapped(false);
+}
+
+void report(Severity severity, std::string_view cause_and_remedy) {
+    if (const Locked locked; locked) write_problem(locked, severity, cause_and_remedy);
+}
+
+[[gnu::constructor]] void start() {
+    const int saved_errno = errno;
+    remember_standard_error();
+    read_options();
+    const bool knows_block_sizes = identify_allocator();
+    const bool sees_malloc = start_malloc_hooks();
+    start_new_hooks();
+    start_mmap_hooks();
+    start_process_hooks();
+    if (!options().disabled) {
+        if (!knows_block_sizes) require_exact_mode();
+        const bool can_unwind = load_libunwind();
+        reset_lock();
+        tracking = true;
+        const Inside inside;
+        if (const Locked locked; locked) start_dump(locked, Origin::exec);
+        if (!sees_malloc) {
+            report(Severity::blind,
+                   "malloc does not reach stepleak, because the program or a library ahead of it defines its own; "
+                   "put libstepleak.so first in LD_PRELOAD, or link the allocator as a shared library");
+        }
+        if (!can_unwind) {
+            report(Severity::note, "native stacks have one frame, because libunwind could not be loaded; "
+                                   "keep libstepleak.so with the files that were installed beside it");
+        }
+        find_interpreter();
+        pthread_atfork(pause_rule_derivation, resume_rule_derivation, start_in_child);
+        // Registered this early, it runs after the program's handlers and all destructors.
+        on_exit([](int status, void*) { finish_recording(status & 0xff); }, nullptr);
+        if (const Locked locked; locked) {
+            start_policy(locked, Origin::exec);
+            flush_dump(locked);
+        }
+    }
+    errno = saved_errno;
+}
+
+}  // namespace
+}  // namespace stepleak::shim
