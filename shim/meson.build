@@ -16,6 +16,7 @@ shim_args = [
   '-fasynchronous-unwind-tables',
   '-ftls-model=initial-exec',
   '-fno-plt',
+  '-U_GLIBCXX_ASSERTIONS',  # Meson 1.4 and some distributions set it, and it calls into libstdc++.
 ]
 shim_includes = [public_includes, include_directories('.')]
 
