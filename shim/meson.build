@@ -62,6 +62,7 @@ shim_sources = files(
   'stacks/unwind_rule.cpp',
   'startup.cpp',
 )
+subdir('hooks/cuda')
 subdir('python/agent')
 subdir('python/graph')
 

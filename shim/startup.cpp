@@ -8,6 +8,7 @@
 #include "base/options.hpp"
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
+#include "hooks/cuda/cuda.hpp"
 #include "hooks/heap.hpp"
 #include "hooks/hooks.hpp"
 #include "ledger/ledger.hpp"
@@ -38,6 +39,7 @@ void start_in_child() {
     reset_python_frames();
     reset_stack_table();
     forget_python_arenas();
+    forget_cuda_after_fork();
     start_dump(locked, Origin::fork);
     start_policy(locked, Origin::fork);
     keep_pages_mapped(false);

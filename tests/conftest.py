@@ -1,6 +1,6 @@
 import pytest
 
-from support import product, programs
+from support import cuda, product, programs
 
 
 @pytest.fixture
@@ -36,3 +36,9 @@ def python_for():
 def every_python(request):
     """Repeats the test on each supported CPython."""
     return programs.python_for(request.param)
+
+
+@pytest.fixture(scope="session")
+def fake_gpu(compiled):
+    """`.env` puts the fake libraries on a job's path, and `.job(NAME)` is a command of cuda/fake_jobs.py."""
+    return cuda.FakeGpu(compiled)

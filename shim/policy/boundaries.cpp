@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "dump/usage.hpp"
+#include "hooks/cuda/cuda.hpp"
 #include "policy/recorder.hpp"
 #include "python/allocator.hpp"
 #include "python/graph/graph.hpp"
@@ -55,6 +56,7 @@ void measure_gauges(const Inside& inside, bool forced) {
     if (measuring.exchange(true)) return;
     slow_gauge_budget.run_if(forced, [&inside] { measure_slow_gauges(inside); });
     measuring = false;
+    refresh_device_gauges(inside, forced);
 }
 
 void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {

@@ -7,6 +7,7 @@
 #include "dump/dump.hpp"
 #include "dump/snapshot.hpp"
 #include "dump/usage.hpp"
+#include "hooks/cuda/cuda.hpp"
 #include "ledger/host.hpp"
 #include "policy/suspicion.hpp"
 #include "python/interpreter.hpp"
@@ -76,6 +77,7 @@ std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, s
     if (is_epoch) end_epoch(locked, boundary, monotonic_time());
 
     const std::uint32_t sequence = write_snapshot(locked, boundary, ++count_of(boundary), callers.coverage(), label);
+    write_device_usage(locked, sequence);
     usage_budget_.run_if(!is_routine, [&] {
         write_usage(locked, sequence, python_slack);
         if (!starting_up_ || !is_routine) write_peaks(locked, !is_routine);

@@ -27,7 +27,9 @@ SEVERITIES = ("note", "blind", "stopped")
 GAUGES = (
     *("resident_bytes", "private_bytes", "shared_bytes", "heap_slack_bytes", "python_slack_bytes", "threads"),
     *("descriptors", "shim_bytes", "memory_limit_bytes", "device_process_bytes", "device_used_bytes"),
-    *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes"),
+    *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes", "torch_fragmented_bytes"),
+    *("pool_cached_bytes", "device_tracked_bytes", "device_context_bytes", "device_peak_bytes"),
+    *("driver_calls", "driver_acquired_bytes"),
 )
 
 

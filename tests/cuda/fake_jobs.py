@@ -1,0 +1,166 @@
+"""Jobs for the fake GPU. usage: fake_jobs.py JOB [ARGUMENT]"""
+
+import ctypes
+import json
+import os
+import sys
+import time
+from ctypes import CDLL, byref, c_size_t, c_uint64, c_void_p
+
+MIB = 1 << 20
+shim, driver, torch = CDLL(None), CDLL("libcuda.so.1"), CDLL("libc10_cuda.so")
+torch.tensor_allocate.argtypes, torch.tensor_allocate.restype = [c_size_t], c_uint64
+torch.tensor_free.argtypes = [c_uint64]
+torch.memory_allocated.restype = torch.memory_reserved.restype = c_size_t
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = [("internal", ctypes.c_char * 128)]
+
+
+def start_cuda():
+    context = c_void_p()
+    driver.cuDevicePrimaryCtxRetain(byref(context), 0)
+    driver.cuCtxSetCurrent(context)
+
+
+def steps(count):
+    for step in range(count):
+        yield step
+        time.sleep(0.003)  # Readings of NVML get a share of the job's time.
+        shim.stepleak_shim_step()
+
+
+def device_memory(size):
+    address = c_uint64()
+    return address.value if driver.cuMemAlloc_v2(byref(address), c_size_t(size)) == 0 else None
+
+
+def tensor(size):
+    return torch.tensor_allocate(size) or sys.exit(1)
+
+
+def communicator(nccl):
+    made = c_void_p()
+    assert nccl.ncclCommInitRankConfig(byref(made), 4, UniqueId(b"z" * 128), 3, None) == 0
+    return made
+
+
+def leak_tensors(allocator):
+    torch.set_allocator(allocator.encode())
+    seen = []
+    for step in steps(40):
+        activation = tensor(7 * MIB)
+        tensor(MIB)  # The leak.
+        torch.tensor_free(activation)
+        if step % 8 == 7:
+            torch.empty_cache()
+        seen.append((torch.memory_allocated(), torch.memory_reserved()))
+    print(json.dumps({"seen": seen, "profiled": CDLL("libc10.so").profiled_reports()}))
+
+
+def fragment(allocator):
+    torch.set_allocator(allocator.encode())
+    first, _, third = tensor(16 * MIB), tensor(4 * MIB), tensor(20 * MIB)
+    torch.tensor_free(first)
+    torch.tensor_free(third)
+    shim.stepleak_shim_mark(b"freed")
+    torch.empty_cache()
+    shim.stepleak_shim_mark(b"emptied")
+
+
+def run_out_by_leak(count="1000"):
+    for _ in steps(int(count)):
+        activation = tensor(200 * MIB)
+        tensor(20 * MIB)
+        torch.tensor_free(activation)
+
+
+def run_out_by_step():
+    for step in steps(30):
+        tensor(64 * 1024)  # A leak that is too small to matter.
+        torch.tensor_free(tensor(1000 * MIB if step == 25 else 100 * MIB))
+
+
+def run_out_by_fragments():
+    pairs = [(tensor(MIB), tensor(19 * MIB)) for _ in range(45)]
+    for _, large in pairs:
+        torch.tensor_free(large)
+    tensor(100 * MIB)
+
+
+def recover_by_emptying_the_cache():
+    for size in (600, 700):
+        torch.tensor_free(tensor(size * MIB))
+
+
+def survive_running_out():
+    for step in steps(30):
+        if step == 3:
+            assert device_memory(2000 * MIB) is None
+
+
+def leak_without_steps():
+    for _ in range(30):
+        device_memory(MIB)
+        time.sleep(0.01)
+
+
+def leak_modules():
+    device_memory(MIB)
+    for _ in steps(60):
+        driver.cuModuleLoadData(None, None)
+
+
+def leak_communicators():
+    nccl = CDLL("libnccl.so.2")
+    world = communicator(nccl)
+    for _ in steps(24):
+        nccl.ncclCommSplit(world, -1, 0, byref(c_void_p()), None)
+        nccl.ncclCommSplit(world, 1, 0, byref(c_void_p()), None)
+
+
+def replace_communicators():
+    nccl = CDLL("libnccl.so.2")
+    for _ in steps(24):
+        nccl.ncclCommAbort(communicator(nccl))
+
+
+def leak_nccl_buffers():
+    nccl = CDLL("libnccl.so.2")
+    communicator(nccl)
+    for _ in steps(24):
+        nccl.ncclMemAlloc(byref(c_void_p()), c_size_t(2 * MIB))
+
+
+def allocate_around(event):
+    device_memory(MIB)
+    if event == "finalize":
+        CDLL("libcupti.so.13").cuptiFinalize()
+    elif event == "fork" and (child := os.fork()):
+        os.waitpid(child, 0)
+        return
+    device_memory(2 * MIB)
+    shim.stepleak_shim_mark(b"after")
+
+
+def ask_for_future_forms():
+    for name in (b"cuMemAllocManaged", b"cuMemAlloc"):
+        function = c_void_p()
+        driver.cuGetProcAddress(name, byref(function), 99000, c_uint64(0))
+        ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_size_t)(function.value)(byref(c_uint64()), MIB)
+    shim.stepleak_shim_mark(b"after")
+
+
+def leave_cuda_alone():
+    list(steps(3))
+    with open("/proc/self/maps") as maps:
+        assert not [line for line in maps if "libnvidia-ml" in line or "libcupti" in line]
+
+
+if __name__ == "__main__":
+    if os.environ.get("FAKE_PROFILER"):
+        CDLL("libcupti.so.13").cuptiSubscribe(None, c_void_p(1), None)
+    if sys.argv[1] != "leave_cuda_alone":
+        start_cuda()
+    globals()[sys.argv[1]](*sys.argv[2:])
