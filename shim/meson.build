@@ -65,6 +65,7 @@ shim_sources = files(
 subdir('hooks/cuda')
 subdir('python/agent')
 subdir('python/graph')
+subdir('python/stepleak')
 
 shim = shared_module(
   'stepleak',

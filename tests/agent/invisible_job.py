@@ -13,7 +13,7 @@ import warnings
 import weakref
 
 import torch
-from scenario import batch, mlp, sgd, train
+from scenario import Descent, batch, mlp, sgd, train
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -44,12 +44,6 @@ class Warns(nn.Linear):
         return super().forward(x)
 
 
-class Descent(torch.optim.Optimizer):
-    def step(self):
-        for parameter in self.param_groups[0]["params"]:
-            parameter.data.sub_(parameter.grad)
-
-
 def compiling():
     hooked = mlp()
     hooked[0].register_forward_hook(lambda module, inputs, output: output + 1)
@@ -68,7 +62,7 @@ def compiling():
     step = torch.compile(lambda: train(hooked, optimizer, 1), backend=print_graph)
     step()
     step()
-    torch.compile(Descent(hooked.parameters(), {}).step, backend=print_graph)()
+    torch.compile(Descent(hooked.parameters(), {}).step, backend=print_graph, fullgraph=True)()
     print(hooked(batch()))
 
 
@@ -88,11 +82,14 @@ def exporting():
 
 
 def failing():
-    for action in (lambda: mlp()(torch.ones(3)), lambda: [*DataLoader([None], num_workers=1)]):
-        try:
-            action()
-        except (RuntimeError, TypeError):
-            print(traceback.format_exc())
+    try:
+        mlp()(torch.ones(3))
+    except RuntimeError as error:
+        print([frame.name for frame in traceback.extract_tb(error.__traceback__)])
+    try:
+        next(iter(DataLoader([None], num_workers=1)))
+    except TypeError as error:
+        print(error)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         Warns(4, 4)(batch())
@@ -105,15 +102,16 @@ def interrupting():
     def expire(number, frame):
         raise TimeoutError
 
+    def work():
+        signal.setitimer(signal.ITIMER_REAL, 0.0002)
+        for _ in range(100_000):
+            layer.register_parameter("extra", layer.weight)
+
     signal.signal(signal.SIGALRM, expire)
     layer, caught = nn.Linear(1, 1), 0
     for _ in range(100):
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.0002)
-            while signal.getitimer(signal.ITIMER_REAL)[0]:
-                layer.register_parameter("extra", layer.weight)
-            for _ in range(100_000):
-                pass
+            work()
         except TimeoutError:
             caught += 1
     print(caught)
@@ -138,4 +136,5 @@ for part in (releasing, failing, exporting, compiling, interrupting):
     gc.collect()
     part()
 print(*sorted(sys.modules), sep="\n")
-print([getattr(finder, "__name__", type(finder).__name__) for finder in sys.meta_path], sorted(globals()))
+print([getattr(finder, "__name__", type(finder).__name__) for finder in sys.meta_path])
+print(sorted(name[:16] for name in globals()))  # Dynamo adds some, with random endings.

@@ -1,4 +1,4 @@
-"""Runs a job's scenarios, each in a forked child with its own file in the dump, after one import of PyTorch."""
+"""Runs a job's scenarios, each in a forked child with its own dump file, to import PyTorch once."""
 
 import json
 import multiprocessing
@@ -19,6 +19,14 @@ def expect(**counts):
         return function
 
     return declare
+
+
+class Descent(torch.optim.Optimizer):
+    """Unlike PyTorch's own optimizers, it compiles without a graph break."""
+
+    def step(self):
+        for parameter in self.param_groups[0]["params"]:
+            parameter.data.sub_(parameter.grad)
 
 
 def mlp():

@@ -6,7 +6,7 @@ import threading
 
 import torch
 import torch.distributed as dist
-from scenario import batch, expect, main, mlp, sgd, train
+from scenario import Descent, batch, expect, main, mlp, sgd, train
 from torch import nn
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.utils.checkpoint import checkpoint
@@ -121,6 +121,17 @@ def compiled_optimizer():
     for _ in range(4):
         model(batch()).sum().backward()
         step()
+
+
+@expect(update=4)
+def compiled_gan_without_graph_breaks():
+    models = mlp(), mlp()
+    steps = [Descent(model.parameters(), {}).step for model in models]
+    steps = [torch.compile(step, backend="eager", fullgraph=True) for step in steps]
+    for _ in range(4):
+        for model, step in zip(models, steps):
+            model(batch()).sum().backward()
+            step()
 
 
 @expect(forward=6)

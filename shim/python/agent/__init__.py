@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-Namespace = type(sys.implementation)
+Namespace: "Any" = type(sys.implementation)  # types.SimpleNamespace
 
 
 def start(bridge: "dict[str, Any]") -> "Callable[[], None]":

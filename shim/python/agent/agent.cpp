@@ -162,14 +162,10 @@ Object* as_finalizer(Object* /*self*/, Object* arguments, Object* /*keywords*/) 
 }
 
 constinit std::array methods = {
-    c_api::Method{"as_finalizer", as_finalizer},
-    c_api::Method{"compile_module", compile_module},
-    c_api::Method{"confirm_trial", confirm_trial},
-    c_api::Method{"reach_boundary", reach_boundary},
-    c_api::Method{"request_graph", request_graph},
-    c_api::Method{"surround", surround},
-    c_api::Method{"write_problem", write_problem},
-    c_api::Method{"write_property", write_property},
+    c_api::Method{"as_finalizer", as_finalizer},   c_api::Method{"compile_module", compile_module},
+    c_api::Method{"confirm_trial", confirm_trial}, c_api::Method{"reach_boundary", reach_boundary},
+    c_api::Method{"request_graph", request_graph}, c_api::Method{"surround", surround},
+    c_api::Method{"write_problem", write_problem}, c_api::Method{"write_property", write_property},
 };
 
 }  // namespace bridge

@@ -29,9 +29,9 @@ def _constructors(kind: type) -> set[int]:
     for base in kind.__mro__:
         function = vars(base).get("__init__")
         function = getattr(function, "original", function)
-        function = getattr(function, "__wrapped__", function)
-        if hasattr(function, "__code__"):
-            found.add(_identify(function.__code__))
+        code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+        if isinstance(code, CodeType):
+            found.add(_identify(code))
     return found
 
 
