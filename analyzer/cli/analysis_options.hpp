@@ -18,6 +18,9 @@ public:
     // Those, and what a verdict depends on.
     void add_to(std::vector<Option>& options);
 
+    // For `run`, which knows the token of its job.
+    void choose_run(const std::string& token, bool one_launch);
+
     // Throws Error for a value that cannot be read.
     [[nodiscard]] Settings settings() const;
 
@@ -32,6 +35,7 @@ private:
     std::string run_;
     std::string steps_;
     std::string trials_;
+    bool one_launch_ = false;
 };
 
 int exit_code(Verdict verdict);

@@ -18,6 +18,10 @@ struct Row {
 };
 
 constexpr std::array rows = {
+    Row{"run", make_run_command, "Track a command and everything that it starts"},
+    Row{"report", make_report_command, "Say what grows, and who holds it"},
+    Row{"check", make_check_command, "The same, with an exit status for CI"},
+    Row{"diff", make_diff_command, "Show the net change between two moments"},
     Row{"lib", make_lib_command, "Print the path of the library to put in LD_PRELOAD"},
 };
 

@@ -159,7 +159,8 @@ struct Process {
     [[nodiscard]] std::vector<std::uint8_t> payload(const DeferredRecord& record) const;
 };
 
-// Both use whatever is intact, and throw Error for a file of which nothing can be used.
+// These use whatever is intact, and throw Error for a file of which nothing can be used.
+ProcessInfo read_process_record(const std::string& path);
 ProcessInfo scan_process(const std::string& path);
 Process load_process(const std::string& path);
 

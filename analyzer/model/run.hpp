@@ -32,4 +32,7 @@ struct Run {
 // files is readable. A folder without files gives a run with no members and a gap.
 Run open_run(const std::string& dump, const Settings& settings);
 
+// Whether any file of the dump has this STEPLEAK_RUN token.
+bool holds_launch(const std::string& dump, const std::string& token);
+
 }  // namespace stepleak::analyzer

@@ -45,8 +45,9 @@ struct Settings {
     std::optional<std::set<int>> ranks;
     StepChoice steps = StepChoice::automatic;
     TrialChoice trials = TrialChoice::automatic;
-    std::string trial_mark;  // The label for TrialChoice::marks.
-    std::string run;         // Chooses among the runs of a reused folder. The latest if empty.
+    std::string trial_mark;   // The label for TrialChoice::marks.
+    std::string run;          // Chooses among the runs of a reused folder. The latest if empty.
+    bool one_launch = false;  // Reads only the files with that token, and misses no rank of other launches.
     std::vector<std::string> symbol_folders;
 };
 

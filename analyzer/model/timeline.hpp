@@ -12,6 +12,13 @@
 
 namespace stepleak::analyzer {
 
+// What a verdict needs.
+inline constexpr std::uint64_t min_steps = 20;
+inline constexpr std::uint64_t min_trials = 3;
+inline constexpr double min_seconds = 10;
+
+constexpr double seconds(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
+
 struct Tick {
     SnapshotIndex snapshot = 0;
     double position = 0;
@@ -23,7 +30,9 @@ using Axis = std::vector<Tick>;
 struct Timeline {
     Axis steps;         // A worker's are its parent's.
     Axis trial_starts;  // Trial N starts at position N.
-    Axis trial_points;  // One like point in each trial.
+    Axis trial_points;  // One like point in each trial: its last step, or its end.
+    bool points_are_steps = false;
+    bool trials_are_detected = false;  // As opposed to marked by the job.
     std::uint64_t step_count = 0;
     std::uint64_t trial_count = 0;
     std::string step_boundary;  // In words.
@@ -37,6 +46,20 @@ struct Timeline {
 std::optional<Boundary> step_boundary(const ProcessInfo& info, const Settings& settings);
 
 Timeline make_timeline(const Process& process, const Settings& settings);
+
+struct StepTime {
+    std::uint64_t monotonic_ns = 0;
+    double position = 0;
+};
+using StepClock = std::vector<StepTime>;
+
+// When a process took its steps, and the timeline of a child on the same host that takes none itself.
+StepClock step_clock(const Process& process, const Timeline& timeline);
+double steps_done(const StepClock& clock, std::uint64_t monotonic_ns);
+Timeline follow_steps(const Process& process, const StepClock& clock);
+
+// The last snapshot taken by then, or the first. The process has at least one.
+SnapshotIndex snapshot_at_time(const Process& process, std::uint64_t time_ns);
 
 // Finds `step:10`, `trial:2`, `mark:NAME`, `time:1.5`, `start` or `end`. Throws Error and says what there is.
 SnapshotIndex find_snapshot(const Process& process, const Timeline& timeline, std::string_view moment);

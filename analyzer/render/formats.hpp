@@ -13,6 +13,7 @@ namespace stepleak::analyzer {
 struct RenderOptions {
     bool colour = false;
     bool everything = false;  // Text: all findings, however many screens they take.
+    bool brief = false;       // Text: the summary after `run`.
 };
 
 struct Format {

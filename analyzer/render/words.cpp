@@ -66,7 +66,7 @@ std::string count_in_words(double count, std::string_view noun) {
     std::string number = fmt::format("{:.{}f}", count, shows_fraction ? 1 : 0);
     const std::size_t sign = number.starts_with('-') ? 1 : 0;
     for (std::size_t end = number.size(); end > 3 + sign && !shows_fraction; end -= 3)
-        number.insert(end - 3, ",");
+        number.insert(end - 3, 1, ',');
     if (noun.empty()) return number;
     if (number == "1") return fmt::format("1 {}", noun);
     return fmt::format("{} {}{}", number, noun, noun.ends_with('s') ? "es" : "s");

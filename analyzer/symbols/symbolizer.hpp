@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,5 +32,8 @@ private:
     struct State;
     std::unique_ptr<State> state_;
 };
+
+// Equal for stacks that read the same, which are one site to the user.
+std::string displayed_stack(std::span<const Frame> frames);
 
 }  // namespace stepleak::analyzer

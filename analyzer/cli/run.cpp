@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+
+#include "cli/analysis_options.hpp"
+#include "cli/command.hpp"
+#include "cli/job.hpp"
+#include "cli/output.hpp"
+#include "cli/shim_path.hpp"
+#include "dump/error.hpp"
+#include "model/run.hpp"
+#include "policy/quantity.hpp"
+#include "policy/spelling.hpp"
+#include "render/formats.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr double smallest_dump = 64 << 10;
+constexpr unsigned summary_seconds = 10;
+
+bool is_switched_on(const char* name) {
+    const std::string value = folded(variable(name));
+    return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::string variable_or(const char* name, std::string_view otherwise) {
+    return std::string(variable(name).empty() ? otherwise : variable(name));
+}
+
+// The shim first, and once: it passes each call on to the allocator after it.
+std::string preload_list(const std::string& shim) {
+    std::string list = shim;
+    for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
+        const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
+        if (!entry.empty() && !entry.ends_with("libstepleak.so")) list.append(":").append(entry);
+        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    }
+    return list;
+}
+
+class RunCommand : public Command {
+public:
+    std::vector<Option> options() override {
+        std::vector<Option> options = {
+            {"-o,--output", "The dump's folder (STEPLEAK_DIR)", &dump_, "DIR"},
+            {"--exact", "Give every block a stack, at a higher cost (STEPLEAK_EXACT=1)", &exact_},
+            {"--cuda", "How CUDA is watched: hooks or cupti (STEPLEAK_CUDA)", &cuda_, "NAME"},
+            {"--max-size", "Thin out a process's file at this size (STEPLEAK_MAX_SIZE)", &max_size_, "SIZE"},
+            {"--check", "If the job succeeds, end with the status of `check` (STEPLEAK_CHECK=1)", &check_},
+            {"-q,--quiet", "Print no summary (STEPLEAK_QUIET=1)", &quiet_},
+        };
+        analysis_.add_to(options);
+        return options;
+    }
+
+    std::vector<std::string>* job() override { return &command_; }
+
+    [[nodiscard]] std::string_view examples() const override {
+        return "  stepleak run -o dump -- python train.py\n"
+               "  stepleak run --check --max-growth 1KiB/step -- torchrun --nproc-per-node 8 train.py";
+    }
+
+    int run() override {
+        if (command_.empty()) throw Error("no command to run; write `stepleak run -- python train.py`");
+        if (dump_.empty()) throw Error("-o needs the name of a folder");
+        check_ |= is_switched_on("STEPLEAK_CHECK");
+        quiet_ |= is_switched_on("STEPLEAK_QUIET");
+        // A mistake in an option must show now, not after hours of training.
+        static_cast<void>(analysis_.settings());
+
+        const JobEnd end = run_job(command_, job_variables());
+        if (end.started && check_ && end.status == 0 && end.signal == 0) return summarize_apart(true);
+        if (end.started && !quiet_ && !is_switched_on("STEPLEAK_DISABLE")) summarize_apart(false);
+        return end_like(end);
+    }
+
+private:
+    std::map<std::string, std::string> job_variables() {
+        std::random_device random;
+        token_ = fmt::format("{:08x}{:04x}", random(), random() & 0xffffU);
+        std::map<std::string, std::string> variables = {
+            {"LD_PRELOAD", preload_list(preloadable(find_shim()))},
+            {"STEPLEAK_DIR", std::filesystem::absolute(dump_)},
+            {"STEPLEAK_RUN", token_},
+        };
+        if (exact_) variables["STEPLEAK_EXACT"] = "1";
+        if (!cuda_.empty()) {
+            constexpr std::array<std::string_view, 2> back_ends = {"hooks", "cupti"};
+            variables["STEPLEAK_CUDA"] = back_ends.at(choose("CUDA back end", cuda_, back_ends));
+        }
+        if (!max_size_.empty()) {
+            const double bytes = parse_size(max_size_);
+            if (bytes < smallest_dump)
+                throw Error(fmt::format("--max-size {} is too small: give at least 64KiB", max_size_));
+            variables["STEPLEAK_MAX_SIZE"] = fmt::format("{:.0f}", bytes);
+        }
+        return variables;
+    }
+
+    Verdict summarize(bool gates) {
+        std::error_code ignored;
+        if (!std::filesystem::is_directory(dump_, ignored) || !holds_launch(dump_, token_)) {
+            print_message(
+                fmt::format("nothing was recorded in {}; `stepleak doctor -- COMMAND` says why", dump_));
+            return Verdict::inconclusive;
+        }
+        analysis_.choose_run(token_, !gates);
+        const Report report = analysis_.analyze(dump_);
+        const std::string text =
+            render_text(report, {.colour = wants_colour(STDERR_FILENO), .brief = !gates});
+        if (!quiet_) static_cast<void>(std::fputs(("stepleak: " + text).c_str(), stderr));
+        return report.verdict;
+    }
+
+    // In a process of its own, so that no fault or delay of the analysis can change how the job is seen to
+    // end.
+    int summarize_apart(bool gates) {
+        const pid_t child = ::fork();
+        if (child == 0) {
+            sigset_t endings;
+            ::sigemptyset(&endings);
+            for (const int signal : {SIGALRM, SIGINT, SIGTERM}) ::sigaddset(&endings, signal);
+            ::pthread_sigmask(SIG_UNBLOCK, &endings, nullptr);
+            if (!gates) ::alarm(summary_seconds);
+            try {
+                ::_exit(exit_code(summarize(gates)));
+            } catch (const std::exception& error) {
+                print_message(error.what());
+                ::_exit(exit_usage);
+            }
+        }
+        int status = 0;
+        if (child > 0 && ::waitpid(child, &status, 0) == child && WIFEXITED(status))
+            return WEXITSTATUS(status);
+        print_message(fmt::format("the summary was cut short; run `stepleak report {}`", dump_));
+        return exit_inconclusive;
+    }
+
+    std::vector<std::string> command_;
+    std::string dump_ = variable_or("STEPLEAK_DIR", "stepleak-dump");
+    std::string cuda_ = variable_or("STEPLEAK_CUDA", "");
+    std::string max_size_ = variable_or("STEPLEAK_MAX_SIZE", "");
+    std::string token_;
+    bool exact_ = false;
+    bool check_ = false;
+    bool quiet_ = false;
+    AnalysisOptions analysis_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,118 @@
+#include "detect/examine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "detect/findings.hpp"
+#include "detect/floor.hpp"
+#include "detect/search.hpp"
+#include "explain/explain.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr double min_plateau_bytes = 256 << 10;
+
+Sites all_sites(const Process& process) {
+    Sites sites;
+    sites.reserve(process.sites.size());
+    for (const SiteHistory& site : process.sites) sites.push_back(&site);
+    return sites;
+}
+
+Axis every_snapshot(const Process& process) {
+    Axis axis;
+    for (SnapshotIndex index = 0; index < process.snapshots.size(); ++index) {
+        const double time = seconds(process.snapshots[index].time_ns);
+        if (!axis.empty() && axis.back().position == time) axis.pop_back();
+        axis.push_back({index, time});
+    }
+    return axis;
+}
+
+void describe_memory(const Subject& subject, ProcessSummary& summary) {
+    const Process& process = subject.process;
+    const Sampler whole_run(process, every_snapshot(process));
+    for (const Sample& total : whole_run.sum(all_sites(process))) {
+        summary.peak_bytes =
+            std::max(summary.peak_bytes, static_cast<std::int64_t>(std::clamp(total.bytes, 0.0, 1e18)));
+    }
+    const Sampler* steps = subject.scales.sampler(Unit::step);
+    summary.curve_unit = steps != nullptr ? Unit::step : Unit::second;
+    std::map<Domain, Sites> domains;
+    for (const SiteHistory& site : process.sites) domains[site.domain].push_back(&site);
+    for (const auto& [domain, sites] : domains) {
+        summary.curves[domain] = thin_curve((steps != nullptr ? *steps : whole_run).sum(sites));
+    }
+    const Axis& starts = subject.timeline.trial_starts;
+    for (std::size_t trial = 0; trial < starts.size(); trial += 1 + starts.size() / 256) {
+        summary.trial_starts.push_back(
+            subject.timeline.position(process, summary.curve_unit, starts[trial].snapshot));
+    }
+}
+
+// A traced site is counted to the byte. Where small blocks had no site, a leak had to outgrow the swings of
+// their sum.
+double sensitivity(const Subject& subject, Unit unit) {
+    const Sampler& sampler = *subject.scales.sampler(unit);
+    const Axis& axis = sampler.axis();
+    double smallest = smallest_reported(subject.limits, unit);
+    const bool was_traced =
+        subject.process.snapshots[axis.back().snapshot].coverage != format::Coverage::none;
+    const double span = axis.back().position - axis.front().position;
+    if (was_traced || span <= 0) return smallest;
+    for (const SiteHistory& site : subject.process.sites) {
+        if (site.stack == 0)
+            smallest = std::max(smallest, 4 * Floor(sampler.series(site), &Sample::bytes).swing() / span);
+    }
+    return smallest;
+}
+
+void describe_what_stopped(const Subject& subject, const std::vector<Growth>& growths,
+                           Examination& examination) {
+    const Sampler* steps = subject.scales.sampler(Unit::step);
+    const Unit unit = steps != nullptr ? Unit::step : Unit::second;
+    const Sampler* sampler = subject.scales.sampler(unit);
+    if (sampler == nullptr) return;
+    for (const auto& [line, sites] : sites_at_rest(subject.process, growths, subject.lines)) {
+        const Settling settling = find_settling(sampler->sum(sites));
+        const auto in_trial = subject.scales.within_last_trial(sites);
+        if (in_trial && in_trial->bytes_per_unit > subject.limits.overall.at(Unit::step)) {
+            examination.notes.push_back(fmt::format(
+                "{} grows by {} within a trial and is freed with it, so a longer trial needs more memory",
+                place_of(subject, sites.front()->stack),
+                rate_in_words(in_trial->bytes_per_unit, Unit::step)));
+        } else if (settling.bytes >= min_plateau_bytes) {
+            examination.plateaus.push_back(
+                {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});
+        }
+    }
+}
+
+}  // namespace
+
+Examination examine(const Process& process, const Timeline& timeline, const Settings& settings,
+                    Symbolizer& symbolizer, ProcessSummary& summary) {
+    if (process.snapshots.empty()) return {};
+    const Scales scales(process, timeline, settings);
+    UserLines lines(process);
+    const Subject subject{process, timeline, scales, settings.limits, lines, symbolizer};
+    describe_memory(subject, summary);
+    for (const Unit unit : all_units) {
+        if (scales.suffices(unit)) summary.sensitivity[unit] = sensitivity(subject, unit);
+    }
+
+    const std::vector<Growth> growths = find_growth(process, scales, lines);
+    Explanation explanation = explain(process, timeline, growths);
+    Examination examination;
+    examination.findings = make_findings(subject, growths, std::move(explanation.causes));
+    examination.notes = std::move(explanation.notes);
+    examination.warnings = std::move(explanation.warnings);
+    describe_what_stopped(subject, growths, examination);
+    return examination;
+}
+
+}  // namespace stepleak::analyzer

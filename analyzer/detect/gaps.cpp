@@ -1,0 +1,121 @@
+#include "detect/gaps.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "model/timeline.hpp"
+#include "model/user_code.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// Says each thing once, however many processes it is true of.
+class Remarks {
+public:
+    void add(const Member& member, const std::string& text) { subjects_[text].push_back(&member); }
+
+    void append_to(std::vector<std::string>& lines, bool has_many_ranks) const {
+        for (const auto& [text, members] : subjects_)
+            lines.push_back(fmt::format("{}: {}", who(members, has_many_ranks), text));
+    }
+
+private:
+    static std::string who(const std::vector<const Member*>& members, bool has_many_ranks) {
+        std::set<int> ranks;
+        for (const Member* member : members) {
+            if (member->role == Role::main && member->rank) ranks.insert(*member->rank);
+        }
+        if (has_many_ranks && !ranks.empty()) return ranks_in_words(std::vector(ranks.begin(), ranks.end()));
+        const ProcessInfo& info = members.front()->info;
+        const std::string others = members.size() > 1 ? fmt::format(" and {} more", members.size() - 1) : "";
+        return fmt::format("{} (pid {}){}", base_name(info.executable), info.pid, others);
+    }
+
+    std::map<std::string, std::vector<const Member*>> subjects_;
+};
+
+void report_damage(const Run& run, std::vector<std::string>& gaps) {
+    constexpr std::size_t max_named = 5;
+    std::size_t count = 0;
+    for (const Member& member : run.members) {
+        const Damage& damage = member.info.damage;
+        if ((!damage.has_holes() && !damage.truncated) || ++count > max_named) continue;
+        const std::string fault =
+            damage.has_holes() ? fmt::format("damaged ({})", damage.first_fault) : "truncated";
+        gaps.push_back(
+            fmt::format("{} is {}, and only its intact records were used; copy it again or rerun the job",
+                        member.info.path, fault));
+    }
+    if (count > max_named)
+        gaps.push_back(fmt::format("{} more files are damaged or truncated", count - max_named));
+}
+
+// A few forward calls say little about a program. A few updates or marked steps are a loop that was too
+// short.
+bool is_too_short(const Member& member, const ProcessSummary& summary, const Settings& settings) {
+    if (summary.sensitivity.contains(Unit::step) || summary.sensitivity.contains(Unit::trial)) return false;
+    const auto boundary = step_boundary(member.info, settings);
+    return summary.sensitivity.empty() || (boundary && boundary != Boundary::forward);
+}
+
+std::string too_short_in_words(const ProcessSummary& summary, const Settings& settings) {
+    const std::string_view after = settings.warm_up.empty() ? "" : " after the warm-up";
+    if (summary.steps > 0) {
+        return fmt::format(
+            "too few steps ({}); a verdict needs {} steps or {} trials{}, so run the job longer",
+            summary.steps, min_steps, min_trials, after);
+    }
+    return fmt::format(
+        "too short, with no steps, {} and {:.0f} s; a verdict needs {} steps, {} trials or {} s{}, so run "
+        "the job "
+        "longer or mark its steps with stepleak_step()",
+        count_in_words(static_cast<double>(summary.trials), "trial"), std::floor(summary.seconds), min_steps,
+        min_trials, min_seconds, after);
+}
+
+}  // namespace
+
+void find_gaps(const Run& run, const Settings& settings, Report& report) {
+    report_damage(run, report.gaps);
+    Remarks gaps;
+    Remarks warnings;
+    std::set<std::optional<int>> ranks;
+    for (std::size_t index = 0; index < run.members.size(); ++index) {
+        const Member& member = run.members[index];
+        const bool is_job = member.role == Role::main || member.role == Role::worker;
+        bool has_stopped = false;
+        for (const Problem& problem : member.info.problems) {
+            has_stopped |= problem.severity == format::Severity::stopped;
+            if (is_job || problem.severity == format::Severity::stopped) {
+                (is_job && problem.severity != format::Severity::note ? gaps : warnings)
+                    .add(member, problem.message);
+            }
+        }
+        if (member.role != Role::main) continue;
+        ranks.insert(member.rank);
+        if (!member.complete && !member.info.ended && !has_stopped && !member.info.damage.truncated) {
+            gaps.add(member,
+                     "the recording has no end; the process was killed or is still running, or its file is "
+                     "truncated");
+        }
+        if (member.info.exit_status.value_or(0) != 0) {
+            warnings.add(member, fmt::format("the job failed with status {}", *member.info.exit_status));
+        }
+        if (is_too_short(member, report.processes[index], settings)) {
+            gaps.add(member, too_short_in_words(report.processes[index], settings));
+        }
+    }
+    gaps.append_to(report.gaps, ranks.size() > 1);
+    warnings.append_to(report.warnings, ranks.size() > 1);
+    if (ranks.empty() && report.gaps.empty()) {
+        report.gaps.emplace_back(
+            "nothing was recorded but launchers; `stepleak doctor -- COMMAND` says why the job was not");
+    }
+}
+
+}  // namespace stepleak::analyzer

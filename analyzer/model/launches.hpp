@@ -1,0 +1,25 @@
+// Sorts the processes in a folder into runs, so that a reused folder never mixes two.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/run.hpp"
+#include "model/settings.hpp"
+
+namespace stepleak::analyzer {
+
+// Sets `parent` and `replaced`, and orders the members so that a parent comes before its children.
+void link_families(std::vector<Member>& members);
+
+// Keeps the members that `keep` marks, and mends their links.
+void keep_members(std::vector<Member>& members, const std::vector<bool>& keep);
+
+// Keeps the run that the settings name, or the latest. The members are linked. Throws Error for an unknown
+// name.
+void choose_run(Run& run, const Settings& settings);
+
+// Drops the attempts that an elastic launcher has restarted. The members are linked.
+void drop_restarted_attempts(Run& run);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,173 @@
+#include "render/json.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "render/diff.hpp"
+#include "render/formats.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr int schema = 1;
+
+// A whole number where the fraction does not matter.
+Json number(double value) {
+    if (std::abs(value) < 100 && value != std::round(value)) return std::round(value * 1000) / 1000;
+    return std::llround(std::clamp(value, -9e18, 9e18));
+}
+
+template <typename List, typename Convert>
+Json array_of(const List& list, const Convert& convert) {
+    Json array = Json::array();
+    for (const auto& entry : list) array.push_back(convert(entry));
+    return array;
+}
+
+Json by_unit(const std::map<Unit, double>& values) {
+    Json json = Json::object();
+    for (const auto& [unit, value] : values) json[name_of(unit)] = number(value);
+    return json;
+}
+
+Json frame_json(const Frame& frame) {
+    Json json = {{"function", frame.function}};
+    if (!frame.module.empty()) {
+        json["module"] = frame.module;
+        json["offset"] = frame.offset;
+    }
+    if (!frame.file.empty()) {
+        json["file"] = frame.file;
+        json["line"] = frame.line;
+    }
+    if (frame.user) json["user"] = true;
+    return json;
+}
+
+Json site_json(const Site& site) {
+    Json json = {{"bytes_per_unit", number(site.bytes_per_unit)},
+                 {"blocks_per_unit", number(site.blocks_per_unit)},
+                 {"domain", name_of(site.domain)}};
+    if (site.device) json["device"] = *site.device;
+    json["frames"] = frames_json(site.frames);
+    return json;
+}
+
+Json object_json(const ObjectGrowth& object) {
+    Json json = {{"type", object.type},
+                 {"per_unit", number(object.per_unit)},
+                 {"bytes_per_unit", number(object.bytes_per_unit)}};
+    if (!object.tensor) return json;
+    const TensorInfo& tensor = *object.tensor;
+    json["shape"] = tensor.shape;
+    json["dtype"] = tensor.dtype;
+    json["device"] = tensor.device;
+    if (!tensor.placement.empty()) json["placement"] = tensor.placement;
+    if (!tensor.mesh.empty()) json["mesh"] = tensor.mesh;
+    if (!tensor.name.empty()) json["name"] = tensor.name;
+    json["local_bytes"] = tensor.local_bytes;
+    return json;
+}
+
+Json holder_json(const Holder& holder) {
+    Json json = {{"kind", name_of(holder.kind)}, {"path", holder.path}};
+    if (!holder.other_paths.empty()) json["other_paths"] = holder.other_paths;
+    if (!holder.detail.empty()) json["detail"] = holder.detail;
+    return json;
+}
+
+Json rank_json(const ProcessSummary& process) { return process.rank ? Json(*process.rank) : Json(nullptr); }
+
+Json finding_json(const Finding& finding, const Report& report) {
+    Json json = {{"id", finding.id},
+                 {"gating", finding.gating},
+                 {"unit", name_of(finding.unit)},
+                 {"bytes_per_unit", number(finding.bytes_per_unit)},
+                 {"from", number(finding.from)},
+                 {"to", number(finding.to)},
+                 {"summary", finding.summary},
+                 {"advice", finding.advice},
+                 {"domains", array_of(finding.domains, [](Domain domain) { return name_of(domain); })},
+                 {"ranks", finding.ranks}};
+    if (finding.excuse) json["excuse"] = {{"kind", finding.excuse->kind}, {"reason", finding.excuse->reason}};
+    if (finding.peak)
+        json["peak"] = {{"bytes", number(finding.peak->bytes)}, {"ceiling", number(finding.peak->ceiling)}};
+    json["processes"] = array_of(finding.shares, [&](const Share& share) {
+        const ProcessSummary& process = report.processes.at(share.process);
+        return Json{{"pid", process.pid},
+                    {"rank", rank_json(process)},
+                    {"bytes_per_unit", number(share.bytes_per_unit)}};
+    });
+    json["site_count"] = finding.site_count;
+    json["sites"] = array_of(finding.sites, site_json);
+    json["objects"] = array_of(finding.objects, object_json);
+    json["holder"] = holder_json(finding.holder);
+    return json;
+}
+
+Json process_json(const ProcessSummary& process) {
+    return {{"pid", process.pid},
+            {"rank", rank_json(process)},
+            {"role", name_of(process.role)},
+            {"steps", process.steps},
+            {"trials", process.trials},
+            {"complete", process.complete},
+            {"host", process.host},
+            {"command", process.command},
+            {"seconds", number(process.seconds)},
+            {"exact", process.exact},
+            {"peak_bytes", process.peak_bytes},
+            {"step_boundary", process.step_boundary},
+            {"trial_boundary", process.trial_boundary}};
+}
+
+Json plateau_json(const Plateau& plateau) {
+    return {{"where", plateau.where},
+            {"bytes", number(plateau.bytes)},
+            {"unit", name_of(plateau.unit)},
+            {"until", number(plateau.until)}};
+}
+
+}  // namespace
+
+Json frames_json(std::span<const Frame> frames) { return array_of(frames, frame_json); }
+
+std::string json_text(const Json& json) {
+    return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+std::string render_json(const Report& report, const RenderOptions& /*options*/) {
+    Json json = {{"schema", schema}, {"verdict", name_of(report.verdict)}};
+    json["processes"] = array_of(report.processes, process_json);
+    json["findings"] =
+        array_of(report.findings, [&](const Finding& finding) { return finding_json(finding, report); });
+    json["limits"] = by_unit(report.limits.overall);
+    json["sensitivity"] = by_unit(report.sensitivity);
+    json["levelled_off"] = array_of(report.levelled_off, plateau_json);
+    json["gaps"] = report.gaps;
+    json["warnings"] = report.warnings;
+    json["notes"] = report.notes;
+    json["unused_suppressions"] = report.unused_suppressions;
+    return json_text(json);
+}
+
+std::string render_diff_json(const Difference& difference) {
+    Json json = {{"schema", schema},
+                 {"from", difference.from},
+                 {"to", difference.to},
+                 {"bytes", difference.bytes},
+                 {"exact", difference.exact}};
+    json["domains"] = Json::object();
+    for (const auto& [domain, bytes] : difference.domains) json["domains"][name_of(domain)] = bytes;
+    json["sites"] = array_of(difference.sites, [](const SiteChange& site) {
+        return Json{{"domain", name_of(site.domain)},
+                    {"bytes", site.bytes},
+                    {"blocks", site.blocks},
+                    {"frames", frames_json(site.frames)}};
+    });
+    json["warnings"] = difference.warnings;
+    return json_text(json);
+}
+
+}  // namespace stepleak::analyzer

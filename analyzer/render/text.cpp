@@ -1,0 +1,308 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+#include <span>
+
+#include "render/formats.hpp"
+#include "render/screen.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using Style = Screen::Style;
+
+// What fits one screen.
+constexpr std::size_t max_full_findings = 2;
+constexpr std::size_t max_brief_findings = 3;
+constexpr std::size_t max_plateaus = 2;
+constexpr std::size_t max_remarks = 3;
+constexpr std::size_t spark_width = 20;
+
+std::string joined(std::span<const std::string> parts, std::string_view separator) {
+    std::string text;
+    for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
+    return text;
+}
+
+std::string shell_word(const std::string& word) {
+    const auto is_plain = [](unsigned char c) {
+        return std::isalnum(c) != 0 ||
+               std::string_view("/._-+:@").find(static_cast<char>(c)) != std::string_view::npos;
+    };
+    if (std::all_of(word.begin(), word.end(), is_plain)) return word;
+    std::string quoted = "'";
+    for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    return quoted + '\'';
+}
+
+std::string stretch_in_words(const Finding& finding) {
+    if (finding.unit == Unit::second)
+        return fmt::format("from {:.0f} s to {:.0f} s", finding.from, finding.to);
+    return fmt::format("{}s {} to {}", name_of(finding.unit), count_in_words(std::max(finding.from, 1.0), ""),
+                       count_in_words(finding.to, ""));
+}
+
+class TextReport {
+public:
+    TextReport(const Report& report, const RenderOptions& options)
+        : report_(report), options_(options), screen_(options.colour) {
+        for (const ProcessSummary& process : report.processes) {
+            if (process.role == Role::main && process.rank) ranks_.insert(*process.rank);
+        }
+    }
+
+    std::string render() && {
+        headline();
+        findings();
+        if (!options_.brief) background();
+        remarks("Missing: ", Style::yellow, report_.gaps);
+        remarks("Warning: ", Style::yellow, report_.warnings);
+        remarks("Note: ", Style::bold, report_.notes);
+        remarks("Unused suppression: ", Style::bold, report_.unused_suppressions);
+        next_command();
+        return screen_.text();
+    }
+
+private:
+    [[nodiscard]] std::size_t at_most(std::size_t limit) const {
+        return options_.everything ? SIZE_MAX : limit;
+    }
+
+    [[nodiscard]] const ProcessSummary* main_process() const {
+        const bool has_one = !report_.processes.empty() && report_.processes.front().role == Role::main;
+        return has_one ? &report_.processes.front() : nullptr;
+    }
+
+    [[nodiscard]] std::string extent() const {
+        const ProcessSummary* main = main_process();
+        if (main == nullptr) return "";
+        std::vector<std::string> parts;
+        if (main->steps > 0) parts.push_back(count_in_words(static_cast<double>(main->steps), "step"));
+        if (main->trials > 1) parts.push_back(count_in_words(static_cast<double>(main->trials), "trial"));
+        if (parts.empty()) parts.push_back(fmt::format("{:.1f} s", main->seconds));
+        const std::string ranks =
+            ranks_.size() > 1 ? " on " + count_in_words(static_cast<double>(ranks_.size()), "rank") : "";
+        return fmt::format(" in {}{}", joined(parts, " and "), ranks);
+    }
+
+    void headline() {
+        if (report_.verdict == Verdict::inconclusive) {
+            screen_.put("INCONCLUSIVE", Style::yellow).put("  this run could have hidden a leak");
+        } else if (report_.verdict == Verdict::clean) {
+            std::vector<std::string> limits;
+            for (const auto& entry : report_.sensitivity)
+                limits.push_back(limit_in_words(report_.limits.overall.at(entry.first), entry.first));
+            const bool has_excuses = std::any_of(report_.findings.begin(), report_.findings.end(),
+                                                 [](const Finding& finding) { return finding.excuse; });
+            screen_.put("CLEAN", Style::green);
+            screen_.put(fmt::format("  no {}growth over {}{}", has_excuses ? "unexcused " : "",
+                                    joined(limits, " or "), extent()));
+        } else {
+            leak_headline();
+        }
+        screen_.end_line();
+    }
+
+    void leak_headline() {
+        std::map<Unit, double> rates;
+        std::set<int> ranks;
+        for (const Finding& finding : report_.findings) {
+            if (!finding.gating) continue;
+            if (!finding.peak) rates[finding.unit] += finding.bytes_per_unit;
+            ranks.insert(finding.ranks.begin(), finding.ranks.end());
+        }
+        std::vector<std::string> parts;
+        parts.reserve(rates.size());
+        for (const auto& [unit, rate] : rates) parts.push_back(rate_in_words(rate, unit));
+        if (parts.empty()) parts.emplace_back("a peak over its ceiling");
+        screen_.put("LEAK", Style::red).put("  ").put(joined(parts, " and "), Style::bold);
+        const auto& domains = report_.findings.front().domains;
+        if (!domains.empty())
+            screen_.put(fmt::format("{} {}", domains.size() > 1 ? ", mostly" : " of",
+                                    domain_in_words(domains.front())));
+        screen_.put(",").put(extent());
+        if (ranks_.size() > 1 && !ranks.empty() && ranks.size() < ranks_.size()) {
+            screen_.put(fmt::format(" ({} only)", ranks_in_words(std::vector(ranks.begin(), ranks.end()))));
+        }
+    }
+
+    void findings() {
+        std::size_t full = 0;
+        std::size_t brief = 0;
+        std::size_t left_out = 0;
+        for (const Finding& finding : report_.findings) {
+            if (options_.everything || (finding.gating && full < (options_.brief ? 1 : max_full_findings))) {
+                screen_.end_line();
+                full_finding(++full, finding);
+            } else if (brief < max_brief_findings && (finding.gating || finding.excuse || !options_.brief)) {
+                if (brief++ == 0) screen_.end_line();
+                brief_finding(finding);
+            } else {
+                ++left_out;
+            }
+        }
+        if (left_out > 0 && !options_.brief)
+            screen_.put(fmt::format("... and {} more, which --all lists", left_out), Style::dim).end_line();
+        if (full + brief > 0 || !options_.brief) screen_.end_line();
+    }
+
+    static std::string standing(const Finding& finding) {
+        if (finding.excuse) return fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason);
+        return finding.gating ? "gating" : "under the limit";
+    }
+
+    void brief_finding(const Finding& finding) {
+        const std::string place =
+            finding.sites.empty() ? finding.summary : folded_stack(finding.sites.front().frames).front();
+        screen_.put(finding.id, Style::dim)
+            .put(fmt::format("  {:>18}  {}", rate_in_words(finding.bytes_per_unit, finding.unit), place));
+        screen_.put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim)
+            .end_line();
+    }
+
+    void full_finding(std::size_t number, const Finding& finding) {
+        screen_.put(fmt::format("{}. {}", number, finding.summary), Style::bold)
+            .put("  [" + finding.id + ']', Style::dim)
+            .end_line();
+        if (!finding.curve.empty()) {
+            screen_.field("grows", fmt::format("{}  {}, {}", sparkline(finding.curve, spark_width),
+                                               rate_in_words(finding.bytes_per_unit, finding.unit),
+                                               stretch_in_words(finding)));
+        }
+        if (!finding.gating) screen_.field("passes", standing(finding));
+        if (const std::string where = processes_in_words(finding); !where.empty())
+            screen_.field("where", where);
+        holder(finding.holder);
+        sites(finding);
+        if (!finding.advice.empty()) screen_.field("next", finding.advice);
+    }
+
+    // Names the ranks that have it, and the one that has far more of it than the others.
+    [[nodiscard]] std::string processes_in_words(const Finding& finding) const {
+        std::vector<std::string> parts;
+        std::map<Role, double> roles;
+        std::map<int, double> by_rank;
+        for (const Share& share : finding.shares) {
+            const ProcessSummary& process = report_.processes.at(share.process);
+            roles[process.role] += 1;
+            if (process.rank) by_rank[*process.rank] += share.bytes_per_unit;
+        }
+        if (roles.contains(Role::worker))
+            parts.push_back(count_in_words(roles[Role::worker], "DataLoader worker"));
+        if (roles.contains(Role::helper))
+            parts.push_back(count_in_words(roles[Role::helper], "child process"));
+        if (ranks_.size() < 2 || by_rank.empty()) return joined(parts, ", ");
+        parts.push_back(by_rank.size() == ranks_.size()
+                            ? fmt::format("all {} ranks", ranks_.size())
+                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks), ranks_.size()));
+        std::vector<double> rates;
+        rates.reserve(by_rank.size());
+        for (const auto& entry : by_rank) rates.push_back(entry.second);
+        std::sort(rates.begin(), rates.end());
+        const double usual = rates[(rates.size() - 1) / 2];
+        std::vector<int> higher;
+        for (const auto& [rank, rate] : by_rank) {
+            if (rate > 2 * usual) higher.push_back(rank);
+        }
+        if (by_rank.size() > 1) parts.push_back(fmt::format("typically {} each", size_in_words(usual)));
+        if (!higher.empty())
+            parts.push_back(
+                fmt::format("but up to {} on {}", size_in_words(rates.back()), ranks_in_words(higher)));
+        return joined(parts, ", ");
+    }
+
+    void holder(const Holder& holder) {
+        if (holder.kind == HolderKind::unknown) return;
+        std::string text = path_in_words(holder.path);
+        if (holder.kind != HolderKind::python)
+            text = fmt::format("{}{}{}", name_of(holder.kind), text.empty() ? "" : ": ", text);
+        if (!holder.detail.empty()) text += fmt::format(" ({})", holder.detail);
+        screen_.field("held by", text);
+        for (const auto& path :
+             std::span(holder.other_paths).first(std::min(holder.other_paths.size(), at_most(1)))) {
+            screen_.field("and by", path_in_words(path));
+        }
+    }
+
+    // The cause's stack, and the other lines that add to the finding.
+    void sites(const Finding& finding) {
+        std::vector<std::string> places;
+        for (const Site& site : finding.sites) {
+            const std::vector<std::string> lines = folded_stack(site.frames);
+            if (std::find(places.begin(), places.end(), lines.front()) != places.end()) continue;
+            places.push_back(lines.front());
+            if (places.size() > 1) continue;
+            screen_.field("allocated", lines.front());
+            for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
+        }
+        if (places.size() > 1)
+            screen_.field(
+                "also at",
+                joined(std::span(places).subspan(1, std::min(places.size() - 1, at_most(3))), ", "));
+    }
+
+    void background() {
+        std::vector<std::string> plateaus;
+        for (const Plateau& plateau : report_.levelled_off) {
+            if (plateaus.size() == at_most(max_plateaus)) break;
+            plateaus.push_back(fmt::format("{} ({} by {} {:.0f})", plateau.where,
+                                           size_in_words(plateau.bytes), name_of(plateau.unit),
+                                           plateau.until));
+        }
+        if (!plateaus.empty())
+            screen_.put("Levelled off: ", Style::bold).put(joined(plateaus, ", ") + '.').end_line();
+
+        std::vector<std::string> boundaries;
+        const ProcessSummary* main = main_process();
+        if (main != nullptr && main->steps > 0)
+            boundaries.push_back(fmt::format("steps are {} (--steps)", main->step_boundary));
+        if (main != nullptr && main->trials > 1)
+            boundaries.push_back(fmt::format("trials start at {} (--trials)", main->trial_boundary));
+        if (report_.sensitivity.contains(Unit::second))
+            boundaries.emplace_back("time, where there are no steps");
+        if (!boundaries.empty())
+            screen_.put("Compared: ", Style::bold).put(joined(boundaries, "; ") + '.').end_line();
+
+        std::vector<std::string> smallest;
+        for (const auto& [unit, bytes] : report_.sensitivity) smallest.push_back(rate_in_words(bytes, unit));
+        if (!smallest.empty())
+            screen_.put("Smallest leak this run could show: ", Style::bold)
+                .put(joined(smallest, ", ") + '.')
+                .end_line();
+    }
+
+    void remarks(std::string_view label, Style style, std::span<const std::string> lines) {
+        const std::size_t shown = std::min(lines.size(), at_most(max_remarks));
+        for (const std::string& line : lines.first(shown)) screen_.put(label, style).put(line).end_line();
+        if (shown < lines.size())
+            screen_.put(label, style)
+                .put(fmt::format("{} more, which --all lists", lines.size() - shown))
+                .end_line();
+    }
+
+    void next_command() {
+        const bool can_explain = report_.verdict == Verdict::leak && !options_.brief;
+        if (!can_explain && !options_.brief) return;
+        const std::string command = can_explain ? fmt::format("stepleak why {} {}", shell_word(report_.dump),
+                                                              report_.findings.front().id)
+                                                : fmt::format("stepleak report {}", shell_word(report_.dump));
+        screen_.put("More: ", Style::bold).put(command, Style::plain, SIZE_MAX).end_line();
+    }
+
+    const Report& report_;
+    const RenderOptions& options_;
+    Screen screen_;
+    std::set<int> ranks_;
+};
+
+}  // namespace
+
+std::string render_text(const Report& report, const RenderOptions& options) {
+    return TextReport(report, options).render();
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,182 @@
+#include "symbols/symbolizer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+
+#include "model/user_code.hpp"
+#include "symbols/elf_file.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+struct Library {
+    std::vector<std::unique_ptr<ElfFile>> files;  // The library itself, copies and separate debug files.
+    std::unordered_map<std::uint64_t, std::vector<SourceFrame>> known;
+
+    const std::vector<SourceFrame>& resolve(std::uint64_t return_address) {
+        const auto [entry, is_new] = known.try_emplace(return_address);
+        std::vector<SourceFrame>& frames = entry->second;
+        if (!is_new) return frames;
+        const std::uint64_t call = return_address - 1;
+        for (const auto& file : files) {
+            if (frames.empty()) frames = file->source_at(call);
+        }
+        if (frames.empty()) frames.emplace_back();
+        for (const auto& file : files) {
+            if (frames.back().function.empty()) frames.back().function = file->function_at(call);
+        }
+        return frames;
+    }
+};
+
+std::string debug_file_name(const std::string& build_id) {
+    std::string digits;
+    for (const char byte : build_id) digits += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    return fmt::format(".build-id/{}/{}.debug", digits.substr(0, 2), digits.substr(2));
+}
+
+// Without a build id, size and time must do. A copy that the user points at has lost its time.
+bool is_same_build(const ElfFile& file, const Module& module, bool is_copy) {
+    if (!module.build_id.empty()) return file.build_id() == module.build_id;
+    return file.build_id().empty() && file.size() == module.file_size &&
+           (is_copy || file.modified_s() == module.modified_s);
+}
+
+bool is_standard_library(const Frame& frame) {
+    return frame.function.starts_with("std::") || frame.function.starts_with("__gnu_cxx::") ||
+           frame.function.starts_with("operator new") || frame.path.starts_with("/usr/include/") ||
+           frame.path.find("/include/c++/") != std::string::npos || frame.function == "_start";
+}
+
+std::string absolute_path(const ProcessInfo& info, std::string_view file) {
+    const std::string_view directory = info.property("directory");
+    if (file.empty() || file.starts_with('/') || file.starts_with('<') || directory.empty())
+        return std::string(file);
+    return fmt::format("{}/{}", directory, file);
+}
+
+Frame python_frame(const Process& process, const RawFrame& raw) {
+    const std::string_view file = process.string(raw.file);
+    Frame frame;
+    frame.kind = raw.kind;
+    frame.function = process.string(raw.function);
+    frame.file = short_file_name(process.info, file);
+    frame.path = absolute_path(process.info, file);
+    frame.line = raw.line;
+    frame.user = is_user_file(process.info, file);
+    return frame;
+}
+
+Frame joint_frame(FrameKind kind) {
+    Frame frame;
+    frame.kind = kind;
+    frame.function = "[frames omitted]";
+    if (kind == FrameKind::waited_for_by) frame.function = "[on a thread waited for by]";
+    if (kind == FrameKind::started_by) frame.function = "[on a thread started by]";
+    return frame;
+}
+
+}  // namespace
+
+struct Symbolizer::State {
+    std::vector<std::string> folders;
+    std::mutex mutex;  // libdw is not thread-safe.
+    std::map<std::tuple<std::string, std::string, std::uint64_t, std::uint64_t>, Library> libraries;
+    std::set<std::string> warnings;
+
+    Library& library(const Module& module) {
+        const bool has_id = !module.build_id.empty();
+        const auto [entry, is_new] = libraries.try_emplace(
+            {module.path, module.build_id, module.file_size, has_id ? 0 : module.modified_s});
+        if (is_new) open_files(module, entry->second);
+        return entry->second;
+    }
+
+    void open_files(const Module& module, Library& library) {
+        std::vector<std::string> paths = {module.path};
+        for (const std::string& folder : folders) {
+            paths.push_back(fmt::format("{}/{}", folder, base_name(module.path)));
+            paths.push_back(fmt::format("{}/{}.debug", folder, base_name(module.path)));
+            paths.push_back(fmt::format("{}/{}", folder, module.path));
+            if (!module.build_id.empty())
+                paths.push_back(fmt::format("{}/{}", folder, debug_file_name(module.build_id)));
+        }
+        if (!module.build_id.empty()) paths.push_back("/usr/lib/debug/" + debug_file_name(module.build_id));
+        bool found_other_build = false;
+        for (const std::string& path : paths) {
+            auto file = ElfFile::open(path);
+            if (file && is_same_build(*file, module, path != module.path)) {
+                library.files.push_back(std::move(file));
+            } else if (file) {
+                found_other_build = true;
+            }
+        }
+        if (!library.files.empty() || module.path.find('/') == std::string::npos) return;
+        warnings.insert(fmt::format("{} {}, so its frames are offsets; point --symbols at a copy of it",
+                                    module.path,
+                                    found_other_build ? "was rebuilt since the run" : "is missing"));
+    }
+
+    void add_native_frames(const Process& process, const RawFrame& raw, std::vector<Frame>& frames) {
+        Frame frame;
+        frame.offset = raw.address;
+        const auto module = process.modules.find(raw.module);
+        if (module == process.modules.end()) {
+            frame.function = "[unknown code]";
+            frames.push_back(std::move(frame));
+            return;
+        }
+        frame.module = base_name(module->second.path);
+        const bool is_user = is_user_module(process.info, module->second.path);
+        const std::scoped_lock lock(mutex);
+        for (const SourceFrame& source : library(module->second).resolve(raw.address)) {
+            frame.function = source.function.empty() ? fmt::format("{}+{:#x}", frame.module, raw.address)
+                                                     : source.function;
+            frame.file = short_file_name(process.info, source.file);
+            frame.path = source.file;
+            frame.line = source.line;
+            frame.user = is_user && !is_standard_library(frame);
+            frames.push_back(frame);
+        }
+    }
+};
+
+Symbolizer::Symbolizer(std::vector<std::string> folders) : state_(std::make_unique<State>()) {
+    state_->folders = std::move(folders);
+}
+
+Symbolizer::~Symbolizer() = default;
+
+std::vector<Frame> Symbolizer::frames(const Process& process, StackId stack) {
+    std::vector<Frame> frames;
+    for (const FrameId id : process.frames_of(stack)) {
+        const RawFrame& raw = process.frames.at(id);
+        if (raw.kind == FrameKind::native) {
+            state_->add_native_frames(process, raw, frames);
+        } else {
+            frames.push_back(raw.kind == FrameKind::python ? python_frame(process, raw)
+                                                           : joint_frame(raw.kind));
+        }
+    }
+    return frames;
+}
+
+std::vector<std::string> Symbolizer::warnings() const {
+    const std::scoped_lock lock(state_->mutex);
+    return {state_->warnings.begin(), state_->warnings.end()};
+}
+
+std::string displayed_stack(std::span<const Frame> frames) {
+    std::string key;
+    for (const Frame& frame : frames)
+        key += fmt::format("{}\n{}\n{}\n{}\n", frame.function, frame.file, frame.line, frame.module);
+    return key;
+}
+
+}  // namespace stepleak::analyzer
