@@ -47,8 +47,9 @@ bool resolve(const char* name, Function& function) {
 }
 
 const PythonLayout* layout_for(std::string_view version) {
-    // Only builds without the GIL have the first, and those with Py_TRACE_REFS the second.
-    if (find_global_symbol("_Py_DecRefShared") != nullptr || find_global_symbol("_Py_ForgetReference") != nullptr) {
+    // Only builds without the GIL have the first, and those with larger object headers the second.
+    if (find_global_symbol("_Py_DecRefShared") != nullptr ||
+        find_global_symbol("PyModule_Create2TraceRefs") != nullptr) {
         return nullptr;
     }
     if (take_until(version, ".") != "3") return nullptr;
