@@ -8,6 +8,6 @@ if is_wheel
     'py.typed',
     'pytest_plugin.py',
     subdir: 'stepleak',
-    pure: false,
+    pure: true,  # Anything else would tie the wheel to one Python.
   )
 endif
