@@ -17,6 +17,7 @@ analyzer_sources = files(
   'cli/run.cpp',
   'cli/shim_path.cpp',
   'detect/analysis.cpp',
+  'detect/bounded_buffers.cpp',
   'detect/difference.cpp',
   'detect/examine.cpp',
   'detect/findings.cpp',

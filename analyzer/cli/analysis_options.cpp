@@ -6,8 +6,10 @@
 #include <array>
 #include <charconv>
 
+#include "cli/output.hpp"
 #include "detect/analysis.hpp"
 #include "dump/error.hpp"
+#include "policy/policy.hpp"
 #include "policy/quantity.hpp"
 #include "policy/spelling.hpp"
 
@@ -73,22 +75,31 @@ void AnalysisOptions::add_to(std::vector<Option>& options) {
                        &max_growth_, "RATE"});
     options.push_back(
         {"--warm-up", "Leave out the start, such as 50steps, 1trial or 30s", &warm_up_, "SPAN"});
+    options.push_back({"--config",
+                       "Limits and suppressions (STEPLEAK_CONFIG; default: the nearest stepleak.toml)",
+                       &config_, "FILE"});
+    options.push_back(
+        {"--baseline", "An earlier JSON report: only new or worse findings gate", &baseline_, "FILE"});
     add_selection_to(options);
 }
 
-Settings AnalysisOptions::settings() const {
+Settings AnalysisOptions::settings() const { return settings_over({}); }
+
+Settings AnalysisOptions::settings_over(const Config& config) const {
     constexpr std::array<std::string_view, 5> step_names = {"auto", "explicit", "update", "forward", "none"};
     Settings settings;
+    settings.limits = config.limits;
     for (const auto& [unit, bytes] : one_per_unit(max_growth_, parse_rate))
         settings.limits.overall[unit] = bytes;
-    settings.warm_up = one_per_unit(warm_up_, parse_span);
+    settings.warm_up = config.warm_up;
+    for (const auto& [unit, span] : one_per_unit(warm_up_, parse_span)) settings.warm_up[unit] = span;
     if (!ranks_.empty()) settings.ranks = parse_ranks(ranks_);
     if (!steps_.empty()) settings.steps = static_cast<StepChoice>(choose("kind of step", steps_, step_names));
     if (!trials_.empty()) parse_trials(trials_, settings);
     settings.run = run_;
     settings.one_launch = one_launch_;
     for (const std::string& folder : symbols_) {
-        struct stat status {};
+        struct stat status{};
         if (::stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))
             throw Error(fmt::format("--symbols {} is not a folder", folder));
     }
@@ -101,8 +112,17 @@ void AnalysisOptions::choose_run(const std::string& token, bool one_launch) {
     one_launch_ = one_launch;
 }
 
+const Policy& AnalysisOptions::policy() const {
+    if (!policy_) {
+        const std::string config(config_.empty() ? variable("STEPLEAK_CONFIG") : config_);
+        policy_ = std::make_shared<const Policy>(load_policy(config, baseline_));
+    }
+    return *policy_;
+}
+
 Report AnalysisOptions::analyze(const std::string& dump) const {
-    Report report = measure(dump, settings());
+    Report report = measure(dump, settings_over(policy().config));
+    apply_policy(policy(), report);
     judge(report);
     return report;
 }

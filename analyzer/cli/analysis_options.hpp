@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "model/settings.hpp"
 
 namespace stepleak::analyzer {
+
+struct Config;
+struct Policy;
 
 // The options that every command takes which reads a dump, so that all of them see the same findings.
 class AnalysisOptions {
@@ -21,13 +25,21 @@ public:
     // For `run`, which knows the token of its job.
     void choose_run(const std::string& token, bool one_launch);
 
-    // Throws Error for a value that cannot be read.
+    // From the command line alone. Throws Error for a value that cannot be read.
     [[nodiscard]] Settings settings() const;
+
+    // Reads the configuration and the baseline at the first call. Throws Error if either cannot be used.
+    const Policy& policy() const;
 
     // Measures, applies the policy and judges.
     [[nodiscard]] Report analyze(const std::string& dump) const;
 
 private:
+    [[nodiscard]] Settings settings_over(const Config& config) const;
+
+    mutable std::shared_ptr<const Policy> policy_;
+    std::string config_;
+    std::string baseline_;
     std::vector<std::string> max_growth_;
     std::vector<std::string> warm_up_;
     std::vector<std::string> symbols_;

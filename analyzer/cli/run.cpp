@@ -75,6 +75,7 @@ public:
         quiet_ |= is_switched_on("STEPLEAK_QUIET");
         // A mistake in an option must show now, not after hours of training.
         static_cast<void>(analysis_.settings());
+        if (check_) analysis_.policy();
 
         const JobEnd end = run_job(command_, job_variables());
         if (end.started && check_ && end.status == 0 && end.signal == 0) return summarize_apart(true);

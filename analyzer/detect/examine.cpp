@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "detect/bounded_buffers.hpp"
 #include "detect/findings.hpp"
 #include "detect/floor.hpp"
 #include "detect/search.hpp"
@@ -106,9 +107,12 @@ Examination examine(const Process& process, const Timeline& timeline, const Sett
     }
 
     const std::vector<Growth> growths = find_growth(process, scales, lines);
-    Explanation explanation = explain(process, timeline, growths);
+    std::vector<Growth> unbounded = growths;
+    const std::vector<Finding> buffers = take_bounded_buffers(subject, unbounded);
+    Explanation explanation = explain(process, timeline, unbounded);
     Examination examination;
-    examination.findings = make_findings(subject, growths, std::move(explanation.causes));
+    examination.findings = make_findings(subject, unbounded, std::move(explanation.causes));
+    examination.findings.insert(examination.findings.end(), buffers.begin(), buffers.end());
     examination.notes = std::move(explanation.notes);
     examination.warnings = std::move(explanation.warnings);
     describe_what_stopped(subject, growths, examination);

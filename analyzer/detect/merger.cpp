@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "detect/bounded_buffers.hpp"
 #include "detect/findings.hpp"
 #include "render/words.hpp"
 #include "stepleak/checksum.hpp"
@@ -40,6 +41,7 @@ std::string holder_signature(const Holder& holder) {
 std::string signature_of(const Finding& finding) {
     const std::string_view unit = name_of(finding.unit);
     if (finding.summary == scattered_growth) return fmt::format("{}\nscattered", unit);
+    if (finding.summary.ends_with(still_filling)) return fmt::format("{}\n{}", unit, finding.summary);
     if (is_named_by_holder(finding)) return fmt::format("{}\n{}", unit, holder_signature(finding.holder));
     const Frame* frame = leading_frame(finding);
     if (frame == nullptr) return fmt::format("{}\nuntraced", unit);

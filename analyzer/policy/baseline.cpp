@@ -15,9 +15,16 @@ namespace {
 // The rate of one leak differs between runs, with the stretch that is measured and with sampling.
 constexpr double tolerated_ratio = 1.25;
 
-// A run on more ranks is not worse than one on fewer.
-double per_rank(double bytes_per_unit, std::size_t ranks) {
-    return bytes_per_unit / static_cast<double>(std::max<std::size_t>(ranks, 1));
+// Limits hold for each process, so a run on more ranks is not worse than one on fewer.
+double worst_rate(const nlohmann::json& finding) {
+    if (!finding.contains("processes")) {
+        return finding.at("bytes_per_unit").get<double>() /
+               std::max(static_cast<double>(finding.at("ranks").size()), 1.0);
+    }
+    double worst = 0;
+    for (const nlohmann::json& share : finding.at("processes"))
+        worst = std::max(worst, share.at("bytes_per_unit").get<double>());
+    return worst;
 }
 
 Baseline baseline_of(const nlohmann::json& report) {
@@ -31,8 +38,7 @@ Baseline baseline_of(const nlohmann::json& report) {
     for (const nlohmann::json& finding : report.at("findings")) {
         const auto unit =
             static_cast<Unit>(choose("unit", finding.at("unit").get<std::string>(), unit_names));
-        baseline.rates[{finding.at("id").get<std::string>(), unit}] +=
-            per_rank(finding.at("bytes_per_unit").get<double>(), finding.at("ranks").size());
+        baseline.rates[{finding.at("id").get<std::string>(), unit}] = worst_rate(finding);
     }
     return baseline;
 }
@@ -53,20 +59,19 @@ Baseline parse_baseline(std::string_view json, const std::string& path) {
 
 void excuse_known(Report& report, const Baseline& baseline) {
     if (baseline.inconclusive) {
-        report.warnings.emplace_back("The baseline's run was inconclusive, so old findings may look new.");
+        report.warnings.emplace_back("the baseline's run was inconclusive, so old findings may look new");
     }
     for (Finding& finding : report.findings) {
         const auto known = baseline.rates.find({finding.id, finding.unit});
         if (known == baseline.rates.end() || finding.excuse || finding.suppression_lapsed) continue;
-        const double rate = per_rank(finding.bytes_per_unit, finding.ranks.size());
+        const double rate = std::ranges::max(finding.shares, {}, &Share::bytes_per_unit).bytes_per_unit;
         const std::string before = rate_in_words(known->second, finding.unit);
         if (rate <= known->second * tolerated_ratio) {
-            finding.excuse =
-                Excuse{"baseline", fmt::format("no worse than the baseline's {} and rank", before)};
+            finding.excuse = Excuse{"baseline", fmt::format("no worse than the baseline's {}", before)};
         } else {
             report.notes.push_back(
-                fmt::format("Finding {} is worse than in the baseline: {} and rank, up from {}.", finding.id,
-                            rate_in_words(rate, finding.unit), before));
+                fmt::format("finding {} is worse than in the baseline: {} in one process, up from {}",
+                            finding.id, rate_in_words(rate, finding.unit), before));
         }
     }
 }

@@ -11,7 +11,7 @@
 namespace stepleak::analyzer {
 
 struct Baseline {
-    // Bytes per unit and rank, by finding id and unit.
+    // Bytes per unit in the worst process, by finding id and unit.
     std::map<std::pair<std::string, Unit>, double> rates;
     bool inconclusive = false;
 };

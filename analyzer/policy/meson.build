@@ -6,6 +6,7 @@ analyzer_sources += files(
   'config.cpp',
   'config_search.cpp',
   'pattern.cpp',
+  'policy.cpp',
   'quantity.cpp',
   'spelling.cpp',
   'suppressions.cpp',

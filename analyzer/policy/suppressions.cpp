@@ -76,7 +76,7 @@ void suppress(Report& report, std::span<const Suppression> suppressions, std::st
             report.unused_suppressions.push_back(name);
         } else if (const std::string why = objection(suppression, matched, today); !why.empty()) {
             report.warnings.push_back(
-                fmt::format("The suppression at {} {}, so it does not apply.", name, why));
+                fmt::format("the suppression at {} {}, so it does not apply", name, why));
             for (Finding* finding : matched) finding->suppression_lapsed = true;
         } else {
             const std::string until = suppression.expires.empty() ? "" : ", until " + suppression.expires;

@@ -1,0 +1,89 @@
+#include "detect/bounded_buffers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "policy/pattern.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+struct Buffer {
+    std::string_view name;
+    std::string_view bound;
+    std::array<std::string_view, 2> frames;  // A site belongs to it if its stack has one of these.
+    double max_bytes;  // More than this is not what the entry count leads one to expect, so it is judged.
+};
+
+constexpr std::array buffers = {
+    Buffer{"PyTorch's flight recorder",
+           "it keeps the last 2,000 collectives, or TORCH_FR_BUFFER_SIZE",
+           {"c10d::FlightRecorder::record", "c10d::FlightRecorder::recordWithResetEnabled"},
+           64 << 20},
+    Buffer{"Python's cache of regular expressions",
+           "it keeps 512 patterns",
+           {"re/_compiler.py:* in compile", "sre_compile.py:* in compile"},
+           4 << 20},
+};
+
+// Naming frames takes time, so only the fastest sites are looked at.
+constexpr std::size_t max_sites = 256;
+
+const Buffer* buffer_of(const Subject& subject, const Growth& growth) {
+    const SiteHistory& site = *subject.process.site(growth.site);
+    if (site.domain != Domain::heap && site.domain != Domain::python) return nullptr;
+    if (growth.bytes_per_unit < smallest_reported(subject.limits, growth.unit)) return nullptr;
+    const std::vector<Frame> frames = subject.symbolizer.frames(subject.process, site.stack);
+    const auto is_in_stack = [&](std::string_view pattern) { return occurs_in(pattern, frames); };
+    const auto* found = std::ranges::find_if(
+        buffers, [&](const Buffer& buffer) { return std::ranges::any_of(buffer.frames, is_in_stack); });
+    return found == buffers.end() ? nullptr : found;
+}
+
+double live_bytes(const Process& process, const std::vector<Growth>& growths) {
+    double bytes = 0;
+    for (const Growth& growth : growths)
+        bytes += static_cast<double>(process.site(growth.site)->at(growth.last).bytes);
+    return bytes;
+}
+
+Cause cause_for(const Buffer& buffer, std::size_t growth_count) {
+    Cause cause;
+    cause.growths.resize(growth_count);
+    std::iota(cause.growths.begin(), cause.growths.end(), 0);
+    cause.summary = std::string(buffer.name).append(still_filling);
+    cause.advice = "nothing; a longer run would show it level off";
+    return cause;
+}
+
+}  // namespace
+
+std::vector<Finding> take_bounded_buffers(const Subject& subject, std::vector<Growth>& growths) {
+    std::vector<Growth> fastest(std::min(growths.size(), max_sites));
+    std::ranges::partial_sort_copy(growths, fastest, std::greater{}, &Growth::bytes_per_unit,
+                                   &Growth::bytes_per_unit);
+    std::map<std::pair<const Buffer*, Unit>, std::vector<Growth>> by_buffer;
+    for (const Growth& growth : fastest) {
+        if (const Buffer* buffer = buffer_of(subject, growth))
+            by_buffer[{buffer, growth.unit}].push_back(growth);
+    }
+
+    std::vector<Finding> findings;
+    for (const auto& [key, taken] : by_buffer) {
+        const Buffer& buffer = *key.first;
+        if (live_bytes(subject.process, taken) > buffer.max_bytes) continue;
+        for (Finding& finding : make_findings(subject, taken, {cause_for(buffer, taken.size())})) {
+            finding.excuse = {"bounded", std::string(buffer.name) + ": " + std::string(buffer.bound)};
+            findings.push_back(std::move(finding));
+        }
+        for (const Growth& growth : taken)
+            std::erase_if(growths, [&](const Growth& other) { return other.site == growth.site; });
+    }
+    return findings;
+}
+
+}  // namespace stepleak::analyzer
