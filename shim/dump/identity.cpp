@@ -23,10 +23,11 @@ struct Launcher {
 };
 
 // The innermost launcher comes first: srun and mpirun are used to start torchrun.
-constexpr std::array<Launcher, 4> launchers = {{
+constexpr std::array<Launcher, 5> launchers = {{
     {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+    {"LOCAL_RANK", "WORLD_SIZE", "LOCAL_RANK"},  // Lightning's own, which sets no RANK.
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"},
 }};
 
@@ -69,19 +70,16 @@ bool copy_number(const Locked& locked, std::string_view key, const char* name) {
 }
 
 void write_rank(const Locked& locked) {
+    const std::string_view node = variable("NODE_RANK");
     for (const Launcher& launcher : launchers) {
+        // A local rank is the rank only on the first node.
+        const bool is_local = std::string_view(launcher.rank) == launcher.local_rank;
+        if (is_local && !node.empty() && node != "0") continue;
         if (!copy_number(locked, "rank", launcher.rank)) continue;
         write_property(locked, "rank_source", launcher.rank);
         copy_number(locked, "world_size", launcher.world_size);
         copy_number(locked, "local_rank", launcher.local_rank);
         return;
-    }
-    // Lightning's own launcher sets no RANK. On the first node the local rank is the rank.
-    const std::string_view node = variable("NODE_RANK");
-    if (copy_number(locked, "local_rank", "LOCAL_RANK") && (node.empty() || node == "0")) {
-        copy_number(locked, "rank", "LOCAL_RANK");
-        write_property(locked, "rank_source", "LOCAL_RANK");
-        copy_number(locked, "world_size", "WORLD_SIZE");
     }
 }
 

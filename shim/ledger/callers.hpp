@@ -11,7 +11,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
 #include "base/guards.hpp"
@@ -34,7 +33,10 @@ inline CallerId caller_of(const void* frame, std::size_t size, std::uint64_t pyt
     // Counted from the thread's own data, a depth is the same on all threads but the first.
     const std::uintptr_t depth = address_of(&this_thread) - address_of(frame);
     const auto return_address = load<std::uintptr_t>(address_of(frame) + 8);
-    const std::uint64_t key = (depth << 28) + (return_address << 6) + std::bit_width(size | 1) +
+    // An older processor runs this as bsr, which is slower and gives another number for the same classes.
+    std::uint64_t size_class = 0;
+    __asm__("lzcnt %1, %0" : "+r"(size_class) : "r"(size) : "cc");
+    const std::uint64_t key = (depth << 28) + (return_address << 6) + size_class +
                               python_position * 0xff51afd7ed558ccd;
     const auto index = static_cast<std::uint32_t>((key * golden_ratio) >> (64 - caller_bits));
     return static_cast<CallerId>(index != 0 ? index : 1);

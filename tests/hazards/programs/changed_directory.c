@@ -1,0 +1,12 @@
+// No file appears where the program moves to, from it or from its child.
+#include "common.h"
+#include <sys/stat.h>
+
+int main(void) {
+    CHECK(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);
+    churn_slowly();
+    CHECK(system("ls -A") == 0);
+    CHECK(rmdir("../elsewhere") == 0);
+    churn_slowly();
+    puts("the folder stayed empty");
+}

@@ -1,0 +1,46 @@
+// A loop with many short-lived blocks in each step, some of which it can start to keep.
+//
+//     loop [steps=N] [keep=BLOCKS] [from=STEP] [every=STEPS] [pause=MICROSECONDS] [announce=1] [silent=1]
+//
+// It keeps BLOCKS blocks of 64 bytes in every `every`th step after `from`. They come from the same call as
+// the others. `announce` prints the number of each finished step, and `silent` leaves out stepleak_step().
+#include <stdio.h>
+#include <stdlib.h>
+#include <stepleak/stepleak.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { blocks_per_step = 300 };
+
+static long setting(char** arguments, const char* name, long otherwise) {
+    for (; *arguments != NULL; arguments++) {
+        if (strncmp(*arguments, name, strlen(name)) == 0) return strtol(*arguments + strlen(name), NULL, 10);
+    }
+    return otherwise;
+}
+
+__attribute__((noinline)) void* make_record(void) {
+    void* block = malloc(64);
+    __asm__ volatile("" : "+r"(block) : : "memory");
+    return block;
+}
+
+int main(int count, char** arguments) {
+    (void)count;
+    const long steps = setting(arguments, "steps=", 100);
+    const long keep = setting(arguments, "keep=", 0);
+    const long from = setting(arguments, "from=", 0);
+    const long every = setting(arguments, "every=", 1);
+    const long pause = setting(arguments, "pause=", 0);
+    for (long step = 1; step <= steps; step++) {
+        const long kept = step > from && step % every == 0 ? keep : 0;
+        for (long i = 0; i < blocks_per_step; i++) {
+            void* block = make_record();
+            if (i >= kept) free(block);
+        }
+        if (!setting(arguments, "silent=", 0)) stepleak_step();
+        if (setting(arguments, "announce=", 0)) dprintf(STDOUT_FILENO, "%ld\n", step);
+        if (pause > 0) usleep(pause);
+    }
+    return puts("done") < 0;
+}
