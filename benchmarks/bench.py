@@ -1,0 +1,42 @@
+"""Measures what stepleak costs. Figures are the median, then the lowest and the highest, of the rounds."""
+
+import argparse
+import os
+import sys
+
+import footprint
+import micro
+import steps
+from common import Setup
+
+PARTS = ("gpt", "small_ops", "micro", "footprint")
+TRACKERS = ("default", "exact", "heaptrack", "memray", "memray-native", "tracemalloc", "torch-history")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--stepleak", default="stepleak", help="the command to measure")
+    parser.add_argument("--python", default=sys.executable, help="an interpreter with PyTorch")
+    parser.add_argument("--trackers", nargs="+", choices=TRACKERS, default=TRACKERS[:2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=200, help="of each training workload")
+    parser.add_argument("--long-steps", type=int, default=10_000, help="of the long healthy job")
+    parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+
+    os.environ["OMP_NUM_THREADS"] = "1"
+    setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds)
+    for part in arguments.parts or PARTS:
+        if part == "micro":
+            micro.measure(setup)
+        elif part == "footprint":
+            footprint.measure(setup, arguments.long_steps)
+        else:
+            steps.measure(setup, part, arguments.trackers, arguments.steps)
+
+
+if __name__ == "__main__":
+    main()
