@@ -5,19 +5,21 @@
 namespace stepleak::shim {
 
 SiteId SiteTable::add(std::uint64_t key, StackId stack, Domain domain, int device) {
-    const auto id = static_cast<SiteId>(sites_.size() + 1);
-    if (sites_.push_back({{}, {}, {}, 0, stack, domain, static_cast<std::int8_t>(device), false}) &&
-        by_key_.set(key, id)) {
-        return id;
-    }
+    const SiteId id = site_of(stack, domain, device);
+    if (id == SiteId::none || by_key_.set(key, id)) return id;
     stop_for_lack_of_memory();
     return SiteId::none;
 }
 
-SiteId SiteTable::untraced_site(Domain domain) {
-    const std::uint64_t key = key_of(0, domain, host_device);
-    const SiteId id = find(key);
-    return id != SiteId::none ? id : add(key, StackId::none, domain, host_device);
+SiteId SiteTable::site_of(StackId stack, Domain domain, int device) {
+    SiteId* id = by_stack_.find_or_add(key_of(static_cast<std::uint64_t>(stack) << 32, domain, device));
+    if (id != nullptr && *id == SiteId::none &&
+        sites_.push_back({{}, {}, {}, 0, stack, domain, static_cast<std::int8_t>(device), false})) {
+        *id = static_cast<SiteId>(sites_.size());
+    }
+    if (id != nullptr && *id != SiteId::none) return *id;
+    stop_for_lack_of_memory();
+    return SiteId::none;
 }
 
 Counters SiteTable::at_peak(SiteId id) const {
@@ -38,6 +40,7 @@ void SiteTable::end_snapshot(std::size_t count) {
 void SiteTable::release() {
     sites_.release();
     by_key_.release();
+    by_stack_.release();
     changed_.release();
     totals_ = {};
     snapshots_ = 0;

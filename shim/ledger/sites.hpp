@@ -54,7 +54,8 @@ public:
 
     // Without memory, these stop tracking and give `none`.
     SiteId add(std::uint64_t key, StackId stack, Domain domain, int device);
-    SiteId untraced_site(Domain domain);
+    SiteId site_of(StackId stack, Domain domain, int device);
+    SiteId untraced_site(Domain domain) { return site_of(StackId::none, domain, host_device); }
 
     void charge(SiteId id, Counters change) {
         Site& site = (*this)[id];
@@ -71,6 +72,7 @@ public:
     }
 
     Site& operator[](SiteId id) const { return sites_[static_cast<std::size_t>(id) - 1]; }
+    [[nodiscard]] std::size_t key_count() const { return by_key_.size(); }
     [[nodiscard]] std::size_t size() const { return sites_.size(); }
     [[nodiscard]] const DomainTotal& total(Domain domain) const { return totals_[static_cast<std::size_t>(domain)]; }
     [[nodiscard]] Counters at_peak(SiteId id) const;
@@ -87,7 +89,8 @@ private:
     void mark_changed(SiteId id);
 
     Vector<Site> sites_;
-    Map<SiteId> by_key_;
+    Map<SiteId> by_key_;  // Several keys may lead to one site, such as two instructions of a line.
+    Map<SiteId> by_stack_;
     Vector<SiteId> changed_;
     std::array<DomainTotal, format::domain_count> totals_{};
     std::uint32_t snapshots_ = 0;

@@ -125,7 +125,7 @@ void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
     if (options().exact) coverage = Coverage::all;
     callers.set_coverage(has_exited_ ? Coverage::none : coverage);
 
-    const std::size_t sites_left = site_allowance - std::min(sites(locked).size(), site_allowance);
+    const std::size_t sites_left = site_allowance - std::min(sites(locked).key_count(), site_allowance);
     allow_new_sites(locked, std::max(sites_left / 3, fewest_new_sites));
     callers.set_pressure(std::min<unsigned>(2 * (host_blocks.all(locked).size() / block_allowance), 8));
 }

@@ -32,6 +32,7 @@ enum PythonDomain : std::uint8_t { memory_domain = 1, object_domain = 2 };
 using AccessAllocator = void (*)(int domain, Allocator*);
 constinit AccessAllocator get_allocator = nullptr;
 constinit AccessAllocator set_allocator = nullptr;
+constinit const void* code_type = nullptr;
 constinit std::array<Allocator, 3> originals{};
 
 [[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size) {
@@ -104,9 +105,19 @@ void* reallocate(void* context, void* old, std::size_t size) {
     return block;
 }
 
+// A dead object still names its type. The smallest blocks of some allocators have no room for one.
+[[gnu::always_inline]] inline bool was_code_object(std::uintptr_t block) {
+    const std::uintptr_t type_field = block + object_type_offset;
+    return type_field % page_size != 0 && load<const void*>(type_field) == code_type;
+}
+
 template <PythonDomain domain>
 void release(void* context, void* block) {
-    if (host_blocks.may_have(address_of(block)) && block != nullptr) [[unlikely]] untrace(block);
+    const std::uintptr_t address = address_of(block);
+    if (block != nullptr) [[likely]] {
+        if (domain == object_domain && was_code_object(address)) [[unlikely]] ++generation_of_code(address);
+        if (host_blocks.may_have(address)) [[unlikely]] untrace(block);
+    }
     originals[domain].release(context, block);
 }
 
@@ -143,6 +154,7 @@ bool is_wrapped() {
 void wrap_python_allocators() {
     get_allocator = reinterpret_cast<AccessAllocator>(find_global_symbol("PyMem_GetAllocator"));
     set_allocator = reinterpret_cast<AccessAllocator>(find_global_symbol("PyMem_SetAllocator"));
+    code_type = find_global_symbol("PyCode_Type");
     if (get_allocator == nullptr || set_allocator == nullptr) return;
     wrap<memory_domain>();
     wrap<object_domain>();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 #include "base/failure.hpp"
@@ -48,13 +47,10 @@ inline std::uintptr_t code_of(std::uintptr_t frame) {
     return load<std::uintptr_t>(frame + python_layout.frame_code) & ~reference_tag_bits;
 }
 
-// Code objects die and their addresses are reused, so the key takes in what the object points to.
-inline std::uint64_t position_key(std::uintptr_t frame, std::uintptr_t code) {
-    return load<std::uint32_t>(frame + python_layout.frame_position) +
-           std::rotl(load<std::uint64_t>(code + python_layout.code_line_table), 17) +
-           std::rotl(load<std::uint64_t>(code + python_layout.code_filename), 34) +
-           (std::rotl(load<std::uint64_t>(code + python_layout.code_name), 51) ^
-            load<std::uint32_t>(code + python_layout.code_first_line) * golden_ratio);
+inline std::uint64_t position_key(std::uintptr_t frame) {
+    const std::uintptr_t code = code_of(frame);
+    const std::uint64_t generation = generation_of_code(code).load(std::memory_order_relaxed);
+    return mix(code, generation << 32) + load<std::uint32_t>(frame + python_layout.frame_position);
 }
 
 void append_utf8(PathText& text, std::uint32_t letter) {
@@ -118,11 +114,11 @@ FrameId describe_frame(const Locked& locked, Whose whose, std::uintptr_t frame, 
 }
 
 FrameId frame_id_of(const Locked& locked, Whose whose, std::uintptr_t frame) {
-    alignas(8) std::array<std::uint8_t, code_size> buffer;  // NOLINT(*-member-init): filled if it is used
+    const std::uint64_t key = mix(0, position_key(frame)) | 1;
+    if (const FrameId* known = frames_by_position.find(key)) return *known;
+    alignas(8) std::array<std::uint8_t, code_size> buffer{};
     const std::uintptr_t code = view(whose, code_of(frame), code_size, buffer);
     if (code == 0) return FrameId::none;
-    const std::uint64_t key = mix(0, position_key(frame, code)) | 1;
-    if (const FrameId* known = frames_by_position.find(key)) return *known;
     const FrameId id = describe_frame(locked, whose, frame, code);
     if (!frames_by_position.set(key, id)) stop_for_lack_of_memory();
     return id;
@@ -140,7 +136,7 @@ std::uint64_t hash_own_python_stack(std::uintptr_t state) {
     std::uint64_t hash = 0;
     std::uintptr_t frame = innermost_python_frame(state);
     for (std::size_t depth = 0; frame != 0 && depth < max_python_depth; ++depth) {
-        if (!is_entry_frame(frame)) hash = mix(hash, position_key(frame, code_of(frame)));
+        if (!is_entry_frame(frame)) hash = mix(hash, position_key(frame));
         frame = load<std::uintptr_t>(frame + python_layout.frame_previous);
     }
     return hash;
@@ -157,7 +153,7 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
     std::size_t count = 0;
     std::size_t first_of_loop = 0;
     for (std::size_t depth = 0; next != 0 && depth < max_python_depth; ++depth) {
-        alignas(8) std::array<std::uint8_t, frame_size> buffer;  // NOLINT(*-member-init): as above
+        alignas(8) std::array<std::uint8_t, frame_size> buffer;  // NOLINT(*-member-init): filled if it is used
         const std::uintptr_t frame = view(whose, next, frame_size, buffer);
         if (frame == 0) return {};
         if (is_entry_frame(frame)) {

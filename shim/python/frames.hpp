@@ -4,6 +4,7 @@
 // plain reads are safe. Another thread's are read through the kernel.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -42,6 +43,14 @@ inline std::uint64_t python_position_hint() {
     if (frame == 0) return 0;
     return load<std::uint32_t>(frame + python_layout.frame_position) +
            (load<std::uintptr_t>(frame + python_layout.frame_code) << 8);
+}
+
+// Frames are known by the address of their code object, and a new object may get the address of a dead
+// one. This number tells the two apart: the allocator's hook raises it at each death. Some addresses share
+// one, which only costs a fresh look at their frames.
+inline std::atomic<std::uint32_t>& generation_of_code(std::uintptr_t code) {
+    static constinit std::array<std::atomic<std::uint32_t>, std::size_t{1} << 15> generations{};
+    return generations[(code >> 7) % generations.size()];
 }
 
 // Of the calling thread's frames; 0 if it has none.

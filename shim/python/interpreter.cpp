@@ -47,13 +47,11 @@ bool resolve(const char* name, Function& function) {
 }
 
 const PythonLayout* layout_for(std::string_view version) {
-    // Only builds without the GIL have the first, and those with larger object headers the second.
-    if (find_global_symbol("_Py_DecRefShared") != nullptr ||
-        find_global_symbol("PyModule_Create2TraceRefs") != nullptr) {
-        return nullptr;
-    }
+    if (contains(version, "free-threading")) return nullptr;
     if (take_until(version, ".") != "3") return nullptr;
     const std::uint64_t minor = take_number(version).value_or(0);
+    // Until 3.13, a build with Py_TRACE_REFS has a longer object header.
+    if (minor < 13 && find_global_symbol("PyModule_Create2TraceRefs") != nullptr) return nullptr;
     for (const PythonLayout& layout : python_layouts) {
         if (static_cast<std::uint64_t>(layout.minor_version) == minor) return &layout;
     }

@@ -52,6 +52,7 @@ inline constexpr std::array<PythonLayout, 5> python_layouts = {{
 }};
 
 // The same in all of them.
+inline constexpr std::uint16_t object_type_offset = 8;
 inline constexpr std::uint16_t object_size_offset = 16;
 inline constexpr std::uint16_t bytes_data_offset = 32;
 inline constexpr std::uint16_t string_state_offset = 32;

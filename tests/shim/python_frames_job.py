@@ -46,10 +46,10 @@ def start_native_thread():
     libc.pthread_join(thread, None)
 
 
-class Record:
-    def __init__(self):
-        self.small = b"s" * int("300")  # small
-        self.large = b"l" * int("3000")  # large
+def make(small, large):
+    first = b"s" * small  # small
+    second = b"l" * large  # large
+    return first, second
 
 
 process.stepleak_mark(b"before")
@@ -62,7 +62,7 @@ thread.start()
 thread.join()
 start_native_thread()
 for index in range(10):
-    kept[index] = Record()
+    kept[index] = make(300, 3000)
 for number in range(20):  # Each code object dies before the next takes its address.
     exec(compile("\n" * number + f"libc.malloc({71_000 + number})", f"generated{number}.py", "exec"))
 process.stepleak_mark(b"kept")

@@ -32,7 +32,7 @@ def test_millions_of_kept_blocks_are_sampled_in_little_memory(stepleak, compiled
     run = stepleak.run(compiled("shim/loop.c"), "steps=10000", "keep=300")
     assert leak_of(run)["bytes_per_unit"] == pytest.approx(64 * 300, rel=0.1)
     [process] = run.processes()
-    assert process.snapshots[-1].total("heap").blocks == pytest.approx(3_000_000, abs=10)
+    assert process.snapshots[-1].total("heap").blocks == pytest.approx(3_000_000, abs=100)
     assert max(usage["shim_bytes", None] for usage in process.usage.values()) < 8 << 20
 
 

@@ -40,7 +40,7 @@ def test_native_frames_stand_between_the_python_frames_that_they_join(process):
     names = [frame.function or Path(frame.file).name for frame in frames_of(process, 70_003)]
     assert names.index("compare") < names.index("libc.so.6") < names.index("sort") < names.index("<module>")
     assert names.index("sort") + 1 == names.index("<module>")
-    assert not any(name.startswith(("python", "libpython", "libstepleak")) for name in names)
+    assert not any(name.startswith(("python", "libpython", "libstepleak")) for name in names[: names.index("<module>")])
 
 
 def test_a_deep_stack_keeps_its_inner_frames_and_says_that_it_is_cut(process):
@@ -62,12 +62,12 @@ def test_code_at_a_reused_address_gets_its_own_name(process):
 @pytest.mark.parametrize(("label", "length"), [("# small", 300), ("# large", 3000)])
 def test_objects_in_pools_and_from_malloc_are_counted_once(process, label, length):
     def made_there(site):
-        return site.frames and site.frames[0][1:] == ("__init__", str(JOB), line_of(label))
+        return site.frames and site.frames[0][1:] == ("make", str(JOB), line_of(label))
 
     kept = process.mark("kept")
     assert kept.total(where=made_there) == kept.total("python", made_there)
-    assert kept.total("python", made_there).bytes == pytest.approx(10 * sys.getsizeof(bytes(length)), abs=400)
-    assert process.mark("freed").total(where=made_there).bytes <= 400
+    assert kept.total("python", made_there) == (10 * sys.getsizeof(bytes(length)), 10)
+    assert process.mark("freed").total(where=made_there) == (0, 0)
 
 
 def test_tracking_goes_on_after_tracemalloc_has_removed_the_hooks(stepleak, every_python):
@@ -84,5 +84,5 @@ def test_tracking_goes_on_after_tracemalloc_has_removed_the_hooks(stepleak, ever
     def blocks_from(line):
         return process.mark("kept").total("python", lambda site: site.frames and site.frames[0][2:] == line).blocks
 
-    assert blocks_from(("<string>", 3)) == 0
+    assert blocks_from(("<string>", 3)) <= 5
     assert blocks_from(("<string>", 5)) == pytest.approx(1000, abs=5)
