@@ -59,7 +59,7 @@ def compare(stepleak, root, source, command, modes):
     for mode in modes:
         tracked = stepleak.run(*command, flags=MODES[mode], env=env, status=bare.returncode, timeout=120)
         assert tracked.job.stdout == bare.stdout, mode
-        assert tracked.processes(), mode
+        assert any(file.stat().st_size for file in tracked.dump.glob("*.stepleak")), mode
 
 
 @pytest.mark.parametrize("name", names("*.c", "*.cpp"))

@@ -34,6 +34,8 @@ struct Api {
     int (*add_audit_hook)(AuditHook, void* context);
     int (*add_pending_call)(int (*)(void*), void* context);
     const char* (*version)();
+    void (*suspend_tracing)(void* state);
+    void (*resume_tracing)(void* state);
 };
 
 constinit Api api{};
@@ -66,13 +68,30 @@ void report_unsupported(std::string_view version) {
     if (const Locked locked; locked) write_problem(locked, format::Severity::blind, message.view());
 }
 
+// Keeps the agent out of the job's profiles and coverage.
+void run_unobserved(void (*work)()) {
+    void* state = api.state_with_gil();
+    api.suspend_tracing(state);
+    work();
+    api.resume_tracing(state);
+}
+
+void resolve_tracing_switches() {
+    if (resolve("PyThreadState_EnterTracing", api.suspend_tracing) &&
+        resolve("PyThreadState_LeaveTracing", api.resume_tracing)) {
+        return;
+    }
+    api.suspend_tracing = [](void* state) { ++static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)]; };
+    api.resume_tracing = [](void* state) { --static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)]; };
+}
+
 void start_running() {
     stage = Stage::running;
     // Only the first thread's state is known to last until shutdown.
     if (!is_embedded) this_thread.main_python_state = address_of(api.thread_state());
     get_python_state = api.thread_state;
     wrap_python_allocators();
-    start_agent();
+    run_unobserved(start_agent);
 }
 
 int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
@@ -86,7 +105,7 @@ int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
     if (stage != Stage::running) return 0;
     if (is_import) {
         note_import();
-        if (tracking) notice_import();
+        if (tracking) run_unobserved(notice_import);
     } else if (std::strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
         stop_reading_python();
     }
@@ -114,6 +133,7 @@ void find_interpreter() {
         return;
     }
     python_layout = *layout;
+    resolve_tracing_switches();
     is_embedded = !is_python_program();
     // A program with the interpreter linked into it keeps its frames.
     const AddressRange interpreter = range_of_module_at(reinterpret_cast<std::uintptr_t>(api.version));

@@ -51,6 +51,9 @@ inline constexpr std::array<PythonLayout, 5> python_layouts = {{
     // clang-format on
 }};
 
+// Later versions have functions for it.
+inline constexpr std::uint16_t tracing_depth_offset_in_3_10 = 44;
+
 // The same in all of them.
 inline constexpr std::uint16_t object_type_offset = 8;
 inline constexpr std::uint16_t object_size_offset = 16;

@@ -38,11 +38,7 @@ Owner classify(const Locked& locked, const Owner& plain) {
         domain = Domain::nccl;
     }
     if (domain == plain.domain) return plain;
-    const std::uint64_t key =
-        SiteTable::key_of(mix(0, static_cast<std::uint64_t>(stack)), domain, plain.device);
-    SiteId site = sites(locked).find(key);
-    if (site == SiteId::none) site = sites(locked).add(key, stack, domain, plain.device);
-    return {site, domain, plain.device};
+    return {sites(locked).site_of(stack, domain, plain.device), domain, plain.device};
 }
 
 }  // namespace
