@@ -16,6 +16,7 @@ analyzer_sources = files(
   'cli/report.cpp',
   'cli/run.cpp',
   'cli/shim_path.cpp',
+  'cli/why.cpp',
   'detect/analysis.cpp',
   'detect/bounded_buffers.cpp',
   'detect/difference.cpp',
@@ -32,7 +33,6 @@ analyzer_sources = files(
   'detect/trend.cpp',
   'detect/verdict.cpp',
   'dump/reader.cpp',
-  'explain/explain.cpp',
   'model/launches.cpp',
   'model/load.cpp',
   'model/process.cpp',
@@ -45,12 +45,14 @@ analyzer_sources = files(
   'render/screen.cpp',
   'render/text.cpp',
   'render/text_diff.cpp',
+  'render/why.cpp',
   'render/words.cpp',
   'symbols/elf_file.cpp',
   'symbols/names.cpp',
   'symbols/symbolizer.cpp',
 )
 
+subdir('explain')
 subdir('policy')
 analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 

@@ -49,5 +49,6 @@ std::unique_ptr<Command> make_lib_command();
 std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_diff_command();
+std::unique_ptr<Command> make_why_command();
 
 }  // namespace stepleak::analyzer

@@ -22,6 +22,7 @@ constexpr std::array rows = {
     Row{"report", make_report_command, "Say what grows, and who holds it"},
     Row{"check", make_check_command, "The same, with an exit status for CI"},
     Row{"diff", make_diff_command, "Show the net change between two moments"},
+    Row{"why", make_why_command, "Show the full stacks and holder paths of a finding or a type"},
     Row{"lib", make_lib_command, "Print the path of the library to put in LD_PRELOAD"},
 };
 

@@ -89,6 +89,17 @@ std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> gro
     return sites;
 }
 
+// Where the native block was allocated that points to what is kept.
+std::string owner_in_words(const Subject& subject, SiteId owner) {
+    const SiteHistory* history = subject.process.site(owner);
+    if (history == nullptr) return "";
+    const std::vector<Frame> frames = subject.symbolizer.frames(subject.process, history->stack);
+    const auto caller = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+        return !frame.function.starts_with("std::") && !frame.function.starts_with("operator new");
+    });
+    return caller != frames.end() ? "; the pointer is in a block from " + frame_in_words(*caller) : "";
+}
+
 Finding make_finding(const Subject& subject, std::span<const Growth> growths, Cause cause) {
     Finding finding;
     Share share;
@@ -112,6 +123,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Ca
     finding.sites.resize(std::min(finding.sites.size(), max_shown_sites));
     finding.objects = std::move(cause.objects);
     finding.holder = std::move(cause.holder);
+    finding.holder.detail += owner_in_words(subject, cause.owner_site);
     finding.summary = std::move(cause.summary);
     finding.advice = std::move(cause.advice);
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));

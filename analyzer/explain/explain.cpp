@@ -1,10 +1,269 @@
 #include "explain/explain.hpp"
 
-namespace stepleak::analyzer {
+#include <fmt/core.h>
 
-Explanation explain(const Process& /*process*/, const Timeline& /*timeline*/,
-                    std::span<const Growth> /*growths*/) {
-    return {};
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "dump/error.hpp"
+#include "explain/cause.hpp"
+#include "explain/leftovers.hpp"
+#include "model/user_code.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// A graph can speak for a site that had gained this share of its growth by then.
+constexpr double min_progress = 0.02;
+
+// At exit, what the job's functions held has become garbage or is gone, so an earlier graph is better.
+constexpr double worth_of_exit = 0.2;
+
+// Each costs a moment to load, and the largest piles cost a few searches of it each.
+constexpr int max_graphs_per_unit = 2;
+constexpr std::size_t max_piles_with_other_holders = 4;
+
+// Growth with no holder joins a cause on its line that is at least this share of it, or is native too.
+constexpr double min_share_to_adopt = 0.1;
+
+using Positions = std::vector<std::size_t>;
+
+struct Loaded {
+    Loaded(Graph graph, const ProcessInfo& info) : owners(std::move(graph), info), tensors(owners.graph) {}
+    Ownership owners;
+    Tensors tensors;
+};
+
+class Explainer {
+public:
+    Explainer(const Process& process, const Timeline& timeline, std::span<const Growth> growths)
+        : process_(process),
+          timeline_(timeline),
+          growths_(growths),
+          lines_(process),
+          stored_(stored_graphs(process)) {}
+
+    Explanation explain() {
+        for (const Unit unit : all_units) explain(unit);
+        if (!stored_.empty() && is_at_exit(stored_.back())) {
+            if (const Loaded* loaded = load(stored_.back()))
+                result_.notes = find_leftover_models(loaded->owners, loaded->tensors);
+        }
+        return std::move(result_);
+    }
+
+private:
+    [[nodiscard]] bool is_at_exit(const StoredGraph& stored) const {
+        return process_.snapshots[stored.snapshot].boundary == Boundary::exit;
+    }
+
+    [[nodiscard]] double rate(const Positions& positions) const {
+        return std::accumulate(positions.begin(), positions.end(), 0.0,
+                               [&](double sum, std::size_t i) { return sum + growths_[i].bytes_per_unit; });
+    }
+
+    [[nodiscard]] double progress(const Growth& growth, const StoredGraph& stored) const {
+        const SiteHistory& site = *process_.site(growth.site);
+        const auto gained = [&](SnapshotIndex snapshot) {
+            return static_cast<double>(site.at(snapshot).bytes - site.at(growth.first).bytes);
+        };
+        return gained(growth.last) > 0 ? std::clamp(gained(stored.snapshot) / gained(growth.last), 0.0, 1.0)
+                                       : 0;
+    }
+
+    [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
+        const StoredGraph* best = nullptr;
+        double best_score = 0;
+        for (const StoredGraph& stored : stored_) {
+            double score = 0;
+            for (const std::size_t i : open)
+                score += growths_[i].bytes_per_unit * progress(growths_[i], stored);
+            if (is_at_exit(stored)) score *= worth_of_exit;
+            if (score > 0 && score >= best_score &&
+                std::ranges::find(unreadable_, &stored) == unreadable_.end()) {
+                best = &stored;
+                best_score = score;
+            }
+        }
+        return best;
+    }
+
+    // Null for a damaged graph. Only the last one stays in memory.
+    const Loaded* load(const StoredGraph& stored) {
+        if (loaded_ && loaded_->owners.graph.sequence == stored.sequence) return loaded_.get();
+        loaded_.reset();
+        try {
+            loaded_ = std::make_unique<Loaded>(load_graph(process_, stored), process_.info);
+        } catch (const MalformedRecord& error) {
+            unreadable_.push_back(&stored);
+            warn(fmt::format(
+                "an object graph is damaged ({}), so holders may be missing; record the run again",
+                error.what()));
+            return nullptr;
+        }
+        if (loaded_->owners.graph.truncated) {
+            warn(
+                fmt::format("the object graph stopped at its limit of {} million objects or {} million "
+                            "references, so holders may be missing; "
+                            "run the job on less data",
+                            format::graph::max_nodes / 1'000'000, format::graph::max_edges / 2'000'000));
+        }
+        return loaded_.get();
+    }
+
+    void warn(std::string text) {
+        if (std::ranges::find(result_.warnings, text) == result_.warnings.end())
+            result_.warnings.push_back(std::move(text));
+    }
+
+    void explain(Unit unit) {
+        Positions open;
+        for (std::size_t i = 0; i < growths_.size(); ++i) {
+            if (growths_[i].unit == unit && growths_[i].site != 0 &&
+                process_.site(growths_[i].site) != nullptr)
+                open.push_back(i);
+        }
+        by_pile_.clear();
+        for (int round = 0; round < max_graphs_per_unit; ++round) {
+            const StoredGraph* stored = choose_graph(open);
+            const Loaded* loaded = stored != nullptr ? load(*stored) : nullptr;
+            if (loaded == nullptr) continue;
+            const auto ready = std::ranges::stable_partition(
+                open, [&](std::size_t i) { return progress(growths_[i], *stored) < min_progress; });
+            explain_with(*loaded, Ages(process_, timeline_, unit, stored->snapshot),
+                         Positions(ready.begin(), ready.end()));
+            open.erase(ready.begin(), ready.end());
+        }
+        adopt_rest(unit);
+    }
+
+    // The piles of some growths, largest first, with positions in the whole input.
+    std::vector<Pile> piles_of(const Loaded& loaded, const Ages& ages, const Positions& positions) const {
+        std::vector<Growth> chosen;
+        chosen.reserve(positions.size());
+        for (const std::size_t i : positions) chosen.push_back(growths_[i]);
+        std::vector<Pile> piles = find_piles(loaded.owners, ages, chosen);
+        for (Pile& pile : piles) {
+            for (std::size_t& growth : pile.growths) growth = positions[growth];
+        }
+        std::ranges::stable_sort(piles, std::greater{}, [&](const Pile& pile) { return rate(pile.growths); });
+        return piles;
+    }
+
+    void explain_with(const Loaded& loaded, const Ages& ages, const Positions& positions) {
+        std::map<NodeId, std::size_t> by_other_holder;
+        std::size_t described_count = 0;
+        for (const Pile& pile : piles_of(loaded, ages, positions)) {
+            if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
+                join(known->second, pile.growths);
+                continue;
+            }
+            DescribedPile described = describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_,
+                                                    described_count++ < max_piles_with_other_holders);
+            if (described.is_anonymous) {
+                add_by_line(loaded, ages, pile);
+            } else if (const auto twin = by_other_holder.find(described.container);
+                       twin != by_other_holder.end()) {
+                join(twin->second, pile.growths);  // The tables of a second holder of the same things.
+            } else {
+                for (const NodeId node : described.other_holders)
+                    by_other_holder.try_emplace(node, result_.causes.size());
+                by_pile_.emplace(pile.signature, result_.causes.size());
+                result_.causes.push_back(std::move(described.cause));
+            }
+        }
+    }
+
+    FrameId line_of(std::size_t growth) { return lines_.line(process_.site(growths_[growth].site)->stack); }
+
+    std::map<FrameId, Positions> group_by_line(const Positions& positions) {
+        std::map<FrameId, Positions> groups;
+        for (const std::size_t growth : positions) groups[line_of(growth)].push_back(growth);
+        return groups;
+    }
+
+    // Ownerless blocks have nothing in common but their kind, so each line's are looked at on their own.
+    void add_by_line(const Loaded& loaded, const Ages& ages, const Pile& all) {
+        for (const auto& [line, positions] : group_by_line(all.growths)) {
+            std::unordered_set<SiteId> sites;
+            for (const std::size_t i : positions) sites.insert(growths_[i].site);
+            Pile pile = part_of(loaded.owners, all, sites);
+            pile.growths = positions;
+            if (!pile.entries.empty())
+                anonymous_.push_back(
+                    describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_, false).cause);
+        }
+    }
+
+    void join(std::size_t cause, const Positions& positions) {
+        Positions& growths = result_.causes[cause].growths;
+        growths.insert(growths.end(), positions.begin(), positions.end());
+    }
+
+    // The largest cause of a unit with a site on this line that may speak for growth of this size.
+    std::optional<std::size_t> find_adopter(Unit unit, FrameId line, double bytes_per_unit) {
+        std::optional<std::size_t> best;
+        for (std::size_t i = 0; i < result_.causes.size(); ++i) {
+            const Positions& own = result_.causes[i].growths;
+            if (growths_[own.front()].unit != unit ||
+                std::ranges::none_of(own, [&](std::size_t growth) { return line_of(growth) == line; }))
+                continue;
+            const bool is_native_too = std::ranges::any_of(own, [&](std::size_t growth) {
+                return process_.site(growths_[growth].site)->domain == Domain::heap;
+            });
+            if (!is_native_too && rate(own) < min_share_to_adopt * bytes_per_unit) continue;
+            if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;
+        }
+        return best;
+    }
+
+    // Pointers do not lead everywhere: not to mappings, a driver's memory or another thread's. What a line
+    // leaks beside the objects that it makes is most likely theirs.
+    void adopt_rest(Unit unit) {
+        for (Cause& cause : std::exchange(anonymous_, {})) {
+            const auto adopter = find_adopter(unit, line_of(cause.growths.front()), rate(cause.growths));
+            const bool stands_out = cause.holder.kind == HolderKind::lost && adopter &&
+                                    rate(cause.growths) > rate(result_.causes[*adopter].growths);
+            if (adopter && !stands_out) {
+                join(*adopter, cause.growths);
+            } else {
+                result_.causes.push_back(std::move(cause));
+            }
+        }
+        std::vector<bool> is_explained(growths_.size());
+        for (const Cause& cause : result_.causes) {
+            for (const std::size_t growth : cause.growths) is_explained[growth] = true;
+        }
+        Positions rest;
+        for (std::size_t i = 0; i < growths_.size(); ++i) {
+            if (!is_explained[i] && growths_[i].unit == unit && process_.site(growths_[i].site) != nullptr)
+                rest.push_back(i);
+        }
+        for (const auto& [line, positions] : group_by_line(rest)) {
+            if (const auto adopter = line != 0 ? find_adopter(unit, line, rate(positions)) : std::nullopt)
+                join(*adopter, positions);
+        }
+    }
+
+    const Process& process_;
+    const Timeline& timeline_;
+    std::span<const Growth> growths_;
+    UserLines lines_;
+    std::vector<StoredGraph> stored_;
+    std::vector<const StoredGraph*> unreadable_;
+    std::unique_ptr<Loaded> loaded_;
+    std::map<std::uint64_t, std::size_t> by_pile_;  // Positions in the causes.
+    std::vector<Cause> anonymous_;
+    Explanation result_;
+};
+
+}  // namespace
+
+Explanation explain(const Process& process, const Timeline& timeline, std::span<const Growth> growths) {
+    return Explainer(process, timeline, growths).explain();
 }
 
 }  // namespace stepleak::analyzer

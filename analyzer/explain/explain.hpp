@@ -22,6 +22,7 @@ struct Cause {
     std::vector<ObjectGrowth> objects;
     std::string summary;  // Both get a general text if they are empty.
     std::string advice;
+    SiteId owner_site = 0;  // Of the native block that holds the pointer, where that is known.
 };
 
 struct Explanation {

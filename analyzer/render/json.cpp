@@ -6,6 +6,7 @@
 
 #include "render/diff.hpp"
 #include "render/formats.hpp"
+#include "render/why.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -54,19 +55,20 @@ Json site_json(const Site& site) {
     return json;
 }
 
-Json object_json(const ObjectGrowth& object) {
-    Json json = {{"type", object.type},
-                 {"per_unit", number(object.per_unit)},
-                 {"bytes_per_unit", number(object.bytes_per_unit)}};
-    if (!object.tensor) return json;
-    const TensorInfo& tensor = *object.tensor;
-    json["shape"] = tensor.shape;
-    json["dtype"] = tensor.dtype;
-    json["device"] = tensor.device;
+Json tensor_json(const TensorInfo& tensor) {
+    Json json = {{"shape", tensor.shape}, {"dtype", tensor.dtype}, {"device", tensor.device}};
     if (!tensor.placement.empty()) json["placement"] = tensor.placement;
     if (!tensor.mesh.empty()) json["mesh"] = tensor.mesh;
     if (!tensor.name.empty()) json["name"] = tensor.name;
     json["local_bytes"] = tensor.local_bytes;
+    return json;
+}
+
+Json object_json(const ObjectGrowth& object) {
+    Json json = {{"type", object.type},
+                 {"per_unit", number(object.per_unit)},
+                 {"bytes_per_unit", number(object.bytes_per_unit)}};
+    if (object.tensor) json.update(tensor_json(*object.tensor));
     return json;
 }
 
@@ -129,6 +131,28 @@ Json plateau_json(const Plateau& plateau) {
             {"until", number(plateau.until)}};
 }
 
+Json group_json(const ShownGroup& shown) {
+    const InstanceGroup& group = shown.group;
+    Json json = {{"type", group.type}, {"count", group.count}, {"bytes", number(group.bytes)}};
+    if (group.tensor) json["tensor"] = tensor_json(*group.tensor);
+    json["holder"] = holder_json(group.holder);
+    json["advice"] = group.advice;
+    json["frames"] = array_of(shown.frames, frame_json);
+    return json;
+}
+
+Json answer_json(const TypeAnswer& answer) {
+    const auto live_json = [](const LiveType& live) {
+        return Json{{"type", live.type}, {"count", live.count}, {"bytes", live.bytes}};
+    };
+    return {{"pid", answer.pid},
+            {"rank", answer.rank ? Json(*answer.rank) : Json(nullptr)},
+            {"graph", answer.moment},
+            {"truncated", answer.truncated},
+            {"live", array_of(answer.live, live_json)},
+            {"groups", array_of(answer.groups, group_json)}};
+}
+
 }  // namespace
 
 Json frames_json(std::span<const Frame> frames) { return array_of(frames, frame_json); }
@@ -150,6 +174,10 @@ std::string render_json(const Report& report, const RenderOptions& /*options*/) 
     json["notes"] = report.notes;
     json["unused_suppressions"] = report.unused_suppressions;
     return json_text(json);
+}
+
+std::string render_types_json(std::span<const TypeAnswer> answers) {
+    return json_text({{"schema", schema}, {"processes", array_of(answers, answer_json)}});
 }
 
 std::string render_diff_json(const Difference& difference) {

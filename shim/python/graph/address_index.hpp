@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "base/map.hpp"
-#include "base/vector.hpp"
+#include "python/graph/large_vector.hpp"
 #include "python/graph/runtime.hpp"
 
 namespace stepleak::shim::graph {
@@ -62,7 +62,7 @@ private:
     }
 
     Scoped<Map<Group>> groups_;
-    Scoped<Vector<Table>> tables_;
+    LargeVector<Table> tables_;
     Address last_key_ = 0;
     Group* last_group_ = nullptr;
 };

@@ -18,6 +18,7 @@ void take_graph(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
     graph::add_roots(walk);
     graph::name_variables(walk);
     graph::follow_pointers(walk);
+    if (!graph::mark_reached(walk)) return;
     graph::search_memory(walk, snapshot_sequence, address_of(__builtin_frame_address(0)));
     graph::write_graph(walk, snapshot_sequence);
 }

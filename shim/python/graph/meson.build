@@ -8,6 +8,7 @@ shim_sources += files(
   'roots.cpp',
   'runtime.cpp',
   'search.cpp',
+  'selection.cpp',
   'tensors.cpp',
   'types.cpp',
   'walk.cpp',

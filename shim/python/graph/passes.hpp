@@ -25,6 +25,9 @@ void name_variables(Walk& walk);
 // pointers.cpp: adds the blocks that are no objects, and the pointers between all nodes.
 void follow_pointers(Walk& walk);
 
+// search.cpp: fills in `reached`. False if there is no memory for it.
+[[nodiscard]] bool mark_reached(Walk& walk);
+
 // search.cpp: if memory that no root reaches piles up, looks for pointers to it in the whole process. This
 // thread's stack is left out below `stack_in_use`, where the walk itself has left addresses.
 void search_memory(Walk& walk, std::uint32_t sequence, Address stack_in_use);

@@ -9,9 +9,15 @@ namespace stepleak::shim::graph {
 namespace {
 
 // Blocks from start-up, or skipped by sampling, have no site and may still be links of a chain. A few are
-// followed in a row: more would take in the whole heap.
-constexpr std::uint8_t max_hops = 4;
-constexpr std::size_t max_blocks_without_site = 200'000;
+// followed in a row: more would take in the whole heap. Autograd graphs are followed to their ends.
+constexpr std::uint8_t hops_from_object = 3;
+constexpr std::uint8_t hops_from_site = 1;
+constexpr std::uint8_t hops_in_autograd = 4;
+constexpr std::size_t max_blocks_without_site = 10'000;
+constexpr std::size_t max_blocks_behind_tensors = 200'000;
+
+// A library makes thousands of some types as it starts, such as function records. A holder is one of few.
+constexpr std::uint64_t max_instances_of_holder = 32;
 
 // Python's pools have no gaps, so a pointer further inside one of their blocks is mostly another's end.
 constexpr Address max_offset_in_python_block = 48;
@@ -109,10 +115,12 @@ private:
             case Shape::set:
                 break;
             case Shape::other:
-                // Python's own types own no C++ objects, and its functions would lead into every library's
-                // tables.
-                if (type.heap || c_name_of(type.address).find('.') != std::string_view::npos)
-                    hops_ = max_hops;
+                if (type.kind == Kind::tensor) {
+                    enter_autograd();
+                } else if (type.from_library &&
+                           (source_.block != 0 || type.live_count <= max_instances_of_holder)) {
+                    hops_ = hops_from_object;
+                }
                 break;
             default:
                 return;
@@ -126,6 +134,11 @@ private:
         }
     }
 
+    void enter_autograd() {
+        hops_ = hops_in_autograd;
+        source_.is_behind_tensor = true;
+    }
+
     // Up to 3.12 an instance's attributes are in a block of their own.
     void add_values(Address object) {
         if (walk_.runtime.at_least(13)) return;
@@ -134,13 +147,12 @@ private:
     }
 
     void scan_block(const Type& type) {
-        if (source_.block == 0) {
-            hops_ = type.shape == Shape::autograd ? max_hops : source_.hops;
-            return scan(source_.address, walk_.extra(source_id_).size);
-        }
+        hops_ = source_.hops;
+        if (type.shape == Shape::autograd) enter_autograd();
+        if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
         if (!holds_pointers(block.domain)) return;
-        if (block.domain == Domain::heap) hops_ = max_hops;
+        if (block.domain == Domain::heap) hops_ = std::max(hops_, hops_from_site);
         scan(source_.address, block.address + block.size - source_.address);
     }
 
@@ -186,7 +198,8 @@ private:
     }
 
     NodeId add_block_without_site(Address address) {
-        if (blocks_without_site_ == max_blocks_without_site) return 0;
+        std::size_t& left = source_.is_behind_tensor ? left_behind_tensors_ : left_elsewhere_;
+        if (left == 0 || walk_.index.at(address) != 0) return 0;
         const std::size_t size = size_in_malloc(walk_.memory, address);
         if (size == 0) return 0;
         const NodeId node = walk_.add_node(address, walk_.types.of_block(walk_.memory.word(address)));
@@ -194,7 +207,8 @@ private:
         if (node == 0 || !walk_.check(walk_.index.fill(address, 1, node))) return 0;
         walk_.nodes[node].hops = hops_ - 1;
         walk_.set_extra(node, {0, 0, 0, static_cast<std::uint32_t>(size)});
-        ++blocks_without_site_;
+        walk_.nodes[node].is_behind_tensor = source_.is_behind_tensor;
+        --left;
         return node;
     }
 
@@ -221,7 +235,8 @@ private:
     NodeId source_id_ = 0;
     Node source_{};
     std::uint8_t hops_ = 0;
-    std::size_t blocks_without_site_ = 0;
+    std::size_t left_behind_tensors_ = max_blocks_behind_tensors;
+    std::size_t left_elsewhere_ = max_blocks_without_site;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/system.hpp"
 #include "python/graph/passes.hpp"
@@ -18,28 +19,10 @@ constexpr std::size_t chunk_pages = 16;
 // A pointer this near the start of a block counts as one to the block, which may have a header.
 constexpr Address max_header_size = 64;
 
-void mark_reached(Walk& walk) {
-    Scoped<Vector<NodeId>> pending;
-    const auto reach = [&](NodeId node) {
-        if (walk.nodes[node].reached) return;
-        walk.nodes[node].reached = true;
-        walk.check(pending.push_back(node));
-    };
-    for (NodeId node = 1; node < walk.nodes.size(); ++node) {
-        if ((walk.nodes[node].flags & NodeFlag::root) != 0) reach(node);
-    }
-    while (!pending.empty()) {
-        const NodeId node = pending.back();
-        pending.pop_back();
-        for (const Arc& arc : walk.references.of(node)) reach(arc.target);
-        for (const Arc& arc : walk.pointers.of(node)) reach(arc.target);
-    }
-}
-
 // Only native code can hold it, if anything does.
 bool is_wanted(const Walk& walk, NodeId id) {
     const Node& node = walk.nodes[id];
-    return !node.reached && (node.unaccounted > 0 || walk.types[node.type].kind == Kind::block);
+    return !walk.reached[id] && (node.unaccounted > 0 || walk.types[node.type].kind == Kind::block);
 }
 
 // Whether some site has wanted blocks of several ages, the youngest of them recent.
@@ -195,7 +178,7 @@ private:
 
         // A pointer from one unreached node to another is an edge already.
         const NodeId source = walk_.node_around(place);
-        if (source != 0 && !walk_.nodes[source].reached) return;
+        if (source != 0 && !walk_.reached[source]) return;
 
         node.flags |= inside <= max_header_size ? NodeFlag::pointed_at : NodeFlag::pointed_into;
         if (library_.empty() || inside > max_header_size) return;
@@ -224,10 +207,26 @@ private:
 
 }  // namespace
 
+bool mark_reached(Walk& walk) {
+    Scoped<Vector<NodeId>> pending;
+    if (!walk.reached.resize(walk.nodes.size())) return false;
+    const auto reach = [&](NodeId node) {
+        if (!std::exchange(walk.reached[node], true)) walk.check(pending.push_back(node));
+    };
+    for (NodeId node = 1; node < walk.nodes.size(); ++node) {
+        if ((walk.nodes[node].flags & NodeFlag::root) != 0) reach(node);
+    }
+    while (!pending.empty()) {
+        const NodeId node = pending.back();
+        pending.pop_back();
+        for (const Arc& arc : walk.references.of(node)) reach(arc.target);
+        for (const Arc& arc : walk.pointers.of(node)) reach(arc.target);
+    }
+    return true;
+}
+
 void search_memory(Walk& walk, std::uint32_t sequence, Address stack_in_use) {
-    if (walk.truncated) return;
-    mark_reached(walk);
-    walk.searched = piles_up(walk, sequence) && Search(walk, stack_in_use).run();
+    walk.searched = !walk.truncated && piles_up(walk, sequence) && Search(walk, stack_in_use).run();
 }
 
 }  // namespace stepleak::shim::graph

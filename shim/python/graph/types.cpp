@@ -104,6 +104,7 @@ TypeId Types::add_python(Address address) {
     Type type{};
     type.address = address;
     type.heap = type_has(address, type_flag::heap);
+    type.from_library = type.heap || c_name_of(address).find('.') != std::string_view::npos;
     type.basic_size = field(address, offset::type_basic_size);
     const std::uint64_t managed = (runtime_.at_least(11) ? type_flag::managed_dict : 0) |
                                   (runtime_.at_least(12) ? type_flag::managed_weakref : 0);

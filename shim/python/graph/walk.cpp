@@ -17,14 +17,16 @@ void count_instance(Walk& walk, TypeId type_id, Address object) {
     type.live_bytes += walk.types.size_of(type, object);
 }
 
-// A number or string with one owner and no site explains nothing, and a data set has millions: it is only
-// counted. An int that holds the address of a block is a handle, and is kept.
-bool count_lone_atom(Walk& walk, Address object) {
-    if (field(object, 0) != 1) return false;
+// A number or string without a site explains nothing, and a data set has millions: it is only counted. An int
+// gets a node if it holds the address of a block, as a handle does, or is shared, as a shard's dimension is.
+bool count_atom(Walk& walk, Address object, bool borrowed) {
     const TypeId type = walk.types.of_python(type_of(object));
     if (!walk.types[type].is_atom()) return false;
-    if (walk.types[type].shape == Shape::integer && walk.index.at(walk.runtime.natural_number(object)) != 0)
+    const bool is_shared = borrowed || field(object, 0) != 1;
+    if (walk.types[type].shape == Shape::integer &&
+        (is_shared || walk.index.at(walk.runtime.natural_number(object)) != 0))
         return false;
+    if (is_shared) walk.check(walk.index.fill(object, 1, Walk::block_entry));
     count_instance(walk, type, object);
     return true;
 }
@@ -56,7 +58,7 @@ NodeId Walk::add_object(Address object) {
     node.unaccounted = static_cast<std::int32_t>(std::min(count, max_mortal_count));
     if ((*entry & block_entry) != 0) {
         Block& block = blocks[*entry & ~block_entry];
-        if (block.node == 0 && object - block.live.address <= max_header_size) {
+        if (*entry != block_entry && block.node == 0 && object - block.live.address <= max_header_size) {
             block.node = id;
             node.block = *entry & ~block_entry;
         }
@@ -70,7 +72,7 @@ void Walk::add_reference(Address object, std::uint32_t arc_label, bool borrowed)
     if (object == 0) return;
     const std::uint32_t entry = index.at(object);
     NodeId target = (entry & block_entry) == 0 ? entry : 0;
-    if (entry == 0 && !borrowed && count_lone_atom(*this, object)) return;
+    if (entry == block_entry || (entry == 0 && count_atom(*this, object, borrowed))) return;
     if (target == 0) target = add_object(object);
     if (target == 0) return;
     if (!borrowed) --nodes[target].unaccounted;

@@ -11,6 +11,7 @@
 #include "base/vector.hpp"
 #include "ledger/ledger.hpp"
 #include "python/graph/address_index.hpp"
+#include "python/graph/large_vector.hpp"
 #include "python/graph/memory.hpp"
 #include "python/graph/names.hpp"
 #include "python/graph/runtime.hpp"
@@ -40,8 +41,7 @@ struct Node {
     bool is_namespace : 1;
     bool is_root_namespace : 1;
     bool is_buffer : 1;  // Its owner's references say all that is in it.
-    bool reached : 1;
-    bool kept : 1;
+    bool is_behind_tensor : 1;
 };
 
 struct Arc {
@@ -68,7 +68,7 @@ public:
     }
 
 private:
-    Scoped<Vector<Arc>> arcs_;
+    LargeVector<Arc> arcs_;
     Scoped<Vector<std::uint32_t>> ends_;
 };
 
@@ -140,7 +140,8 @@ struct Walk {
 
     [[nodiscard]] Type& type(NodeId node) const { return types[nodes[node].type]; }
 
-    // Marks an entry of the index as a block's. All other entries are nodes.
+    // Marks an entry of the index as a block's. All other entries are nodes. With no block, it stands for an
+    // object that was counted and needs no node.
     static constexpr std::uint32_t block_entry = 1U << 31;
 
     const Runtime& runtime;
@@ -148,8 +149,9 @@ struct Walk {
     Names names;
     Types types;
     AddressIndex index;
-    Scoped<Vector<Block>> blocks;  // By address.
-    Scoped<Vector<Node>> nodes;
+    LargeVector<Block> blocks;  // By address.
+    LargeVector<Node> nodes;
+    Scoped<Vector<bool>> reached;  // From a root, for each node.
     Scoped<Map<Extra>> extras;
     Scoped<Vector<Tensor>> tensors;
     Arcs references;  // Certain.

@@ -1,9 +1,8 @@
-// Encodes a walk as docs/graph-format.md says, without the nodes that could explain nothing.
-#include <algorithm>
-
+// Encodes a walk as docs/graph-format.md says.
 #include "dump/dump.hpp"
 #include "dump/payload.hpp"
 #include "python/graph/passes.hpp"
+#include "python/graph/selection.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
@@ -12,62 +11,15 @@ using format::graph::GraphFlag;
 
 constexpr std::size_t part_size = std::size_t{256} << 10;
 
-// A root module needs no path to it, and nor does a class that has no site.
-bool is_worth_writing(const Walk& walk, const Node& source, const Arc& arc) {
-    const Node& target = walk.nodes[arc.target];
-    if ((target.flags & NodeFlag::root) != 0) return false;
-    if (target.is_root_namespace) return (source.flags & NodeFlag::root) != 0 && source.verified;
-    if (target.block != 0 || target.address != walk.types[source.type].address) return true;
-    return !target.reached;
-}
-
-template <typename Visit>
-void for_each_arc(const Walk& walk, NodeId id, Visit visit) {
-    for (const std::span<Arc> arcs : {walk.references.of(id), walk.pointers.of(id)}) {
-        for (const Arc& arc : arcs) {
-            if (walk.nodes[arc.target].kept && is_worth_writing(walk, walk.nodes[id], arc)) visit(arc);
-        }
-    }
-}
-
-// Users ask about instances of their classes by name, but about built-in objects only where they have a site.
-bool matters_itself(const Walk& walk, const Node& node) {
-    const Type& type = walk.types[node.type];
-    if (node.block != 0 || (node.flags & NodeFlag::root) != 0) return true;
-    if (type.kind == Kind::block) return type.shape == Shape::autograd;
-    if (type.built_in && type.kind != Kind::tensor) return false;
-    return type.heap || c_name_of(type.address).find('.') != std::string_view::npos;
-}
-
-// Peels off what leads to nothing that matters. A few rounds take most of it, which is the functions.
-void choose_nodes(Walk& walk) {
-    constexpr int rounds = 2;
-    Scoped<Vector<NodeId>> doubtful;
-    for (NodeId id = walk.nodes.size() - 1; id > 0; --id) {
-        Node& node = walk.nodes[id];
-        const bool matters = matters_itself(walk, node);
-        node.kept = matters || !walk.references.of(id).empty() || !walk.pointers.of(id).empty();
-        if (node.kept && !matters) (void)doubtful.push_back(id);  // One that is left out is kept.
-    }
-    for (int round = 0; round < rounds; ++round) {
-        for (const NodeId id : doubtful) {
-            if (!walk.nodes[id].kept) continue;
-            bool leads_on = false;
-            for_each_arc(walk, id, [&](const Arc& /*arc*/) { leads_on = true; });
-            walk.nodes[id].kept = leads_on;
-        }
-    }
-}
-
 class Writer {
 public:
-    Writer(Walk& walk, std::uint32_t sequence) : walk_(walk), sequence_(sequence) {}
+    Writer(Walk& walk, std::uint32_t sequence) : walk_(walk), selection_(walk), sequence_(sequence) {}
 
     void write() {
-        if (!numbers_.resize(walk_.nodes.size())) return;
+        if (!selection_.choose() || !numbers_.resize(walk_.nodes.size())) return;
         NodeId count = 0;
         for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
-            if (walk_.nodes[id].kept) numbers_[id] = ++count;
+            if (selection_.has(id)) numbers_[id] = ++count;
         }
         start_part();
         out_.number((walk_.truncated ? GraphFlag::truncated : 0) |
@@ -75,7 +27,7 @@ public:
         write_types();
         out_.number(count);
         for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
-            if (walk_.nodes[id].kept) write_node(id);
+            if (selection_.has(id)) write_node(id);
         }
         write_tensors();
         out_.number(written_names_.size());
@@ -151,7 +103,7 @@ private:
         if ((flags & NodeFlag::pointed_at) != 0) out_.number(number_of(extra.pointer_source));
 
         std::int64_t previous = numbers_[id];
-        for_each_arc(walk_, id, [&](const Arc& arc) {
+        selection_.for_each_arc(id, [&](const Arc& arc) {
             const bool is_named = kind_of(arc.label) == Edge::attribute;
             const std::uint32_t arc_label =
                 is_named ? label(Edge::attribute, number_of(value_of(arc.label))) : arc.label;
@@ -186,6 +138,7 @@ private:
     }
 
     Walk& walk_;
+    Selection selection_;
     std::uint32_t sequence_;
     std::uint32_t parts_ = 0;
     bool whole_ = true;
@@ -199,9 +152,6 @@ private:
 
 }  // namespace
 
-void write_graph(Walk& walk, std::uint32_t sequence) {
-    choose_nodes(walk);
-    Writer(walk, sequence).write();
-}
+void write_graph(Walk& walk, std::uint32_t sequence) { Writer(walk, sequence).write(); }
 
 }  // namespace stepleak::shim::graph

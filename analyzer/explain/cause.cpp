@@ -1,0 +1,158 @@
+// Turns a pile into a cause: its holder, its objects, the site to blame and the words for all that.
+#include "explain/cause.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_set>
+
+#include "explain/contents.hpp"
+#include "explain/holder.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// The site that made the ownerless objects. Python reuses dead tuples and lists without its allocator, so a
+// small one often lies in another site's block: the larger containers inside them have a vote too.
+void put_origin_first(const Ownership& owners, const Pile& pile, std::span<const Growth> growths,
+                      Cause& cause) {
+    const Graph& graph = owners.graph;
+    std::unordered_set<NodeId> voters;
+    std::map<SiteId, double> votes;
+    for (const NodeId node : pile.nodes) {
+        const NodeId parent = owners.forest.parent(node);
+        const bool is_inner = voters.contains(parent) && graph.kind(parent) == Kind::sequence &&
+                              graph.kind(node) == Kind::sequence;
+        if (parent != 0 && !is_inner) continue;
+        voters.insert(node);
+        votes[graph.nodes[node].site] += graph.nodes[node].bytes();
+    }
+    const auto first = std::ranges::max_element(
+        cause.growths, {}, [&](std::size_t growth) { return votes[growths[growth].site]; });
+    cause.first_is_cause = votes[growths[*first].site] > 0;
+    std::iter_swap(cause.growths.begin(), first);
+}
+
+void add_types_on_path(const Graph& graph, const Path& path, std::vector<ObjectGrowth>& objects) {
+    std::unordered_set<TypeId> seen;
+    for (const Arc& arc : path) {
+        const Node& node = graph.nodes[arc.target];
+        if (node.has(NodeFlag::root) || graph.is_block(arc.target) || arc.kind() == Edge::attributes ||
+            !seen.insert(node.type).second)
+            continue;
+        std::string name = graph.type_name(node.type);
+        if (std::ranges::find(objects, name, &ObjectGrowth::type) == objects.end())
+            objects.push_back({std::move(name), 0, 0, {}});
+    }
+}
+
+// "80 DTensorSpec" or "0.4 Tensor"
+std::string amount(double count, std::string_view type) {
+    constexpr double near_whole = 0.1;
+    type.remove_prefix(type.find_last_of(".:") + 1);
+    if (count >= 10 || (count >= 0.5 && std::abs(count - std::round(count)) < near_whole))
+        return fmt::format("{:.0f} {}", count, type);
+    return fmt::format("{:.2g} {}", count, type);
+}
+
+std::string object_in_words(const ObjectGrowth& object) {
+    const std::string words = amount(object.per_unit, object.type);
+    return object.tensor ? fmt::format("{} ({})", words, tensor_in_words(*object.tensor)) : words;
+}
+
+// The last Python object on the path: what keeps the memory where no object is gained.
+NodeId last_object(const Graph& graph, const Path& path) {
+    const auto arc = std::find_if(path.rbegin(), path.rend(),
+                                  [&](const Arc& step) { return !graph.is_block(step.target); });
+    return arc != path.rend() ? arc->target : 0;
+}
+
+std::string summarise(const Ownership& owners, const Contents& contents, const Holding& holding, Unit unit) {
+    const Graph& graph = owners.graph;
+    const auto short_name = [&](NodeId node) { return graph.short_type_name(graph.nodes[node].type); };
+    const NodeId top = holding.path.front().target;
+    const NodeId keeper = last_object(graph, holding.path);
+    const std::string per_unit = fmt::format("per {}", name_of(unit));
+    if (keeper == 0) return holding.holder.kind == HolderKind::lost ? "Native memory is never freed" : "";
+    if (contents.objects.empty() || graph.is_block(contents.example)) {
+        return fmt::format("One {} keeps more memory in each {}", short_name(keeper), name_of(unit));
+    }
+
+    const std::string kept = object_in_words(contents.objects.front());
+    const bool is_top_itself = graph.nodes[top].type == graph.nodes[contents.example].type;
+    if (holding.holder.kind == HolderKind::cycle && !is_top_itself) {
+        return fmt::format("Each {} waits in a reference cycle, which keeps {} {}", short_name(top), kept,
+                           per_unit);
+    }
+    if (owners.forest.kind(top) != HolderKind::python && !graph.is_block(top) && !is_top_itself) {
+        return fmt::format("Ownerless {} objects keep {} {}", short_name(top), kept, per_unit);
+    }
+    if (contents.model != 0 && contents.model != contents.example) {
+        return fmt::format("Keeps {} {}, with {}", amount(contents.models, short_name(contents.model)),
+                           per_unit, kept);
+    }
+    return fmt::format("Keeps {} {}", kept, per_unit);
+}
+
+// The two ways in which a tensor keeps far more than it shows.
+void explain_tensor(const Ownership& owners, const Tensors& tensors, const Contents& contents,
+                    const Holding& holding, Unit unit, Cause& cause) {
+    constexpr double most = 0.5;
+    const NodeId keeper = last_object(owners.graph, holding.path);
+    const bool has_plain_holder = holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
+    if (owners.graph.kind(keeper) != Kind::tensor) return;
+    if (contents.autograd_share >= most) {
+        const bool is_one_tensor = keeper != contents.example;
+        cause.summary = is_one_tensor ? fmt::format("One tensor pins an autograd graph that gains {} per {}",
+                                                    amount(contents.autograd_nodes, "nodes"), name_of(unit))
+                                      : cause.summary + ", each of which pins its autograd graph";
+        if (has_plain_holder)
+            cause.advice = "keep tensor.detach() or tensor.item(), not a tensor that has a grad_fn";
+    } else if (const std::int64_t pinned = tensors.pinned_bytes(keeper);
+               pinned != 0 && keeper == contents.example && contents.model == 0) {
+        cause.summary += fmt::format(", each a view that pins a storage of {}",
+                                     size_in_words(static_cast<double>(pinned)));
+        if (has_plain_holder) cause.advice = "keep view.clone(), which lets the rest of the storage go";
+    }
+}
+
+}  // namespace
+
+DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
+                            const Pile& pile, std::span<const Growth> growths, bool wants_other_holders) {
+    std::unordered_set<SiteId> sites;
+    double bytes_per_unit = 0;
+    for (const std::size_t growth : pile.growths) {
+        sites.insert(growths[growth].site);
+        bytes_per_unit += growths[growth].bytes_per_unit;
+    }
+    const Unit unit = growths[pile.growths.front()].unit;
+    const Contents contents = find_contents(owners, tensors, ages, pile, sites, bytes_per_unit);
+    Holding holding = find_holder(owners, contents.example, pile.entries);
+    if (wants_other_holders) add_other_holders(owners, contents.example_entry, holding);
+
+    DescribedPile described;
+    described.container = owners.forest.parent(contents.example_entry);
+    described.is_anonymous = described.container == 0 && owners.graph.is_block(contents.example_entry);
+    for (const Path& path : holding.other_paths) {
+        for (const Arc& arc : path) described.other_holders.push_back(arc.target);
+    }
+
+    Cause& cause = described.cause;
+    cause.growths = pile.growths;
+    cause.objects = contents.objects;
+    add_types_on_path(owners.graph, holding.path, cause.objects);
+    if (described.container == 0 && !described.is_anonymous && holding.holder.kind != HolderKind::cycle)
+        put_origin_first(owners, pile, growths, cause);
+    cause.summary = summarise(owners, contents, holding, unit);
+    cause.advice = holding.advice;
+    explain_tensor(owners, tensors, contents, holding, unit, cause);
+    cause.owner_site = holding.owner_site;
+    cause.holder = std::move(holding.holder);
+    return described;
+}
+
+}  // namespace stepleak::analyzer

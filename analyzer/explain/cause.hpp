@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "explain/explain.hpp"
+#include "explain/ownership.hpp"
+#include "explain/piles.hpp"
+#include "explain/tensors.hpp"
+
+namespace stepleak::analyzer {
+
+struct DescribedPile {
+    Cause cause;  // Its growths are positions in the span that was given.
+    NodeId container = 0;
+    std::vector<NodeId> other_holders;  // The nodes on their paths.
+    bool is_anonymous = false;  // Ownerless blocks: nothing but their sites tells one cause from another.
+};
+
+// Finding other holders takes a search of the graph for each.
+DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
+                            const Pile& pile, std::span<const Growth> growths, bool wants_other_holders);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,223 @@
+#include "explain/contents.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_objects = 24;
+constexpr std::size_t max_tensor_forms =
+    6;  // Beyond these, as with ragged batches, tensors go by type alone.
+constexpr float no_age = std::numeric_limits<float>::max();
+
+struct Member {
+    NodeId node = 0;
+    NodeId entry = 0;
+    std::size_t parent = 0;   // Positions among the members. An entry is its own parent.
+    std::size_t account = 0;  // The object whose bytes this one's count as.
+    float age = no_age;
+    double bytes = 0;
+    bool is_autograd = false;  // In or behind an autograd node.
+};
+
+struct Group {
+    ObjectGrowth growth;
+    double count = 0;
+    double sampled_count = 0;
+    double bytes = 0;
+    std::vector<const Member*> members;
+};
+
+class Counter {
+public:
+    Counter(const Ownership& owners, const Tensors& tensors, const Ages& ages)
+        : graph_(owners.graph), forest_(owners.forest), tensors_(tensors), ages_(ages) {}
+
+    Contents count(const Pile& pile, const std::unordered_set<SiteId>& sites, double bytes_per_unit) {
+        add_members(pile);
+        add_bytes(sites);
+        choose_period();
+        std::vector<Group> groups = make_groups();
+        Contents contents;
+        contents.example = contents.example_entry = pile.entries.front();
+        if (!groups.empty()) choose_example(groups.front(), contents);
+        for (Group& group : groups) {
+            if (contents.objects.size() == max_objects) break;
+            group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
+            group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
+            contents.objects.push_back(std::move(group.growth));
+        }
+        count_special(contents);
+        return contents;
+    }
+
+private:
+    const std::string& type_name(NodeId node) {
+        const auto [place, is_new] = type_names_.try_emplace(graph_.nodes[node].type);
+        if (is_new) place->second = graph_.type_name(place->first);
+        return place->second;
+    }
+
+    // Bytes count as those of the nearest object above them that means most to a reader.
+    int significance(NodeId node) {
+        if (graph_.is_block(node))
+            return type_name(node).empty() || type_name(node).starts_with("std::") ? 0 : 1;
+        return graph_.is_plain(graph_.nodes[node].type) ? 2 : 3;
+    }
+
+    void add_members(const Pile& pile) {
+        std::unordered_map<NodeId, std::size_t> positions;
+        for (const NodeId node : pile.nodes) {
+            const std::size_t position = members_.size();
+            Member member{node, node, position, position};
+            if (const auto parent = positions.find(forest_.parent(node)); parent != positions.end()) {
+                const Member& above = members_[parent->second];
+                member.entry = above.entry;
+                member.parent = parent->second;
+                member.is_autograd = above.is_autograd;
+                const NodeId account = members_[above.account].node;
+                const bool is_local_shard = graph_.name_of(forest_.arc_to(node)) == "_local_tensor";
+                if (is_local_shard || significance(node) < significance(account))
+                    member.account = above.account;
+            }
+            member.is_autograd |= is_autograd_node(node);
+            positions.emplace(node, position);
+            members_.push_back(member);
+        }
+    }
+
+    bool is_autograd_node(NodeId node) {
+        return graph_.is_block(node) && type_name(node).starts_with("torch::autograd::") &&
+               !type_name(node).ends_with("Meta");
+    }
+
+    // A member without a growing site, as from a free list, is as old as what it holds, or else as its
+    // holder.
+    void add_bytes(const std::unordered_set<SiteId>& sites) {
+        for (Member& member : members_) {
+            const Node& node = graph_.nodes[member.node];
+            if (!sites.contains(node.site)) continue;
+            member.age = ages_.of(node.birth);
+            members_[member.account].bytes += node.bytes();
+            total_bytes_ += node.bytes();
+            if (member.is_autograd) autograd_bytes_ += node.bytes();
+        }
+        for (std::size_t i = members_.size(); i-- > 0;) {
+            Member& parent = members_[members_[i].parent];
+            if (!sites.contains(graph_.nodes[parent.node].site))
+                parent.age = std::min(parent.age, members_[i].age);
+        }
+        for (Member& member : members_) {
+            if (member.age == no_age) member.age = members_[member.parent].age;
+        }
+    }
+
+    // Whole units only, and without the last, whose objects may yet be freed. With nothing older, that one.
+    void choose_period() {
+        float oldest = no_age;
+        float recent = ages_.now();
+        for (const Member& member : members_) {
+            oldest = std::min(oldest, member.age);
+            if (ages_.is_recent(member.age)) recent = std::min(recent, member.age);
+        }
+        counts_recent_ = oldest >= recent;
+        period_ = counts_recent_ ? 1 : recent - oldest;
+    }
+
+    [[nodiscard]] bool is_counted(const Member& member) const {
+        return member.age != no_age && (counts_recent_ || !ages_.is_recent(member.age));
+    }
+
+    // Tensors of one type are told apart by the forms that have the most bytes.
+    std::unordered_map<NodeId, std::string> choose_tensor_forms() const {
+        std::unordered_map<NodeId, std::string> forms;
+        std::map<std::string, double> bytes;
+        for (const Member& member : members_) {
+            const auto tensor = tensors_.describe(member.node);
+            if (tensor) bytes[forms[member.node] = tensor_in_words(*tensor)] += member.bytes;
+        }
+        std::vector<std::pair<std::string, double>> ranked(bytes.begin(), bytes.end());
+        std::ranges::stable_sort(ranked, std::greater{}, &std::pair<std::string, double>::second);
+        for (std::size_t i = max_tensor_forms; i < ranked.size(); ++i) bytes.erase(ranked[i].first);
+        std::erase_if(forms, [&](const auto& form) { return !bytes.contains(form.second); });
+        return forms;
+    }
+
+    std::vector<Group> make_groups() {
+        const auto forms = choose_tensor_forms();
+        std::map<std::pair<std::string_view, std::string_view>, Group> by_form;
+        for (const Member& member : members_) {
+            if (significance(member.node) == 0) continue;
+            const auto form = forms.find(member.node);
+            Group& group =
+                by_form[{type_name(member.node), form != forms.end() ? form->second : std::string_view{}}];
+            group.bytes += member.bytes;
+            if (!is_counted(member)) continue;
+            if (group.members.empty()) group.growth.type = type_name(member.node);
+            if (group.members.empty() && form != forms.end())
+                group.growth.tensor = tensors_.describe(member.node);
+            group.members.push_back(&member);
+            group.count += 1;
+            if (graph_.nodes[member.node].site != 0) group.sampled_count += graph_.nodes[member.node].weight;
+        }
+        std::vector<Group> groups;
+        for (auto& [form, group] : by_form) {
+            if (!group.members.empty()) groups.push_back(std::move(group));
+        }
+        const auto rank = [&](const Group& group) {
+            constexpr double notable_share = 0.05;
+            const bool is_notable = group.bytes >= notable_share * total_bytes_;
+            return std::tuple(is_notable ? significance(group.members.front()->node) : 0, group.bytes,
+                              group.count);
+        };
+        std::ranges::stable_sort(groups, std::greater{}, rank);
+        return groups;
+    }
+
+    static void choose_example(Group& group, Contents& contents) {
+        const auto has_bytes = [](const Member* member) { return member->bytes > 0; };
+        if (std::ranges::any_of(group.members, has_bytes))
+            std::erase_if(group.members, std::not_fn(has_bytes));
+        std::ranges::stable_sort(group.members, {}, &Member::age);
+        const Member& middle = *group.members[(group.members.size() - 1) / 2];
+        contents.example = middle.node;
+        contents.example_entry = middle.entry;
+    }
+
+    void count_special(Contents& contents) {
+        contents.autograd_share = total_bytes_ > 0 ? autograd_bytes_ / total_bytes_ : 0;
+        for (const Member& member : members_) {
+            if (!is_counted(member)) continue;
+            if (is_autograd_node(member.node)) contents.autograd_nodes += 1 / period_;
+            if (graph_.kind(member.node) != Kind::model || tensors_.model_of(member.node) != 0) continue;
+            contents.models += 1 / period_;
+            if (contents.model == 0) contents.model = member.node;
+        }
+    }
+
+    const Graph& graph_;
+    const Forest& forest_;
+    const Tensors& tensors_;
+    const Ages& ages_;
+    std::unordered_map<TypeId, std::string> type_names_;
+    std::vector<Member> members_;  // Parents first.
+    double total_bytes_ = 0;
+    double autograd_bytes_ = 0;
+    double period_ = 1;
+    bool counts_recent_ = false;
+};
+
+}  // namespace
+
+Contents find_contents(const Ownership& owners, const Tensors& tensors, const Ages& ages, const Pile& pile,
+                       const std::unordered_set<SiteId>& sites, double bytes_per_unit) {
+    return Counter(owners, tensors, ages).count(pile, sites, bytes_per_unit);
+}
+
+}  // namespace stepleak::analyzer

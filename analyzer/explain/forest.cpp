@@ -1,0 +1,170 @@
+#include "explain/forest.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "explain/components.hpp"
+#include "model/user_code.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// An attribute of an attribute is four arcs away where instances have dicts.
+constexpr int head_start_of_users = 6;
+
+bool is_certain(NodeId /*source*/, const Arc& arc) { return arc.is_certain(); }
+bool is_any(NodeId /*source*/, const Arc& /*arc*/) { return true; }
+
+// The member that a reader would name a group by, and the same one in every group of that form: an instance
+// of a class, with the most references from the others.
+NodeId choose_top(const Graph& graph, const std::vector<NodeId>& members) {
+    if (members.size() == 1) return members.front();
+    std::unordered_map<NodeId, int> referrers;
+    for (const NodeId node : members) {
+        for (const Arc& arc : graph.arcs_of(node)) ++referrers[arc.target];
+    }
+    const auto rank = [&](NodeId node) {
+        const Kind kind = graph.kind(node);
+        const GraphType& type = graph.types[graph.nodes[node].type];
+        const bool is_instance =
+            type.module != 0 && (kind == Kind::object || kind == Kind::model || kind == Kind::tensor);
+        return std::tuple(kind != Kind::block, graph.nodes[node].has(NodeFlag::unaccounted), is_instance,
+                          !graph.is_plain(graph.nodes[node].type), referrers[node],
+                          std::string_view(graph.names[type.name]));
+    };
+    return *std::ranges::max_element(members, {}, rank);
+}
+
+// Objects that only other such objects refer to: the collector would free them.
+std::vector<bool> find_garbage(const Graph& graph, const Forest& forest) {
+    Forest held(graph);
+    for (NodeId node = 1; node < graph.end(); ++node) {
+        if (!forest.has(node) && graph.nodes[node].has(NodeFlag::unaccounted))
+            held.plant(node, HolderKind::native);
+    }
+    held.grow(0,
+              [&](NodeId /*source*/, const Arc& arc) { return arc.is_certain() && !forest.has(arc.target); });
+    std::vector<bool> garbage(graph.end());
+    for (NodeId node = 1; node < graph.end(); ++node) {
+        garbage[node] = !forest.has(node) && !held.has(node) && !graph.is_block(node);
+    }
+    return garbage;
+}
+
+void place_garbage(const Graph& graph, Forest& forest) {
+    const std::size_t first = forest.order().size();
+    for (const auto& members : source_components(graph, find_garbage(graph, forest), false)) {
+        forest.plant(choose_top(graph, members), HolderKind::cycle);
+    }
+    forest.grow(first, is_certain);
+}
+
+// What the search found a pointer to. Static data is the surer owner: freed memory is full of stale pointers.
+void place_pointed_at(const Graph& graph, Forest& forest) {
+    for (const bool needs_library : {true, false}) {
+        const std::size_t first = forest.order().size();
+        for (NodeId id = 1; id < graph.end(); ++id) {
+            const Node& node = graph.nodes[id];
+            if (node.has(NodeFlag::pointed_at) && (node.origin != 0 || !needs_library))
+                forest.plant(id, HolderKind::native);
+        }
+        forest.grow(first, is_any);
+    }
+}
+
+HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
+    if (graph.truncated) return HolderKind::unknown;
+    if (!graph.searched) return graph.is_block(top) ? HolderKind::unknown : HolderKind::native;
+    const auto is_pointed_into = [&](NodeId node) { return graph.nodes[node].has(NodeFlag::pointed_into); };
+    return std::ranges::any_of(members, is_pointed_into) ? HolderKind::native : HolderKind::lost;
+}
+
+void place_rest(const Graph& graph, Forest& forest) {
+    std::vector<bool> rest(graph.end());
+    for (NodeId node = 1; node < graph.end(); ++node) rest[node] = !forest.has(node);
+    const std::size_t first = forest.order().size();
+    for (const auto& members : source_components(graph, rest, true)) {
+        const NodeId top = choose_top(graph, members);
+        forest.plant(top, kind_of_unowned(graph, members, top));
+    }
+    forest.grow(first, is_certain);
+    forest.grow(first, is_any);
+}
+
+}  // namespace
+
+Roots find_roots(const Graph& graph, const ProcessInfo& info) {
+    Roots roots;
+    for (const bool wants_modules : {true, false}) {
+        for (NodeId id = graph.end() - 1; id > 0; --id) {
+            const Node& node = graph.nodes[id];
+            if (!node.has(NodeFlag::root) || (graph.kind(id) == Kind::module) != wants_modules) continue;
+            const bool is_users =
+                graph.names[node.name] == "__main__" || is_user_file(info, graph.names[node.origin]);
+            (is_users ? roots.users : roots.libraries).push_back(id);
+        }
+    }
+    return roots;
+}
+
+void Forest::plant(NodeId top, HolderKind kind) {
+    if (has(top)) return;
+    places_[top] = {0, top, 0, kind};
+    order_.push_back(top);
+}
+
+void Forest::place_children(NodeId node, const Filter& passes) {
+    for (const Arc& arc : graph_.arcs_of(node)) {
+        if (has(arc.target) || !passes(node, arc)) continue;
+        places_[arc.target] = {node, places_[node].top, arc.label, places_[node].kind};
+        order_.push_back(arc.target);
+    }
+}
+
+void Forest::grow(std::size_t first, const Filter& passes) {
+    for (std::size_t next = first; next < order_.size(); ++next) place_children(order_[next], passes);
+}
+
+void Forest::grow_from(const Roots& roots, const Filter& passes) {
+    std::size_t next = order_.size();
+    for (const NodeId root : roots.users) plant(root, HolderKind::python);
+    for (int level = 0; level < head_start_of_users; ++level) {
+        for (const std::size_t end = order_.size(); next < end; ++next) place_children(order_[next], passes);
+    }
+    for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
+    grow(next, passes);
+}
+
+Path Forest::path_to(NodeId node) const {
+    Path path;
+    for (; node != 0; node = parent(node)) path.push_back(arc_to(node));
+    std::ranges::reverse(path);
+    return path;
+}
+
+Forest find_owners(const Graph& graph, const Roots& roots) {
+    Forest forest(graph);
+    forest.grow_from(roots, is_certain);
+    if (!graph.truncated) place_garbage(graph, forest);
+    forest.grow(0, is_any);
+    place_pointed_at(graph, forest);
+    place_rest(graph, forest);
+    return forest;
+}
+
+Path find_cycle(const Graph& graph, const Forest& forest, NodeId top) {
+    const bool needs_certain = forest.kind(top) == HolderKind::cycle;
+    for (const NodeId node : forest.order()) {
+        if (forest.top(node) != top) continue;
+        for (const Arc& arc : graph.arcs_of(node)) {
+            if (arc.target != top || (needs_certain && !arc.is_certain())) continue;
+            Path cycle = forest.path_to(node);
+            cycle.erase(cycle.begin());
+            cycle.push_back(arc);
+            return cycle;
+        }
+    }
+    return {};
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,173 @@
+#include "explain/holder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "explain/patterns.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_other_holders = 4;
+
+// Native code that keeps things has a pointer to each. Where this share has none, the rest are stale.
+constexpr double lost_share = 1.0 / 3;
+
+HolderKind kind_of_unowned(const Ownership& owners, std::span<const NodeId> peers) {
+    std::map<HolderKind, double> counts;
+    for (const NodeId peer : peers) ++counts[owners.forest.kind(peer)];
+    if (counts[HolderKind::lost] >= lost_share * static_cast<double>(peers.size())) return HolderKind::lost;
+    return counts[HolderKind::unknown] > counts[HolderKind::native] ? HolderKind::unknown
+                                                                    : HolderKind::native;
+}
+
+// The position on the path of a Python object that native memory refers to, or 0.
+std::size_t find_hidden_reference(const Graph& graph, const Path& path) {
+    for (std::size_t i = path.size(); i-- > 1;) {
+        if (!graph.is_block(path[i].target) && graph.is_block(path[i - 1].target)) return i;
+    }
+    return 0;
+}
+
+std::string native_detail(const Ownership& owners, const Path& path) {
+    const Node& top = owners.graph.nodes[path.front().target];
+    if (top.has(NodeFlag::pointed_at) && top.origin != 0)
+        return "reached from the static data of " + owners.graph.names[top.origin];
+    if (top.has(NodeFlag::pointed_at) || top.has(NodeFlag::pointed_into)) return "native memory points to it";
+    return owners.graph.is_block(path.front().target)
+               ? ""
+               : "it has references that no Python object accounts for";
+}
+
+void describe_unowned(const Ownership& owners, Holding& holding) {
+    const NodeId top = holding.path.front().target;
+    const bool is_object = !owners.graph.is_block(top);
+    if (holding.holder.kind == HolderKind::native) {
+        holding.holder.detail = native_detail(owners, holding.path);
+        holding.advice =
+            "native code keeps these: look for a call that closes, waits for or destroys what the allocating "
+            "line makes";
+    }
+    if (holding.holder.kind != HolderKind::lost) return;
+    if (find_cycle(owners.graph, owners.forest, top).size() > 2) {
+        holding.holder.detail = "a cycle through native code that nothing else points to";
+        holding.advice =
+            "the collector cannot see this cycle, so gc.collect() will not help: avoid the call that makes "
+            "it, or update its library";
+    } else if (is_object) {
+        holding.holder.detail = "its reference count is above zero, but nothing in the process points to it";
+        holding.advice =
+            "native code lost a reference, most likely in the allocating function: update or fix that "
+            "library; gc.collect() will not help";
+    } else {
+        holding.holder.detail = "nothing in the process points to it";
+        holding.advice = "keep the pointer that the allocating call returns, and free it";
+    }
+}
+
+void describe_cycle(const Ownership& owners, Holding& holding) {
+    const NodeId top = holding.path.front().target;
+    Path cycle = find_cycle(owners.graph, owners.forest, top);
+    holding.path.insert(holding.path.begin() + 1, cycle.begin(), cycle.end());
+    cycle.insert(cycle.begin(), Arc{top, 0});
+    holding.holder.detail = "garbage that waits for a collection";
+    holding.advice =
+        "break the cycle when you are done with the object, or call gc.collect() after dropping it";
+
+    const auto words = path_in_words(owners.graph, owners.info, cycle);
+    if (words.size() < 3) return;
+    holding.holder.detail += fmt::format("; the cycle closes at {} -> {} -> {}", words[words.size() - 3],
+                                         words[words.size() - 2], words.back());
+    const auto named =
+        std::ranges::find_if(cycle, [&](const Arc& arc) { return arc.kind() == Edge::attribute; });
+    if (named == cycle.end() || !words[1].starts_with('.')) return;
+    holding.advice = fmt::format(
+        "break the cycle: delete {}{} when you are done with it, or make the way back a weak reference; "
+        "gc.collect() frees it too",
+        words[0], words[1]);
+}
+
+// The arc of a path that its holder would drop: the last from a container that holds many things, or else the
+// first variable. It lies before the path joins the entry's own tree.
+std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<NodeId>& inside) {
+    constexpr std::size_t many = 3;
+    std::size_t cut = 0;
+    for (std::size_t i = 1; i < path.size() && !inside.contains(path[i - 1].target); ++i) {
+        const bool is_element =
+            (path[i].kind() == Edge::item && path[i].value() == 0) || path[i].kind() == Edge::key;
+        if (is_element && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
+        if (cut == 0 && path[i].kind() == Edge::attribute) cut = i;
+    }
+    return std::max<std::size_t>(cut, 1);
+}
+
+}  // namespace
+
+Holding find_holder(const Ownership& owners, NodeId example, std::span<const NodeId> peers) {
+    Holding holding;
+    holding.path = owners.forest.path_to(example);
+    holding.holder.kind = owners.forest.kind(example);
+    if (holding.holder.kind == HolderKind::cycle) {
+        describe_cycle(owners, holding);
+    } else if (holding.holder.kind != HolderKind::python) {
+        holding.holder.kind = kind_of_unowned(owners, peers);
+        describe_unowned(owners, holding);
+    }
+    holding.holder.path = path_in_words(owners.graph, owners.info, holding.path);
+
+    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path);
+    if (hidden != 0 && holding.holder.kind == HolderKind::python) {
+        holding.holder.kind = HolderKind::native;
+        holding.holder.detail = "by a reference that Python cannot see";
+        holding.advice =
+            "drop or reset the last Python object on the path before the native ones; gc.collect() will not "
+            "help";
+    }
+    if (hidden != 0 && holding.holder.kind == HolderKind::native)
+        holding.owner_site = owners.graph.nodes[holding.path[hidden - 1].target].site;
+    if (holding.holder.kind == HolderKind::python) {
+        const Pattern pattern = match_pattern(owners.graph, holding.path);
+        holding.holder.detail = pattern.detail;
+        holding.advice = pattern.advice;
+    }
+    return holding;
+}
+
+void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding) {
+    const Graph& graph = owners.graph;
+    const auto first = std::ranges::find(holding.path, entry, &Arc::target);
+    if (holding.holder.kind != HolderKind::python || first == holding.path.end() ||
+        first == holding.path.begin())
+        return;
+    std::set<NodeId> inside;
+    for (auto arc = first; arc != holding.path.end(); ++arc) inside.insert(arc->target);
+
+    // Views of one storage each keep all of it.
+    const NodeId example = holding.path.back().target;
+    const NodeId data = graph.kind(example) == Kind::tensor ? graph.follow(example, Edge::storage) : 0;
+    const NodeId target = data != 0 ? data : example;
+
+    std::vector<bool> is_cut_at(graph.end());
+    std::set<std::pair<NodeId, NodeId>> cuts;
+    const auto cut = [&](NodeId source, NodeId to) {
+        is_cut_at[source] = true;
+        cuts.emplace(source, to);
+    };
+    cut((first - 1)->target, entry);
+    while (holding.other_paths.size() < max_other_holders) {
+        Forest rest(graph);
+        rest.grow_from(owners.roots, [&](NodeId source, const Arc& arc) {
+            return arc.is_certain() && !(is_cut_at[source] && cuts.contains({source, arc.target}));
+        });
+        if (!rest.has(target) || rest.parent(target) == 0) return;
+        const Path& path = holding.other_paths.emplace_back(rest.path_to(target));
+        holding.holder.other_paths.push_back(path_in_words(graph, owners.info, path));
+        const std::size_t at = find_cut(owners, path, inside);
+        cut(path[at - 1].target, path[at].target);
+    }
+}
+
+}  // namespace stepleak::analyzer

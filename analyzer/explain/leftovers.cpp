@@ -1,0 +1,89 @@
+#include "explain/leftovers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "explain/patterns.hpp"
+#include "render/joined.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// Libraries keep small modules of their own.
+constexpr double min_bytes = 64 * 1024;
+constexpr std::size_t max_notes = 3;
+
+// Importing a function or class does not make its caches the user's.
+Forest reach_from_users(const Ownership& owners) {
+    const Graph& graph = owners.graph;
+    std::vector<bool> is_librarys(graph.end());
+    for (const NodeId root : owners.roots.libraries) {
+        for (const Arc& arc : graph.arcs_of(graph.follow(root, Edge::attributes))) {
+            is_librarys[arc.target] = graph.kind(arc.target) != Kind::model;
+        }
+    }
+    Forest forest(graph);
+    forest.grow_from({owners.roots.users, {}}, [&](NodeId /*source*/, const Arc& arc) {
+        return arc.is_certain() && !is_librarys[arc.target];
+    });
+    return forest;
+}
+
+// The bytes of the parameters and buffers of each outermost model.
+std::map<NodeId, double> weigh_models(const Graph& graph, const Tensors& tensors) {
+    constexpr int max_depth = 32;
+    std::map<NodeId, double> bytes;
+    for (const auto& [node, tensor] : graph.tensors) {
+        NodeId model = tensors.model_of(node);
+        for (int depth = 0; depth < max_depth && tensors.model_of(model) != 0; ++depth)
+            model = tensors.model_of(model);
+        if (model != 0 && tensors.data_of(node) != 0)
+            bytes[model] += static_cast<double>(tensors.describe(node)->local_bytes);
+    }
+    return bytes;
+}
+
+struct Leftover {
+    NodeId model = 0;
+    int count = 0;
+    double bytes = 0;
+};
+
+}  // namespace
+
+std::vector<std::string> find_leftover_models(const Ownership& owners, const Tensors& tensors) {
+    const Graph& graph = owners.graph;
+    if (graph.truncated) return {};
+    const Forest users = reach_from_users(owners);
+    std::map<std::uint64_t, Leftover> by_path;
+    for (const auto& [model, bytes] : weigh_models(graph, tensors)) {
+        if (bytes < min_bytes || users.has(model) || owners.forest.kind(model) != HolderKind::python)
+            continue;
+        if (!std::ranges::all_of(owners.forest.path_to(model), &Arc::is_certain)) continue;
+        Leftover& leftover = by_path[owners.signatures[model]];
+        leftover = {model, leftover.count + 1, leftover.bytes + bytes};
+    }
+
+    std::vector<Leftover> leftovers;
+    leftovers.reserve(by_path.size());
+    for (const auto& [signature, leftover] : by_path) leftovers.push_back(leftover);
+    std::ranges::stable_sort(leftovers, std::greater{}, &Leftover::bytes);
+    leftovers.resize(std::min(leftovers.size(), max_notes));
+
+    std::vector<std::string> notes;
+    for (const Leftover& leftover : leftovers) {
+        const Path path = owners.forest.path_to(leftover.model);
+        const std::string_view detail = match_pattern(graph, path).detail;
+        notes.push_back(fmt::format("At exit only a library still holds {} ({}): {}{}",
+                                    count_in_words(leftover.count, "model"), size_in_words(leftover.bytes),
+                                    joined(path_in_words(graph, owners.info, path), " -> "),
+                                    detail.empty() ? "" : fmt::format(" ({})", detail)));
+    }
+    return notes;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,17 @@
+analyzer_sources += files(
+  'ages.cpp',
+  'cause.cpp',
+  'components.cpp',
+  'contents.cpp',
+  'explain.cpp',
+  'forest.cpp',
+  'graph.cpp',
+  'graph_reader.cpp',
+  'holder.cpp',
+  'instances.cpp',
+  'leftovers.cpp',
+  'path_words.cpp',
+  'patterns.cpp',
+  'piles.cpp',
+  'tensors.cpp',
+)

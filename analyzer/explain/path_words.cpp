@@ -1,0 +1,185 @@
+#include "explain/path_words.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "model/user_code.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// A longer path is a chain, of which both ends are enough.
+constexpr std::size_t max_words = 32;
+constexpr std::size_t max_classes_in_a_row = 3;
+
+constexpr std::uint64_t fold(std::uint64_t hash, std::uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    return hash ^ (hash >> 29);
+}
+
+std::uint64_t fold_without_digits(std::uint64_t hash, std::string_view text) {
+    for (const char letter : text) {
+        if (letter < '0' || letter > '9') hash = fold(hash, static_cast<unsigned char>(letter));
+    }
+    return hash;
+}
+
+bool is_model_table(std::string_view name) {
+    return name == "_modules" || name == "_parameters" || name == "_buffers";
+}
+
+class Speller {
+public:
+    Speller(const Graph& graph, const ProcessInfo& info, const Path& path)
+        : graph_(graph), info_(info), path_(path) {}
+
+    std::vector<std::string> spell() {
+        for (std::size_t i = 0; i < path_.size(); ++i) {
+            if (graph_.is_block(path_[i].target)) {
+                i = add_blocks(i);
+            } else if (!is_hidden(i)) {
+                if (i > 0) add_step(i);
+                add_object(i);
+            }
+        }
+        if (words_.size() > max_words) {
+            const auto cut = words_.erase(words_.begin() + max_words / 2, words_.end() - max_words / 4);
+            words_.insert(cut, "...");
+        }
+        return std::move(words_);
+    }
+
+private:
+    [[nodiscard]] Kind kind(std::size_t i) const { return graph_.kind(path_[i].target); }
+    [[nodiscard]] std::string_view step_name(std::size_t i) const {
+        return i < path_.size() ? graph_.name_of(path_[i]) : "";
+    }
+
+    // An object that stands between a name and its value.
+    [[nodiscard]] bool is_hidden(std::size_t i) const {
+        if (i == 0 || i + 1 == path_.size()) return false;
+        if (kind(i) == Kind::cell) return true;
+        if (step_name(i + 1).empty()) return false;
+        return path_[i].kind() == Edge::attributes || step_name(i) == "__closure__" ||
+               is_model_table(step_name(i));
+    }
+
+    void add_step(std::size_t i) {
+        // A cell's content goes by the name of the cell.
+        const Arc& arc = path_[i >= 2 && kind(i - 1) == Kind::cell ? i - 1 : i];
+        const std::string_view name = graph_.name_of(arc);
+        if (!name.empty()) return add_name(name, i >= 2 && is_model_table(step_name(i - 1)));
+        if (arc.kind() == Edge::item)
+            words_.push_back(arc.value() != 0 ? fmt::format("[{}]", arc.value() - 1) : "[*]");
+        if (arc.kind() == Edge::key) words_.emplace_back("key");
+        if (arc.kind() == Edge::attributes) words_.emplace_back(".__dict__");
+        is_in_model_ = false;
+    }
+
+    void add_name(std::string_view name, bool is_part_of_model) {
+        const Kind owner = graph_.kind(owner_);
+        if (is_part_of_model && is_in_model_) {
+            words_.pop_back();  // The submodule's type: `.encoder.0.weight` reads better.
+            words_.back() += fmt::format(".{}", name);
+        } else if (owner == Kind::module && words_.size() == 1) {
+            words_.back() += fmt::format(".{}", name);
+        } else if (owner == Kind::running_frame || owner == Kind::frame) {
+            words_.push_back(fmt::format("variable {}", name));
+        } else {
+            const bool is_free_variable = owner == Kind::function && !name.starts_with("__");
+            words_.push_back(fmt::format("{}{}", is_free_variable ? "variable " : ".", name));
+        }
+        is_in_model_ = is_part_of_model;
+    }
+
+    void add_object(std::size_t i) {
+        owner_ = path_[i].target;
+        words_.push_back(object_in_words(graph_.nodes[owner_], kind(i)));
+    }
+
+    [[nodiscard]] std::string object_in_words(const Node& node, Kind kind) const {
+        const std::string& name = graph_.names[node.name];
+        switch (kind) {
+            case Kind::thread:
+                return "a thread's state";
+            case Kind::exit_handlers:
+                return "atexit";
+            case Kind::running_frame:
+                return fmt::format("{}() in {}", name, short_file_name(info_, graph_.names[node.origin]));
+            case Kind::module:
+                return name.empty() ? "module" : name;
+            case Kind::type:
+                return fmt::format("class {}", name);
+            default:
+                return name.empty() ? graph_.short_type_name(node.type)
+                                    : fmt::format("{} {}", graph_.short_type_name(node.type), name);
+        }
+    }
+
+    // Names a run of blocks by its first few classes, and returns the position of its last.
+    std::size_t add_blocks(std::size_t first) {
+        constexpr std::size_t max_examined = 64;
+        std::vector<std::string> classes;
+        std::size_t end = first;
+        for (; end < path_.size() && kind(end) == Kind::block; ++end) {
+            if (classes.size() == max_classes_in_a_row || end - first >= max_examined) continue;
+            const std::string name = graph_.type_name(graph_.nodes[path_[end].target].type);
+            if (!name.empty() && !name.starts_with("std::") &&
+                std::ranges::find(classes, name) == classes.end())
+                classes.push_back(name);
+        }
+        const bool is_objects_own = first > 0 && end == path_.size() && end - first == 1;
+        if (classes.empty() && !is_objects_own) classes.emplace_back("native memory");
+        words_.insert(words_.end(), classes.begin(), classes.end());
+        is_in_model_ = false;
+        return end - 1;
+    }
+
+    const Graph& graph_;
+    const ProcessInfo& info_;
+    const Path& path_;
+    std::vector<std::string> words_;
+    NodeId owner_ = 0;          // The last object that was spelled.
+    bool is_in_model_ = false;  // The last step named a submodule.
+};
+
+}  // namespace
+
+std::vector<std::string> path_in_words(const Graph& graph, const ProcessInfo& info, const Path& path) {
+    return Speller(graph, info, path).spell();
+}
+
+std::uint64_t step_signature(const Graph& graph, std::uint64_t source, const Arc& arc) {
+    return fold_without_digits(fold(source, static_cast<std::uint64_t>(arc.kind()) + 1), graph.name_of(arc));
+}
+
+std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& forest) {
+    std::vector<std::uint64_t> of_type;
+    of_type.reserve(graph.types.size());
+    for (const GraphType& type : graph.types) {
+        of_type.push_back(fold_without_digits(static_cast<std::uint64_t>(type.kind),
+                                              type.kind == Kind::block ? "" : graph.names[type.name]));
+    }
+    std::vector<std::uint64_t> signatures(graph.end());
+    for (const NodeId id : forest.order()) {
+        const Node& node = graph.nodes[id];
+        const NodeId parent = forest.parent(id);
+        if (parent == 0) {
+            // Whether a stale pointer happens to lead to a lost object makes no other holder of it.
+            const bool is_unowned =
+                forest.kind(id) != HolderKind::python && forest.kind(id) != HolderKind::cycle;
+            const auto kind = static_cast<std::uint64_t>(is_unowned ? HolderKind::native : forest.kind(id));
+            signatures[id] = fold_without_digits(fold(of_type[node.type], kind), graph.names[node.name]);
+        } else if (graph.is_block(id) && graph.is_block(parent)) {
+            signatures[id] = signatures[parent];
+        } else {
+            signatures[id] =
+                fold(step_signature(graph, signatures[parent], forest.arc_to(id)), of_type[node.type]);
+        }
+    }
+    return signatures;
+}
+
+}  // namespace stepleak::analyzer

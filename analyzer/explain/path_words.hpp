@@ -1,0 +1,24 @@
+// Paths as the user's code would spell them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "explain/forest.hpp"
+#include "explain/graph.hpp"
+
+namespace stepleak::analyzer {
+
+// Objects and the steps between them: "__main__.trainer", "Trainer", ".outputs", "list", "[*]", "Tensor".
+// The dicts and cells that only implement a variable are left out.
+std::vector<std::string> path_in_words(const Graph& graph, const ProcessInfo& info, const Path& path);
+
+// A hash for each node that is equal where two paths read the same but for positions and numbers, such as
+// `layers.0.cache[3]` and `layers.7.cache[9]`. It rests on names alone, so it holds across graphs.
+std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& forest);
+
+// The signature of a step from a node, whatever it leads to.
+std::uint64_t step_signature(const Graph& graph, std::uint64_t source, const Arc& arc);
+
+}  // namespace stepleak::analyzer

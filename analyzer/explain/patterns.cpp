@@ -1,0 +1,70 @@
+#include "explain/patterns.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace stepleak::analyzer {
+namespace {
+
+bool has_type(const Graph& graph, NodeId node, std::string_view name) {
+    return graph.names[graph.types[graph.nodes[node].type].name] == name;
+}
+
+bool is_cache(const Graph& graph, const Arc& arc) {
+    return has_type(graph, arc.target, "functools._lru_cache_wrapper");
+}
+
+// A cache with a limit keeps each result in a link of its list.
+bool is_unbounded_cache(const Graph& graph, const Arc& arc) {
+    const auto is_link = [&](const Arc& item) {
+        return has_type(graph, item.target, "functools._lru_list_elem");
+    };
+    const auto has_links = [&](const Arc& table) {
+        return std::ranges::any_of(graph.arcs_of(table.target), is_link);
+    };
+    return is_cache(graph, arc) && std::ranges::none_of(graph.arcs_of(arc.target), has_links);
+}
+
+struct Row {
+    bool (*matches)(const Graph&, const Arc&);
+    Pattern pattern;
+};
+
+// The first row that matches any step of the path is taken.
+constexpr std::array rows = {
+    Row{is_unbounded_cache,
+        {"an lru_cache with no size limit",
+         "call its cache_clear() when you are done, or give it a maxsize; gc.collect() will not help"}},
+    Row{is_cache,
+        {"an lru_cache",
+         "call its cache_clear() when you are done, or lower its maxsize; gc.collect() will not help"}},
+    Row{[](const Graph& graph, const Arc& arc) { return graph.name_of(arc).ends_with("_hooks"); },
+        {"hooks that are never removed",
+         "register the hook once, or call remove() on the handle that registering returns"}},
+    Row{[](const Graph& graph, const Arc& arc) { return graph.kind(arc.target) == Kind::exit_handlers; },
+        {"exit handlers",
+         "call atexit.unregister() when you are done with the object, or register a function that does not "
+         "refer to it"}},
+    Row{[](const Graph& graph, const Arc& arc) { return has_type(graph, arc.target, "traceback"); },
+        {"the traceback of a kept exception, with the variables of its frames",
+         "keep the exception's text and not the exception, or set its __traceback__ to None"}},
+    Row{[](const Graph& graph, const Arc& arc) { return graph.kind(arc.target) == Kind::frame; },
+        {"a suspended generator or a kept frame",
+         "close() or drop it when you are done, or empty the variable"}},
+};
+
+constexpr Pattern container = {
+    "",
+    "stop adding to it, empty it when you are done, or keep less of each item; gc.collect() will not help"};
+
+}  // namespace
+
+Pattern match_pattern(const Graph& graph, const Path& path) {
+    for (const Row& row : rows) {
+        if (std::ranges::any_of(path, [&](const Arc& arc) { return row.matches(graph, arc); }))
+            return row.pattern;
+    }
+    return container;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,176 @@
+#include "explain/piles.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <unordered_map>
+
+namespace stepleak::analyzer {
+namespace {
+
+// What a recent block counts for: enough to decide where there is nothing older.
+constexpr double weight_of_recent = 0.02;
+
+// A site that feeds several piles goes to the largest of those that get this share of its best.
+constexpr double near_best = 0.5;
+
+// The ages of the growing blocks at and below a node.
+struct Span {
+    float oldest = std::numeric_limits<float>::max();
+    float newest = -1;
+
+    [[nodiscard]] bool is_empty() const { return newest < oldest; }
+    [[nodiscard]] bool has_several_ages() const { return oldest < newest; }
+
+    void add(const Span& other) {
+        oldest = std::min(oldest, other.oldest);
+        newest = std::max(newest, other.newest);
+    }
+};
+
+class PileFinder {
+public:
+    PileFinder(const Ownership& owners, const Ages& ages, std::span<const Growth> growths)
+        : owners_(owners), graph_(owners.graph), forest_(owners.forest), ages_(ages), votes_(growths.size()) {
+        for (std::size_t i = 0; i < growths.size(); ++i) growth_of_site_.emplace(growths[i].site, i);
+    }
+
+    std::vector<Pile> find() {
+        measure_spans();
+        find_entries();
+        vote();
+        return collect();
+    }
+
+private:
+    [[nodiscard]] bool grows(NodeId node) const {
+        return graph_.nodes[node].site != 0 && growth_of_site_.contains(graph_.nodes[node].site);
+    }
+
+    void measure_spans() {
+        spans_.resize(graph_.end());
+        const auto& order = forest_.order();
+        for (std::size_t i = order.size(); i-- > 0;) {
+            const NodeId node = order[i];
+            if (grows(node)) {
+                const float age = ages_.of(graph_.nodes[node].birth);
+                spans_[node].add({age, age});
+            }
+            spans_[forest_.parent(node)].add(spans_[node]);
+        }
+    }
+
+    [[nodiscard]] bool is_named(NodeId node) const {
+        const Edge kind = forest_.arc_to(node).kind();
+        return forest_.parent(node) != 0 && (kind == Edge::attribute || kind == Edge::attributes);
+    }
+
+    // On the way down from a top, the first node that is gained and does not itself gain.
+    [[nodiscard]] bool is_entry(NodeId node) const {
+        if (graph_.nodes[node].has(NodeFlag::root)) return false;
+        if (graph_.is_block(node) || grows(node) || forest_.kind(node) == HolderKind::cycle) return true;
+        // An ownerless object may share what is below it with others of its kind, and so seem to gain.
+        if (forest_.parent(node) == 0 && graph_.nodes[node].site != 0 &&
+            forest_.kind(node) == HolderKind::lost)
+            return true;
+        return !spans_[node].has_several_ages() && !is_named(node);
+    }
+
+    void find_entries() {
+        entry_of_.resize(graph_.end());
+        for (const NodeId node : forest_.order()) {
+            entry_of_[node] = entry_of_[forest_.parent(node)];
+            if (entry_of_[node] == 0 && !spans_[node].is_empty() && is_entry(node)) entry_of_[node] = node;
+        }
+    }
+
+    [[nodiscard]] std::uint64_t pile_of(NodeId entry) const {
+        const NodeId parent = forest_.parent(entry);
+        const Arc arc = forest_.arc_to(entry);
+        if (parent == 0) return owners_.signatures[entry];
+        const bool is_variable = arc.kind() == Edge::attribute && !is_namespace_that_grows(parent);
+        return is_variable ? step_signature(graph_, owners_.signatures[parent], arc)
+                           : owners_.signatures[parent];
+    }
+
+    // Its table is a growing block, so its names are not fixed ones.
+    [[nodiscard]] bool is_namespace_that_grows(NodeId node) const {
+        if (graph_.kind(node) != Kind::mapping) return false;
+        const auto arcs = graph_.arcs_of(node);
+        return !arcs.empty() && arcs.back().kind() == Edge::storage && grows(arcs.back().target);
+    }
+
+    void vote() {
+        for (const NodeId id : forest_.order()) {
+            if (entry_of_[id] == 0 || !grows(id)) continue;
+            const Node& node = graph_.nodes[id];
+            const double weight =
+                node.bytes() * (ages_.is_recent(ages_.of(node.birth)) ? weight_of_recent : 1);
+            const std::uint64_t pile = pile_of(entry_of_[id]);
+            votes_[growth_of_site_.at(node.site)][pile] += weight;
+            totals_[pile] += weight;
+        }
+    }
+
+    [[nodiscard]] std::uint64_t winner(const std::map<std::uint64_t, double>& votes) const {
+        double best = 0;
+        for (const auto& [pile, weight] : votes) best = std::max(best, weight);
+        const auto standing = [&](const auto& vote) {
+            return vote.second >= best * near_best ? totals_.at(vote.first) : -1;
+        };
+        return std::ranges::max_element(votes, {}, standing)->first;
+    }
+
+    [[nodiscard]] std::vector<Pile> collect() const {
+        std::vector<Pile> piles;
+        std::unordered_map<std::uint64_t, std::size_t> positions;
+        for (std::size_t growth = 0; growth < votes_.size(); ++growth) {
+            if (votes_[growth].empty()) continue;
+            const auto [place, is_new] = positions.try_emplace(winner(votes_[growth]), piles.size());
+            if (is_new) piles.emplace_back().signature = place->first;
+            piles[place->second].growths.push_back(growth);
+        }
+        std::unordered_map<NodeId, Pile*> pile_of_entry;
+        for (const NodeId node : forest_.order()) {
+            if (entry_of_[node] == node) {
+                const auto place = positions.find(pile_of(node));
+                if (place != positions.end()) pile_of_entry[node] = &piles[place->second];
+                if (place != positions.end()) piles[place->second].entries.push_back(node);
+            }
+            const auto pile = pile_of_entry.find(entry_of_[node]);
+            if (pile != pile_of_entry.end()) pile->second->nodes.push_back(node);
+        }
+        return piles;
+    }
+
+    const Ownership& owners_;
+    const Graph& graph_;
+    const Forest& forest_;
+    const Ages& ages_;
+    std::unordered_map<SiteId, std::size_t> growth_of_site_;
+    std::vector<Span> spans_;
+    std::vector<NodeId> entry_of_;
+    std::vector<std::map<std::uint64_t, double>> votes_;  // Each growth's bytes, by pile.
+    std::unordered_map<std::uint64_t, double> totals_;
+};
+
+}  // namespace
+
+std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths) {
+    return PileFinder(owners, ages, growths).find();
+}
+
+Pile part_of(const Ownership& owners, const Pile& pile, const std::unordered_set<SiteId>& sites) {
+    std::unordered_set<NodeId> chosen;
+    for (const NodeId node : pile.nodes) {
+        if (sites.contains(owners.graph.nodes[node].site)) chosen.insert(owners.forest.top(node));
+    }
+    Pile part;
+    const auto is_chosen = [&](NodeId node) { return chosen.contains(owners.forest.top(node)); };
+    std::ranges::copy_if(pile.entries, std::back_inserter(part.entries), is_chosen);
+    std::ranges::copy_if(pile.nodes, std::back_inserter(part.nodes), is_chosen);
+    return part;
+}
+
+}  // namespace stepleak::analyzer
