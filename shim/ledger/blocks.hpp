@@ -22,14 +22,15 @@ struct Block {
 
 // Host blocks by address, with a filter in front that free() reads without the lock.
 //
-// The filter counts the blocks whose address falls on each of its cells. Neighbouring addresses have
-// neighbouring cells, so it takes a sixteenth of the cache that the job's own blocks take. A count that
+// The filter has one bit for each cell of addresses, and behind it the count of that cell's blocks.
+// Neighbouring addresses have neighbouring cells, so the bits take little of the job's cache. A count that
 // reaches its maximum stays there.
 class HostBlocks {
 public:
     // Never false for a block that the calling thread may free.
     [[nodiscard]] bool may_have(std::uintptr_t address) const {
-        return filter_[cell_of(address)].load(std::memory_order_relaxed) != 0;
+        const std::size_t cell = cell_of(address);
+        return (filter_[cell / 64].load(std::memory_order_relaxed) >> cell % 64 & 1) != 0;
     }
 
     [[nodiscard]] const Block* find(const Locked& /*locked*/, std::uintptr_t address) const {
@@ -60,12 +61,16 @@ private:
     static std::size_t cell_of(std::uintptr_t address) { return ((address >> 4) + (address >> 26) * 4099) % cell_count; }
 
     void count(std::uintptr_t address, int change) {
-        std::atomic<std::uint8_t>& cell = filter_[cell_of(address)];
-        const std::uint8_t old = cell.load(std::memory_order_relaxed);
-        if (old != UINT8_MAX) cell.store(old + change, std::memory_order_relaxed);
+        const std::size_t cell = cell_of(address);
+        if (counts_[cell] == UINT8_MAX) return;
+        counts_[cell] += change;
+        const std::uint64_t bit = std::uint64_t{1} << cell % 64;
+        const std::uint64_t word = filter_[cell / 64].load(std::memory_order_relaxed);
+        filter_[cell / 64].store(counts_[cell] != 0 ? word | bit : word & ~bit, std::memory_order_relaxed);
     }
 
-    alignas(page_size) std::array<std::atomic<std::uint8_t>, cell_count> filter_{};
+    alignas(page_size) std::array<std::atomic<std::uint64_t>, cell_count / 64> filter_{};
+    std::array<std::uint8_t, cell_count> counts_{};
     Map<Block> blocks_;
 };
 

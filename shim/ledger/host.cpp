@@ -70,6 +70,7 @@ void set_untraced(const Locked& locked, Domain domain, Counters counted, Counter
 
 void HostBlocks::release() {
     zero_pages(filter_.data(), sizeof filter_);
+    zero_pages(counts_.data(), sizeof counts_);
     blocks_.release();
 }
 

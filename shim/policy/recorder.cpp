@@ -10,6 +10,7 @@
 #include "hooks/cuda/cuda.hpp"
 #include "ledger/host.hpp"
 #include "policy/suspicion.hpp"
+#include "python/frames.hpp"
 #include "python/interpreter.hpp"
 #include "python/pools.hpp"
 
@@ -24,6 +25,7 @@ constexpr std::size_t fewest_new_sites = 256;
 // Modules load in bursts, whose allocations are many, deep and of no interest.
 constexpr int imports_in_a_burst = 8;
 constexpr Nanoseconds quiet_after_imports = 500 * millisecond;
+constexpr Nanoseconds longest_import = 10 * second;
 
 constinit Suspicion suspicion;
 
@@ -106,7 +108,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
     auditing_ = audits_.end_epoch(untraced_bytes(locked));
 
     // Until the first step, growth is imports and set-up as long as modules keep loading.
-    if (python_minor_version() == 0 || (!has_stepped_ && now - last_import_at_ < 2 * quiet_after_imports)) return;
+    if (python_minor_version() == 0 || (!has_stepped_ && recent_imports_ > imports_in_a_burst)) return;
     for (const SiteId site : table.changed()) {
         if (table[site].stack != StackId::none) suspicion.observe(site, table[site].live);
     }
@@ -116,7 +118,10 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
 }
 
 void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
-    const bool imports_are_over = monotonic_time() - last_import_at_ > quiet_after_imports;
+    const Nanoseconds now = monotonic_time();
+    // One module can take long to load. Yet a job may also do all its work inside an import.
+    const bool imports_are_over =
+        now - last_import_at_ > (boundary == Boundary::time && is_importing(locked) ? longest_import : quiet_after_imports);
     if (boundary == Boundary::time ? imports_are_over : boundary != Boundary::request) starting_up_ = false;
     if (boundary != Boundary::time || imports_are_over) recent_imports_ = 0;
 

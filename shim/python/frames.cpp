@@ -168,6 +168,15 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
     return {stack.data(), count};
 }
 
+bool is_importing(const Locked& locked) {
+    const std::uintptr_t state = own_python_state();
+    if (state == 0) return false;
+    const std::span frames = read_python_stack(locked, state, Whose::own);
+    return std::any_of(frames.begin(), frames.end(), [&locked](const PythonFrame& python) {
+        return python_file_of(locked, python.frame).starts_with("<frozen importlib");
+    });
+}
+
 void reset_python_frames() { frames_by_position.release(); }
 
 }  // namespace stepleak::shim

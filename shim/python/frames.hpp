@@ -66,6 +66,13 @@ enum class Whose : std::uint8_t { own, other_thread };
 // Innermost first, and valid until the next call. Empty if another thread's frames could not be read.
 std::span<const PythonFrame> read_python_stack(const Locked&, std::uintptr_t state, Whose whose);
 
+inline std::string_view python_file_of(const Locked& locked, FrameId frame) {
+    return string_of(locked, static_cast<StringId>(frame_of(locked, frame).b));
+}
+
+// Whether the calling thread is running a module's code on behalf of an import statement.
+bool is_importing(const Locked&);
+
 void reset_python_frames();
 
 }  // namespace stepleak::shim

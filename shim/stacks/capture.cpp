@@ -24,9 +24,7 @@ struct Waiter {
 [[gnu::tls_model("initial-exec")]] constinit thread_local Waiter waiter{};
 
 bool is_in_autograd(const Locked& locked, std::span<const PythonFrame> frames) {
-    if (frames.empty()) return false;
-    const Frame innermost = frame_of(locked, frames.front().frame);
-    return contains(string_of(locked, static_cast<StringId>(innermost.b)), "torch/autograd/");
+    return !frames.empty() && contains(python_file_of(locked, frames.front().frame), "torch/autograd/");
 }
 
 StackId intern_behind_marker(const Locked& locked, FrameKind marker, std::span<const PythonFrame> frames) {
