@@ -50,8 +50,9 @@ def test_training_job_sees_no_difference(stepleak, python_for, torch):
     job = (python_for(torch), JOBS / "invisible_job.py")
     run = stepleak.preload(*job)
     assert run.job.stdout == execute(*job, cwd=stepleak.folder).stdout
+    assert "False" not in run.job.stdout.splitlines()
     main = run.processes()[0]
-    assert (len(main.at("update")), main.problems) == (6, [])
+    assert (len(main.at("update")), main.problems) == (606, [])
 
 
 PLAIN_JOB = """

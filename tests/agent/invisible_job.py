@@ -131,8 +131,22 @@ def releasing():
     gc.enable()
 
 
+def repeating():
+    """What the agent keeps does not grow with steps, trials or forward calls."""
+    counts = []
+    for _ in range(3):
+        for _ in range(100):
+            model = mlp()
+            model(batch())
+            train(model, sgd(model), 2)
+        gc.collect()
+        sys._clear_type_cache()
+        counts.append(sys.getallocatedblocks())
+    print(counts[2] - counts[1] < 90)
+
+
 torch.manual_seed(0)
-for part in (releasing, failing, exporting, compiling, interrupting):
+for part in (releasing, repeating, failing, exporting, compiling, interrupting):
     gc.collect()
     part()
 print(*sorted(sys.modules), sep="\n")

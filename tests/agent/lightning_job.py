@@ -1,5 +1,7 @@
 """Lightning's Fabric and Trainer, with known steps and trials."""
 
+import inspect
+
 import lightning
 import torch
 from scenario import batch, expect, main, mlp, sgd
@@ -60,6 +62,16 @@ def trainer_per_fold():
 @expect(forward=5)
 def prediction():
     lightning.Trainer(**QUIET).predict(Regressor(), loader(5))
+
+
+@expect(trials=0, construction=0)
+def inspection():
+    for trainer in (lightning.Fabric, lightning.Trainer):
+        constructor = inspect.getattr_static(trainer, "__init__")
+        assert inspect.isfunction(constructor)
+        assert inspect.getsource(constructor) == inspect.getsource(trainer.__init__)
+        assert inspect.getdoc(constructor) == inspect.getdoc(trainer.__init__)
+        assert "devices" in inspect.signature(trainer).parameters
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from . import bridge, forwards, hooks
 def install(eval_frame: ModuleType) -> None:
     """Have Dynamo skip the frames through which the job enters the agent. They hide the rest themselves."""
     torch = sys.modules["torch"]
-    entries = (hooks.shielded(id), hooks.Tripwire.__get__, forwards.CallTripwire.__get__, Relay.__call__)
-    for entry in entries:
+    tripwires = (hooks.Tripwire.__get__, hooks.ValueTripwire.__get__, forwards.CallTripwire.__get__)
+    for entry in (hooks.shielded(id), Relay.__call__, *tripwires):
         eval_frame.skip_code(entry.__code__)
     hooks.compiler.is_tracing = torch.compiler.is_dynamo_compiling
     hooks.compiler.set_frame_handler = torch._C._dynamo.eval_frame.set_eval_frame

@@ -92,25 +92,48 @@ def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class Tripwire:
-    """Stands in for a class's attribute, and tells `notify` of each instance that looks it up.
+class ValueTripwire:
+    """Stands in for a class's constant, and tells `notify` of each instance that reads it."""
 
-    The look-up gives what it gave before, unless `notify` returns something else. So a method is seen just
-    before its call, which then runs with no wrapper around it.
-    """
-
-    def __init__(self, owner: type, name: str, notify: Callable[[Any], Any]) -> None:
-        self.original = vars(owner)[name]
-        self.is_method = hasattr(self.original, "__get__")
-        self.notify = shielded(notify)
+    def __init__(self, owner: type, name: str, notify: Callable[[Any], None]) -> None:
+        self._value = vars(owner)[name]
+        self._notify = shielded(notify)
         setattr(owner, name, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is not None:
-            replacement = self.notify(instance)
-            if replacement is not None:
-                return replacement
-        return self.original.__get__(instance, owner) if self.is_method else self.original
+            self._notify(instance)
+        return self._value
+
+
+class Tripwire:
+    """Stands in for a method, and tells `notify` of each instance that looks it up.
+
+    The look-up gives what it gave before, unless `notify` returns something else. So a method is seen just
+    before its call, which then runs with no wrapper around it. To code that reads the class's __dict__,
+    as LightningCLI's parser does, a tripwire passes for a decorated function.
+    """
+
+    def __init__(self, owner: type, name: str, notify: Callable[[Any], Any]) -> None:
+        self.__wrapped__ = method = vars(owner)[name]
+        self.__doc__, self.__module__ = method.__doc__, method.__module__
+        # inspect.signature binds a constructor to the class itself.
+        self._notify = shielded(lambda instance: None if isinstance(instance, type) else notify(instance))
+        setattr(owner, name, self)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        replacement = None if instance is None else self._notify(instance)
+        return self.__wrapped__.__get__(instance, owner) if replacement is None else replacement
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self.__wrapped__)
 
 
 def after_call(function: Callable[..., Any], notify: Callable[[], None]) -> Callable[..., Any]:

@@ -99,9 +99,10 @@ class Models:
         modules = [part.module() for part in self._parts.copy().values() if part.born < steps]
         return {id(value) for module in modules if module is not None for value in _own_parameters(module)}
 
-    def any_held_out_of_sight(self) -> bool:
+    def any_held_out_of_sight(self, born_from: int) -> bool:
         """Whether a model is alive that no global variable of the main module names."""
         parts = self._parts.copy()
         variables = [*getattr(sys.modules.get("__main__"), "__dict__", {}).values()]
         named = {parts[id(value)].root() for value in variables if id(value) in parts}
-        return any(part.has_parameters and part.root() not in named for part in parts.values())
+        own = (part for part in parts.values() if part.born >= born_from)
+        return any(part.has_parameters and part.root() not in named for part in own)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from types import CodeType
 
 from . import environment, hooks
@@ -27,9 +28,7 @@ def _identify(code: CodeType) -> int:
 def _constructors(kind: type) -> set[int]:
     found = set()
     for base in kind.__mro__:
-        function = vars(base).get("__init__")
-        function = getattr(function, "original", function)
-        code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+        code = getattr(inspect.unwrap(vars(base).get("__init__", id)), "__code__", None)
         if isinstance(code, CodeType):
             found.add(_identify(code))
     return found

@@ -27,6 +27,8 @@ class Job:
 
     def restart(self) -> None:
         """Begin anew, as a forked child must: it has its own file, with its own snapshots."""
+        self._steps += 1
+        self._first_step = self._steps
         self._trials = Trials()
         self._updates = updates.Updates(self._notice_optimizers)
         self._parts_in_turn = updates.Turns()
@@ -43,7 +45,7 @@ class Job:
     def finish(self) -> None:
         if not self._is_stopped:
             self._trials.finish()
-            if self._models.any_held_out_of_sight():
+            if self._models.any_held_out_of_sight(born_from=self._first_step):
                 bridge.request_graph()
             self.stop()
 
@@ -54,7 +56,7 @@ class Job:
     def notice_copy(self, module: object) -> None:
         """A module is being deep-copied or unpickled, with no constructor and no registration."""
         part = self._part(module)
-        part.has_parameters = True
+        part.has_parameters = True  # Its state is not there yet to tell.
         self._notice_construction("copy", module, part)
 
     def notice_child(self, module: object, _name: str, child: object) -> None:
@@ -134,7 +136,7 @@ def describe_torch(version: ModuleType) -> None:
 
 def hook_modules(nn: Any) -> None:
     # Module.__init__ reads this attribute before any parameter exists. Dynamo replaces __init__ itself.
-    hooks.Tripwire(nn.Module, "call_super_init", job.notice_module)
+    hooks.ValueTripwire(nn.Module, "call_super_init", job.notice_module)
     hooks.Tripwire(nn.Module, "__setstate__", job.notice_copy)
     nn._global_module_registration_hooks[_HOOK_KEY] = hooks.shielded(job.notice_child)
     nn._global_parameter_registration_hooks[_HOOK_KEY] = hooks.shielded(job.notice_parameter)
