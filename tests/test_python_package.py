@@ -1,5 +1,6 @@
 """The optional `stepleak` package, and its pytest plugin."""
 
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from support.programs import ROOT, execute
 
 CASES = Path(__file__).parent / "agent/released_cases.py"
 PLUGIN = ("-m", "pytest", "-p", "stepleak.pytest_plugin", "-p", "no:cacheprovider", "-c", os.devnull)
+PYTEST_AND_ITS_NEEDS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
 
 JOB = """
 import stepleak
@@ -29,11 +31,10 @@ def variables(tmp_path_factory):
     """Makes the package, the command and pytest available to any interpreter."""
     folder = tmp_path_factory.mktemp("packages")
     (folder / "stepleak").symlink_to(ROOT / "shim/python/stepleak")
-    for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py"):
-        (folder / name).symlink_to(Path(pytest.__file__).parents[1] / name)
-    # Before Python 3.11, pytest needs these two. Only a config file or an exception group would use them.
-    (folder / "tomli.py").touch()
-    (folder / "exceptiongroup.py").write_text("class BaseExceptionGroup(BaseException): pass")
+    for name in PYTEST_AND_ITS_NEEDS:
+        distribution = importlib.metadata.distribution(name)
+        for entry in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+            (folder / entry).symlink_to(distribution.locate_file(entry))
     search_path = f"{product.EXECUTABLE.parent}:{os.environ['PATH']}"
     return {"PYTHONPATH": folder, "PATH": search_path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
@@ -71,7 +72,11 @@ def test_only_leaks_fail_and_name_their_holder(python_for, variables, tmp_path):
     assert "released_cases.losses" in seen.pop("test_leak_of_one_scalar")
     assert "released_cases.count_parameters" in seen.pop("test_leak_in_a_block")
     assert "(cycle)" in seen.pop("test_leak_until_collected")
-    healthy = ("test_sharded_export", "test_earlier_leaks_do_not_count", "test_unmarked_tests_are_not_checked")
+    healthy = (
+        "test_sharded_export",
+        "test_earlier_leaks_do_not_count",
+        "test_unmarked_tests_are_not_checked",
+    )
     assert seen == dict.fromkeys(healthy)
 
 

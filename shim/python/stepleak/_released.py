@@ -94,7 +94,9 @@ def _is_library_constant(group: Group) -> bool:
 
 def _describe(group: Group) -> str:
     holder = group["holder"]
-    paths = [" -> ".join(path) for path in (holder["path"], *holder.get("other_paths", ())) if path]
+    paths = dict.fromkeys(
+        " -> ".join(path) for path in (holder["path"], *holder.get("other_paths", ())) if path
+    )
     lines = [f"{group['count']} x {group['type']}, keeping {group['bytes']:,.0f} bytes"]
     lines += [f"  held by    {path} ({holder['kind']})" for path in paths] or [
         f"  holder     {holder['kind']}"
