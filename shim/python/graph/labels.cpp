@@ -69,9 +69,8 @@ void label_inline_values(Walk& walk, Matcher& matcher, const Type& type, Address
     const Address keys = values != 0 ? field(type.address, walk.runtime.layout.type_qualified_name + 8) : 0;
     if (keys == 0) return;
     const Address entries = keys + indices + (std::size_t{1} << field<std::uint8_t>(keys, log2_index_bytes));
-    // An instance always has room for as many values as its class has keys.
     for (std::ptrdiff_t i = 0; i < field<std::ptrdiff_t>(keys, entry_count); ++i) {
-        matcher.set_name(field(values + i * word_size, 0), field(entries, i * entry_size));
+        matcher.set_name(walk.memory.word_of(values, i * word_size), field(entries, i * entry_size));
     }
 }
 
@@ -84,9 +83,9 @@ void label_frame(Walk& walk, Matcher& matcher, NodeId node) {
     if (code_arc == nullptr || walk.type(code_arc->target).shape != Shape::code) return;
     const Address code = walk.nodes[code_arc->target].address;
     walk.set_extra(node, {walk.names.add_str(field(code, runtime.layout.code_name)), 0, 0, 0});
-    Address slot = frame + runtime.layout.frame_variables;
+    std::size_t slot = runtime.layout.frame_variables;
     for_each_variable(runtime, code, [&](Address name) {
-        matcher.set_name(field(slot, 0) & ~reference_tags, name);
+        matcher.set_name(walk.memory.word_of(frame, slot) & ~reference_tags, name);
         slot += word_size;
     });
 }
@@ -129,6 +128,14 @@ void name_cells(Walk& walk, Address function) {
     }
 }
 
+// A threading.local has a dict of namespaces, one for each thread.
+void name_thread_locals(Walk& walk, NodeId local) {
+    for (const Arc& table : walk.references.of(local)) {
+        if (table.label != label(Edge::reference) || walk.type(table.target).shape != Shape::dict) continue;
+        for (const Arc& names : walk.references.of(table.target)) name_entries(walk, names.target);
+    }
+}
+
 }  // namespace
 
 void label_references(Walk& walk, NodeId node) {
@@ -136,7 +143,7 @@ void label_references(Walk& walk, NodeId node) {
     const Type type = walk.type(node);
     Matcher matcher(walk, walk.references.open_arcs(), Edge::reference);
     for (const Field& known : walk.types.fields(type))
-        matcher.set_label(field(object, known.offset), known.label);
+        matcher.set_label(walk.memory.word_of(object, known.offset), known.label);
     if (walk.runtime.at_least(11) && type_has(type.address, type_flag::managed_dict)) {
         matcher.set_label(field(object, offset::managed_dict), label(Edge::attributes));
         label_inline_values(walk, matcher, type, object);
@@ -154,6 +161,7 @@ void label_references(Walk& walk, NodeId node) {
 void name_variables(Walk& walk) {
     for (NodeId node = 1; node < walk.nodes.size(); ++node) {
         if (walk.nodes[node].is_namespace) name_entries(walk, node);
+        if (walk.type(node).shape == Shape::thread_local_data) name_thread_locals(walk, node);
         if (walk.type(node).shape == Shape::function) name_cells(walk, walk.nodes[node].address);
     }
     for (NodeId node = 1; node < walk.nodes.size(); ++node) {

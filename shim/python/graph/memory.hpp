@@ -38,6 +38,13 @@ public:
         return words.empty() ? 0 : words.front();
     }
 
+    // A word of a live object. Some objects are smaller than their type says, such as a datetime without a
+    // time zone, so only the page in which it starts is taken to exist.
+    Address word_of(Address object, std::size_t offset) {
+        return object % page_size + offset + word_size <= page_size ? field(object + offset, 0)
+                                                                    : word(object + offset);
+    }
+
     // A string that ends within the buffer, or else an empty one.
     std::string_view c_string(Address address, std::span<char> buffer);
 

@@ -8,10 +8,9 @@
 namespace stepleak::shim::graph {
 namespace {
 
-// Blocks from start-up, or skipped by sampling, have no site and may still be links of a chain. A few are
-// followed in a row: more would take in the whole heap. Autograd graphs are followed to their ends.
-constexpr std::uint8_t hops_from_object = 3;
-constexpr std::uint8_t hops_from_site = 1;
+// Blocks from start-up, or skipped by sampling, have no site and may still be links of a chain. But they were
+// never zeroed, so their leftovers would lead all over the heap. They are followed only from a bound object
+// to its C++ part, and through autograd graphs, a few in a row.
 constexpr std::uint8_t hops_in_autograd = 4;
 constexpr std::size_t max_blocks_without_site = 10'000;
 constexpr std::size_t max_blocks_behind_tensors = 200'000;
@@ -117,9 +116,8 @@ private:
             case Shape::other:
                 if (type.kind == Kind::tensor) {
                     enter_autograd();
-                } else if (type.from_library &&
-                           (source_.block != 0 || type.live_count <= max_instances_of_holder)) {
-                    hops_ = hops_from_object;
+                } else if (type.from_library && type.live_count <= max_instances_of_holder) {
+                    hops_ = 1;
                 }
                 break;
             default:
@@ -127,10 +125,8 @@ private:
         }
         if (type.kind == Kind::tensor) add_storage(describe_tensor(walk_, source_id_));
         if (type.header_size > -offset::gc_header) add_values(object);
-        // A static type is smaller than its metatype says, but has no site either.
-        for (Address place = object + offset::size; place + word_size <= object + type.basic_size;
-             place += word_size) {
-            follow(field(place, 0));
+        for (std::size_t place = offset::size; place + word_size <= type.basic_size; place += word_size) {
+            follow(walk_.memory.word_of(object, place));
         }
     }
 
@@ -152,7 +148,6 @@ private:
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
         if (!holds_pointers(block.domain)) return;
-        if (block.domain == Domain::heap) hops_ = std::max(hops_, hops_from_site);
         scan(source_.address, block.address + block.size - source_.address);
     }
 
@@ -190,7 +185,8 @@ private:
             return target.unaccounted > 0 && (word & ~Address{1}) == target.address &&
                    !(source_.tracked && target.tracked);
         }
-        if (target.block == 0) return true;
+        if ((source_.flags & NodeFlag::root) != 0) return false;
+        if (target.block == 0) return source_.is_behind_tensor || hops_ > 0;
         const LiveBlock& block = walk_.blocks[target.block].live;
         const Address inside = word - block.address;
         return inside == 0 ||

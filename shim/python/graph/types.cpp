@@ -36,6 +36,7 @@ constexpr std::array known_types = {
     KnownType{"generator", Shape::generator, Kind::frame},
     KnownType{"coroutine", Shape::generator, Kind::frame},
     KnownType{"async_generator", Shape::generator, Kind::frame},
+    KnownType{"_thread._local", Shape::thread_local_data},
     KnownType{"type", Shape::type, Kind::type},
     KnownType{"module", Shape::plain, Kind::module},
     KnownType{"cell", Shape::plain, Kind::cell},

@@ -32,6 +32,7 @@ enum class Shape : std::uint8_t {
     code,
     frame,
     generator,
+    thread_local_data,
     type,
     plain,     // The collector sees all that it owns.
     autograd,  // Not Python: a C++ class of an autograd graph.
