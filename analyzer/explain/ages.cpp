@@ -18,12 +18,14 @@ Ages::Ages(const Process& process, const Timeline& timeline, Unit unit, Snapshot
             add(tick.snapshot, tick.position);
     }
     now_ = positions_.empty() ? 0 : positions_.back();
+    // The first steps begin at 0, but what comes before the first trial belongs to it.
+    if (unit == Unit::trial && !positions_.empty()) first_ = positions_.front();
     recent_ = of(process.snapshots[now].sequence);
 }
 
 float Ages::of(std::uint32_t birth) const {
     const auto after = std::ranges::lower_bound(sequences_, birth);
-    return after == sequences_.begin() ? 0 : positions_[after - sequences_.begin() - 1];
+    return after == sequences_.begin() ? first_ : positions_[after - sequences_.begin() - 1];
 }
 
 }  // namespace stepleak::analyzer

@@ -24,6 +24,7 @@ public:
 private:
     std::vector<std::uint32_t> sequences_;  // Of the snapshots at which units begin.
     std::vector<float> positions_;
+    float first_ = 0;
     float now_ = 0;
     float recent_ = 0;
 };

@@ -70,6 +70,18 @@ NodeId last_object(const Graph& graph, const Path& path) {
     return arc != path.rend() ? arc->target : 0;
 }
 
+// The outermost gained instance of a class that the example is a part of, such as a parameter's model.
+const ObjectGrowth* find_whole(const Graph& graph, const Contents& contents, const Path& path) {
+    const auto entry = std::ranges::find(path, contents.example_entry, &Arc::target);
+    for (const Arc& arc : std::span(entry, path.end())) {
+        const TypeId type = graph.nodes[arc.target].type;
+        if (graph.types[type].module == 0 || type == graph.nodes[contents.example].type) continue;
+        const auto whole = std::ranges::find(contents.objects, graph.type_name(type), &ObjectGrowth::type);
+        if (whole != contents.objects.end()) return &*whole;
+    }
+    return nullptr;
+}
+
 std::string summarise(const Ownership& owners, const Contents& contents, const Holding& holding, Unit unit) {
     const Graph& graph = owners.graph;
     const auto short_name = [&](NodeId node) { return graph.short_type_name(graph.nodes[node].type); };
@@ -90,9 +102,8 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
     if (owners.forest.kind(top) != HolderKind::python && !graph.is_block(top) && !is_top_itself) {
         return fmt::format("Ownerless {} objects keep {} {}", short_name(top), kept, per_unit);
     }
-    if (contents.model != 0 && contents.model != contents.example) {
-        return fmt::format("Keeps {} {}, with {}", amount(contents.models, short_name(contents.model)),
-                           per_unit, kept);
+    if (const ObjectGrowth* whole = find_whole(graph, contents, holding.path)) {
+        return fmt::format("Keeps {} {}, with {}", amount(whole->per_unit, whole->type), per_unit, kept);
     }
     return fmt::format("Keeps {} {}", kept, per_unit);
 }
@@ -108,11 +119,11 @@ void explain_tensor(const Ownership& owners, const Tensors& tensors, const Conte
         const bool is_one_tensor = keeper != contents.example;
         cause.summary = is_one_tensor ? fmt::format("One tensor pins an autograd graph that gains {} per {}",
                                                     amount(contents.autograd_nodes, "nodes"), name_of(unit))
-                                      : cause.summary + ", each of which pins its autograd graph";
+                                      : cause.summary + ", each pinning its autograd graph";
         if (has_plain_holder)
             cause.advice = "keep tensor.detach() or tensor.item(), not a tensor that has a grad_fn";
     } else if (const std::int64_t pinned = tensors.pinned_bytes(keeper);
-               pinned != 0 && keeper == contents.example && contents.model == 0) {
+               pinned != 0 && keeper == contents.example && tensors.model_of(keeper) == 0) {
         cause.summary += fmt::format(", each a view that pins a storage of {}",
                                      size_in_words(static_cast<double>(pinned)));
         if (has_plain_holder) cause.advice = "keep view.clone(), which lets the rest of the storage go";
@@ -136,7 +147,8 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
 
     DescribedPile described;
     described.container = owners.forest.parent(contents.example_entry);
-    described.is_anonymous = described.container == 0 && owners.graph.is_block(contents.example_entry);
+    const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
+    described.is_anonymous = last_object(owners.graph, holding.path) == 0;
     for (const Path& path : holding.other_paths) {
         for (const Arc& arc : path) described.other_holders.push_back(arc.target);
     }
@@ -145,7 +157,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     cause.growths = pile.growths;
     cause.objects = contents.objects;
     add_types_on_path(owners.graph, holding.path, cause.objects);
-    if (described.container == 0 && !described.is_anonymous && holding.holder.kind != HolderKind::cycle)
+    if (described.container == 0 && starts_at_object && holding.holder.kind != HolderKind::cycle)
         put_origin_first(owners, pile, growths, cause);
     cause.summary = summarise(owners, contents, holding, unit);
     cause.advice = holding.advice;

@@ -14,7 +14,7 @@ struct DescribedPile {
     Cause cause;  // Its growths are positions in the span that was given.
     NodeId container = 0;
     std::vector<NodeId> other_holders;  // The nodes on their paths.
-    bool is_anonymous = false;  // Ownerless blocks: nothing but their sites tells one cause from another.
+    bool is_anonymous = false;          // No Python object is on its path.
 };
 
 // Finding other holders takes a search of the graph for each.

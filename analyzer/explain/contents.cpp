@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -53,7 +54,7 @@ public:
             group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
             contents.objects.push_back(std::move(group.growth));
         }
-        count_special(contents);
+        count_autograd(contents);
         return contents;
     }
 
@@ -118,20 +119,20 @@ private:
         }
     }
 
-    // Whole units only, and without the last, whose objects may yet be freed. With nothing older, that one.
+    // Whole units only: not the one that is running, nor the oldest, which tracing may have begun in.
     void choose_period() {
-        float oldest = no_age;
-        float recent = ages_.now();
+        constexpr std::size_t enough_ages = 4;
+        std::set<float> ages;
         for (const Member& member : members_) {
-            oldest = std::min(oldest, member.age);
-            if (ages_.is_recent(member.age)) recent = std::min(recent, member.age);
+            if (member.age < ages_.now()) ages.insert(member.age);
         }
-        counts_recent_ = oldest >= recent;
-        period_ = counts_recent_ ? 1 : recent - oldest;
+        if (ages.size() >= enough_ages) ages.erase(ages.begin());
+        first_age_ = ages.empty() ? ages_.now() : *ages.begin();
+        period_ = ages.empty() ? 1 : ages_.now() - first_age_;
     }
 
     [[nodiscard]] bool is_counted(const Member& member) const {
-        return member.age != no_age && (counts_recent_ || !ages_.is_recent(member.age));
+        return member.age == first_age_ || (member.age > first_age_ && member.age < ages_.now());
     }
 
     // Tensors of one type are told apart by the forms that have the most bytes.
@@ -190,14 +191,10 @@ private:
         contents.example_entry = middle.entry;
     }
 
-    void count_special(Contents& contents) {
+    void count_autograd(Contents& contents) {
         contents.autograd_share = total_bytes_ > 0 ? autograd_bytes_ / total_bytes_ : 0;
         for (const Member& member : members_) {
-            if (!is_counted(member)) continue;
-            if (is_autograd_node(member.node)) contents.autograd_nodes += 1 / period_;
-            if (graph_.kind(member.node) != Kind::model || tensors_.model_of(member.node) != 0) continue;
-            contents.models += 1 / period_;
-            if (contents.model == 0) contents.model = member.node;
+            if (is_counted(member) && is_autograd_node(member.node)) contents.autograd_nodes += 1 / period_;
         }
     }
 
@@ -210,7 +207,7 @@ private:
     double total_bytes_ = 0;
     double autograd_bytes_ = 0;
     double period_ = 1;
-    bool counts_recent_ = false;
+    float first_age_ = 0;
 };
 
 }  // namespace

@@ -17,9 +17,7 @@ struct Contents {
     NodeId example = 0;                 // One of the first of those, of middle age.
     NodeId example_entry = 0;
     double autograd_share = 0;  // Of the bytes: those in or behind autograd nodes.
-    double autograd_nodes = 0;  // Per unit, and likewise the models.
-    double models = 0;
-    NodeId model = 0;
+    double autograd_nodes = 0;  // Per unit.
 };
 
 // `sites` are those of the pile's growths, and `bytes_per_unit` is their sum.

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "dump/error.hpp"
@@ -23,8 +24,9 @@ constexpr double min_progress = 0.02;
 constexpr double worth_of_exit = 0.2;
 
 // Each costs a moment to load, and the largest piles cost a few searches of it each.
-constexpr int max_graphs_per_unit = 2;
-constexpr std::size_t max_piles_with_other_holders = 4;
+constexpr std::size_t max_graphs_per_unit = 2;
+constexpr std::size_t max_piles_with_other_holders = 24;
+constexpr double min_share_worth_effort = 0.01;
 
 // Growth with no holder joins a cause on its line that is at least this share of it, or is native too.
 constexpr double min_share_to_adopt = 0.1;
@@ -82,8 +84,7 @@ private:
             for (const std::size_t i : open)
                 score += growths_[i].bytes_per_unit * progress(growths_[i], stored);
             if (is_at_exit(stored)) score *= worth_of_exit;
-            if (score > 0 && score >= best_score &&
-                std::ranges::find(unreadable_, &stored) == unreadable_.end()) {
+            if (score > 0 && score >= best_score && std::ranges::find(used_, &stored) == used_.end()) {
                 best = &stored;
                 best_score = score;
             }
@@ -98,7 +99,6 @@ private:
         try {
             loaded_ = std::make_unique<Loaded>(load_graph(process_, stored), process_.info);
         } catch (const MalformedRecord& error) {
-            unreadable_.push_back(&stored);
             warn(fmt::format(
                 "an object graph is damaged ({}), so holders may be missing; record the run again",
                 error.what()));
@@ -122,30 +122,29 @@ private:
     void explain(Unit unit) {
         Positions open;
         for (std::size_t i = 0; i < growths_.size(); ++i) {
-            if (growths_[i].unit == unit && growths_[i].site != 0 &&
-                process_.site(growths_[i].site) != nullptr)
-                open.push_back(i);
+            if (growths_[i].unit == unit && process_.site(growths_[i].site) != nullptr) open.push_back(i);
         }
         by_pile_.clear();
-        for (int round = 0; round < max_graphs_per_unit; ++round) {
+        used_.clear();
+        worth_effort_ = rate(open) * min_share_worth_effort;
+        while (used_.size() < max_graphs_per_unit && rate(open) > worth_effort_) {
             const StoredGraph* stored = choose_graph(open);
-            const Loaded* loaded = stored != nullptr ? load(*stored) : nullptr;
-            if (loaded == nullptr) continue;
-            const auto ready = std::ranges::stable_partition(
-                open, [&](std::size_t i) { return progress(growths_[i], *stored) < min_progress; });
-            explain_with(*loaded, Ages(process_, timeline_, unit, stored->snapshot),
-                         Positions(ready.begin(), ready.end()));
-            open.erase(ready.begin(), ready.end());
+            if (stored == nullptr) break;
+            used_.push_back(stored);
+            if (const Loaded* loaded = load(*stored)) explain_with(*loaded, *stored, unit, open);
         }
-        adopt_rest(unit);
+        adopt_rest(unit, open);
     }
 
-    // The piles of some growths, largest first, with positions in the whole input.
-    std::vector<Pile> piles_of(const Loaded& loaded, const Ages& ages, const Positions& positions) const {
+    // The piles of the growths that a graph can speak for, largest first, with positions in the whole input.
+    std::vector<Pile> piles_of(const Loaded& loaded, const StoredGraph& stored, const Ages& ages,
+                               Positions positions) {
+        std::erase_if(positions, [&](std::size_t i) { return progress(growths_[i], stored) < min_progress; });
         std::vector<Growth> chosen;
         chosen.reserve(positions.size());
         for (const std::size_t i : positions) chosen.push_back(growths_[i]);
-        std::vector<Pile> piles = find_piles(loaded.owners, ages, chosen);
+        std::vector<Pile> piles =
+            find_piles(loaded.owners, ages, chosen, [&](SiteId site) { return line_of_site(site); });
         for (Pile& pile : piles) {
             for (std::size_t& growth : pile.growths) growth = positions[growth];
         }
@@ -153,18 +152,24 @@ private:
         return piles;
     }
 
-    void explain_with(const Loaded& loaded, const Ages& ages, const Positions& positions) {
+    // Takes what it explains out of `open`.
+    void explain_with(const Loaded& loaded, const StoredGraph& stored, Unit unit, Positions& open) {
+        const Ages ages(process_, timeline_, unit, stored.snapshot);
         std::map<NodeId, std::size_t> by_other_holder;
-        std::size_t described_count = 0;
-        for (const Pile& pile : piles_of(loaded, ages, positions)) {
+        std::set<std::size_t> explained;
+        std::size_t searches = 0;
+        for (const Pile& pile : piles_of(loaded, stored, ages, open)) {
+            explained.insert(pile.growths.begin(), pile.growths.end());
             if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
                 join(known->second, pile.growths);
                 continue;
             }
-            DescribedPile described = describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_,
-                                                    described_count++ < max_piles_with_other_holders);
+            const bool wants_other_holders =
+                rate(pile.growths) > worth_effort_ && searches++ < max_piles_with_other_holders;
+            DescribedPile described =
+                describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_, wants_other_holders);
             if (described.is_anonymous) {
-                add_by_line(loaded, ages, pile);
+                anonymous_.push_back(std::move(described.cause));
             } else if (const auto twin = by_other_holder.find(described.container);
                        twin != by_other_holder.end()) {
                 join(twin->second, pile.growths);  // The tables of a second holder of the same things.
@@ -175,28 +180,15 @@ private:
                 result_.causes.push_back(std::move(described.cause));
             }
         }
+        std::erase_if(open, [&](std::size_t i) { return explained.contains(i); });
     }
 
-    FrameId line_of(std::size_t growth) { return lines_.line(process_.site(growths_[growth].site)->stack); }
-
-    std::map<FrameId, Positions> group_by_line(const Positions& positions) {
-        std::map<FrameId, Positions> groups;
-        for (const std::size_t growth : positions) groups[line_of(growth)].push_back(growth);
-        return groups;
+    FrameId line_of_site(SiteId id) {
+        const SiteHistory* site = process_.site(id);
+        return site != nullptr ? lines_.line(site->stack) : 0;
     }
 
-    // Ownerless blocks have nothing in common but their kind, so each line's are looked at on their own.
-    void add_by_line(const Loaded& loaded, const Ages& ages, const Pile& all) {
-        for (const auto& [line, positions] : group_by_line(all.growths)) {
-            std::unordered_set<SiteId> sites;
-            for (const std::size_t i : positions) sites.insert(growths_[i].site);
-            Pile pile = part_of(loaded.owners, all, sites);
-            pile.growths = positions;
-            if (!pile.entries.empty())
-                anonymous_.push_back(
-                    describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_, false).cause);
-        }
-    }
+    FrameId line_of(std::size_t growth) { return line_of_site(growths_[growth].site); }
 
     void join(std::size_t cause, const Positions& positions) {
         Positions& growths = result_.causes[cause].growths;
@@ -222,7 +214,7 @@ private:
 
     // Pointers do not lead everywhere: not to mappings, a driver's memory or another thread's. What a line
     // leaks beside the objects that it makes is most likely theirs.
-    void adopt_rest(Unit unit) {
+    void adopt_rest(Unit unit, const Positions& rest) {
         for (Cause& cause : std::exchange(anonymous_, {})) {
             const auto adopter = find_adopter(unit, line_of(cause.growths.front()), rate(cause.growths));
             const bool stands_out = cause.holder.kind == HolderKind::lost && adopter &&
@@ -233,16 +225,9 @@ private:
                 result_.causes.push_back(std::move(cause));
             }
         }
-        std::vector<bool> is_explained(growths_.size());
-        for (const Cause& cause : result_.causes) {
-            for (const std::size_t growth : cause.growths) is_explained[growth] = true;
-        }
-        Positions rest;
-        for (std::size_t i = 0; i < growths_.size(); ++i) {
-            if (!is_explained[i] && growths_[i].unit == unit && process_.site(growths_[i].site) != nullptr)
-                rest.push_back(i);
-        }
-        for (const auto& [line, positions] : group_by_line(rest)) {
+        std::map<FrameId, Positions> by_line;
+        for (const std::size_t growth : rest) by_line[line_of(growth)].push_back(growth);
+        for (const auto& [line, positions] : by_line) {
             if (const auto adopter = line != 0 ? find_adopter(unit, line, rate(positions)) : std::nullopt)
                 join(*adopter, positions);
         }
@@ -253,10 +238,11 @@ private:
     std::span<const Growth> growths_;
     UserLines lines_;
     std::vector<StoredGraph> stored_;
-    std::vector<const StoredGraph*> unreadable_;
+    std::vector<const StoredGraph*> used_;
     std::unique_ptr<Loaded> loaded_;
     std::map<std::uint64_t, std::size_t> by_pile_;  // Positions in the causes.
     std::vector<Cause> anonymous_;
+    double worth_effort_ = 0;  // In bytes per unit.
     Explanation result_;
 };
 

@@ -15,6 +15,12 @@ constexpr int head_start_of_users = 6;
 bool is_certain(NodeId /*source*/, const Arc& arc) { return arc.is_certain(); }
 bool is_any(NodeId /*source*/, const Arc& /*arc*/) { return true; }
 
+// A class or a function, also one in a wrapper such as lru_cache.
+bool is_definition(const Graph& graph, NodeId node) {
+    return graph.kind(node) == Kind::type || graph.kind(node) == Kind::function ||
+           graph.has_type(node, "functools._lru_cache_wrapper");
+}
+
 // The member that a reader would name a group by, and the same one in every group of that form: an instance
 // of a class, with the most references from the others.
 NodeId choose_top(const Graph& graph, const std::vector<NodeId>& members) {
@@ -59,24 +65,24 @@ void place_garbage(const Graph& graph, Forest& forest) {
     forest.grow(first, is_certain);
 }
 
-// What the search found a pointer to. Static data is the surer owner: freed memory is full of stale pointers.
-void place_pointed_at(const Graph& graph, Forest& forest) {
-    for (const bool needs_library : {true, false}) {
-        const std::size_t first = forest.order().size();
-        for (NodeId id = 1; id < graph.end(); ++id) {
-            const Node& node = graph.nodes[id];
-            if (node.has(NodeFlag::pointed_at) && (node.origin != 0 || !needs_library))
-                forest.plant(id, HolderKind::native);
-        }
-        forest.grow(first, is_any);
+// Of all that the search finds, only a pointer in static data is trusted over an owner in the graph: freed
+// memory is full of stale ones.
+void place_static_data(const Graph& graph, Forest& forest) {
+    const std::size_t first = forest.order().size();
+    for (NodeId id = 1; id < graph.end(); ++id) {
+        if (graph.nodes[id].has(NodeFlag::pointed_at) && graph.nodes[id].origin != 0)
+            forest.plant(id, HolderKind::native);
     }
+    forest.grow(first, is_any);
 }
 
 HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
     if (graph.truncated) return HolderKind::unknown;
     if (!graph.searched) return graph.is_block(top) ? HolderKind::unknown : HolderKind::native;
-    const auto is_pointed_into = [&](NodeId node) { return graph.nodes[node].has(NodeFlag::pointed_into); };
-    return std::ranges::any_of(members, is_pointed_into) ? HolderKind::native : HolderKind::lost;
+    const auto is_pointed_to = [&](NodeId node) {
+        return graph.nodes[node].has(NodeFlag::pointed_at) || graph.nodes[node].has(NodeFlag::pointed_into);
+    };
+    return std::ranges::any_of(members, is_pointed_to) ? HolderKind::native : HolderKind::lost;
 }
 
 void place_rest(const Graph& graph, Forest& forest) {
@@ -104,6 +110,13 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
             (is_users ? roots.users : roots.libraries).push_back(id);
         }
     }
+    roots.is_imported.resize(graph.end());
+    for (const NodeId root : roots.libraries) {
+        if (graph.kind(root) != Kind::module) continue;
+        for (const Arc& arc : graph.arcs_of(graph.follow(root, Edge::attributes))) {
+            roots.is_imported[arc.target] = is_definition(graph, arc.target);
+        }
+    }
     return roots;
 }
 
@@ -127,9 +140,13 @@ void Forest::grow(std::size_t first, const Filter& passes) {
 
 void Forest::grow_from(const Roots& roots, const Filter& passes) {
     std::size_t next = order_.size();
+    const Filter stays_with_user = [&](NodeId source, const Arc& arc) {
+        return !roots.is_imported[arc.target] && passes(source, arc);
+    };
     for (const NodeId root : roots.users) plant(root, HolderKind::python);
     for (int level = 0; level < head_start_of_users; ++level) {
-        for (const std::size_t end = order_.size(); next < end; ++next) place_children(order_[next], passes);
+        for (const std::size_t end = order_.size(); next < end; ++next)
+            place_children(order_[next], stays_with_user);
     }
     for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
     grow(next, passes);
@@ -147,9 +164,20 @@ Forest find_owners(const Graph& graph, const Roots& roots) {
     forest.grow_from(roots, is_certain);
     if (!graph.truncated) place_garbage(graph, forest);
     forest.grow(0, is_any);
-    place_pointed_at(graph, forest);
+    place_static_data(graph, forest);
     place_rest(graph, forest);
     return forest;
+}
+
+std::vector<bool> find_shared(const Graph& graph) {
+    std::vector<bool> is_held(graph.end());
+    std::vector<bool> is_shared(graph.end());
+    for (const Arc& arc : graph.arcs) {
+        if (!arc.is_certain()) continue;
+        is_shared[arc.target] = is_held[arc.target];
+        is_held[arc.target] = true;
+    }
+    return is_shared;
 }
 
 Path find_cycle(const Graph& graph, const Forest& forest, NodeId top) {

@@ -17,6 +17,9 @@ using Path = std::vector<Arc>;
 struct Roots {
     std::vector<NodeId> users;  // The user's modules, then their running frames from the outermost in.
     std::vector<NodeId> libraries;
+
+    // For each node, whether it is a library's function or class. Importing one does not make it the user's.
+    std::vector<bool> is_imported;
 };
 
 Roots find_roots(const Graph& graph, const ProcessInfo& info);
@@ -70,6 +73,9 @@ private:
 //   lost     a search of the process found no pointer to it
 //   unknown  the graph is truncated, or a block that nothing points to was not searched for
 Forest find_owners(const Graph& graph, const Roots& roots);
+
+// For each node, whether more than one certain arc leads to it.
+std::vector<bool> find_shared(const Graph& graph);
 
 // The shortest way from the top of a tree back to itself, without its start. Empty if there is none.
 Path find_cycle(const Graph& graph, const Forest& forest, NodeId top);

@@ -94,6 +94,11 @@ struct Graph {
     [[nodiscard]] std::string type_name(TypeId type) const;
     [[nodiscard]] std::string short_type_name(TypeId type) const;
 
+    // For a type written in C, whose name includes its module.
+    [[nodiscard]] bool has_type(NodeId node, std::string_view name) const {
+        return names[types[nodes[node].type].name] == name;
+    }
+
     // A container or a scalar of Python's own, which says little about what is kept.
     [[nodiscard]] bool is_plain(TypeId type) const;
 

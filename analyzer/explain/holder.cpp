@@ -90,15 +90,17 @@ void describe_cycle(const Ownership& owners, Holding& holding) {
         words[0], words[1]);
 }
 
+bool is_element(const Arc& arc) {
+    return (arc.kind() == Edge::item && arc.value() == 0) || arc.kind() == Edge::key;
+}
+
 // The arc of a path that its holder would drop: the last from a container that holds many things, or else the
 // first variable. It lies before the path joins the entry's own tree.
 std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<NodeId>& inside) {
     constexpr std::size_t many = 3;
     std::size_t cut = 0;
     for (std::size_t i = 1; i < path.size() && !inside.contains(path[i - 1].target); ++i) {
-        const bool is_element =
-            (path[i].kind() == Edge::item && path[i].value() == 0) || path[i].kind() == Edge::key;
-        if (is_element && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
+        if (is_element(path[i]) && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
         if (cut == 0 && path[i].kind() == Edge::attribute) cut = i;
     }
     return std::max<std::size_t>(cut, 1);
@@ -150,23 +152,31 @@ void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding) 
     const NodeId data = graph.kind(example) == Kind::tensor ? graph.follow(example, Edge::storage) : 0;
     const NodeId target = data != 0 ? data : example;
 
-    std::vector<bool> is_cut_at(graph.end());
+    if (!owners.is_shared[target] &&
+        std::ranges::none_of(inside, [&](NodeId node) { return owners.is_shared[node]; }))
+        return;
+
+    // A container lets go of all its elements at once, and anything else of one attribute.
+    std::vector<bool> is_emptied(graph.end());
     std::set<std::pair<NodeId, NodeId>> cuts;
-    const auto cut = [&](NodeId source, NodeId to) {
-        is_cut_at[source] = true;
-        cuts.emplace(source, to);
+    std::vector<bool> is_cut_at(graph.end());
+    const auto cut = [&](NodeId source, const Arc& arc) {
+        (is_element(arc) ? is_emptied : is_cut_at)[source] = true;
+        cuts.emplace(source, arc.target);
     };
-    cut((first - 1)->target, entry);
+    const auto is_left = [&](NodeId source, const Arc& arc) {
+        return arc.is_certain() && !(is_emptied[source] && is_element(arc)) &&
+               !(is_cut_at[source] && cuts.contains({source, arc.target}));
+    };
+    cut((first - 1)->target, *first);
     while (holding.other_paths.size() < max_other_holders) {
         Forest rest(graph);
-        rest.grow_from(owners.roots, [&](NodeId source, const Arc& arc) {
-            return arc.is_certain() && !(is_cut_at[source] && cuts.contains({source, arc.target}));
-        });
+        rest.grow_from(owners.roots, is_left);
         if (!rest.has(target) || rest.parent(target) == 0) return;
         const Path& path = holding.other_paths.emplace_back(rest.path_to(target));
         holding.holder.other_paths.push_back(path_in_words(graph, owners.info, path));
         const std::size_t at = find_cut(owners, path, inside);
-        cut(path[at - 1].target, path[at].target);
+        cut(path[at - 1].target, path[at]);
     }
 }
 

@@ -17,18 +17,11 @@ namespace {
 constexpr double min_bytes = 64 * 1024;
 constexpr std::size_t max_notes = 3;
 
-// Importing a function or class does not make its caches the user's.
 Forest reach_from_users(const Ownership& owners) {
-    const Graph& graph = owners.graph;
-    std::vector<bool> is_librarys(graph.end());
-    for (const NodeId root : owners.roots.libraries) {
-        for (const Arc& arc : graph.arcs_of(graph.follow(root, Edge::attributes))) {
-            is_librarys[arc.target] = graph.kind(arc.target) != Kind::model;
-        }
-    }
-    Forest forest(graph);
-    forest.grow_from({owners.roots.users, {}}, [&](NodeId /*source*/, const Arc& arc) {
-        return arc.is_certain() && !is_librarys[arc.target];
+    Forest forest(owners.graph);
+    for (const NodeId root : owners.roots.users) forest.plant(root, HolderKind::python);
+    forest.grow(0, [&](NodeId /*source*/, const Arc& arc) {
+        return arc.is_certain() && !owners.roots.is_imported[arc.target];
     });
     return forest;
 }
@@ -57,10 +50,11 @@ struct Leftover {
 
 std::vector<std::string> find_leftover_models(const Ownership& owners, const Tensors& tensors) {
     const Graph& graph = owners.graph;
-    if (graph.truncated) return {};
+    const auto models = weigh_models(graph, tensors);
+    if (graph.truncated || models.empty()) return {};
     const Forest users = reach_from_users(owners);
     std::map<std::uint64_t, Leftover> by_path;
-    for (const auto& [model, bytes] : weigh_models(graph, tensors)) {
+    for (const auto& [model, bytes] : models) {
         if (bytes < min_bytes || users.has(model) || owners.forest.kind(model) != HolderKind::python)
             continue;
         if (!std::ranges::all_of(owners.forest.path_to(model), &Arc::is_certain)) continue;

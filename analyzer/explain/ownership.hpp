@@ -17,7 +17,8 @@ struct Ownership {
           graph(std::move(loaded)),
           roots(find_roots(graph, info)),
           forest(find_owners(graph, roots)),
-          signatures(path_signatures(graph, forest)) {}
+          signatures(path_signatures(graph, forest)),
+          is_shared(find_shared(graph)) {}
     Ownership(const Ownership&) = delete;
     Ownership& operator=(const Ownership&) = delete;
 
@@ -26,6 +27,7 @@ struct Ownership {
     const Roots roots;
     const Forest forest;
     const std::vector<std::uint64_t> signatures;
+    const std::vector<bool> is_shared;
 };
 
 }  // namespace stepleak::analyzer

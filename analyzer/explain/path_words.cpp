@@ -30,6 +30,23 @@ bool is_model_table(std::string_view name) {
     return name == "_modules" || name == "_parameters" || name == "_buffers";
 }
 
+// Writes the links of a chain once, so that the path does not depend on which link was taken.
+void fold_repeats(std::vector<std::string>& words) {
+    constexpr std::size_t max_link_words = 12;
+    constexpr std::size_t min_repeats = 4;
+    for (std::size_t start = 0; start < std::min(words.size(), max_words); ++start) {
+        for (std::size_t size = 1; size <= max_link_words && start + size * min_repeats <= words.size();
+             ++size) {
+            const auto first = words.begin() + start;
+            const auto end = std::mismatch(first + size, words.end(), first).first;
+            const std::size_t repeats = (end - first) / size;
+            if (repeats < min_repeats) continue;
+            words.insert(words.erase(first + size, first + size * repeats), "...");
+            break;
+        }
+    }
+}
+
 class Speller {
 public:
     Speller(const Graph& graph, const ProcessInfo& info, const Path& path)
@@ -44,6 +61,7 @@ public:
                 add_object(i);
             }
         }
+        fold_repeats(words_);
         if (words_.size() > max_words) {
             const auto cut = words_.erase(words_.begin() + max_words / 2, words_.end() - max_words / 4);
             words_.insert(cut, "...");
@@ -57,10 +75,15 @@ private:
         return i < path_.size() ? graph_.name_of(path_[i]) : "";
     }
 
+    // The tree inside a contextvars.Context takes its form from addresses.
+    [[nodiscard]] bool is_context_node(std::size_t i) const {
+        return graph_.names[graph_.types[graph_.nodes[path_[i].target].type].name].starts_with("hamt");
+    }
+
     // An object that stands between a name and its value.
     [[nodiscard]] bool is_hidden(std::size_t i) const {
         if (i == 0 || i + 1 == path_.size()) return false;
-        if (kind(i) == Kind::cell) return true;
+        if (kind(i) == Kind::cell || is_context_node(i)) return true;
         if (step_name(i + 1).empty()) return false;
         return path_[i].kind() == Edge::attributes || step_name(i) == "__closure__" ||
                is_model_table(step_name(i));
@@ -96,7 +119,15 @@ private:
 
     void add_object(std::size_t i) {
         owner_ = path_[i].target;
+        // `module.Net` needs no `class Net` after it.
+        const std::string& name = graph_.names[graph_.nodes[owner_].name];
+        if (i > 0 && i + 1 < path_.size() && !name.empty() && name == step_name(i)) return;
         words_.push_back(object_in_words(graph_.nodes[owner_], kind(i)));
+    }
+
+    // The user's folders differ from one machine to the next, and a finding's id rests on its path.
+    [[nodiscard]] std::string file_in_words(const std::string& file) const {
+        return is_user_file(info_, file) ? std::string(base_name(file)) : short_file_name(info_, file);
     }
 
     [[nodiscard]] std::string object_in_words(const Node& node, Kind kind) const {
@@ -107,7 +138,7 @@ private:
             case Kind::exit_handlers:
                 return "atexit";
             case Kind::running_frame:
-                return fmt::format("{}() in {}", name, short_file_name(info_, graph_.names[node.origin]));
+                return fmt::format("{}() in {}", name, file_in_words(graph_.names[node.origin]));
             case Kind::module:
                 return name.empty() ? "module" : name;
             case Kind::type:

@@ -6,18 +6,14 @@
 namespace stepleak::analyzer {
 namespace {
 
-bool has_type(const Graph& graph, NodeId node, std::string_view name) {
-    return graph.names[graph.types[graph.nodes[node].type].name] == name;
-}
-
 bool is_cache(const Graph& graph, const Arc& arc) {
-    return has_type(graph, arc.target, "functools._lru_cache_wrapper");
+    return graph.has_type(arc.target, "functools._lru_cache_wrapper");
 }
 
 // A cache with a limit keeps each result in a link of its list.
 bool is_unbounded_cache(const Graph& graph, const Arc& arc) {
     const auto is_link = [&](const Arc& item) {
-        return has_type(graph, item.target, "functools._lru_list_elem");
+        return graph.has_type(item.target, "functools._lru_list_elem");
     };
     const auto has_links = [&](const Arc& table) {
         return std::ranges::any_of(graph.arcs_of(table.target), is_link);
@@ -45,7 +41,7 @@ constexpr std::array rows = {
         {"exit handlers",
          "call atexit.unregister() when you are done with the object, or register a function that does not "
          "refer to it"}},
-    Row{[](const Graph& graph, const Arc& arc) { return has_type(graph, arc.target, "traceback"); },
+    Row{[](const Graph& graph, const Arc& arc) { return graph.has_type(arc.target, "traceback"); },
         {"the traceback of a kept exception, with the variables of its frames",
          "keep the exception's text and not the exception, or set its __traceback__ to None"}},
     Row{[](const Graph& graph, const Arc& arc) { return graph.kind(arc.target) == Kind::frame; },

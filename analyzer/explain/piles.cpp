@@ -1,8 +1,6 @@
 #include "explain/piles.hpp"
 
 #include <algorithm>
-#include <iterator>
-#include <limits>
 #include <map>
 #include <unordered_map>
 
@@ -15,29 +13,32 @@ constexpr double weight_of_recent = 0.02;
 // A site that feeds several piles goes to the largest of those that get this share of its best.
 constexpr double near_best = 0.5;
 
-// The ages of the growing blocks at and below a node.
-struct Span {
-    float oldest = std::numeric_limits<float>::max();
-    float newest = -1;
+// Below this many blocks per unit, a site grows by replacing one block with a larger one.
+constexpr double replacing_rate = 0.01;
 
-    [[nodiscard]] bool is_empty() const { return newest < oldest; }
-    [[nodiscard]] bool has_several_ages() const { return oldest < newest; }
-
-    void add(const Span& other) {
-        oldest = std::min(oldest, other.oldest);
-        newest = std::max(newest, other.newest);
-    }
+// The growing blocks at and below a node.
+struct Below {
+    float newest = -1;        // Negative if there are none.
+    float newest_child = -1;  // The same for the children seen so far.
+    bool gains = false;       // It, or something that it holds, has children of different ages.
 };
 
 class PileFinder {
 public:
-    PileFinder(const Ownership& owners, const Ages& ages, std::span<const Growth> growths)
-        : owners_(owners), graph_(owners.graph), forest_(owners.forest), ages_(ages), votes_(growths.size()) {
+    PileFinder(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
+               const std::function<FrameId(SiteId)>& line_of)
+        : owners_(owners),
+          graph_(owners.graph),
+          forest_(owners.forest),
+          ages_(ages),
+          growths_(growths),
+          line_of_(line_of),
+          votes_(growths.size()) {
         for (std::size_t i = 0; i < growths.size(); ++i) growth_of_site_.emplace(growths[i].site, i);
     }
 
     std::vector<Pile> find() {
-        measure_spans();
+        look_below();
         find_entries();
         vote();
         return collect();
@@ -48,16 +49,18 @@ private:
         return graph_.nodes[node].site != 0 && growth_of_site_.contains(graph_.nodes[node].site);
     }
 
-    void measure_spans() {
-        spans_.resize(graph_.end());
+    void look_below() {
+        below_.resize(graph_.end());
         const auto& order = forest_.order();
         for (std::size_t i = order.size(); i-- > 0;) {
             const NodeId node = order[i];
-            if (grows(node)) {
-                const float age = ages_.of(graph_.nodes[node].birth);
-                spans_[node].add({age, age});
-            }
-            spans_[forest_.parent(node)].add(spans_[node]);
+            Below& own = below_[node];
+            own.newest = std::max(own.newest_child, grows(node) ? ages_.of(graph_.nodes[node].birth) : -1);
+            if (own.newest < 0) continue;
+            Below& parent = below_[forest_.parent(node)];
+            parent.gains |= parent.newest_child >= 0 && parent.newest_child != own.newest;
+            parent.gains |= own.gains && (graph_.is_block(node) || !grows(node));
+            parent.newest_child = std::max(parent.newest_child, own.newest);
         }
     }
 
@@ -74,21 +77,23 @@ private:
         if (forest_.parent(node) == 0 && graph_.nodes[node].site != 0 &&
             forest_.kind(node) == HolderKind::lost)
             return true;
-        return !spans_[node].has_several_ages() && !is_named(node);
+        return !below_[node].gains && !is_named(node);
     }
 
     void find_entries() {
         entry_of_.resize(graph_.end());
         for (const NodeId node : forest_.order()) {
             entry_of_[node] = entry_of_[forest_.parent(node)];
-            if (entry_of_[node] == 0 && !spans_[node].is_empty() && is_entry(node)) entry_of_[node] = node;
+            if (entry_of_[node] == 0 && below_[node].newest >= 0 && is_entry(node)) entry_of_[node] = node;
         }
     }
 
     [[nodiscard]] std::uint64_t pile_of(NodeId entry) const {
         const NodeId parent = forest_.parent(entry);
         const Arc arc = forest_.arc_to(entry);
-        if (parent == 0) return owners_.signatures[entry];
+        if (parent == 0)
+            return owners_.signatures[entry] +
+                   (graph_.is_block(entry) ? line_of_(graph_.nodes[entry].site) : 0);
         const bool is_variable = arc.kind() == Edge::attribute && !is_namespace_that_grows(parent);
         return is_variable ? step_signature(graph_, owners_.signatures[parent], arc)
                            : owners_.signatures[parent];
@@ -105,10 +110,13 @@ private:
         for (const NodeId id : forest_.order()) {
             if (entry_of_[id] == 0 || !grows(id)) continue;
             const Node& node = graph_.nodes[id];
-            const double weight =
-                node.bytes() * (ages_.is_recent(ages_.of(node.birth)) ? weight_of_recent : 1);
+            const std::size_t growth = growth_of_site_.at(node.site);
+            const float age = ages_.of(node.birth);
+            // What the running step or trial has made is in use, and says nothing about who will keep it.
+            if (age == ages_.now() && growths_[growth].blocks_per_unit >= replacing_rate) continue;
+            const double weight = node.bytes() * (ages_.is_recent(age) ? weight_of_recent : 1);
             const std::uint64_t pile = pile_of(entry_of_[id]);
-            votes_[growth_of_site_.at(node.site)][pile] += weight;
+            votes_[growth][pile] += weight;
             totals_[pile] += weight;
         }
     }
@@ -148,8 +156,10 @@ private:
     const Graph& graph_;
     const Forest& forest_;
     const Ages& ages_;
+    std::span<const Growth> growths_;
+    const std::function<FrameId(SiteId)>& line_of_;
     std::unordered_map<SiteId, std::size_t> growth_of_site_;
-    std::vector<Span> spans_;
+    std::vector<Below> below_;
     std::vector<NodeId> entry_of_;
     std::vector<std::map<std::uint64_t, double>> votes_;  // Each growth's bytes, by pile.
     std::unordered_map<std::uint64_t, double> totals_;
@@ -157,20 +167,9 @@ private:
 
 }  // namespace
 
-std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths) {
-    return PileFinder(owners, ages, growths).find();
-}
-
-Pile part_of(const Ownership& owners, const Pile& pile, const std::unordered_set<SiteId>& sites) {
-    std::unordered_set<NodeId> chosen;
-    for (const NodeId node : pile.nodes) {
-        if (sites.contains(owners.graph.nodes[node].site)) chosen.insert(owners.forest.top(node));
-    }
-    Pile part;
-    const auto is_chosen = [&](NodeId node) { return chosen.contains(owners.forest.top(node)); };
-    std::ranges::copy_if(pile.entries, std::back_inserter(part.entries), is_chosen);
-    std::ranges::copy_if(pile.nodes, std::back_inserter(part.nodes), is_chosen);
-    return part;
+std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
+                             const std::function<FrameId(SiteId)>& line_of) {
+    return PileFinder(owners, ages, growths, line_of).find();
 }
 
 }  // namespace stepleak::analyzer

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
-#include <unordered_set>
 #include <vector>
 
 #include "detect/growth.hpp"
@@ -22,10 +22,9 @@ struct Pile {
     std::vector<NodeId> nodes;  // The entries and all below them, parents first.
 };
 
-// No growth is in two piles, and one whose site has no block in the graph is in none.
-std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths);
-
-// The entries of a pile of tops that have a block of one of these sites at or below them. It has no growths.
-Pile part_of(const Ownership& owners, const Pile& pile, const std::unordered_set<SiteId>& sites);
+// No growth is in two piles, and one whose site has no telling block in the graph is in none. Ownerless
+// blocks have no path to tell them apart, so they pile up by `line_of` their sites.
+std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
+                             const std::function<FrameId(SiteId)>& line_of);
 
 }  // namespace stepleak::analyzer
