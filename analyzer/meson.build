@@ -3,6 +3,7 @@ analyzer_libraries = [
   dependency('fmt'),
   dependency('libdw'),
   dependency('libelf'),
+  dependency('libzstd'),
   dependency('nlohmann_json'),
   dependency('threads'),
 ]
@@ -10,9 +11,11 @@ analyzer_libraries = [
 analyzer_sources = files(
   'cli/analysis_options.cpp',
   'cli/diff.cpp',
+  'cli/doctor.cpp',
   'cli/job.cpp',
   'cli/lib.cpp',
   'cli/output.cpp',
+  'cli/pack.cpp',
   'cli/report.cpp',
   'cli/run.cpp',
   'cli/shim_path.cpp',
@@ -32,8 +35,12 @@ analyzer_sources = files(
   'detect/transfers.cpp',
   'detect/trend.cpp',
   'detect/verdict.cpp',
+  'dump/pack_reader.cpp',
+  'dump/pack_writer.cpp',
+  'dump/progress.cpp',
   'dump/reader.cpp',
   'model/launches.cpp',
+  'model/liveness.cpp',
   'model/load.cpp',
   'model/process.cpp',
   'model/roles.cpp',
@@ -50,9 +57,11 @@ analyzer_sources = files(
   'symbols/elf_file.cpp',
   'symbols/names.cpp',
   'symbols/symbolizer.cpp',
+  'symbols/table.cpp',
 )
 
 subdir('explain')
+subdir('doctor')
 subdir('policy')
 analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 

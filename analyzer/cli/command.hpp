@@ -12,6 +12,8 @@ namespace stepleak::analyzer {
 
 enum ExitCode : int { exit_clean = 0, exit_leak = 1, exit_usage = 2, exit_inconclusive = 3 };
 
+inline constexpr std::string_view default_dump = "stepleak-dump";
+
 struct Option {
     std::string names;  // "-o,--output", or "DIR" for a positional argument.
     std::string help;
@@ -46,6 +48,8 @@ public:
 
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_lib_command();
+std::unique_ptr<Command> make_doctor_command();
+std::unique_ptr<Command> make_pack_command();
 std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_diff_command();

@@ -24,6 +24,8 @@ constexpr std::array rows = {
     Row{"diff", make_diff_command, "Show the net change between two moments"},
     Row{"why", make_why_command, "Show the full stacks and holder paths of a finding or a type"},
     Row{"lib", make_lib_command, "Print the path of the library to put in LD_PRELOAD"},
+    Row{"pack", make_pack_command, "Put a dump and its symbols into one file"},
+    Row{"doctor", make_doctor_command, "Say what can and cannot be tracked here, and the remedy"},
 };
 
 constexpr const char* overview = R"(Examples:

@@ -6,25 +6,17 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <system_error>
 
+#include "dump/descriptor.hpp"
 #include "dump/error.hpp"
+#include "policy/spelling.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-bool write_all(int descriptor, std::string_view content) {
-    while (!content.empty()) {
-        const ssize_t written = ::write(descriptor, content.data(), content.size());
-        if (written < 0 && errno != EINTR) return false;
-        if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
-    }
-    return true;
-}
-
 Error unwritable(std::string_view what, int error) {
-    return Error{fmt::format("cannot write {}: {}", what, std::generic_category().message(error))};
+    return Error{fmt::format("cannot write {}: {}", what, error_in_words(error))};
 }
 
 }  // namespace
@@ -33,6 +25,15 @@ std::string_view variable(const char* name) {
     const char* value =
         std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread changes the environment.
     return value == nullptr ? "" : value;
+}
+
+bool is_switched_on(const char* name) {
+    const std::string value = folded(variable(name));
+    return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::string variable_or(const char* name, std::string_view otherwise) {
+    return std::string(variable(name).empty() ? otherwise : variable(name));
 }
 
 bool wants_colour(int descriptor) {

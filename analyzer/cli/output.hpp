@@ -7,6 +7,8 @@ namespace stepleak::analyzer {
 
 // The value of an environment variable, empty if it is not set.
 std::string_view variable(const char* name);
+std::string variable_or(const char* name, std::string_view otherwise);
+bool is_switched_on(const char* name);
 
 // True on a terminal, unless NO_COLOR is set or TERM is dumb.
 bool wants_colour(int descriptor);

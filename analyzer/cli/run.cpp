@@ -26,26 +26,6 @@ namespace {
 constexpr double smallest_dump = 64 << 10;
 constexpr unsigned summary_seconds = 10;
 
-bool is_switched_on(const char* name) {
-    const std::string value = folded(variable(name));
-    return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
-std::string variable_or(const char* name, std::string_view otherwise) {
-    return std::string(variable(name).empty() ? otherwise : variable(name));
-}
-
-// The shim first, and once: it passes each call on to the allocator after it.
-std::string preload_list(const std::string& shim) {
-    std::string list = shim;
-    for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
-        const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
-        if (!entry.empty() && !entry.ends_with("libstepleak.so")) list.append(":").append(entry);
-        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
-    }
-    return list;
-}
-
 class RunCommand : public Command {
 public:
     std::vector<Option> options() override {
@@ -146,7 +126,7 @@ private:
     }
 
     std::vector<std::string> command_;
-    std::string dump_ = variable_or("STEPLEAK_DIR", "stepleak-dump");
+    std::string dump_ = variable_or("STEPLEAK_DIR", default_dump);
     std::string cuda_ = variable_or("STEPLEAK_CUDA", "");
     std::string max_size_ = variable_or("STEPLEAK_MAX_SIZE", "");
     std::string token_;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <functional>
@@ -24,7 +25,7 @@ bool survives_preload(std::string_view path) { return path.find_first_of(" :$") 
 // Code is loaded through this folder, so nobody else may be able to write to it.
 bool make_private_folder(const fs::path& folder) {
     ::mkdir(folder.c_str(), 0700);
-    struct stat status {};
+    struct stat status{};
     return ::lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == ::geteuid() &&
            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
@@ -40,6 +41,16 @@ std::string find_shim() {
         tried += (tried.empty() ? "" : ", ") + path.string();
     }
     throw Error(fmt::format("libstepleak.so is missing (tried {}); build or install stepleak again", tried));
+}
+
+std::string preload_list(const std::string& shim) {
+    std::string list = shim;
+    for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
+        const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
+        if (!entry.empty() && !entry.ends_with("libstepleak.so")) list.append(":").append(entry);
+        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    }
+    return list;
 }
 
 std::string preloadable(const std::string& path) {

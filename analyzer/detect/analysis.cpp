@@ -7,6 +7,7 @@
 #include "detect/examine.hpp"
 #include "detect/gaps.hpp"
 #include "detect/merger.hpp"
+#include "dump/progress.hpp"
 #include "model/parallel.hpp"
 #include "model/run.hpp"
 
@@ -172,7 +173,9 @@ Report measure(const std::string& dump, const Settings& settings) {
     const auto examine_family = [&](std::size_t main) {
         return Family(run, settings, symbolizer, report).examine_all(main, children[main]);
     };
+    Progress progress("judging process", children.size());
     for_each_in_order(children.size(), examine_family, [&](std::vector<Outcome> outcomes) {
+        progress.advance();
         for (auto& [member, examination] : outcomes) {
             for (Finding& finding : examination.findings) {
                 finding.shares.front().process = member;

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <system_error>
 #include <utility>
 
 #include "stepleak/checksum.hpp"
@@ -29,7 +28,7 @@ std::uint32_t little_endian(std::span<const std::uint8_t> bytes) {
 }
 
 Error unreadable(const std::string& path) {
-    return Error{fmt::format("cannot read {}: {}", path, std::generic_category().message(errno))};
+    return Error{fmt::format("cannot read {}: {}", path, error_in_words())};
 }
 
 // A part of the file in memory, which moves forward.
@@ -86,51 +85,26 @@ void note_skipped(Damage& damage, std::uint64_t from, std::uint64_t to) {
 
 }  // namespace
 
-DumpFile::DumpFile(std::string path)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) throw unreadable(path_);
-    try {
-        check_header();
-    } catch (...) {
-        ::close(descriptor_);
-        throw;
+RawFile::RawFile(std::string path) : path_(std::move(path)), pack_(Pack::holding(path_)) {
+    if (pack_) {
+        extent_ = pack_->members().at(path_);
+        return;
     }
-}
-
-DumpFile::~DumpFile() { ::close(descriptor_); }
-
-void DumpFile::check_header() {
-    struct stat status {};
-    if (::fstat(descriptor_, &status) != 0) throw unreadable(path_);
+    descriptor_ = Descriptor(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status{};
+    if (!descriptor_ || ::fstat(descriptor_.number(), &status) != 0) throw unreadable(path_);
     if (!S_ISREG(status.st_mode)) throw Error(fmt::format("{} is not a regular file", path_));
-    size_ = static_cast<std::uint64_t>(status.st_size);
-
-    const auto header = read(0, format::file_header_size);
-    if (header.empty()) {
-        throw Error(
-            fmt::format("{} is empty: the disk was full, or the process was killed at its start", path_));
-    }
-    if (std::memcmp(header.data(), format::magic.data(), std::min(header.size(), format::magic.size())) !=
-        0) {
-        throw Error(fmt::format("{} is not a stepleak dump, or its first bytes are damaged", path_));
-    }
-    if (header.size() < format::file_header_size)
-        throw Error(fmt::format("{} is truncated in its header", path_));
-    const std::uint32_t version = little_endian(std::span(header).subspan(format::magic.size()));
-    if (version > format::version) {
-        throw Error(
-            fmt::format("{} has the newer format version {}, and this stepleak reads version {}: upgrade it",
-                        path_, version, format::version));
-    }
-    if (version == 0) throw Error(fmt::format("{} has a damaged header", path_));
+    extent_.size = static_cast<std::uint64_t>(status.st_size);
 }
 
-std::vector<std::uint8_t> DumpFile::read(std::uint64_t offset, std::size_t size) const {
-    std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(size, size_ - std::min(offset, size_)));
+std::vector<std::uint8_t> RawFile::read(std::uint64_t offset, std::size_t size) const {
+    std::vector<std::uint8_t> bytes(
+        std::min<std::uint64_t>(size, extent_.size - std::min(offset, extent_.size)));
+    const int source = pack_ ? pack_->descriptor() : descriptor_.number();
     std::size_t done = 0;
     while (done < bytes.size()) {
-        const ssize_t got =
-            ::pread(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+        const auto start = static_cast<off_t>(extent_.offset + offset + done);
+        const ssize_t got = ::pread(source, &bytes[done], bytes.size() - done, start);
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) throw unreadable(path_);
         if (got == 0) break;
@@ -140,14 +114,35 @@ std::vector<std::uint8_t> DumpFile::read(std::uint64_t offset, std::size_t size)
     return bytes;
 }
 
+DumpFile::DumpFile(std::string name) : RawFile(std::move(name)) {
+    const auto header = read(0, format::file_header_size);
+    if (header.empty()) {
+        throw Error(
+            fmt::format("{} is empty: the disk was full, or the process was killed at its start", path()));
+    }
+    if (std::memcmp(header.data(), format::magic.data(), std::min(header.size(), format::magic.size())) !=
+        0) {
+        throw Error(fmt::format("{} is not a stepleak dump, or its first bytes are damaged", path()));
+    }
+    if (header.size() < format::file_header_size)
+        throw Error(fmt::format("{} is truncated in its header", path()));
+    const std::uint32_t version = little_endian(std::span(header).subspan(format::magic.size()));
+    if (version > format::version) {
+        throw Error(
+            fmt::format("{} has the newer format version {}, and this stepleak reads version {}: upgrade it",
+                        path(), version, format::version));
+    }
+    if (version == 0) throw Error(fmt::format("{} has a damaged header", path()));
+}
+
 Damage DumpFile::for_each_record(const std::function<void(const Record&)>& visit) const {
     Damage damage;
     Window window(*this);
     std::uint64_t intact_until = format::file_header_size;
     std::uint64_t wasted = 0;
     bool tail_is_cut = false;
-    for (std::uint64_t offset = intact_until; offset < size_ && wasted < max_wasted_bytes;) {
-        const Attempt attempt = try_record(window, offset, size_ - offset);
+    for (std::uint64_t offset = intact_until; offset < size() && wasted < max_wasted_bytes;) {
+        const Attempt attempt = try_record(window, offset, size() - offset);
         if (offset == intact_until) tail_is_cut = attempt.framing == Framing::cut_short;
         if (attempt.framing != Framing::intact) {
             wasted += attempt.checked.size() + 1;
@@ -167,7 +162,7 @@ Damage DumpFile::for_each_record(const std::function<void(const Record&)>& visit
         tail_is_cut = false;
     }
     damage.truncated = tail_is_cut;
-    if (!tail_is_cut) note_skipped(damage, intact_until, size_);
+    if (!tail_is_cut) note_skipped(damage, intact_until, size());
     return damage;
 }
 

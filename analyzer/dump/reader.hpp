@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "dump/error.hpp"
+#include "dump/pack.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::analyzer {
@@ -28,31 +30,34 @@ struct Damage {
     [[nodiscard]] bool has_holes() const { return skipped_bytes != 0 || malformed_records != 0; }
 };
 
-// Keeps the file open, so that a thinned copy renamed over it cannot move what is being read.
-class DumpFile {
+// A file, or a member of the open pack. It stays open, so that a thinned copy renamed over it cannot move
+// what is being read.
+class RawFile {
 public:
-    // Throws Error if the file is unreadable, empty, of another kind or of a newer version.
-    explicit DumpFile(std::string path);
-    ~DumpFile();
-    DumpFile(const DumpFile&) = delete;
-    DumpFile& operator=(const DumpFile&) = delete;
-    DumpFile(DumpFile&&) = delete;
-    DumpFile& operator=(DumpFile&&) = delete;
-
-    // Visits each intact record in order. A MalformedRecord from `visit` is counted, and the walk goes on.
-    Damage for_each_record(const std::function<void(const Record&)>& visit) const;
+    // Throws Error if it is unreadable or not a regular file.
+    explicit RawFile(std::string path);
 
     // Fewer bytes come back at the end of the file.
     [[nodiscard]] std::vector<std::uint8_t> read(std::uint64_t offset, std::size_t size) const;
 
     [[nodiscard]] const std::string& path() const { return path_; }
+    [[nodiscard]] std::uint64_t size() const { return extent_.size; }  // When it was opened.
+    [[nodiscard]] const std::shared_ptr<const Pack>& pack() const { return pack_; }
 
 private:
-    void check_header();
-
     std::string path_;
-    int descriptor_ = -1;
-    std::uint64_t size_ = 0;
+    std::shared_ptr<const Pack> pack_;
+    Descriptor descriptor_;
+    Pack::Extent extent_;
+};
+
+class DumpFile : public RawFile {
+public:
+    // Throws Error if the file is unreadable, empty, of another kind or of a newer version.
+    explicit DumpFile(std::string name);
+
+    // Visits each intact record in order. A MalformedRecord from `visit` is counted, and the walk goes on.
+    Damage for_each_record(const std::function<void(const Record&)>& visit) const;
 };
 
 }  // namespace stepleak::analyzer

@@ -8,6 +8,7 @@
 #include <set>
 #include <variant>
 
+#include "dump/progress.hpp"
 #include "model/launches.hpp"
 #include "model/parallel.hpp"
 #include "model/roles.hpp"
@@ -28,8 +29,13 @@ std::vector<std::string> list_files(const std::string& dump) {
         throw Error(
             fmt::format("{0} does not exist; record a dump with `stepleak run -o {0} -- COMMAND`", dump));
     }
-    if (!error && !fs::is_directory(status)) return {dump};
     std::vector<std::string> files;
+    if (!error && !fs::is_directory(status)) {
+        const auto pack = Pack::open(dump);
+        if (!pack) return {dump};
+        for (const auto& member : pack->members()) files.push_back(member.first);
+        return files;
+    }
     for (fs::recursive_directory_iterator entry(dump, error), end; !error && entry != end;
          entry.increment(error)) {
         if (entry.depth() >= max_folder_depth) entry.disable_recursion_pending();
@@ -64,7 +70,9 @@ std::vector<Unreadable> scan_files(const std::vector<std::string>& files, Run& r
             return Unreadable{files[index], error.what()};
         }
     };
+    Progress progress("reading file", files.size());
     for_each_in_order(files.size(), scan, [&](Outcome outcome) {
+        progress.advance();
         if (auto* info = std::get_if<ProcessInfo>(&outcome)) {
             run.members.emplace_back().info = std::move(*info);
         } else {
@@ -175,8 +183,11 @@ Run open_run(const std::string& dump, const Settings& settings) {
     drop_copies(run.members);
     link_families(run.members);
     choose_run(run, settings);
-    for (const Unreadable& file : unreadable)
-        (predates(file.path, run) ? run.warnings : run.gaps).push_back(file.reason);
+    for (const Unreadable& file : unreadable) {
+        const bool is_old = predates(file.path, run);
+        (is_old ? run.warnings : run.gaps).push_back(file.reason);
+        if (!is_old) run.unreadable.push_back(file.path);
+    }
     drop_restarted_attempts(run);
     assign_roles(run.members, settings);
     check_ranks(run, settings);

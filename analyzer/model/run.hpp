@@ -23,13 +23,14 @@ struct Member {
 };
 
 struct Run {
-    std::vector<Member> members;  // Main processes first, by rank.
+    std::vector<Member> members;          // Main processes first, by rank.
+    std::vector<std::string> unreadable;  // Files that may belong to the run, each with a gap.
     std::vector<std::string> gaps;
     std::vector<std::string> warnings;
 };
 
-// Takes a folder, searched with its subfolders, or one file. Throws Error if it is missing or none of its
-// files is readable. A folder without files gives a run with no members and a gap.
+// Takes a folder, searched with its subfolders, one file or a pack. Throws Error if it is missing or none of
+// its files is readable. A folder without files gives a run with no members and a gap.
 Run open_run(const std::string& dump, const Settings& settings);
 
 // Whether any file of the dump has this STEPLEAK_RUN token.

@@ -182,6 +182,16 @@ Quantity parse_span(std::string_view text) {
     return {count * each.amount, each.unit};
 }
 
+double parse_seconds(std::string_view text) {
+    Scanner scanner(text, "30s");
+    const double count = scanner.required_number();
+    const std::string_view word = scanner.word();
+    scanner.finish();
+    const Quantity each = units_in(word.empty() ? "second" : word, scanner);
+    if (each.unit != Unit::second || count <= 0) scanner.fail("it must be a time above zero, such as 30s");
+    return count * each.amount;
+}
+
 std::map<Unit, double> one_per_unit(std::span<const std::string> texts, Quantity (*parse)(std::string_view)) {
     std::map<Unit, double> amounts;
     for (const std::string& text : texts) {

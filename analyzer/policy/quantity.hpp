@@ -25,6 +25,9 @@ Quantity parse_rate(std::string_view text);
 // A number of units, from "20 steps", "1 trial" or "90s". A bare number counts steps.
 Quantity parse_span(std::string_view text);
 
+// Seconds, from "90s" or "2 min". A bare number counts seconds.
+double parse_seconds(std::string_view text);
+
 // Parses values of which each unit may have one.
 std::map<Unit, double> one_per_unit(std::span<const std::string> texts, Quantity (*parse)(std::string_view));
 

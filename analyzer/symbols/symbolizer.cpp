@@ -6,18 +6,17 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <tuple>
-#include <unordered_map>
 
 #include "model/user_code.hpp"
-#include "symbols/elf_file.hpp"
+#include "symbols/table.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
 struct Library {
     std::vector<std::unique_ptr<ElfFile>> files;  // The library itself, copies and separate debug files.
-    std::unordered_map<std::uint64_t, std::vector<SourceFrame>> known;
+    Addresses known;
+    bool is_found = false;
 
     const std::vector<SourceFrame>& resolve(std::uint64_t return_address) {
         const auto [entry, is_new] = known.try_emplace(return_address);
@@ -87,15 +86,38 @@ Frame joint_frame(FrameKind kind) {
 struct Symbolizer::State {
     std::vector<std::string> folders;
     std::mutex mutex;  // libdw is not thread-safe.
-    std::map<std::tuple<std::string, std::string, std::uint64_t, std::uint64_t>, Library> libraries;
+    std::map<LibraryKey, Library> libraries;
+    std::shared_ptr<const Pack> pack;  // The one whose symbols are among them.
     std::set<std::string> warnings;
 
-    Library& library(const Module& module) {
-        const bool has_id = !module.build_id.empty();
-        const auto [entry, is_new] = libraries.try_emplace(
-            {module.path, module.build_id, module.file_size, has_id ? 0 : module.modified_s});
+    Library& library(const Process& process, const Module& module) {
+        if (process.file && process.file->pack() && process.file->pack() != pack) {
+            pack = process.file->pack();
+            take_packed_symbols();
+        }
+        const auto [entry, is_new] = libraries.try_emplace(key_of(module));
         if (is_new) open_files(module, entry->second);
         return entry->second;
+    }
+
+    void take_packed_symbols() {
+        try {
+            for (auto& [key, addresses] : decode_symbols(pack->symbols()))
+                libraries[key] = {{}, std::move(addresses), true};
+        } catch (const MalformedRecord& fault) {
+            warnings.insert(
+                fmt::format("the pack's symbols are not used: {}; pack the dump again", fault.what()));
+        }
+    }
+
+    void add_frames(const Process& process, FrameId id, std::vector<Frame>& frames) {
+        const RawFrame& raw = process.frames.at(id);
+        if (raw.kind == FrameKind::native) {
+            add_native_frames(process, raw, frames);
+        } else {
+            frames.push_back(raw.kind == FrameKind::python ? python_frame(process, raw)
+                                                           : joint_frame(raw.kind));
+        }
     }
 
     void open_files(const Module& module, Library& library) {
@@ -117,7 +139,8 @@ struct Symbolizer::State {
                 found_other_build = true;
             }
         }
-        if (!library.files.empty() || module.path.find('/') == std::string::npos) return;
+        library.is_found = !library.files.empty();
+        if (library.is_found || module.path.find('/') == std::string::npos) return;
         warnings.insert(fmt::format("{} {}, so its frames are offsets; point --symbols at a copy of it",
                                     module.path,
                                     found_other_build ? "was rebuilt since the run" : "is missing"));
@@ -135,7 +158,7 @@ struct Symbolizer::State {
         frame.module = base_name(module->second.path);
         const bool is_user = is_user_module(process.info, module->second.path);
         const std::scoped_lock lock(mutex);
-        for (const SourceFrame& source : library(module->second).resolve(raw.address)) {
+        for (const SourceFrame& source : library(process, module->second).resolve(raw.address)) {
             frame.function = source.function.empty() ? fmt::format("{}+{:#x}", frame.module, raw.address)
                                                      : source.function;
             frame.file = short_file_name(process.info, source.file);
@@ -155,16 +178,23 @@ Symbolizer::~Symbolizer() = default;
 
 std::vector<Frame> Symbolizer::frames(const Process& process, StackId stack) {
     std::vector<Frame> frames;
-    for (const FrameId id : process.frames_of(stack)) {
-        const RawFrame& raw = process.frames.at(id);
-        if (raw.kind == FrameKind::native) {
-            state_->add_native_frames(process, raw, frames);
-        } else {
-            frames.push_back(raw.kind == FrameKind::python ? python_frame(process, raw)
-                                                           : joint_frame(raw.kind));
-        }
-    }
+    for (const FrameId id : process.frames_of(stack)) state_->add_frames(process, id, frames);
     return frames;
+}
+
+std::vector<Frame> Symbolizer::expand(const Process& process, FrameId frame) {
+    std::vector<Frame> frames;
+    state_->add_frames(process, frame, frames);
+    return frames;
+}
+
+std::string Symbolizer::encoded() const {
+    const std::scoped_lock lock(state_->mutex);
+    SymbolTable table;
+    for (const auto& [key, library] : state_->libraries) {
+        if (library.is_found) table[key] = library.known;
+    }
+    return encode_symbols(table);
 }
 
 std::vector<std::string> Symbolizer::warnings() const {

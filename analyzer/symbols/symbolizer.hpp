@@ -10,8 +10,8 @@
 
 namespace stepleak::analyzer {
 
-// Turns stacks into named frames, from local files only. A library is opened when its first address is asked
-// for, so ask only for stacks that will be shown. Thread-safe.
+// Turns stacks into named frames, from a pack or local files only. A library is opened when its first address
+// is asked for, so ask only for stacks that will be shown. Thread-safe.
 class Symbolizer {
 public:
     // The folders hold copies of the job's libraries.
@@ -24,6 +24,12 @@ public:
 
     // Innermost first, with inlined calls as frames of their own.
     std::vector<Frame> frames(const Process& process, StackId stack);
+
+    // The same for one frame of a stack.
+    std::vector<Frame> expand(const Process& process, FrameId frame);
+
+    // All that it has resolved, for a pack.
+    [[nodiscard]] std::string encoded() const;
 
     // One line for each library that was missing or rebuilt.
     [[nodiscard]] std::vector<std::string> warnings() const;
