@@ -23,6 +23,19 @@ double warm_up_of(const Settings& settings, Unit unit) {
     return found == settings.warm_up.end() ? 0 : found->second;
 }
 
+// What is kept after each epoch comes one last time after the last step, and three epochs need that one.
+std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& sites, Series by_step) {
+    if (by_step.size() < 4 || process.snapshots.back().boundary != Boundary::exit) return std::nullopt;
+    Sample at_exit{.position = by_step.back().position + 1};
+    for (const SiteHistory* site : sites) {
+        at_exit.bytes += static_cast<double>(site->changes.back().live.bytes);
+        at_exit.blocks += static_cast<double>(site->changes.back().live.blocks);
+    }
+    if (sites.front()->stack == 0 || at_exit.bytes <= by_step.back().bytes) return std::nullopt;
+    by_step.push_back(at_exit);
+    return find_trend(by_step, Unit::step);
+}
+
 }  // namespace
 
 Scales::Scales(const Process& process, const Timeline& timeline, const Settings& settings)
@@ -140,7 +153,8 @@ std::optional<Scales::Reading> Scales::by_steps_or_trials(const Sites& sites) co
     if (const Sampler* steps = sampler(Unit::step);
         steps != nullptr && (suffices(Unit::step) || !has_trials)) {
         const Series series = steps->sum(sites);
-        const auto trend = find_trend_before_cleanup(series, Unit::step);
+        auto trend = find_trend_before_cleanup(series, Unit::step);
+        if (!trend && !has_trials) trend = find_trend_with_exit(process_, sites, series);
         if (trend && (!has_trials || arrives_step_by_step(series))) return Reading{Unit::step, *trend};
     }
     const auto trend = has_trials ? by_trials(sites) : std::nullopt;

@@ -186,7 +186,8 @@ std::optional<Stretch> find_steady_stretch(const Floor& floor, Unit unit) {
 
 std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
     const std::vector<Rise>& rises = floor.rises();
-    if (rises.size() < 4) return std::nullopt;
+    // A sweep over ever wider models has the same shape.
+    if (rises.size() < 4 || unit == Unit::trial) return std::nullopt;
     const auto pause_before = [&](std::size_t i) { return rises[i].position - rises[i - 1].position; };
     // The room that one rise makes is filled during the pause after it.
     const auto fill_rate = [&](std::size_t i) { return rises[i - 1].gain / pause_before(i); };

@@ -37,8 +37,8 @@ std::optional<Trend> uneven_blocks(Stretch stretch, const Floor& bytes, const Fl
 // As opposed to a ring buffer that has filled and whose bytes now wander.
 bool blocks_swell(const Stretch& stretch, const Floor& bytes, const Floor& blocks) {
     const double gained = gain(bytes, stretch.from, stretch.to);
-    const double usual_size = bytes.at(stretch.from) / std::max(blocks.at(stretch.from), 1.0);
-    const double from_new_blocks = gain(blocks, stretch.from, stretch.to) * usual_size;
+    const double usual_size = bytes.at(stretch.to) / std::max(blocks.at(stretch.to), 1.0);
+    const double from_new_blocks = (gain(blocks, stretch.from, stretch.to) - 1) * usual_size;
     return gained >= min_gain_over_swing * bytes.swing() && from_new_blocks < gained / 2;
 }
 

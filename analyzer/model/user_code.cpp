@@ -38,6 +38,13 @@ bool has_argument(const ProcessInfo& info, std::string_view argument) {
     return std::find(info.arguments.begin(), info.arguments.end(), argument) != info.arguments.end();
 }
 
+std::string_view script_folder(const ProcessInfo& info) {
+    for (const std::string_view word : info.arguments) {
+        if (word.starts_with('/') && word.ends_with(".py")) return word.substr(0, word.rfind('/'));
+    }
+    return {};
+}
+
 }  // namespace
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -62,6 +69,7 @@ bool is_user_module(const ProcessInfo& info, std::string_view library_path) {
 std::string short_file_name(const ProcessInfo& info, std::string_view file) {
     std::string_view name = below_library_root(info, file);
     if (name.empty()) name = below(info.property("directory"), file);
+    if (name.empty()) name = below(script_folder(info), file);
     if (name.empty()) name = file;
     while (name.starts_with("./")) name.remove_prefix(2);
     return std::string(name);

@@ -42,14 +42,24 @@ class ProcessWriter:
     """
 
     def __init__(
-        self, pid=100, parent_pid=1, host="node", run="run", origin="exec", exact=True, **properties
+        self,
+        pid=100,
+        parent_pid=1,
+        host="node",
+        run="run",
+        origin="exec",
+        exact=True,
+        start_ms=0,
+        command=("/usr/bin/python3", "train.py"),
+        **properties,
     ):
-        self.name = f"{host}-{pid}-0.stepleak"
+        self.name = f"{host}-{pid}-{start_ms}.stepleak"
         self.data = bytearray(dumpfile.HEADER)
         self.sequence = self.time_ns = 0
         self._ids, self._numbers = {}, {}
-        identity = (pid, parent_pid, 1000 + pid, dumpfile.ORIGINS.index(origin), int(exact), 10**18, 10**9)
-        self.record("process", *identity, host, run, "/usr/bin/python3", 2, "python3", "train.py")
+        identity = (pid, parent_pid, 1000 + pid, dumpfile.ORIGINS.index(origin), int(exact))
+        clocks = (10**18 + start_ms * 10**6, 10**9 + start_ms * 10**6)
+        self.record("process", *identity, *clocks, host, run, command[0], len(command), *command)
         for key, value in properties.items():
             self.record("property", key, str(value))
 

@@ -11,6 +11,8 @@ suites += {'policy': {'sources': policy_tests, 'dependencies': analyzer_dependen
 # The object graph's suites.
 
 # The analyzer's suites.
+detect_tests = files('names_test.cpp', 'trend_property_test.cpp')
+suites += {'detect': {'sources': detect_tests, 'dependencies': analyzer_dependency}}
 
 catch2 = dependency('catch2-with-main', 'catch2', include_type: 'system')
 catch2_main = static_library('catch2_main', 'main.cpp', dependencies: catch2, override_options: test_options)

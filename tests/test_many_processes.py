@@ -1,0 +1,137 @@
+"""Ranks, workers, launchers and reused folders, on made-up dumps."""
+
+import shutil
+
+import pytest
+
+from support.dumpwriter import ProcessWriter
+from support.scenes import check, flat, gating, job, leak
+
+MB = 10**6
+
+
+def rank(number, live=flat, size=2, **process):
+    defaults = {"pid": 100 + number, "rank_source": "torch.distributed"}
+    return job({7: live}, rank=number, world_size=size, **defaults | process)
+
+
+def worker(pid, live, batches=50, **process):
+    options = {"parent_pid": 100, "origin": "fork", "role": "worker"} | process
+    return job({9: live}, batches, "batch", elapsed_ns=2 * 10**7, pid=pid, **options)
+
+
+def roles(report):
+    return sorted((process["pid"], process["role"]) for process in report["processes"])
+
+
+def test_equal_findings_merge_and_the_rank_that_differs_is_named(stepleak, tmp_path):
+    for number, size in enumerate([9000, 9000, 9000, 90000]):
+        rank(number, leak(size), 5).end().save(tmp_path)
+    rank(4, flat, 5).end().save(tmp_path)
+    (finding,) = check(tmp_path, status=1)["findings"]
+    assert (finding["ranks"], finding["bytes_per_unit"]) == ([0, 1, 2, 3], 117000)
+    text = stepleak("report", tmp_path).stdout
+    assert "ranks 0-3 only, of 5, typically 9.0 kB each, but up to 90.0 kB on rank 3" in text
+
+
+def test_the_limit_holds_for_each_process_and_not_for_their_sum(tmp_path):
+    for number in range(8):
+        rank(number, leak(3000), 8).end().save(tmp_path)
+    assert check(tmp_path, status=0)["findings"][0]["bytes_per_unit"] == 24000
+
+
+def test_a_missing_rank_is_inconclusive_unless_a_subset_is_chosen(tmp_path):
+    rank(0, size=4).end().save(tmp_path)
+    rank(3, leak(MB), size=4).end().save(tmp_path)
+    assert "ranks 1-2 are missing" in check(tmp_path, status=1)["gaps"][0]
+    assert [p["rank"] for p in check(tmp_path, "--ranks", "0", status=0)["processes"]] == [0]
+    assert "rank 1 is missing" in check(tmp_path, "--ranks", "0-1", status=3)["gaps"][0]
+
+
+def test_a_rank_that_died_before_its_first_step_is_inconclusive(tmp_path):
+    rank(0).end().save(tmp_path)
+    ProcessWriter(pid=101, rank=1, world_size=2).end(1).save(tmp_path)
+    assert check(tmp_path, status=3)["gaps"][0].startswith("rank 1: too short")
+
+
+def test_gathered_folders_with_equal_pids_skewed_clocks_and_copies_are_one_run(tmp_path):
+    rank(0, host="a", run="first").end().save(tmp_path / "a")
+    rank(1, leak(MB), host="b", run="second", pid=100, start_ms=30_000).end().save(tmp_path / "b")
+    shutil.copytree(tmp_path / "b", tmp_path / "b again")
+    report = check(tmp_path, status=1)
+    assert (gating(report), report["findings"][0]["ranks"]) == ([(7, "step", MB)], [1])
+    assert report["gaps"] == report["warnings"] == []
+
+
+@pytest.mark.parametrize("tokens", [("old", "new"), ("", "")])
+def test_a_reused_folder_gives_its_latest_run_and_borrows_no_rank(tmp_path, tokens):
+    for number in range(2):
+        rank(number, leak(MB), run=tokens[0]).end().save(tmp_path)
+    rank(1, pid=201, run=tokens[1], start_ms=5000).end().save(tmp_path)
+    report = check(tmp_path, status=3)
+    assert "rank 0 is missing" in report["gaps"][0]
+    older = report["warnings"][0].rpartition(" ")[2]
+    assert gating(check(tmp_path, "--run", older, status=1)) == [(7, "step", 2 * MB)]
+
+    rank(0, pid=200, run=tokens[1], start_ms=5001).end().save(tmp_path)
+    assert len(check(tmp_path, status=0)["processes"]) == 2
+
+
+def test_later_commands_under_an_exported_preload_are_no_run_but_a_failed_job_is(tmp_path):
+    job({7: flat}, run="").end().save(tmp_path)
+    ProcessWriter(pid=200, run="", start_ms=5000, command=["/bin/ls"]).end().save(tmp_path)
+    assert roles(check(tmp_path, status=0)) == [(100, "main")]
+    ProcessWriter(pid=300, run="", start_ms=9000).end(1).save(tmp_path)
+    assert roles(check(tmp_path, status=3)) == [(300, "main")]
+
+
+@pytest.mark.parametrize("restarts_of_rank_1", [1, 0])
+def test_only_the_last_elastic_attempt_is_judged(tmp_path, restarts_of_rank_1):
+    for number, restarts in enumerate([1, restarts_of_rank_1]):
+        node = {"host": f"node{number}", "run": f"agent{number}"}
+        job({1: flat}, 30, "time", 10**8, pid=50, **node).end().save(tmp_path)
+        rank(number, parent_pid=50, restart=0, **node).save(tmp_path)
+        rank(number, pid=200, parent_pid=50, restart=restarts, start_ms=1500, **node).end().save(tmp_path)
+    report = check(tmp_path, status=0)
+    assert roles(report) == [(50, "launcher")] * 2 + [(200, "main")] * 2
+    assert "restarted" in report["warnings"][0]
+
+
+def test_launchers_and_short_lived_children_add_no_noise(tmp_path):
+    job({1: leak(MB)}, 120, "time", 10**8, pid=50).end().save(tmp_path)
+    ProcessWriter(parent_pid=50, origin="fork", start_ms=10).save(tmp_path)
+    job({7: flat}, parent_pid=50, start_ms=20).end().save(tmp_path)
+    job({2: leak(MB)}, 10, "time", pid=101, parent_pid=100, start_ms=500).save(tmp_path)
+    job({3: leak(MB)}, 2, "forward", pid=102, parent_pid=100, start_ms=600).end().save(tmp_path)
+    report = check(tmp_path, status=0)
+    assert report["findings"] == []
+    assert all(process["complete"] for process in report["processes"])
+
+
+def test_a_shell_alone_is_not_a_recorded_job(tmp_path):
+    job({1: flat}, 60, "time", 10**9, command=["/bin/bash", "job.sh"]).end().save(tmp_path)
+    assert "nothing was recorded" in check(tmp_path, status=3)["gaps"][0]
+
+
+def test_a_killed_job_under_a_launcher_that_succeeds_is_inconclusive(tmp_path):
+    job({1: flat}, 20, "time", 10**8, pid=50).end().save(tmp_path)
+    job({7: flat}, parent_pid=50, start_ms=10).save(tmp_path)
+    assert "killed" in check(tmp_path, status=3)["gaps"][0]
+
+
+def test_workers_are_placed_on_their_parents_steps_and_summed(tmp_path):
+    job({7: flat}).end().save(tmp_path)
+    for pid in (101, 102):
+        worker(pid, leak(MB), batches=46, start_ms=1).save(tmp_path)
+    report = check(tmp_path, status=1)
+    assert gating(report) == [(9, "step", MB)]
+    assert roles(report) == [(100, "main"), (101, "worker"), (102, "worker")]
+    assert report["gaps"] == []
+
+
+def test_a_cache_that_dies_with_each_epochs_workers_does_not_gate(tmp_path):
+    job({7: flat}, 200).end().save(tmp_path)
+    for epoch in range(4):
+        worker(101 + epoch, leak(MB), batches=24, start_ms=1 + 500 * epoch).end().save(tmp_path)
+    (finding,) = check(tmp_path, status=0)["findings"]
+    assert (finding["bytes_per_unit"], finding["excuse"]["kind"]) == (MB / 2, "bounded")
