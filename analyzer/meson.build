@@ -20,6 +20,7 @@ analyzer_sources = files(
   'cli/run.cpp',
   'cli/shim_path.cpp',
   'cli/why.cpp',
+  'cli/witness.cpp',
   'detect/analysis.cpp',
   'detect/bounded_buffers.cpp',
   'detect/difference.cpp',

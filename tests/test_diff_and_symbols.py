@@ -29,7 +29,7 @@ def test_diff_gives_each_sites_bytes_and_blocks_exactly_across_threads(run):
     difference = run.diff("step:10", "mark:late")
     assert (difference["bytes"], difference["exact"]) == (20 * 4 * (5000 + 3 * 72), True)
     assert [(site["bytes"], site["blocks"], own_frames(site)[0]) for site in difference["sites"]] == [
-        (400000, 80, ("keep_inlined", line_marked("inlined"))),
+        (400000, 80, ("shop::keep_inlined", line_marked("inlined"))),
         (17280, 240, ("shop::Shelf::stock", line_marked("stock"))),
     ]
     assert own_frames(difference["sites"][0])[1] == ("shop::work", line_marked("work"))
@@ -53,7 +53,7 @@ def test_diff_says_which_moments_there_are(stepleak, run, moment, message):
 def test_the_text_report_fits_a_screen_and_names_the_line(stepleak, run):
     text = stepleak("check", run.dump, status=1).stdout
     assert text.startswith("LEAK  20.0 kB per step of heap memory, in 40 steps\n")
-    assert f"known_sites.cpp:{line_marked('inlined')} in keep_inlined" in text
+    assert f"known_sites.cpp:{line_marked('inlined')} in shop::keep_inlined" in text
     assert "▁▁▂" in text
     assert len(text.splitlines()) <= 24
     assert "\x1b" not in text
@@ -88,4 +88,4 @@ def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(steple
         function, warnings = top_function_and_warnings()
         assert function.startswith("known_sites+0x")
         assert cause in warnings
-    assert top_function_and_warnings("--symbols", original.parent) == ("keep_inlined", "")
+    assert top_function_and_warnings("--symbols", original.parent) == ("shop::keep_inlined", "")

@@ -63,6 +63,15 @@ def test_gathered_folders_with_equal_pids_skewed_clocks_and_copies_are_one_run(t
     assert report["gaps"] == report["warnings"] == []
 
 
+def test_the_ranks_that_slurm_gives_to_launchers_do_not_split_the_run(tmp_path):
+    for node in range(2):
+        place = {"host": f"node{node}", "run": f"task{node}"}
+        job({1: flat}, 20, "time", 10**8, pid=50, rank=node, world_size=2, **place).end().save(tmp_path)
+        for number in (2 * node, 2 * node + 1):
+            rank(number, size=4, parent_pid=50, **place).end().save(tmp_path)
+    assert [p["rank"] for p in check(tmp_path, status=0)["processes"]] == [0, 1, 2, 3, None, None]
+
+
 @pytest.mark.parametrize("tokens", [("old", "new"), ("", "")])
 def test_a_reused_folder_gives_its_latest_run_and_borrows_no_rank(tmp_path, tokens):
     for number in range(2):

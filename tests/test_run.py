@@ -48,7 +48,7 @@ def test_the_job_inherits_ignored_and_blocked_signals(tmp_path):
 
 COUNT_SIGNALS = """
 import signal
-wanted = {signal.SIGINT, signal.SIGUSR1, signal.SIGTERM}
+wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGTERM}
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 print("ready", flush=True)
 while (number := signal.sigwait(wanted)) != signal.SIGTERM:
@@ -56,7 +56,7 @@ while (number := signal.sigwait(wanted)) != signal.SIGTERM:
 """
 
 
-def test_signals_are_forwarded_and_those_of_the_terminal_arrive_once(tmp_path):
+def test_signals_are_forwarded_and_those_to_the_whole_group_arrive_once(tmp_path):
     keyboard, terminal = pty.openpty()
 
     def take_terminal():
@@ -69,6 +69,8 @@ def test_signals_are_forwarded_and_those_of_the_terminal_arrive_once(tmp_path):
         run.send_signal(signal.SIGSTOP)
         os.write(keyboard, b"\x03")
         assert run.stdout.readline() == "SIGINT\n"
+        os.killpg(run.pid, signal.SIGHUP)
+        assert run.stdout.readline() == "SIGHUP\n"
         run.send_signal(signal.SIGCONT)
         run.send_signal(signal.SIGUSR1)
         assert run.stdout.readline() == "SIGUSR1\n"

@@ -80,6 +80,11 @@ def test_growth_spread_over_one_off_sites_of_a_line_is_one_leak(tmp_path):
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(7, "step", 9000)]
 
 
+def test_three_evenly_spaced_copies_from_different_lines_are_no_leak(tmp_path):
+    copies = {at: lambda step, at=at: (MB, 4) if step >= at else (0, 0) for at in (30, 60, 90)}
+    assert check(job(copies).end().save(tmp_path), status=0)["findings"] == []
+
+
 def test_a_buffer_that_two_lines_take_turns_to_grow_is_a_leak(tmp_path):
     def on_turn(turn):
         return lambda step: (step * MB, 1) if step // 3 % 2 == turn else (0, 0)
@@ -103,6 +108,13 @@ def test_untraced_growth_is_a_finding_that_asks_for_exact_mode(tmp_path):
     report = check(writer.end().save(tmp_path), status=1)
     assert gating(report) == [(None, "step", 9000)]
     assert "--exact" in report["findings"][0]["advice"]
+
+
+def test_a_run_that_never_traced_small_blocks_and_swings_widely_is_inconclusive(tmp_path):
+    writer = ProcessWriter(exact=False)
+    play(writer, {writer.site("heap"): lambda step: (step % 2 * MB, 50)}, coverage="none")
+    report = check(writer.end().save(tmp_path), status=3)
+    assert report["sensitivity"]["step"] > 4096
 
 
 def sweep(folder, size_at_last_step, size_at_start, trials=3, steps=10):

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "cli/output.hpp"
+#include "cli/witness.hpp"
 #include "dump/error.hpp"
 
 // No second thread exists while a job runs.
@@ -47,35 +48,51 @@ struct Inheritance {
     ::_exit(error == ENOENT || error == ENOTDIR ? 127 : 126);
 }
 
-// A terminal signals its whole foreground group, and so does a job that calls kill(0). A hang-up goes to the
-// leader of a session alone.
-bool has_reached_job(const siginfo_t& signal, pid_t job) {
-    if (::getpgid(job) != ::getpgrp()) return false;
-    if (signal.si_code == SI_KERNEL) {
-        const bool is_timer =
-            signal.si_signo == SIGALRM || signal.si_signo == SIGVTALRM || signal.si_signo == SIGPROF;
-        const bool is_hang_up = signal.si_signo == SIGHUP || signal.si_signo == SIGCONT;
-        return !is_timer && !(is_hang_up && ::getsid(0) == ::getpid());
+// The shell waits for us, so we stop when the job has obeyed a stop signal that we got too. A job that is
+// stopped on its own will be continued on its own.
+class Suspension {
+public:
+    void note_signal(int signal) {
+        if (signal == SIGCONT) is_asked_ = job_has_stopped_ = false;
+        if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) is_asked_ = true;
     }
-    return signal.si_code <= 0 && signal.si_pid == job;
+
+    void note_job(int status) { job_has_stopped_ = WIFSTOPPED(status); }
+
+    void stop_if_due() {
+        if (!is_asked_ || !job_has_stopped_) return;
+        is_asked_ = job_has_stopped_ = false;
+        static_cast<void>(::raise(SIGSTOP));
+    }
+
+private:
+    bool is_asked_ = false;
+    bool job_has_stopped_ = false;
+};
+
+void forward(const siginfo_t& signal, pid_t job, Witness& witness) {
+    const bool has_reached_job = witness.has_seen(signal.si_signo) && ::getpgid(job) == ::getpgrp();
+    const bool is_from_job = signal.si_code <= 0 && signal.si_pid == job;
+    if (!has_reached_job && !is_from_job) ::kill(job, signal.si_signo);
 }
 
 JobEnd wait_for(pid_t job, const sigset_t& all) {
-    for (;;) {
+    Witness witness;
+    for (Suspension suspension;; suspension.stop_if_due()) {
         siginfo_t signal{};
         if (::sigwaitinfo(&all, &signal) < 0) continue;
         if (signal.si_signo != SIGCHLD) {
-            if (!has_reached_job(signal, job)) ::kill(job, signal.si_signo);
+            forward(signal, job, witness);
+            suspension.note_signal(signal.si_signo);
             continue;
         }
         // As the first process of a container we inherit orphans, which must be reaped too.
         int status = 0;
-        for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
             if (child != job) continue;
             if (WIFEXITED(status)) return {.status = WEXITSTATUS(status)};
             if (WIFSIGNALED(status)) return {.signal = WTERMSIG(status)};
-            // The shell waits for us, so we stop with the job. A debugger's SIGSTOP is ended without us.
-            if (WSTOPSIG(status) != SIGSTOP) static_cast<void>(::raise(SIGSTOP));
+            suspension.note_job(status);
         }
     }
 }

@@ -106,6 +106,12 @@ void find_gaps(const Run& run, const Settings& settings, Report& report) {
         if (member.info.exit_status.value_or(0) != 0) {
             warnings.add(member, fmt::format("the job failed with status {}", *member.info.exit_status));
         }
+        for (const auto& [unit, bytes] : report.processes[index].sensitivity) {
+            if (bytes <= std::max(settings.limits.overall.at(unit), 1.0)) continue;
+            gaps.add(member,
+                     "small blocks were not traced, and their swings could hide a leak over the limit; "
+                     "record with --exact");
+        }
         if (is_too_short(member, report.processes[index], settings)) {
             gaps.add(member, too_short_in_words(report.processes[index], settings));
         }

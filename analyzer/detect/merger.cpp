@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <set>
 #include <tuple>
@@ -165,18 +166,22 @@ void list_ranks_and_domains(Finding& finding, const Report& report) {
 
 void add_general_text(Finding& finding) {
     const Site& site = finding.sites.front();
-    const std::string_view memory = domain_in_words(site.domain);
+    constexpr std::array<std::string_view, format::domain_count> blocks = {
+        "Heap blocks",  "Mappings",         "Python objects", "CPU tensors",
+        "CUDA tensors", "CUDA allocations", "Pinned buffers", "NCCL buffers"};
+    const std::string_view what = blocks.at(static_cast<std::size_t>(site.domain));
     std::string summary;
     std::string advice;
     if (site.frames.empty()) {
-        summary = fmt::format("Small blocks of {} pile up, and were given no stack", memory);
+        summary = fmt::format("{} pile up that were given no stack", what);
         advice = "record again with --exact to find the line";
-    } else if (site.blocks_per_unit * (finding.to - finding.from) < 1.5) {
-        summary = fmt::format("A buffer of {} keeps growing", memory);
+    } else if (site.blocks_per_unit * (finding.to - finding.from) < 1.5 && finding.site_count == 1) {
+        summary = "A buffer keeps growing";
         advice = "empty or bound the buffer that this line appends to";
     } else {
-        const double size = site.bytes_per_unit / site.blocks_per_unit;
-        summary = fmt::format("Blocks of {} are kept, about {} each", memory, size_in_words(size));
+        const double size = site.blocks_per_unit > 0 ? site.bytes_per_unit / site.blocks_per_unit : 0;
+        summary = size > 0 ? fmt::format("{} pile up, about {} each", what, size_in_words(size))
+                           : fmt::format("{} keep growing", what);
         advice = "find what keeps the result of this line, and drop or free it";
     }
     if (finding.summary.empty()) finding.summary = std::move(summary);

@@ -81,11 +81,17 @@ void Scales::add_time(double warm_up) {
     const auto time_at = [&](SnapshotIndex index) { return seconds(snapshots[index].time_ns); };
     double start = warm_up;
     double needed = min_seconds;
-    for (const Axis* axis : {&timeline_.steps, &timeline_.trial_starts}) {
-        if (axis->empty() || (axis == &timeline_.trial_starts && axis->size() < min_trials)) continue;
-        start = std::max(start, time_at(axis->back().snapshot));
-        needed = std::max(needed, time_at(axis->back().snapshot) - time_at(axis->front().snapshot));
+    const auto start_after = [&](const Axis& axis) {
+        start = std::max(start, time_at(axis.back().snapshot));
+        needed = std::max(needed, time_at(axis.back().snapshot) - time_at(axis.front().snapshot));
+    };
+    const Axis& steps = timeline_.steps;
+    // A few forward calls are no loop.
+    if (!steps.empty() && (timeline_.step_count >= min_steps ||
+                           snapshots[steps.back().snapshot].boundary != Boundary::forward)) {
+        start_after(steps);
     }
+    if (timeline_.trial_starts.size() >= min_trials) start_after(timeline_.trial_starts);
     if (seconds(snapshots.back().time_ns) - start < needed) return;
 
     // Start-up is left out, unless the shim never saw it end.

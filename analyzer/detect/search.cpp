@@ -9,6 +9,11 @@
 namespace stepleak::analyzer {
 namespace {
 
+// Sites that each grow once, such as a few copies of the weights, line up by chance. A sum needs more rises
+// than one site does. Three trials are enough for one line.
+constexpr std::size_t min_rises_of_a_line = 5;
+constexpr std::size_t min_rises_of_a_domain = 8;
+
 // A quiet site has kept most of what it gained, so it adds no noise to a sum.
 bool is_quiet(const Series& series) {
     double peak = series.front().bytes;
@@ -32,17 +37,21 @@ public:
         for (const SiteHistory* site : left_) {
             if (site->stack != 0) judge({site});
         }
-        judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); });
-        judge_groups([](const SiteHistory&) { return FrameId{0}; });
+        judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); }, min_rises_of_a_line, 0);
+        judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_domain,
+                     min_rises_of_a_domain);
         judge_untraced();
         return std::move(growths_);
     }
 
 private:
-    bool judge(const Sites& sites) {
+    bool judge(const Sites& sites, std::size_t min_rises = 0, std::size_t min_rises_in_trials = 0) {
         const auto reading = sites.empty() ? std::nullopt : (scales_.*read_)(sites);
-        if (reading) share_out(*reading, sites);
-        return reading.has_value();
+        if (!reading) return false;
+        if (reading->trend.rises < (reading->unit == Unit::trial ? min_rises_in_trials : min_rises))
+            return false;
+        share_out(*reading, sites);
+        return true;
     }
 
     // Each site gets the part of the rate that it gained in the stretch.
@@ -68,7 +77,7 @@ private:
 
     // The sum of all members shows a buffer that moves from site to site as it grows.
     template <typename Key>
-    void judge_groups(const Key& key) {
+    void judge_groups(const Key& key, std::size_t min_rises, std::size_t min_rises_in_trials) {
         std::erase_if(left_, [&](const SiteHistory* site) { return taken_.contains(site); });
         std::map<std::pair<Domain, FrameId>, Sites> groups;
         for (const SiteHistory* site : left_) {
@@ -78,7 +87,8 @@ private:
             if (members.size() < 2) continue;
             Sites quiet = members;
             std::erase_if(quiet, [&](const SiteHistory* site) { return !is_quiet(finest_.series(*site)); });
-            if (!judge(quiet) && quiet.size() < members.size()) judge(members);
+            if (judge(quiet, min_rises, min_rises_in_trials) || quiet.size() == members.size()) continue;
+            judge(members, min_rises, min_rises_in_trials);
         }
     }
 

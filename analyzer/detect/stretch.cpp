@@ -135,16 +135,24 @@ bool lasts_to_the_end(const Shape& shape, const Floor& floor, Unit unit) {
     return rest <= max_pause * length && rest < natural_pause + slack(unit, length, shape.usual_pause);
 }
 
+double gain_between(Rises rises, double after, double before) {
+    double gain = 0;
+    for (const Rise& rise : rises) gain += rise.position > after && rise.position < before ? rise.gain : 0;
+    return gain;
+}
+
 // The last part of a cache's filling looks steady on its own. It is known by the faster growth before it.
-bool is_fading(const Shape& shape, Rises all, const Floor& floor) {
+bool is_fading(const Shape& shape, Rises all, const Floor& floor, Unit unit) {
+    const Stretch& stretch = shape.stretch;
     const double run = floor.end() - floor.start();
+    if (stretch.rises < many_rises && unit != Unit::trial) {
+        const double explained = stretch.rate * (stretch.from - floor.start() + shape.usual_pause);
+        if (gain_between(all, floor.start(), stretch.from) > explained) return true;
+    }
     const double warm = floor.start() + run / 10;
-    const double before = shape.stretch.from - warm;
-    double gain_before = 0;
-    for (const Rise& rise : all)
-        gain_before += rise.position > warm && rise.position < shape.stretch.from ? rise.gain : 0;
-    if (before < run / 20 || gain_before <= 2 * shape.stretch.rate * before) return false;
-    const bool is_plainly_straight = shape.stretch.rises >= many_rises && shape.bend <= max_bend_of_few / 2 &&
+    const double before = stretch.from - warm;
+    if (before < run / 20 || gain_between(all, warm, stretch.from) <= 2 * stretch.rate * before) return false;
+    const bool is_plainly_straight = stretch.rises >= many_rises && shape.bend <= max_bend_of_few / 2 &&
                                      shape.early_gain <= max_early_gain_after_fading;
     return !is_plainly_straight || shape.length < run / 4;
 }
@@ -160,7 +168,7 @@ std::vector<Shape> leaking_shapes(Rises rises, const Floor& floor, Unit unit) {
         if (marks.size() >= 3) {
             const Shape shape = shape_of(marks, floor);
             if (is_steady(shape, floor, unit) && outgrows_excursions(shape, floor) &&
-                lasts_to_the_end(shape, floor, unit) && !is_fading(shape, rises, floor)) {
+                lasts_to_the_end(shape, floor, unit) && !is_fading(shape, rises, floor, unit)) {
                 shapes.push_back(shape);
             }
         }

@@ -18,7 +18,7 @@ double gain(const Floor& floor, double from, double to) { return floor.at(to) - 
 
 Trend trend_of(const Stretch& stretch, const Floor& blocks) {
     const double blocks_per_unit = gain(blocks, stretch.from, stretch.to) / (stretch.to - stretch.from);
-    return {stretch.from, blocks.end(), stretch.rate, blocks_per_unit};
+    return {stretch.from, blocks.end(), stretch.rate, blocks_per_unit, stretch.rises};
 }
 
 // Blocks pile up, but their sizes are too uneven for the bytes to look steady. The slower half gives the

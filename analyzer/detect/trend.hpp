@@ -2,6 +2,7 @@
 // reasons.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 
 #include "detect/series.hpp"
@@ -14,6 +15,7 @@ struct Trend {
     double to = 0;
     double bytes_per_unit = 0;
     double blocks_per_unit = 0;
+    std::size_t rises = 0;
 };
 
 // The growth that still goes on at the end of the series, if there is any.

@@ -34,14 +34,23 @@ struct Group {
     std::uint64_t start = std::numeric_limits<std::uint64_t>::max();
     std::uint64_t end = 0;
 
+    // Under `srun torchrun` the launchers have ranks too, in a smaller world than the job's.
+    void add_rank(const ProcessInfo& info) {
+        const auto rank = info.number_property("rank");
+        const int size = info.number_property("world_size").value_or(0);
+        if (!rank || size < world_size) return;
+        if (size > world_size) ranks.clear();
+        world_size = size;
+        ranks.insert(*rank);
+        job = info.property("job");
+    }
+
     void add(const std::vector<Member>& all, std::size_t index) {
         const ProcessInfo& info = all[index].info;
         members.push_back(index);
         hosts.insert(info.host);
         executables.insert(info.executable);
-        if (const auto rank = info.number_property("rank")) ranks.insert(*rank);
-        if (!info.property("job").empty()) job = info.property("job");
-        world_size = std::max(world_size, info.number_property("world_size").value_or(0));
+        add_rank(info);
         has_token |= !info.run.empty();
         has_met |= info.property("rank_source") == "torch.distributed";
         is_substantial |= step_boundary(info, {}).has_value() || info.trial_records > 0 ||
@@ -58,7 +67,8 @@ bool intersect(const std::set<Value>& few, const std::set<Value>& many) {
 }
 
 bool could_be_one_job(const Group& earlier, const Group& later) {
-    return earlier.world_size > 1 && earlier.world_size == later.world_size && earlier.job == later.job &&
+    const bool have_peers = !earlier.ranks.empty() && !later.ranks.empty() && earlier.world_size != 1;
+    return have_peers && earlier.world_size == later.world_size && earlier.job == later.job &&
            !intersect(later.ranks, earlier.ranks);
 }
 

@@ -23,9 +23,16 @@ std::size_t columns_of(std::string_view text) {
 
 // Allocators and their wrappers are at the bottom of every stack, and say nothing about this one.
 bool is_plumbing(const Frame& frame) {
-    constexpr std::array<std::string_view, 9> prefixes = {"std::", "__gnu_cxx::",  "operator new",
-                                                          "c10::", "at::detail::", "Py",
-                                                          "_Py",   "pybind11::",   "at::native::empty"};
+    constexpr std::array<std::string_view, 10> prefixes = {"std::",
+                                                           "__gnu_cxx::",
+                                                           "operator new",
+                                                           "Py",
+                                                           "_Py",
+                                                           "pybind11::",
+                                                           "c10::",
+                                                           "at::",
+                                                           "torch::autograd::",
+                                                           "torch::ADInplaceOrView::"};
     return frame.function.starts_with(frame.module) ||
            std::any_of(prefixes.begin(), prefixes.end(),
                        [&](std::string_view prefix) { return frame.function.starts_with(prefix); });

@@ -9,9 +9,12 @@ namespace stepleak::analyzer {
 
 TEST_CASE("a function's name keeps its scopes and nothing else") {
     CHECK(short_function_name("malloc@GLIBC_2.2.5") == "malloc");
-    CHECK(short_function_name("_ZL26DTensor_OpSchema_post_initP7_objectS0_.cold") == "DTensor_OpSchema_post_init");
-    CHECK(short_function_name("_ZNSt6vectorIiSaIiEE17_M_realloc_insertIJRKiEEEvN9__gnu_cxx17__normal_iteratorIPiS1_EEDpOT_") ==
-          "std::vector::_M_realloc_insert");
+    CHECK(short_function_name("_ZL26DTensor_OpSchema_post_initP7_objectS0_.cold") ==
+          "DTensor_OpSchema_post_init");
+    CHECK(
+        short_function_name(
+            "_ZNSt6vectorIiSaIiEE17_M_realloc_insertIJRKiEEEvN9__gnu_cxx17__normal_iteratorIPiS1_EEDpOT_") ==
+        "std::vector::_M_realloc_insert");
     CHECK(short_function_name("_ZN2at12_GLOBAL__N_14cloneERKi") == "at::clone");
     CHECK(short_function_name("_ZNK3Net4nameB5cxx11Ev") == "Net::name");
     CHECK(short_function_name("_ZZNK3Net3runEvENKUliE_clEi") == "Net::run::{lambda#1}::operator()");

@@ -16,9 +16,13 @@ class Dice {
 public:
     explicit Dice(std::uint64_t seed) : engine_(seed) {}
 
-    double uniform(double low, double high) { return low + (high - low) * std::ldexp(static_cast<double>(engine_() >> 11), -53); }
+    double uniform(double low, double high) {
+        return low + (high - low) * std::ldexp(static_cast<double>(engine_() >> 11), -53);
+    }
     int between(double low, double high) { return static_cast<int>(uniform(low, high + 1)); }
-    double any_magnitude(double low, double high) { return std::round(std::exp(uniform(std::log(low), std::log(high)))); }
+    double any_magnitude(double low, double high) {
+        return std::round(std::exp(uniform(std::log(low), std::log(high))));
+    }
     bool chance(double probability) { return uniform(0, 1) < probability; }
 
 private:
@@ -57,7 +61,8 @@ inline Series simulate(int steps, const std::function<void(int, Blocks&, Blocks&
     Blocks second;
     for (int number = 1; number <= steps; ++number) {
         step(number, first, second);
-        series.push_back({static_cast<double>(number), first.bytes() + second.bytes(), first.count() + second.count()});
+        series.push_back(
+            {static_cast<double>(number), first.bytes() + second.bytes(), first.count() + second.count()});
     }
     return series;
 }

@@ -1,5 +1,5 @@
-// Each kind of series is drawn many times, with lengths, sizes and periods at random. Where chance alone can make
-// a healthy series look like a leak, or the reverse, the kind states how often that may happen.
+// Each kind of series is drawn many times, with lengths, sizes and periods at random. Where chance alone can
+// make a healthy series look like a leak, or the reverse, the kind states how often that may happen.
 #include <algorithm>
 #include <set>
 #include <string>
@@ -53,6 +53,36 @@ Series filled_cache_with_transients(Draw& d) {
         if (step <= end) cache.add(d.size);
         transient.keep_newest(0);
         for (int left = d.dice.between(0, 3); left > 0; --left) transient.add(d.ragged());
+    });
+}
+
+Series cache_with_expiry(Draw& d) {
+    const auto lifetime = static_cast<std::size_t>(d.part(0.02, 0.5));
+    std::vector<std::size_t> added = {0};
+    return simulate(d.steps, [&](int, Blocks& cache, Blocks&) {
+        const auto arrivals = static_cast<std::size_t>(d.dice.between(0, 6));
+        for (std::size_t left = arrivals; left > 0; --left) cache.add(d.size);
+        added.push_back(added.back() + arrivals);
+        cache.keep_newest(added.back() - added[added.size() - 1 - std::min(lifetime, added.size() - 1)]);
+    });
+}
+
+Series bounded_queue(Draw& d) {
+    const int capacity = d.dice.between(2, 16);
+    int length = 0;
+    return simulate(d.steps, [&](int, Blocks& queue, Blocks&) {
+        length = std::clamp(length + d.dice.between(0, 4) - 2, 0, capacity);
+        while (queue.count() < length) queue.add(d.size);
+        queue.keep_newest(static_cast<std::size_t>(length));
+    });
+}
+
+Series each_best_so_far(Draw& d) {
+    double best = 0;
+    return simulate(d.steps, [&](int, Blocks& checkpoints, Blocks&) {
+        const double score = d.dice.uniform(0, 1);
+        if (score > best) checkpoints.add(d.size);
+        best = std::max(best, score);
     });
 }
 
@@ -153,7 +183,8 @@ Series random_steps(Draw& d) {
 
 Series sizes_of_any_magnitude(Draw& d) {
     d.rate = d.size * 99 / std::log(100);
-    return simulate(d.steps, [&](int, Blocks& leak, Blocks&) { leak.add(d.size * d.dice.any_magnitude(1, 100)); });
+    return simulate(d.steps,
+                    [&](int, Blocks& leak, Blocks&) { leak.add(d.size * d.dice.any_magnitude(1, 100)); });
 }
 
 Series after_warm_up(Draw& d) {
@@ -194,7 +225,8 @@ Series under_a_saw_tooth(Draw& d) {
 }
 
 Series growing_by_realloc(Draw& d) {
-    const double factor = std::vector{1.0, 1.125, 1.5, 2.0}.at(static_cast<std::size_t>(d.dice.between(0, 3)));
+    const double factor =
+        std::vector{1.0, 1.125, 1.5, 2.0}.at(static_cast<std::size_t>(d.dice.between(0, 3)));
     d.rate = d.size;
     return simulate(d.steps, [&](int step, Blocks& buffer, Blocks&) {
         if (d.size * step > buffer.bytes()) buffer.replace(std::max(d.size * step, buffer.bytes() * factor));
@@ -249,6 +281,9 @@ TEST_CASE("bounded memory is not a leak") {
         {"ring buffer", 0, ring_buffer},
         {"filled cache with transients", 0, filled_cache_with_transients},
         {"cache of random keys", 2, cache_of_random_keys},
+        {"cache with expiry", 0, cache_with_expiry},
+        {"bounded queue", 0, bounded_queue},
+        {"each best so far", 0, each_best_so_far},
         {"saw-tooth", 0, saw_tooth},
         {"uneven saw-tooth", 0, uneven_saw_tooth},
         {"ragged batches", 0, ragged_batches},
