@@ -142,13 +142,9 @@ double gain_between(Rises rises, double after, double before) {
 }
 
 // The last part of a cache's filling looks steady on its own. It is known by the faster growth before it.
-bool is_fading(const Shape& shape, Rises all, const Floor& floor, Unit unit) {
+bool is_fading(const Shape& shape, Rises all, const Floor& floor) {
     const Stretch& stretch = shape.stretch;
     const double run = floor.end() - floor.start();
-    if (stretch.rises < many_rises && unit != Unit::trial) {
-        const double explained = stretch.rate * (stretch.from - floor.start() + shape.usual_pause);
-        if (gain_between(all, floor.start(), stretch.from) > explained) return true;
-    }
     const double warm = floor.start() + run / 10;
     const double before = stretch.from - warm;
     if (before < run / 20 || gain_between(all, warm, stretch.from) <= 2 * stretch.rate * before) return false;
@@ -168,7 +164,7 @@ std::vector<Shape> leaking_shapes(Rises rises, const Floor& floor, Unit unit) {
         if (marks.size() >= 3) {
             const Shape shape = shape_of(marks, floor);
             if (is_steady(shape, floor, unit) && outgrows_excursions(shape, floor) &&
-                lasts_to_the_end(shape, floor, unit) && !is_fading(shape, rises, floor, unit)) {
+                lasts_to_the_end(shape, floor, unit) && !is_fading(shape, rises, floor)) {
                 shapes.push_back(shape);
             }
         }
