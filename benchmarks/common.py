@@ -1,5 +1,6 @@
 """What the benchmarks share: how to start a job under each tracker, and how to state a spread."""
 
+import contextlib
 import os
 import statistics
 from collections.abc import Iterable, Sequence
@@ -14,19 +15,23 @@ Command = list[str]
 class Setup:
     stepleak: str
     python: str  # With PyTorch.
-    core: int  # Jobs are pinned to this core and the next.
+    core: int  # Training steps are pinned to this core and the next.
     rounds: int
 
-    def tracked(self, tracker: str, *job: object, pinned: bool = True) -> Command:
+    def pin(self, process: int) -> None:
+        cores = sorted(os.sched_getaffinity(0))[self.core :][:2]
+        for thread in Path(f"/proc/{process}/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+    def tracked(self, tracker: str, *job: object) -> Command:
         """The job writes into its working directory. Trackers that it starts by itself add nothing here."""
-        cores = sorted(os.sched_getaffinity(0))
-        pin = ["taskset", "-c", ",".join(map(str, cores[self.core :][:2]))] if pinned else []
         launcher = {
             "default": [self.stepleak, "run", "-o", "dump", "--"],
             "exact": [self.stepleak, "run", "-o", "dump", "--exact", "--"],
             "heaptrack": ["heaptrack", "--raw", "-o", "heaptrack"],
         }
-        return [*pin, *launcher.get(tracker, []), *map(str, job)]
+        return [*launcher.get(tracker, []), *map(str, job)]
 
 
 def spread(values: Iterable[float], digits: int = 2) -> str:

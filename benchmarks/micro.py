@@ -10,7 +10,7 @@ from common import HERE, Setup, print_row, spread
 def added_cost(setup: Setup, name: str, tracker: str, *job: object) -> None:
     def nanoseconds(under: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            command = setup.tracked(under, *job, pinned=False)
+            command = setup.tracked(under, *job)
             return float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 
     pairs = [(nanoseconds("bare"), nanoseconds(tracker)) for _ in range(setup.rounds)]

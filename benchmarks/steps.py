@@ -7,6 +7,7 @@ steps, so a machine whose speed drifts slows them all alike. Each round starts n
 import contextlib
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 
@@ -15,13 +16,16 @@ from common import HERE, Setup, print_row, rotated, spread
 STEPS_PER_TURN = 10
 
 
-def take_turn(job: "subprocess.Popen[str]", steps: int) -> list[float]:
-    assert job.stdin is not None and job.stdout is not None
-    print(steps, file=job.stdin, flush=True)
-    for line in job.stdout:
-        if line.startswith("times"):
-            return [float(word) for word in line.split()[1:]]
+def answer(job: "subprocess.Popen[str]", label: str) -> list[str]:
+    for line in job.stdout or ():
+        if line.startswith(label):
+            return line.split()[1:]
     raise SystemExit(f"{job.args!r} ended early; run it by hand to see why")
+
+
+def take_turn(job: "subprocess.Popen[str]") -> list[float]:
+    print(STEPS_PER_TURN, file=job.stdin, flush=True)
+    return [float(word) for word in answer(job, "times")]
 
 
 def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) -> dict[str, float]:
@@ -34,14 +38,17 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
             job = subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=discard, text=True)
             jobs[tracker] = cleanup.enter_context(job)
         for job in jobs.values():
-            take_turn(job, 0)
+            setup.pin(int(answer(job, "ready")[0]))
         times: dict[str, list[float]] = {tracker: [] for tracker in trackers}
         for turn in range(steps // STEPS_PER_TURN):
             for tracker in rotated(trackers, turn):
-                times[tracker] += take_turn(jobs[tracker], STEPS_PER_TURN)
+                times[tracker] += take_turn(jobs[tracker])
+        means = {tracker: statistics.mean(seconds[len(seconds) // 2 :]) for tracker, seconds in times.items()}
+        print(workload, *(f"{tracker} {1000 * mean:.2f} ms" for tracker, mean in means.items()), file=sys.stderr)
         for job in jobs.values():
-            job.communicate()
-    return {tracker: statistics.mean(seconds[len(seconds) // 2 :]) for tracker, seconds in times.items()}
+            assert job.stdin is not None
+            job.stdin.close()
+    return means
 
 
 def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int) -> None:

@@ -7,6 +7,7 @@ small_ops  40 small FSDP2 layers: the time goes to the host, so it is a tracker'
 import argparse
 import contextlib
 import importlib
+import os
 import sys
 import tempfile
 import time
@@ -75,6 +76,7 @@ def main() -> None:
         model, loss = {"gpt": gpt, "small_ops": small_ops}[arguments.workload](cleanup)
         optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
         start_tracker(arguments.tracker, cleanup)
+        print("ready", os.getpid(), flush=True)
         for line in sys.stdin:
             times = []
             for _ in range(int(line)):

@@ -20,13 +20,28 @@ shim_args = [
 ]
 shim_includes = [public_includes, include_directories('.')]
 
-shim_sources = files(
+# These call no other part, so a test can run them alone.
+ledger_sources = files(
   'base/failure.cpp',
   'base/guards.cpp',
-  'base/options.cpp',
   'base/symbols.cpp',
   'base/system.cpp',
   'base/thread.cpp',
+  'ledger/callers.cpp',
+  'ledger/host.cpp',
+  'ledger/ledger.cpp',
+  'ledger/mappings.cpp',
+  'ledger/sites.cpp',
+  'python/frames.cpp',
+  'stacks/capture.cpp',
+  'stacks/modules.cpp',
+  'stacks/native_stack.cpp',
+  'stacks/rule_cache.cpp',
+  'stacks/stack_table.cpp',
+  'stacks/unwind_rule.cpp',
+)
+shim_sources = ledger_sources + files(
+  'base/options.cpp',
   'dump/definitions.cpp',
   'dump/file.cpp',
   'dump/identity.cpp',
@@ -42,24 +57,12 @@ shim_sources = files(
   'hooks/new.cpp',
   'hooks/process.cpp',
   'hooks/torch_cpu.cpp',
-  'ledger/callers.cpp',
-  'ledger/host.cpp',
-  'ledger/ledger.cpp',
-  'ledger/mappings.cpp',
-  'ledger/sites.cpp',
   'policy/boundaries.cpp',
   'policy/recorder.cpp',
   'policy/suspicion.cpp',
   'python/allocator.cpp',
-  'python/frames.cpp',
   'python/interpreter.cpp',
   'python/pools.cpp',
-  'stacks/capture.cpp',
-  'stacks/modules.cpp',
-  'stacks/native_stack.cpp',
-  'stacks/rule_cache.cpp',
-  'stacks/stack_table.cpp',
-  'stacks/unwind_rule.cpp',
   'startup.cpp',
 )
 subdir('hooks/cuda')

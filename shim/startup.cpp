@@ -61,6 +61,7 @@ void report(Severity severity, std::string_view cause_and_remedy) {
     if (!options().disabled) {
         if (!knows_block_sizes) require_exact_mode();
         const bool can_unwind = load_libunwind();
+        hide_own_frames();
         reset_lock();
         tracking = true;
         const Inside inside;

@@ -2,3 +2,4 @@
 test_options = ['optimization=0']
 
 subdir('unit')
+subdir('shim')

@@ -1,8 +1,8 @@
 #include "base/guards.hpp"
 
-#include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -35,39 +35,36 @@ stepleak_call_on_stack:
 namespace stepleak::shim {
 namespace {
 
-enum LockState : int { unlocked, locked, contended };
-
 // Longer than any object graph takes. A holder that was cancelled, suspended by a signal or left by
 // longjmp never lets go, and the job must go on all the same.
-constexpr int most_seconds_of_waiting = 60;
-constexpr int spins = 200;
+constexpr Nanoseconds longest_wait = 60 * second;
+constexpr int most_pauses = 512;
 
-alignas(64) constinit std::atomic<int> lock_state{unlocked};
+// Waiters poll, at growing intervals, so that letting go is a plain store. It also lets the holder's
+// next few allocations find the tables in its own cache.
+alignas(64) constinit std::atomic<bool> is_locked{false};
 constinit long owning_process = 0;
 
 // The job's signal handlers may run on it too.
 alignas(16) constinit std::array<char, std::size_t{256} << 10> side_stack{};
 
-bool try_lock() {
-    int expected = unlocked;
-    return lock_state.compare_exchange_strong(expected, locked, std::memory_order_acquire);
-}
+bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
 
 [[gnu::noinline]] bool wait_for_lock() {
-    for (int spin = 0; spin < spins; ++spin) {
-        __builtin_ia32_pause();
-        if (lock_state.load(std::memory_order_relaxed) == unlocked && try_lock()) return true;
+    for (int pauses = 4; pauses <= most_pauses; pauses *= 2) {
+        for (int i = 0; i < pauses; ++i) __builtin_ia32_pause();
+        if (!is_locked.load(std::memory_order_relaxed) && try_lock()) return true;
     }
     if (!owns_tables()) return false;  // The holder does not exist in this process.
-    for (int seconds = 0; lock_state.exchange(contended, std::memory_order_acquire) != unlocked;) {
-        const timespec one_second{1, 0};
-        const long result = system_call(SYS_futex, &lock_state, FUTEX_WAIT_PRIVATE, contended, &one_second);
-        if (result == -ETIMEDOUT && ++seconds == most_seconds_of_waiting) {
-            stop_tracking("a thread was stopped inside a hook and never came back");
-        }
-        if (!tracking) return false;
+    // Naps are counted rather than timed, since the whole process may have been stopped meanwhile.
+    for (Nanoseconds waited = 0; tracking;) {
+        const timespec nap{0, std::clamp<Nanoseconds>(waited / 8, 20'000, 5 * millisecond)};
+        system_call(SYS_nanosleep, &nap, 0);
+        if (try_lock()) return true;
+        waited += nap.tv_nsec;
+        if (waited > longest_wait) stop_tracking("a thread was stopped inside a hook and never came back");
     }
-    return true;
+    return false;
 }
 
 }  // namespace
@@ -82,16 +79,14 @@ Locked::Locked() : held_(!this_thread.holds_lock && tracking.load(std::memory_or
 
 Locked::~Locked() {
     if (!held_) return;
-    if (lock_state.exchange(unlocked, std::memory_order_release) == contended) {
-        system_call(SYS_futex, &lock_state, FUTEX_WAKE_PRIVATE, 1);
-    }
+    is_locked.store(false, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     this_thread.holds_lock = false;
 }
 
 bool reset_lock() {
     owning_process = system_call(SYS_getpid);
-    return lock_state.exchange(unlocked) != unlocked;
+    return is_locked.exchange(false);
 }
 
 bool owns_tables() { return system_call(SYS_getpid) == owning_process; }

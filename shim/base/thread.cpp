@@ -61,8 +61,7 @@ ThreadRecord* add_page_of_records(std::uint64_t self) {
 
 }  // namespace
 
-ThreadRecord* claim_thread_record() {
-    if (this_thread.record != nullptr) return this_thread.record;
+ThreadRecord* claim_new_thread_record() {
     const std::uint64_t self = own_identity();
     ThreadRecord* record = claim_unowned(self);
     if (record == nullptr) record = claim_from_ended_thread(self);

@@ -52,7 +52,10 @@ struct ThreadState {
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState this_thread;
 
 // The calling thread's record, claimed on first use. Null if there is no memory for one.
-ThreadRecord* claim_thread_record();
+ThreadRecord* claim_new_thread_record();
+inline ThreadRecord* claim_thread_record() {
+    return this_thread.record != nullptr ? this_thread.record : claim_new_thread_record();
+}
 
 // The list of all records, which only grows.
 ThreadRecord* first_thread_record();

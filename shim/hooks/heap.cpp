@@ -20,10 +20,6 @@ void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
     }
 }
 
-void count_as_untraced(void* block, int sign) {
-    if (ThreadRecord* record = claim_thread_record()) count_untraced(*record, sign * rounded_size_of(block), sign);
-}
-
 bool trace(const Inside& inside, void* block, std::size_t size, Domain domain, CallerId caller, const void* frame) {
     const auto rounded = static_cast<std::size_t>(caller != CallerId{} ? rounded_size_of(block) : 0);
     return trace_host_block(inside, {address_of(block), size, rounded, domain, caller, false}, frame);
@@ -46,6 +42,11 @@ bool identify_allocator() {
     return true;
 }
 
+void* count_as_untraced(void* block, int sign) {
+    if (ThreadRecord* record = claim_thread_record()) count_untraced(*record, sign * rounded_size_of(block), sign);
+    return block;
+}
+
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
     if (block == nullptr) return nullptr;
     if (const Inside inside; inside) {
@@ -53,15 +54,14 @@ void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, co
         const bool is_large = size >= large_block_size;
         if (is_large || (record != nullptr && record->allocations.get() % allocations_per_poll == 0)) poll_clock(inside);
         const CallerId caller =
-            is_large || options().exact ? CallerId{} : caller_of(frame, size, python_position_hint());
+            is_large || options().exact ? CallerId{} : heap_caller_of(frame, size);
         if ((is_large || callers.is_traced(caller)) &&
             trace(inside, block, size, this_thread.heap_domain, caller, frame)) {
             clear_leftovers(block, size, kept);
             return block;
         }
     }
-    count_as_untraced(block, 1);
-    return block;
+    return count_as_untraced(block, 1);
 }
 
 void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {
@@ -69,11 +69,11 @@ void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {
         poll_clock(inside);
         if (trace(inside, block, size, Domain::cpu_tensor, CallerId{}, frame)) return block;
     }
-    count_as_untraced(block, 1);
-    return block;
+    return count_as_untraced(block, 1);
 }
 
-std::optional<Block> note_release_slowly(void* block) {
+std::optional<Block> note_release(void* block) {
+    if (block == nullptr) return std::nullopt;
     if (host_blocks.may_have(address_of(block))) {
         const std::int64_t rounded_size = rounded_size_of(block);  // It may take the allocator's lock.
         if (const Locked locked; locked) {

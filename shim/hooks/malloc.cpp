@@ -36,6 +36,11 @@ template <typename Function, typename... Arguments>
     return note_allocation(block, size, old != nullptr && old_size == 0 ? size : old_size);
 }
 
+void release_slowly(void* block) {
+    note_release(block);
+    if (auto* function = next_free.get()) function(block);
+}
+
 }  // namespace
 
 bool stepleak::shim::start_malloc_hooks() {
@@ -54,8 +59,9 @@ bool stepleak::shim::start_malloc_hooks() {
 STEPLEAK_EXPORT void* malloc(std::size_t size) noexcept { return note_allocation(forward(next_malloc, size), size); }
 
 STEPLEAK_EXPORT void free(void* block) noexcept {
-    note_release(block);
-    if (auto* function = next_free.get()) function(block);
+    auto* function = next_free.if_known();
+    if (function == nullptr || !note_release_quickly(block)) [[unlikely]] function = release_slowly;
+    function(block);
 }
 
 STEPLEAK_EXPORT void* calloc(std::size_t count, std::size_t size) noexcept {

@@ -19,6 +19,8 @@ public:
         return function != nullptr ? function : resolve();
     }
 
+    Function* if_known() { return function_.load(std::memory_order_relaxed); }
+
 private:
     [[gnu::noinline]] Function* resolve() {
         function_.store(reinterpret_cast<Function*>(find_next_symbol(name_)), std::memory_order_relaxed);

@@ -22,24 +22,22 @@ namespace stepleak::shim {
 
 using format::Coverage;
 
-// Never 0.
+// 0 is never muted or sampled.
 enum class CallerId : std::uint32_t {};
 
 inline constexpr int caller_bits = 17;
 inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
 
 // `frame` is the hook's frame address.
-inline CallerId caller_of(const void* frame, std::size_t size, std::uint64_t python_position) {
+inline CallerId caller_of(const void* frame, std::size_t size, std::uint32_t python_position) {
     // Counted from the thread's own data, a depth is the same on all threads but the first.
-    const std::uintptr_t depth = address_of(&this_thread) - address_of(frame);
+    const std::uintptr_t depth = address_of(__builtin_thread_pointer()) - address_of(frame);
     const auto return_address = load<std::uintptr_t>(address_of(frame) + 8);
     // An older processor runs this as bsr, which is slower and gives another number for the same classes.
-    std::uint64_t size_class = 0;
-    __asm__("lzcnt %1, %0" : "+r"(size_class) : "r"(size) : "cc");
-    const std::uint64_t key = (depth << 28) + (return_address << 6) + size_class +
-                              python_position * 0xff51afd7ed558ccd;
-    const auto index = static_cast<std::uint32_t>((key * golden_ratio) >> (64 - caller_bits));
-    return static_cast<CallerId>(index != 0 ? index : 1);
+    std::uint64_t size_class = size;
+    __asm__("lzcnt %0, %0" : "+r"(size_class) : : "cc");
+    const std::uint64_t key = (depth << 32) + (std::uint64_t{python_position} << 14) + return_address * 64 + size_class;
+    return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 
 // Only is_traced and sampling_bits may be called without the lock.

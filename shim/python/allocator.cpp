@@ -38,7 +38,7 @@ constinit std::array<Allocator, 3> originals{};
 [[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size) {
     ThreadRecord* record = this_thread.record;
     return record != nullptr && record->allocations.add(1) % allocations_per_poll != 0 &&
-           size <= largest_pooled_size && !callers.is_traced(caller_of(frame, size, python_position_hint()));
+           size <= largest_pooled_size && !callers.is_traced(caller_of(frame, size, python_position_hint(own_python_state())));
 }
 
 bool lies_in_pool(void* block) {
@@ -52,7 +52,7 @@ void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* 
     const ThreadRecord* record = claim_thread_record();
     if (record != nullptr && record->allocations.get() % allocations_per_poll == 0) poll_clock(inside);
     if (size == 0 || size > largest_pooled_size || !has_python_arenas()) return;
-    const CallerId caller = options().exact ? CallerId{} : caller_of(frame, size, python_position_hint());
+    const CallerId caller = options().exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;
     if ((was_moved || size > surely_pooled_size) && !lies_in_pool(block)) return;
     trace_host_block(inside, {address_of(block), size, pool_block_size(size), Domain::python, caller, true}, frame);
@@ -112,13 +112,21 @@ void* reallocate(void* context, void* old, std::size_t size) {
 }
 
 template <PythonDomain domain>
+[[gnu::noinline]] void release_traced(void* context, void* block) {
+    untrace(block);
+    originals[domain].release(context, block);
+}
+
+template <PythonDomain domain>
 void release(void* context, void* block) {
     const std::uintptr_t address = address_of(block);
-    if (block != nullptr) [[likely]] {
-        if (domain == object_domain && was_code_object(address)) [[unlikely]] ++generation_of_code(address);
-        if (host_blocks.may_have(address)) [[unlikely]] untrace(block);
+    const bool is_block = block != nullptr;
+    if (domain == object_domain && is_block && was_code_object(address)) [[unlikely]] ++generation_of_code(address);
+    if (host_blocks.may_have(address) && is_block) [[unlikely]] {
+        release_traced<domain>(context, block);
+    } else {
+        originals[domain].release(context, block);
     }
-    originals[domain].release(context, block);
 }
 
 // The wrapper shares the original's context, so a thread that sees half of the change is still right.

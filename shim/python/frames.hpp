@@ -25,9 +25,9 @@ inline constinit std::atomic<void* (*)()> get_python_state{nullptr};
 
 // The calling thread's PyThreadState, or 0.
 inline std::uintptr_t own_python_state() {
+    if (this_thread.main_python_state != 0) [[likely]] return this_thread.main_python_state;
     const auto get = get_python_state.load(std::memory_order_relaxed);
-    if (get == nullptr) return 0;
-    return this_thread.main_python_state != 0 ? this_thread.main_python_state : address_of(get());
+    return get != nullptr ? address_of(get()) : 0;
 }
 
 inline std::uintptr_t innermost_python_frame(std::uintptr_t state) {
@@ -36,13 +36,10 @@ inline std::uintptr_t innermost_python_frame(std::uintptr_t state) {
     return load<std::uintptr_t>(pointer + python_layout.record_frame);
 }
 
-// A number that tells the bytecode instructions of the calling thread apart, as far as four loads can.
-inline std::uint64_t python_position_hint() {
-    const std::uintptr_t state = own_python_state();
+// A number that tells the bytecode instructions of the calling thread apart, as far as one field can.
+inline std::uint32_t python_position_hint(std::uintptr_t state) {
     const std::uintptr_t frame = state != 0 ? innermost_python_frame(state) : 0;
-    if (frame == 0) return 0;
-    return load<std::uint32_t>(frame + python_layout.frame_position) +
-           (load<std::uintptr_t>(frame + python_layout.frame_code) << 8);
+    return frame != 0 ? load<std::uint32_t>(frame + python_layout.frame_position) : 0;
 }
 
 // Frames are known by the address of their code object, and a new object may get the address of a dead

@@ -167,6 +167,7 @@ bool call_when_python_is_idle(int (*work)(void*)) {
 void stop_reading_python() {
     if (stage == Stage::running) stage = Stage::ended;
     get_python_state = nullptr;
+    this_thread.main_python_state = 0;
 }
 
 }  // namespace stepleak::shim

@@ -10,7 +10,7 @@ namespace {
 using rule_cache::entries;
 
 constinit std::size_t entry_count = 0;
-constinit AddressRange hidden_range;
+constinit AddressRange shim_code, interpreter_code;
 constinit std::atomic<int> forks_under_way{0};
 constinit std::atomic<bool> deriving{false};
 
@@ -35,7 +35,7 @@ CachedRule pack(const UnwindRule& rule, FrameId frame) {
 
 FrameId frame_at(const Locked& locked, const Module& module, std::uintptr_t address) {
     if (module.id == ModuleId::none) return intern_frame(locked, {FrameKind::omitted});
-    if (hidden_range.contains(address) || module.range.contains(address_of(&entries))) return FrameId::none;
+    if (interpreter_code.contains(address) || shim_code.contains(address)) return FrameId::none;
     return intern_frame(locked, {FrameKind::native, static_cast<std::uint32_t>(module.id), address - module.bias});
 }
 
@@ -72,7 +72,9 @@ CachedRule rule_cache::add(std::uintptr_t return_address) {
     return rule;
 }
 
-void hide_interpreter_frames(AddressRange interpreter) { hidden_range = interpreter; }
+void hide_own_frames() { shim_code = range_of_module_at(address_of(&entries)); }
+
+void hide_interpreter_frames(AddressRange interpreter) { interpreter_code = interpreter; }
 
 void forget_rules_of_unloaded_modules(const Locked& locked) {
     run_on_side_stack(locked, [&locked] {

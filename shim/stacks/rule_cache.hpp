@@ -53,7 +53,8 @@ inline CachedRule rule_for(std::uintptr_t return_address) {
     }
 }
 
-// Stacks leave out the frames of the shim and of the module named here.
+// Stacks leave out the frames of these two modules.
+void hide_own_frames();
 void hide_interpreter_frames(AddressRange interpreter);
 
 void forget_rules_of_unloaded_modules(const Locked&);

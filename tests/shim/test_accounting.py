@@ -4,7 +4,8 @@ import ctypes.util
 
 import pytest
 
-from support.product import SHIM
+from support.product import BUILD, SHIM
+from support.programs import execute
 
 BLOCKS = 4 * 500
 PAGE = 4096
@@ -69,3 +70,9 @@ def test_the_header_works_with_and_without_the_shim(stepleak, compiled, flags):
     if "-static" not in flags:
         [process] = stepleak.preload(program, "steps=7").processes()
         assert [snapshot.number for snapshot in process.at("explicit_step")] == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_the_ledger_agrees_with_a_simple_model_under_thread_sanitizer():
+    # Older runtimes of ThreadSanitizer cannot cope with today's address randomisation.
+    result = execute("setarch", "-R", BUILD / "tests/shim/ledger_model")
+    assert result.stdout.endswith("blocks agree\n")
