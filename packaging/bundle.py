@@ -52,7 +52,8 @@ def conda_licences(file: Path) -> dict[str, list[Path]]:
         for record in prefix.glob("conda-meta/*.json"):
             package = json.loads(record.read_text())
             if str(file.relative_to(prefix)) in package["files"]:
-                texts = Path(package["extracted_package_dir"], "info/licenses").rglob("*")
+                texts = [prefix / name for name in package["files"] if name.startswith("share/licenses/")]
+                texts += Path(package["extracted_package_dir"], "info/licenses").rglob("*")
                 return {package["name"]: [text for text in texts if text.is_file()]}
     return {}
 

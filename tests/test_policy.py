@@ -181,9 +181,10 @@ def test_a_bounded_buffer_is_excused_but_not_a_leak_beside_it_or_past_its_bound(
     write_dump(tmp_path / "c", {cache: 90_000}, ProcessWriter(**library)).check(status=1)
 
 
-def test_a_flight_recorder_that_is_still_filling_does_not_gate(stepleak, python_for):
-    report = stepleak.run(python_for("torch-2.14"), ROOT / "tests/programs/many_collectives.py").check(
-        status=0
-    )
-    (recorder,) = [finding for finding in report["findings"] if "flight recorder" in finding["summary"]]
-    assert recorder["bytes_per_unit"] > 4096 and "2,000 collectives" in recorder["excuse"]["reason"]
+def test_pytorchs_buffers_do_not_gate_while_they_fill(stepleak, python_for):
+    run = stepleak.run(python_for("torch-2.14"), ROOT / "tests/programs/filling_buffers.py")
+    excused = [finding for finding in run.check(status=0)["findings"] if finding["bytes_per_unit"] > 4096]
+    assert {finding["summary"] for finding in excused} == {
+        "PyTorch's flight recorder is still filling",
+        "oneDNN's cache of CPU kernels is still filling",
+    }

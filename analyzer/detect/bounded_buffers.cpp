@@ -24,6 +24,10 @@ constexpr std::array buffers = {
            "it keeps the last 2,000 collectives, or TORCH_FR_BUFFER_SIZE",
            {"c10d::FlightRecorder::record", "c10d::FlightRecorder::recordWithResetEnabled"},
            64 << 20},
+    Buffer{"oneDNN's cache of CPU kernels",
+           "it keeps 1,024 kernels, or ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY",
+           {"dnnl::impl::*cache*::get_or_create", "ideep::utils::computation_cache::fetch_or_create"},
+           1 << 30},
     Buffer{"Python's cache of regular expressions",
            "it keeps 512 patterns",
            {"re/_compiler.py:* in compile", "sre_compile.py:* in compile"},
@@ -35,7 +39,7 @@ constexpr std::size_t max_sites = 256;
 
 const Buffer* buffer_of(const Subject& subject, const Growth& growth) {
     const SiteHistory& site = *subject.process.site(growth.site);
-    if (site.domain != Domain::heap && site.domain != Domain::python) return nullptr;
+    if (site.device || site.domain == Domain::cpu_tensor) return nullptr;
     if (growth.bytes_per_unit < smallest_reported(subject.limits, growth.unit)) return nullptr;
     const std::vector<Frame> frames = subject.symbolizer.frames(subject.process, site.stack);
     const auto is_in_stack = [&](std::string_view pattern) { return occurs_in(pattern, frames); };
