@@ -75,7 +75,7 @@ shim = shared_module(
   shim_sources,
   cpp_args: shim_args,
   include_directories: shim_includes,
-  dependencies: [cuda_headers, libunwind_headers, dependency('dl'), dependency('threads')],
+  dependencies: [cuda_headers, libunwind_headers, compiler.find_library('dl'), dependency('threads')],
   gnu_symbol_visibility: 'inlineshidden',
   # Lazy binding would run the loader inside hooks. hooks/new.cpp reads the classic hash table, and needs
   # the symbol table on pages without code.
