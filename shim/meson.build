@@ -85,6 +85,8 @@ shim = shared_module(
   ],
   link_depends: 'exports.map',
   link_language: 'c',
+  # Unoptimised, std::string_view keeps bounds checks that call into libstdc++.
+  override_options: ['optimization=3'],
   install: true,
   install_dir: shim_install_dir,
 )
