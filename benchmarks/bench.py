@@ -6,10 +6,11 @@ import sys
 
 import footprint
 import micro
+import ranks
 import steps
 from common import Setup
 
-PARTS = ("gpt", "small_ops", "micro", "footprint")
+PARTS = ("gpt", "small_ops", "micro", "footprint", "ranks")
 TRACKERS = ("default", "exact", "heaptrack", "memray", "memray-native", "tracemalloc", "torch-history")
 
 
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="of each training workload")
     parser.add_argument("--long-steps", type=int, default=10_000, help="of the long healthy job")
+    parser.add_argument("--ranks", type=int, default=1024, help="of the generated dump")
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
@@ -34,6 +36,8 @@ def main() -> None:
             micro.measure(setup)
         elif part == "footprint":
             footprint.measure(setup, arguments.long_steps)
+        elif part == "ranks":
+            ranks.measure(setup, arguments.ranks)
         else:
             steps.measure(setup, part, arguments.trackers, arguments.steps)
 
