@@ -28,6 +28,7 @@ analyzer_sources = files(
   'detect/findings.cpp',
   'detect/floor.cpp',
   'detect/gaps.cpp',
+  'detect/geometric.cpp',
   'detect/merger.cpp',
   'detect/sampler.cpp',
   'detect/scales.cpp',

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -55,6 +56,15 @@ std::string line_of(const Finding& finding) {
     const Frame* frame = leading_frame(finding);
     if (frame == nullptr || finding.summary == scattered_growth) return "";
     return fmt::format("{} {:010} {}", base_name(frame->file), frame->line, frame->function);
+}
+
+// The Python function that the line calls, which keeps an id from passing to another line of the same function.
+std::string callee_of(const Finding& finding) {
+    if (is_named_by_holder(finding) || finding.summary.ends_with(still_filling) || line_of(finding).empty()) return "";
+    const Frame* frame = leading_frame(finding);
+    if (frame == finding.sites.front().frames.data()) return "";
+    const Frame& callee = *std::prev(frame);
+    return callee.kind == FrameKind::python ? callee.function : "";
 }
 
 double largest_share(const Finding& finding) {
@@ -138,7 +148,7 @@ void assign_ids(std::vector<Finding>& findings) {
                      [&](const Finding& a, const Finding& b) { return order(a) < order(b); });
     std::set<std::uint32_t> used;
     for (Finding& finding : findings) {
-        const std::string signature = signature_of(finding);
+        const std::string signature = signature_of(finding) + callee_of(finding);
         const std::span bytes(reinterpret_cast<const std::uint8_t*>(signature.data()), signature.size());
         std::uint32_t twin = 0;
         while (!used.insert(format::crc32(bytes, twin)).second) ++twin;

@@ -26,19 +26,6 @@ constexpr double max_early_gain_after_fading = 0.54;
 // With fewer rises than this, chance alone could have lined them up.
 constexpr std::size_t many_rises = 6;
 
-double min_length(Unit unit, double run) {
-    if (unit == Unit::trial) return std::clamp(run / 2, 2.0, 5.0);
-    if (unit == Unit::second) return std::max(std::min(run / 2, 5.0), std::min(run / 4, 60.0));
-    return std::max(std::min(run / 2, 20.0), std::min(run / 20, 100.0));
-}
-
-// How much longer than its usual pauses a leak may rest at the end of the run.
-double slack(Unit unit, double length, double usual_pause) {
-    if (unit == Unit::trial) return 0;
-    if (unit == Unit::second) return std::max(length / 10, usual_pause / 4);
-    return std::max({2.0, std::min(length / 20, 20.0), usual_pause / 4});
-}
-
 // A size must occur three times to count in full, which keeps one-off jumps out of the rate.
 std::vector<Rise> without_outliers(std::vector<Rise> rises) {
     if (rises.size() < 3) return rises;
@@ -176,6 +163,18 @@ std::vector<Shape> leaking_shapes(Rises rises, const Floor& floor, Unit unit) {
 
 }  // namespace
 
+double min_length(Unit unit, double run) {
+    if (unit == Unit::trial) return std::clamp(run / 2, 2.0, 5.0);
+    if (unit == Unit::second) return std::max(std::min(run / 2, 5.0), std::min(run / 4, 60.0));
+    return std::max(std::min(run / 2, 20.0), std::min(run / 20, 100.0));
+}
+
+double slack(Unit unit, double length, double usual_pause) {
+    if (unit == Unit::trial) return 0;
+    if (unit == Unit::second) return std::max(length / 10, usual_pause / 4);
+    return std::max({2.0, std::min(length / 20, 20.0), usual_pause / 4});
+}
+
 std::optional<Stretch> find_steady_stretch(const Floor& floor, Unit unit) {
     std::vector<Rise> rises = without_outliers(floor.rises());
     if (unit == Unit::trial) rises.insert(rises.begin(), {floor.start(), 0});
@@ -186,34 +185,6 @@ std::optional<Stretch> find_steady_stretch(const Floor& floor, Unit unit) {
     for (const Shape& shape : shapes) least_bend = std::min(least_bend, shape.bend);
     const auto is_straight = [&](const Shape& shape) { return shape.bend <= least_bend + 0.05; };
     return std::find_if(shapes.begin(), shapes.end(), is_straight)->stretch;
-}
-
-std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
-    const std::vector<Rise>& rises = floor.rises();
-    // A sweep over ever wider models has the same shape.
-    if (rises.size() < 4 || unit == Unit::trial) return std::nullopt;
-    const auto pause_before = [&](std::size_t i) { return rises[i].position - rises[i - 1].position; };
-    // The room that one rise makes is filled during the pause after it.
-    const auto fill_rate = [&](std::size_t i) { return rises[i - 1].gain / pause_before(i); };
-    const std::size_t last = rises.size() - 1;
-    const auto fits = [&](std::size_t i) {
-        const double ratio = fill_rate(i) / fill_rate(last);
-        const double factor = rises[i].gain / rises[i - 1].gain;
-        return ratio > 0.6 && ratio < 1.6 && factor >= 1 && factor <= 4.5;
-    };
-    std::size_t first = last;
-    while (first > 0 && fits(first)) --first;
-
-    const double length = rises[last].position - rises[first].position;
-    if (last - first < 3 ||
-        floor.end() - rises[first].position < min_length(unit, floor.end() - floor.start())) {
-        return std::nullopt;
-    }
-    const double rate = total_gain(Rises(rises).subspan(first, last - first)) / length;
-    const double next_pause = rises[last].gain / rate;
-    if (floor.end() - rises[last].position > next_pause + slack(unit, length, next_pause))
-        return std::nullopt;
-    return Stretch{rises[first].position, rises[last].position, rate, last - first + 1};
 }
 
 }  // namespace stepleak::analyzer

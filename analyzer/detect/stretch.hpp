@@ -16,6 +16,12 @@ struct Stretch {
     std::size_t rises = 0;
 };
 
+// The shortest stretch that counts in a run of this length.
+double min_length(Unit unit, double run);
+
+// How much longer than its usual pauses a leak may rest at the end of the run.
+double slack(Unit unit, double length, double usual_pause);
+
 // Rises that recur: at every point, every Nth or at random.
 std::optional<Stretch> find_steady_stretch(const Floor& floor, Unit unit);
 

@@ -6,7 +6,9 @@
 #include <set>
 #include <span>
 
+#include "detect/findings.hpp"
 #include "render/formats.hpp"
+#include "render/joined.hpp"
 #include "render/screen.hpp"
 #include "render/words.hpp"
 
@@ -21,12 +23,6 @@ constexpr std::size_t max_brief_findings = 3;
 constexpr std::size_t max_plateaus = 2;
 constexpr std::size_t max_remarks = 3;
 constexpr std::size_t spark_width = 20;
-
-std::string joined(std::span<const std::string> parts, std::string_view separator) {
-    std::string text;
-    for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
-    return text;
-}
 
 std::string shell_word(const std::string& word) {
     const auto is_plain = [](unsigned char c) {
@@ -152,12 +148,13 @@ private:
 
     static std::string standing(const Finding& finding) {
         if (finding.excuse) return fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason);
-        return finding.gating ? "gating" : "under the limit";
+        if (finding.gating) return "gating";
+        return finding.summary == scattered_growth ? "each under the limit" : "under the limit";
     }
 
     void brief_finding(const Finding& finding) {
-        const std::string place =
-            finding.sites.empty() ? finding.summary : folded_stack(finding.sites.front().frames).front();
+        const bool has_place = !finding.sites.empty() && finding.summary != scattered_growth;
+        const std::string place = has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
         screen_.put(finding.id, Style::dim)
             .put(fmt::format("  {:>18}  {}", rate_in_words(finding.bytes_per_unit, finding.unit), place));
         screen_.put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim)
@@ -198,7 +195,7 @@ private:
         if (ranks_.size() < 2 || by_rank.empty()) return joined(parts, ", ");
         parts.push_back(by_rank.size() == ranks_.size()
                             ? fmt::format("all {} ranks", ranks_.size())
-                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks), ranks_.size()));
+                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks), count_in_words(static_cast<double>(ranks_.size()), "")));
         std::vector<double> rates;
         rates.reserve(by_rank.size());
         for (const auto& entry : by_rank) rates.push_back(entry.second);

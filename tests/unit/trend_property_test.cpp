@@ -224,6 +224,14 @@ Series growing_by_realloc(Draw& d) {
     });
 }
 
+Series doubling_from_a_large_start(Draw& d) {
+    double capacity = d.size * d.part(0.1, 0.24);
+    d.rate = d.size;
+    return simulate(d.steps, [&](int step, Blocks& buffer, Blocks&) {
+        if (d.size * step > capacity) buffer.replace(capacity *= 2);
+    });
+}
+
 Series late_start(Draw& d) {
     d.steps *= 3;
     const int start = d.part(0.2, 0.87);
@@ -296,6 +304,7 @@ TEST_CASE("a leak is found with its rate") {
         {"under transients", 0, under_transients},
         {"under a saw-tooth", 0, under_a_saw_tooth},
         {"growing by realloc", 0, growing_by_realloc},
+        {"doubling from a large start", 1, doubling_from_a_large_start},
         {"late start", 0, late_start},
         {"freed at the last step", 0, freed_at_the_last_step},
     });
