@@ -7,8 +7,8 @@ import struct
 import pytest
 
 from support import dumpfile
-from support.dumpwriter import ProcessWriter, signed
-from support.scenes import check, flat, gating, job, leak, play
+from support.dumpwriter import ProcessWriter, encode, framed, signed
+from support.scenes import check, flat, gating, job, leak, line, play
 
 MB = 10**6
 
@@ -74,6 +74,21 @@ def test_no_cut_or_changed_byte_passes_or_crashes(stepleak, tmp_path):
 def test_a_senseless_record_with_a_good_checksum_counts_as_damage(tmp_path, record):
     writer = job({7: flat}).record(*record).record("end", 1)
     assert "is damaged" in check(writer.save(tmp_path), status=3)["gaps"][0]
+
+
+def test_a_file_too_large_to_hold_whole_is_thinned_and_still_judged(stepleak, tmp_path):
+    writer, steps = ProcessWriter(), 300_000
+    leaking, *busy = (line(writer, number) for number in range(121))
+    # Held whole, these 36 million changes would pass the analyzer's limit.
+    churn = [encode(*(field for site in busy for field in (site, size, 2))) for size in (2, 4)]
+    for step in range(1, steps + 1):
+        head = encode(step, 2, step, step, 2, "", leaking, signed(step * 8192), signed(step))
+        writer.data += framed("snapshot", head + churn[step % 2])
+    report = check(writer.record("end", 1).save(tmp_path), status=1)
+    assert gating(report) == [(0, "step", pytest.approx(8192, rel=0.01))]
+    assert (report["processes"][0]["steps"], report["gaps"]) == (steps, [])
+    assert "has no snapshot" in stepleak("diff", tmp_path, "step:1", f"step:{steps - 1}", status=2).stderr
+    (tmp_path / writer.name).unlink()
 
 
 def test_names_from_the_job_cannot_drive_the_terminal(stepleak, tmp_path):

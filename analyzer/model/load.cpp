@@ -17,6 +17,9 @@ constexpr std::size_t max_list_size = 256;  // Arguments, properties, library pa
 constexpr std::size_t max_header_record = std::size_t{64} << 10;
 constexpr std::size_t table_entry_bytes = 96;
 
+// From here on, each further 16 MiB of the model halves the share of steps that are kept.
+constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
+
 constexpr std::uint64_t max_time_ns = std::uint64_t{1} << 62;
 constexpr std::uint64_t max_number = std::uint64_t{1} << 40;
 
@@ -236,6 +239,13 @@ private:
         site.stack = stack;
     }
 
+    [[nodiscard]] bool can_overwrite_last(const Snapshot& next) const {
+        if (charged_ <= unthinned_bytes || process_.snapshots.empty()) return false;
+        const std::uint64_t spacing = std::uint64_t{2} << ((charged_ - unthinned_bytes) >> 24);
+        const Snapshot& last = process_.snapshots.back();
+        return std::max(last.boundary, next.boundary) <= Boundary::batch && last.number % spacing != 0;
+    }
+
     void read_snapshot(Cursor& fields) {
         Snapshot snapshot = read_snapshot_head(fields);
         auto& snapshots = process_.snapshots;
@@ -244,7 +254,12 @@ private:
                 throw MalformedRecord("a snapshot is out of order");
             snapshot.time_ns = std::max(snapshot.time_ns, snapshots.back().time_ns);
         }
-        charge(3 * sizeof(Snapshot) + snapshot.label.size());
+        if (can_overwrite_last(snapshot)) {
+            snapshots.pop_back();
+            snapshot.label.clear();
+        } else {
+            charge(3 * sizeof(Snapshot) + snapshot.label.size());
+        }
         const auto index = static_cast<SnapshotIndex>(snapshots.size());
         snapshots.push_back(std::move(snapshot));
         while (!fields.at_end()) {
