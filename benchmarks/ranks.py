@@ -26,7 +26,10 @@ def write_dump(folder: Path, ranks: int, steps: int) -> None:
         start = len(writer.data)
         callers = [(f"call{depth}", "/env/site-packages/library.py", depth) for depth in range(20)]
         lines = [("train", "train.py", site // 20) for site in range(SITES)]
-        sites = [writer.site("heap", (f"f{n}", "/env/site-packages/ops.py", n), *callers, line) for n, line in enumerate(lines)]
+        sites = [
+            writer.site("heap", (f"f{n}", "/env/site-packages/ops.py", n), *callers, line)
+            for n, line in enumerate(lines)
+        ]
         writer.snapshot(dict.fromkeys(sites, (4096, 1)), "time")
         for step in range(1, steps + 1):
             changed = dice.sample(sites[1 : 4 * CHANGES_PER_STEP], CHANGES_PER_STEP)

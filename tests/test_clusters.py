@@ -46,7 +46,17 @@ def nodes():
 
 def test_torchrun_on_two_nodes_with_equal_pids_and_a_folder_each(nodes, python_for, tmp_path):
     def node(number):
-        machine = ("ip", "netns", "exec", nodes[number], "unshare", "--uts", "--pid", "--fork", "--mount-proc")
+        machine = (
+            "ip",
+            "netns",
+            "exec",
+            nodes[number],
+            "unshare",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+        )
         named = ("sh", "-c", f'hostname node{number} && exec "$@"', "sh")
         track = (EXECUTABLE, "run", "-o", tmp_path / f"node{number}", "--", python_for("torch-2.10"))
         torchrun = ("-m", "torch.distributed.run", "--nnodes=2", f"--node-rank={number}")
@@ -64,7 +74,16 @@ def test_torchrun_on_two_nodes_with_equal_pids_and_a_folder_each(nodes, python_f
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
 def test_mpirun_with_a_launcher_for_each_rank_and_a_shared_folder(python_for, tmp_path):
-    mpirun = ("mpirun", "-n", "2", "--oversubscribe", "--allow-run-as-root", "--mca", "plm_rsh_agent", "false")
+    mpirun = (
+        "mpirun",
+        "-n",
+        "2",
+        "--oversubscribe",
+        "--allow-run-as-root",
+        "--mca",
+        "plm_rsh_agent",
+        "false",
+    )
     track = (EXECUTABLE, "run", "-o", tmp_path / "dump", "--")
     execute(*mpirun, *track, python_for("torch-2.10"), JOB, tmp_path / "store", timeout=600)
     assert_blames_rank_1(tmp_path / "dump")

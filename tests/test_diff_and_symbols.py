@@ -73,7 +73,9 @@ def test_a_report_that_cannot_be_written_is_an_error(stepleak, run):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(stepleak, compiled, tmp_path, build_id):
+def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(
+    stepleak, compiled, tmp_path, build_id
+):
     original = compiled(SOURCE, "-O1", *(["-Wl,--build-id=none"] if build_id == "none" else []))
     program = tmp_path / original.name
     shutil.copy(original, program)
@@ -83,7 +85,10 @@ def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(steple
         report = run.report(*options)
         return own_frames(report["findings"][0]["sites"][0])[0][0], " ".join(report["warnings"])
 
-    for spoil, cause in [(lambda: shutil.copy("/bin/sh", program), "was rebuilt"), (program.unlink, "is missing")]:
+    for spoil, cause in [
+        (lambda: shutil.copy("/bin/sh", program), "was rebuilt"),
+        (program.unlink, "is missing"),
+    ]:
         spoil()
         function, warnings = top_function_and_warnings()
         assert function.startswith("known_sites+0x")

@@ -87,7 +87,8 @@ def test_a_command_that_cannot_start_ends_as_in_a_shell(stepleak, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--cuda", "cupit"), ("--max-size", "1kB"), ("--max-growth", "4KiB"), ("--ranks", "3-1"), ("--exat",)]
+    "flags",
+    [("--cuda", "cupit"), ("--max-size", "1kB"), ("--max-growth", "4KiB"), ("--ranks", "3-1"), ("--exat",)],
 )
 def test_a_wrong_option_is_refused_before_the_job_starts(stepleak, tmp_path, flags):
     assert stepleak.run("touch", "started", flags=flags, status=2).job.stderr.startswith("stepleak: ")
@@ -100,7 +101,12 @@ def test_options_reach_the_job_as_variables_with_the_shim_first(stepleak, tmp_pa
     variables = dict(line.split("=", 1) for line in job.stdout.splitlines() if "=" in line)
     assert variables["LD_PRELOAD"] == stepleak("lib").stdout.strip() + ":libm.so.6"
     names = ("DIR", "EXACT", "CUDA", "MAX_SIZE")
-    assert [variables[f"STEPLEAK_{name}"] for name in names] == [str(tmp_path / "out"), "1", "hooks", "1048576"]
+    assert [variables[f"STEPLEAK_{name}"] for name in names] == [
+        str(tmp_path / "out"),
+        "1",
+        "hooks",
+        "1048576",
+    ]
 
 
 @pytest.mark.parametrize(("size", "job_status", "status"), [(0, 0, 0), (50000, 0, 1), (50000, 9, 9)])

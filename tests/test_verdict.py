@@ -24,7 +24,9 @@ def test_max_growth_moves_the_limit_of_its_unit_alone(tmp_path):
     assert gating(check(tmp_path, "--max-growth", "256B/step", status=1)) == [(7, "step", 500)]
 
 
-@pytest.mark.parametrize(("count", "size", "status"), [(5, 3000, 0), (6, 3000, 1), (1000, 12, 0), (1500, 12, 1)])
+@pytest.mark.parametrize(
+    ("count", "size", "status"), [(5, 3000, 0), (6, 3000, 1), (1000, 12, 0), (1500, 12, 1)]
+)
 def test_small_findings_gate_once_together_they_pass_four_limits(tmp_path, count, size, status):
     writer = job({number: leak(size) for number in range(count)}, steps=20)
     report = check(writer.end().save(tmp_path), status=status)
@@ -45,7 +47,9 @@ def test_a_killed_run_is_a_leak_or_inconclusive(tmp_path, live, status):
     assert "killed" in report["gaps"][0]
 
 
-@pytest.mark.parametrize(("severity", "status", "listed"), [(0, 0, "warnings"), (1, 3, "gaps"), (2, 3, "gaps")])
+@pytest.mark.parametrize(
+    ("severity", "status", "listed"), [(0, 0, "warnings"), (1, 3, "gaps"), (2, 3, "gaps")]
+)
 def test_a_problem_that_hides_memory_never_passes(tmp_path, severity, status, listed):
     writer = job({7: flat}).record("problem", severity, "the table is full").end()
     assert "the table is full" in check(writer.save(tmp_path), status=status)[listed][0]
@@ -184,7 +188,9 @@ def test_boundaries_are_named_and_can_be_overridden(tmp_path):
 @pytest.mark.parametrize(("ticks", "live", "status"), [(90, leak(MB), 3), (110, flat, 0), (110, leak(MB), 1)])
 def test_a_program_without_steps_is_judged_after_ten_seconds(tmp_path, ticks, live, status):
     writer = job({7: live}, ticks, boundary="time", elapsed_ns=10**8)
-    assert gating(check(writer.end().save(tmp_path), status=status)) == [(7, "second", 10 * MB)] * (status == 1)
+    assert gating(check(writer.end().save(tmp_path), status=status)) == [(7, "second", 10 * MB)] * (
+        status == 1
+    )
 
 
 def test_memory_freed_just_before_the_exit_hides_no_leak(tmp_path):
@@ -221,7 +227,13 @@ def test_ids_survive_moved_lines_and_folders_and_tell_lines_apart(tmp_path):
 def test_library_lines_merge_under_the_line_of_the_user(tmp_path):
     writer = ProcessWriter(library_path="/opt/libs")
     files = ("/opt/libs/a.py", "/env/site-packages/torch/b.py", "/usr/lib/python3.11/c.py")
-    play(writer, {writer.site("heap", ("f", file, 1), ("train", "train.py", 7)): leak(3000) for file in files})
+    play(
+        writer, {writer.site("heap", ("f", file, 1), ("train", "train.py", 7)): leak(3000) for file in files}
+    )
     report = check(writer.end().save(tmp_path), status=1)
     assert gating(report) == [(7, "step", 9000)]
-    assert {site["frames"][0]["file"] for site in report["findings"][0]["sites"]} == {"a.py", "torch/b.py", "c.py"}
+    assert {site["frames"][0]["file"] for site in report["findings"][0]["sites"]} == {
+        "a.py",
+        "torch/b.py",
+        "c.py",
+    }

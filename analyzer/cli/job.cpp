@@ -26,7 +26,7 @@ namespace {
 // What the job would have inherited without us.
 struct Inheritance {
     sigset_t mask{};
-    struct sigaction on_child {};
+    struct sigaction on_child{};
 };
 
 [[noreturn]] void become_job(std::vector<std::string> command,
@@ -114,7 +114,7 @@ JobEnd run_job(const std::vector<std::string>& command, const std::map<std::stri
     sigset_t all;
     ::sigfillset(&all);
     ::sigprocmask(SIG_BLOCK, &all, &inheritance.mask);
-    const struct sigaction by_default {};
+    const struct sigaction by_default{};
     ::sigaction(SIGCHLD, &by_default, &inheritance.on_child);
 
     std::array<int, 2> failures{};
@@ -145,7 +145,7 @@ int end_like(const JobEnd& end) {
     const rlimit no_core{};
     ::setrlimit(RLIMIT_CORE, &no_core);
     ::prctl(PR_SET_DUMPABLE, 0);
-    const struct sigaction by_default {};
+    const struct sigaction by_default{};
     ::sigaction(end.signal, &by_default, nullptr);
     sigset_t one;
     ::sigemptyset(&one);

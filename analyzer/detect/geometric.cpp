@@ -29,7 +29,8 @@ std::optional<Stretch> at_one_fill_rate(const Rises& rises) {
     return Stretch{from, rises[last].position, filled / (rises[last].position - from), last - first + 1};
 }
 
-// A buffer that starts large grows only a few times. Three are enough if its size and its pauses grow by one factor.
+// A buffer that starts large grows only a few times. Three are enough if its size and its pauses grow by one
+// factor.
 std::optional<Stretch> by_one_factor(const Floor& floor) {
     const Rises& rises = floor.rises();
     const std::size_t last = rises.size() - 1;
@@ -39,7 +40,8 @@ std::optional<Stretch> by_one_factor(const Floor& floor) {
     const bool fits = factor >= 1.4 && is_near(size(last - 1) / size(last - 2), factor, 1.03) &&
                       is_near(pause_before(rises, last) / pause_before(rises, last - 1), factor, 1.2);
     if (!fits) return std::nullopt;
-    return Stretch{rises[last - 2].position, rises[last].position, rises[last - 1].gain / pause_before(rises, last), 3};
+    return Stretch{rises[last - 2].position, rises[last].position,
+                   rises[last - 1].gain / pause_before(rises, last), 3};
 }
 
 }  // namespace
@@ -49,9 +51,11 @@ std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
     if (floor.rises().size() < 3 || unit == Unit::trial) return std::nullopt;
     std::optional<Stretch> stretch = at_one_fill_rate(floor.rises());
     if (!stretch) stretch = by_one_factor(floor);
-    if (!stretch || floor.end() - stretch->from < min_length(unit, floor.end() - floor.start())) return std::nullopt;
+    if (!stretch || floor.end() - stretch->from < min_length(unit, floor.end() - floor.start()))
+        return std::nullopt;
     const double next_pause = floor.rises().back().gain / stretch->rate;
-    const bool is_overdue = floor.end() - stretch->to > next_pause + slack(unit, stretch->to - stretch->from, next_pause);
+    const bool is_overdue =
+        floor.end() - stretch->to > next_pause + slack(unit, stretch->to - stretch->from, next_pause);
     return is_overdue ? std::nullopt : stretch;
 }
 

@@ -58,9 +58,11 @@ std::string line_of(const Finding& finding) {
     return fmt::format("{} {:010} {}", base_name(frame->file), frame->line, frame->function);
 }
 
-// The Python function that the line calls, which keeps an id from passing to another line of the same function.
+// The Python function that the line calls, which keeps an id from passing to another line of the same
+// function.
 std::string callee_of(const Finding& finding) {
-    if (is_named_by_holder(finding) || finding.summary.ends_with(still_filling) || line_of(finding).empty()) return "";
+    if (is_named_by_holder(finding) || finding.summary.ends_with(still_filling) || line_of(finding).empty())
+        return "";
     const Frame* frame = leading_frame(finding);
     if (frame == finding.sites.front().frames.data()) return "";
     const Frame& callee = *std::prev(frame);

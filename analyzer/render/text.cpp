@@ -154,7 +154,8 @@ private:
 
     void brief_finding(const Finding& finding) {
         const bool has_place = !finding.sites.empty() && finding.summary != scattered_growth;
-        const std::string place = has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
+        const std::string place =
+            has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
         screen_.put(finding.id, Style::dim)
             .put(fmt::format("  {:>18}  {}", rate_in_words(finding.bytes_per_unit, finding.unit), place));
         screen_.put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim)
@@ -195,7 +196,8 @@ private:
         if (ranks_.size() < 2 || by_rank.empty()) return joined(parts, ", ");
         parts.push_back(by_rank.size() == ranks_.size()
                             ? fmt::format("all {} ranks", ranks_.size())
-                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks), count_in_words(static_cast<double>(ranks_.size()), "")));
+                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks),
+                                          count_in_words(static_cast<double>(ranks_.size()), "")));
         std::vector<double> rates;
         rates.reserve(by_rank.size());
         for (const auto& entry : by_rank) rates.push_back(entry.second);

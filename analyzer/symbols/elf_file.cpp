@@ -73,7 +73,7 @@ void add_inlined_calls(Dwarf_Die& unit, std::uint64_t address, std::vector<Sourc
 
 std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
     // The path comes from the dump, and merely opening a device or a pipe has effects.
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return nullptr;
     const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return nullptr;

@@ -15,7 +15,7 @@ TEST_CASE("a function's name keeps its scopes and nothing else") {
         short_function_name(
             "_ZNSt6vectorIiSaIiEE17_M_realloc_insertIJRKiEEEvN9__gnu_cxx17__normal_iteratorIPiS1_EEDpOT_") ==
         "std::vector::_M_realloc_insert");
-    CHECK(short_function_name("_ZN2at12_GLOBAL__N_14cloneERKi") == "at::clone");
+    CHECK(short_function_name("_ZN2at12_GLOBAL__N_15cloneERKi") == "at::clone");
     CHECK(short_function_name("_ZNK3Net4nameB5cxx11Ev") == "Net::name");
     CHECK(short_function_name("_ZZNK3Net3runEvENKUliE_clEi") == "Net::run::{lambda#1}::operator()");
     CHECK(short_function_name("_ZlsIiEvR3LogT_") == "operator<<");
