@@ -41,6 +41,8 @@ struct alignas(128) ThreadRecord {
 struct ThreadState {
     ThreadRecord* record = nullptr;
     std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
+    std::int64_t last_poll = 0;  // When it last looked at the clock,
+    std::int64_t poll_gap = 1;   // and after how many allocations.
     StackId origin = StackId::none;        // The Python stack that started this thread.
     format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
     bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.

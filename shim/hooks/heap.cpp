@@ -50,9 +50,9 @@ void* count_as_untraced(void* block, int sign) {
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
     if (block == nullptr) return nullptr;
     if (const Inside inside; inside) {
-        const ThreadRecord* record = claim_thread_record();
         const bool is_large = size >= large_block_size;
-        if (is_large || (record != nullptr && record->allocations.get() % allocations_per_poll == 0)) poll_clock(inside);
+        poll_clock_now_and_then(inside);
+        if (is_large) poll_clock(inside);
         const CallerId caller =
             is_large || options().exact ? CallerId{} : heap_caller_of(frame, size);
         if ((is_large || callers.is_traced(caller)) &&

@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/options.hpp"
 #include "base/text.hpp"
@@ -80,6 +82,24 @@ void call_back_for_graph() {
     if (!idle_call_is_pending.exchange(true)) idle_call_is_pending = call_when_python_is_idle(take_graph_when_idle);
 }
 
+void poll_clock_at(const Inside& inside, Nanoseconds now) {
+    poll_interpreter_start(inside);
+    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]] return;
+    bool needs_interpreter = false;
+    if (const Locked locked; locked) {
+        if (has_new_request(locked, now)) {
+            needs_interpreter = graph_is_wanted = is_python_running();
+            if (!needs_interpreter) take_snapshot(locked, Boundary::request);
+        }
+        if (now >= recorder.next_tick()) {
+            take_snapshot(locked, Boundary::time);
+            needs_interpreter = graph_is_wanted;
+        }
+        follow_recorder(locked);
+    }
+    if (needs_interpreter) call_back_for_graph();
+}
+
 }  // namespace
 
 std::uint32_t take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
@@ -127,23 +147,17 @@ void request_graph() {
     call_back_for_graph();
 }
 
-void poll_clock(const Inside& inside) {
-    poll_interpreter_start(inside);
+void poll_clock(const Inside& inside) { poll_clock_at(inside, coarse_time()); }
+
+// A thread that allocates rarely polls more often, by skipping ahead in its count.
+void poll_clock_now_and_then(const Inside& inside) {
+    ThreadRecord* record = claim_thread_record();
+    if (record == nullptr || record->allocations.get() % allocations_per_poll != 0) return;
     const Nanoseconds now = coarse_time();
-    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]] return;
-    bool needs_interpreter = false;
-    if (const Locked locked; locked) {
-        if (has_new_request(locked, now)) {
-            needs_interpreter = graph_is_wanted = is_python_running();
-            if (!needs_interpreter) take_snapshot(locked, Boundary::request);
-        }
-        if (now >= recorder.next_tick()) {
-            take_snapshot(locked, Boundary::time);
-            needs_interpreter = graph_is_wanted;
-        }
-        follow_recorder(locked);
-    }
-    if (needs_interpreter) call_back_for_graph();
+    const bool is_slow = now - std::exchange(this_thread.last_poll, now) > 10 * millisecond;
+    this_thread.poll_gap = is_slow ? 1 : std::min(2 * this_thread.poll_gap, allocations_per_poll);
+    record->allocations.add(allocations_per_poll - this_thread.poll_gap);
+    poll_clock_at(inside, now);
 }
 
 void note_import() {

@@ -27,10 +27,13 @@ void add_graph_to_next_boundary();
 // The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
 void request_graph();
 
-// Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this: on every
-// large allocation, and once in so many small ones.
+// Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this.
 void poll_clock(const Inside&);
+
+// For hooks on small blocks, whose fast paths must give way whenever the thread's count of allocations
+// is a multiple of this.
 inline constexpr std::int64_t allocations_per_poll = 64;
+void poll_clock_now_and_then(const Inside&);
 
 // The interpreter has started to load a module.
 void note_import();

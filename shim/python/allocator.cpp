@@ -49,8 +49,7 @@ bool lies_in_pool(void* block) {
 void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* frame) {
     const Inside inside;
     if (!inside || block == nullptr) return;
-    const ThreadRecord* record = claim_thread_record();
-    if (record != nullptr && record->allocations.get() % allocations_per_poll == 0) poll_clock(inside);
+    poll_clock_now_and_then(inside);
     if (size == 0 || size > largest_pooled_size || !has_python_arenas()) return;
     const CallerId caller = options().exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;

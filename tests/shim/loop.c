@@ -1,6 +1,7 @@
 // A loop with many short-lived blocks in each step, some of which it can start to keep.
 //
-//     loop [steps=N] [keep=BLOCKS] [from=STEP] [every=STEPS] [pause=MICROSECONDS] [announce=1] [silent=1]
+//     loop [steps=N] [blocks=N] [keep=BLOCKS] [from=STEP] [every=STEPS]
+//          [pause=MICROSECONDS] [announce=1] [silent=1]
 //
 // It keeps BLOCKS blocks of 64 bytes in every `every`th step after `from`. They come from the same call as
 // the others. `announce` prints the number of each finished step, and `silent` leaves out stepleak_step().
@@ -9,8 +10,6 @@
 #include <stepleak/stepleak.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { blocks_per_step = 300 };
 
 static long setting(char** arguments, const char* name, long otherwise) {
     for (; *arguments != NULL; arguments++) {
@@ -28,6 +27,7 @@ __attribute__((noinline)) void* make_record(void) {
 int main(int count, char** arguments) {
     (void)count;
     const long steps = setting(arguments, "steps=", 100);
+    const long blocks_per_step = setting(arguments, "blocks=", 300);
     const long keep = setting(arguments, "keep=", 0);
     const long from = setting(arguments, "from=", 0);
     const long every = setting(arguments, "every=", 1);

@@ -41,3 +41,8 @@ def test_a_program_without_steps_gets_snapshots_by_time(stepleak, compiled):
     blocks = [snapshot.total("heap").blocks for snapshot in process.at("time")]
     assert len(blocks) >= 10
     assert blocks == sorted(set(blocks))
+
+
+def test_a_program_that_rarely_allocates_still_gets_them(stepleak, compiled):
+    run = stepleak.run(compiled("shim/loop.c"), "silent=1", "steps=25", "blocks=1", "pause=40000")
+    assert len(run.processes()[0].at("time")) >= 10
