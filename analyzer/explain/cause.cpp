@@ -49,6 +49,12 @@ void add_types_on_path(const Graph& graph, const Path& path, std::vector<ObjectG
     }
 }
 
+bool is_agents(const Graph& graph, NodeId id) {
+    const Node& node = graph.nodes[id];
+    return graph.names[node.has(NodeFlag::root) ? node.origin : node.name].starts_with(
+        format::graph::agent_prefix);
+}
+
 // "80 DTensorSpec" or "0.4 Tensor"
 std::string amount(double count, std::string_view type) {
     constexpr double near_whole = 0.1;
@@ -99,7 +105,7 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
         return fmt::format("Each {} waits in a reference cycle, which keeps {} {}", short_name(top), kept,
                            per_unit);
     }
-    if (owners.forest.kind(top) != HolderKind::python && !graph.is_block(top) && !is_top_itself) {
+    if (holding.holder.kind == HolderKind::lost && !graph.is_block(top) && !is_top_itself) {
         return fmt::format("Ownerless {} objects keep {} {}", short_name(top), kept, per_unit);
     }
     if (const ObjectGrowth* whole = find_whole(graph, contents, holding.path)) {
@@ -142,15 +148,19 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     }
     const Unit unit = growths[pile.growths.front()].unit;
     const Contents contents = find_contents(owners, tensors, ages, pile, sites, bytes_per_unit);
-    Holding holding = find_holder(owners, contents.example, pile.entries);
-    if (wants_other_holders) add_other_holders(owners, contents.example_entry, holding);
+    Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
+    if (wants_other_holders) add_other_holders(owners, holding);
 
     DescribedPile described;
+    described.is_agents = std::ranges::any_of(
+        holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
     described.container = owners.forest.parent(contents.example_entry);
     const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
     described.is_anonymous = last_object(owners.graph, holding.path) == 0;
     for (const Path& path : holding.other_paths) {
-        for (const Arc& arc : path) described.other_holders.push_back(arc.target);
+        for (std::size_t i = 1; i < path.size(); ++i) {
+            if (path[i].is_element()) described.other_holders.push_back(path[i - 1].target);
+        }
     }
 
     Cause& cause = described.cause;

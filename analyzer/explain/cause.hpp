@@ -13,8 +13,9 @@ namespace stepleak::analyzer {
 struct DescribedPile {
     Cause cause;  // Its growths are positions in the span that was given.
     NodeId container = 0;
-    std::vector<NodeId> other_holders;  // The nodes on their paths.
-    bool is_anonymous = false;          // No Python object is on its path.
+    std::vector<NodeId> other_holders;  // The containers on their paths.
+    bool is_agents = false;     // Its records of models live as long as those do, so it is never the cause.
+    bool is_anonymous = false;  // No Python object is on its path.
 };
 
 // Finding other holders takes a search of the graph for each.

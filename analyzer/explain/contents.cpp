@@ -84,7 +84,8 @@ private:
                 member.is_autograd = above.is_autograd;
                 const NodeId account = members_[above.account].node;
                 const bool is_local_shard = graph_.name_of(forest_.arc_to(node)) == "_local_tensor";
-                if (is_local_shard || significance(node) < significance(account))
+                const bool is_saved = above.is_autograd && graph_.kind(account) == Kind::tensor;
+                if (is_local_shard || is_saved || significance(node) < significance(account))
                     member.account = above.account;
             }
             member.is_autograd |= is_autograd_node(node);
@@ -181,14 +182,18 @@ private:
         return groups;
     }
 
-    static void choose_example(Group& group, Contents& contents) {
+    void choose_example(Group& group, Contents& contents) const {
         const auto has_bytes = [](const Member* member) { return member->bytes > 0; };
         if (std::ranges::any_of(group.members, has_bytes))
             std::erase_if(group.members, std::not_fn(has_bytes));
         std::ranges::stable_sort(group.members, {}, &Member::age);
-        const Member& middle = *group.members[(group.members.size() - 1) / 2];
-        contents.example = middle.node;
-        contents.example_entry = middle.entry;
+        const Member* example = group.members[(group.members.size() - 1) / 2];
+        // The way through an autograd graph to what it has saved adds nothing to a path from a root.
+        const bool is_rooted = forest_.kind(example->node) == HolderKind::python;
+        while (is_rooted && example->node != example->entry && members_[example->parent].is_autograd)
+            example = &members_[example->parent];
+        contents.example = example->node;
+        contents.example_entry = example->entry;
     }
 
     void count_autograd(Contents& contents) {

@@ -168,7 +168,9 @@ private:
                 rate(pile.growths) > worth_effort_ && searches++ < max_piles_with_other_holders;
             DescribedPile described =
                 describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_, wants_other_holders);
-            if (described.is_anonymous) {
+            if (described.is_agents) {
+                for (const std::size_t growth : pile.growths) explained.erase(growth);
+            } else if (described.is_anonymous) {
                 anonymous_.push_back(std::move(described.cause));
             } else if (const auto twin = by_other_holder.find(described.container);
                        twin != by_other_holder.end()) {

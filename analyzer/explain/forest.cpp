@@ -15,6 +15,17 @@ constexpr int head_start_of_users = 6;
 bool is_certain(NodeId /*source*/, const Arc& arc) { return arc.is_certain(); }
 bool is_any(NodeId /*source*/, const Arc& /*arc*/) { return true; }
 
+// No pointer takes data from the tensor or container that is known to own it.
+Forest::Filter plausible_arcs(const Graph& graph) {
+    std::vector<bool> is_owned(graph.end());
+    for (const Arc& arc : graph.arcs) {
+        if (arc.kind() == Edge::storage) is_owned[arc.target] = true;
+    }
+    return [is_owned = std::move(is_owned)](NodeId /*source*/, const Arc& arc) {
+        return arc.is_certain() || !is_owned[arc.target];
+    };
+}
+
 // A class or a function, also one in a wrapper such as lru_cache.
 bool is_definition(const Graph& graph, NodeId node) {
     return graph.kind(node) == Kind::type || graph.kind(node) == Kind::function ||
@@ -67,13 +78,13 @@ void place_garbage(const Graph& graph, Forest& forest) {
 
 // Of all that the search finds, only a pointer in static data is trusted over an owner in the graph: freed
 // memory is full of stale ones.
-void place_static_data(const Graph& graph, Forest& forest) {
+void place_static_data(const Graph& graph, Forest& forest, const Forest::Filter& is_plausible) {
     const std::size_t first = forest.order().size();
     for (NodeId id = 1; id < graph.end(); ++id) {
         if (graph.nodes[id].has(NodeFlag::pointed_at) && graph.nodes[id].origin != 0)
             forest.plant(id, HolderKind::native);
     }
-    forest.grow(first, is_any);
+    forest.grow(first, is_plausible);
 }
 
 HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
@@ -107,7 +118,8 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
             if (!node.has(NodeFlag::root) || (graph.kind(id) == Kind::module) != wants_modules) continue;
             const bool is_users =
                 graph.names[node.name] == "__main__" || is_user_file(info, graph.names[node.origin]);
-            (is_users ? roots.users : roots.libraries).push_back(id);
+            const bool is_agents = graph.names[node.origin].starts_with(format::graph::agent_prefix);
+            (is_users ? roots.users : is_agents ? roots.agents : roots.libraries).push_back(id);
         }
     }
     roots.is_imported.resize(graph.end());
@@ -150,6 +162,9 @@ void Forest::grow_from(const Roots& roots, const Filter& passes) {
     }
     for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
     grow(next, passes);
+    next = order_.size();
+    for (const NodeId root : roots.agents) plant(root, HolderKind::python);
+    grow(next, passes);
 }
 
 Path Forest::path_to(NodeId node) const {
@@ -163,8 +178,9 @@ Forest find_owners(const Graph& graph, const Roots& roots) {
     Forest forest(graph);
     forest.grow_from(roots, is_certain);
     if (!graph.truncated) place_garbage(graph, forest);
-    forest.grow(0, is_any);
-    place_static_data(graph, forest);
+    const Forest::Filter is_plausible = plausible_arcs(graph);
+    forest.grow(0, is_plausible);
+    place_static_data(graph, forest, is_plausible);
     place_rest(graph, forest);
     return forest;
 }

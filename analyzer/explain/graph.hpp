@@ -29,6 +29,11 @@ struct Arc {
     [[nodiscard]] Edge kind() const { return format::graph::kind_of(label); }
     [[nodiscard]] std::uint32_t value() const { return format::graph::value_of(label); }
 
+    // One of any number in a container, as opposed to a field.
+    [[nodiscard]] bool is_element() const {
+        return (kind() == Edge::item && value() == 0) || kind() == Edge::key;
+    }
+
     // A pointer may be stale or borrowed. Every other arc owns its target.
     [[nodiscard]] bool is_certain() const { return kind() != Edge::pointer; }
 };

@@ -24,12 +24,26 @@ HolderKind kind_of_unowned(const Ownership& owners, std::span<const NodeId> peer
                                                                     : HolderKind::native;
 }
 
-// The position on the path of a Python object that native memory refers to, or 0.
-std::size_t find_hidden_reference(const Graph& graph, const Path& path) {
-    for (std::size_t i = path.size(); i-- > 1;) {
-        if (!graph.is_block(path[i].target) && graph.is_block(path[i - 1].target)) return i;
+// The position on the path of a Python object that native memory refers to, or 0. The path may go on through
+// native memory below an entry that Python holds, or behind a tensor, and the holder is still Python's.
+std::size_t find_hidden_reference(const Graph& graph, const Path& path, NodeId entry) {
+    bool is_past_entry = false;
+    for (std::size_t i = 0; i < path.size(); ++i) {
+        const NodeId node = path[i].target;
+        is_past_entry |= node == entry;
+        if (graph.is_block(node)) continue;
+        if (i > 0 && graph.is_block(path[i - 1].target)) return i;
+        if (is_past_entry || graph.kind(node) == Kind::tensor) break;
     }
     return 0;
+}
+
+// PyTorch keeps the hooks of a tensor or an autograd node in an OrderedDict that only C++ owns.
+bool is_behind_hook(const Graph& graph, const Path& path) {
+    const auto first =
+        std::ranges::find_if(path, [&](const Arc& arc) { return !graph.is_block(arc.target); });
+    return path.end() - first >= 2 && graph.has_type(first->target, "collections.OrderedDict") &&
+           graph.kind((first + 1)->target) == Kind::function;
 }
 
 std::string native_detail(const Ownership& owners, const Path& path) {
@@ -90,17 +104,13 @@ void describe_cycle(const Ownership& owners, Holding& holding) {
         words[0], words[1]);
 }
 
-bool is_element(const Arc& arc) {
-    return (arc.kind() == Edge::item && arc.value() == 0) || arc.kind() == Edge::key;
-}
-
 // The arc of a path that its holder would drop: the last from a container that holds many things, or else the
 // first variable. It lies before the path joins the entry's own tree.
 std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<NodeId>& inside) {
     constexpr std::size_t many = 3;
     std::size_t cut = 0;
     for (std::size_t i = 1; i < path.size() && !inside.contains(path[i - 1].target); ++i) {
-        if (is_element(path[i]) && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
+        if (path[i].is_element() && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
         if (cut == 0 && path[i].kind() == Edge::attribute) cut = i;
     }
     return std::max<std::size_t>(cut, 1);
@@ -108,8 +118,9 @@ std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<N
 
 }  // namespace
 
-Holding find_holder(const Ownership& owners, NodeId example, std::span<const NodeId> peers) {
+Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
     Holding holding;
+    holding.entry = entry;
     holding.path = owners.forest.path_to(example);
     holding.holder.kind = owners.forest.kind(example);
     if (holding.holder.kind == HolderKind::cycle) {
@@ -120,13 +131,18 @@ Holding find_holder(const Ownership& owners, NodeId example, std::span<const Nod
     }
     holding.holder.path = path_in_words(owners.graph, owners.info, holding.path);
 
-    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path);
+    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path, entry);
     if (hidden != 0 && holding.holder.kind == HolderKind::python) {
         holding.holder.kind = HolderKind::native;
         holding.holder.detail = "by a reference that Python cannot see";
         holding.advice =
             "drop or reset the last Python object on the path before the native ones; gc.collect() will not "
             "help";
+    }
+    if (holding.holder.kind == HolderKind::native && is_behind_hook(owners.graph, holding.path)) {
+        holding.advice =
+            "a hook that PyTorch keeps in C++ refers to it: call remove() on the hook's handle, or its "
+            "owner's destroy() or close(); gc.collect() will not help";
     }
     if (hidden != 0 && holding.holder.kind == HolderKind::native)
         holding.owner_site = owners.graph.nodes[holding.path[hidden - 1].target].site;
@@ -138,9 +154,9 @@ Holding find_holder(const Ownership& owners, NodeId example, std::span<const Nod
     return holding;
 }
 
-void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding) {
+void add_other_holders(const Ownership& owners, Holding& holding) {
     const Graph& graph = owners.graph;
-    const auto first = std::ranges::find(holding.path, entry, &Arc::target);
+    const auto first = std::ranges::find(holding.path, holding.entry, &Arc::target);
     if (holding.holder.kind != HolderKind::python || first == holding.path.end() ||
         first == holding.path.begin())
         return;
@@ -161,11 +177,11 @@ void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding) 
     std::set<std::pair<NodeId, NodeId>> cuts;
     std::vector<bool> is_cut_at(graph.end());
     const auto cut = [&](NodeId source, const Arc& arc) {
-        (is_element(arc) ? is_emptied : is_cut_at)[source] = true;
+        (arc.is_element() ? is_emptied : is_cut_at)[source] = true;
         cuts.emplace(source, arc.target);
     };
     const auto is_left = [&](NodeId source, const Arc& arc) {
-        return arc.is_certain() && !(is_emptied[source] && is_element(arc)) &&
+        return arc.is_certain() && !(is_emptied[source] && arc.is_element()) &&
                !(is_cut_at[source] && cuts.contains({source, arc.target}));
     };
     cut((first - 1)->target, *first);
@@ -173,6 +189,7 @@ void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding) 
         Forest rest(graph);
         rest.grow_from(owners.roots, is_left);
         if (!rest.has(target) || rest.parent(target) == 0) return;
+        if (std::ranges::find(owners.roots.agents, rest.top(target)) != owners.roots.agents.end()) return;
         const Path& path = holding.other_paths.emplace_back(rest.path_to(target));
         holding.holder.other_paths.push_back(path_in_words(graph, owners.info, path));
         const std::size_t at = find_cut(owners, path, inside);

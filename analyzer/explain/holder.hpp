@@ -13,18 +13,19 @@ namespace stepleak::analyzer {
 struct Holding {
     Holder holder;
     Path path;
+    NodeId entry = 0;  // On the path: what the holder would let go of.
     std::vector<Path> other_paths;
     SiteId owner_site =
         0;  // Of the native block that holds the pointer to a Python object, if that is known.
     std::string advice;
 };
 
-// `example` is below one of `peers`, which are all held in the same way. One node does not show that its kind
-// is lost, since stale pointers come and go: the peers together do.
-Holding find_holder(const Ownership& owners, NodeId example, std::span<const NodeId> peers);
+// `example` is at or below `entry`, one of `peers`, which are all held in the same way. One node does not
+// show that its kind is lost, since stale pointers come and go: the peers together do.
+Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers);
 
-// Adds the paths by which roots would still reach the example if its holder let go of `entry`, and then each
-// of those in turn. There are none if the holder dominates it.
-void add_other_holders(const Ownership& owners, NodeId entry, Holding& holding);
+// Adds the paths by which roots would still reach the example if its holder let go of the entry, and then
+// each of those in turn. There are none if the holder dominates it.
+void add_other_holders(const Ownership& owners, Holding& holding);
 
 }  // namespace stepleak::analyzer

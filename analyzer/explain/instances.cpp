@@ -61,8 +61,8 @@ InstanceGroup describe(const Ownership& owners, const Tensors& tensors, const Ga
     std::vector<NodeId> tops;
     tops.reserve(gathered.nodes.size());
     for (const NodeId node : gathered.nodes) tops.push_back(owners.forest.top(node));
-    Holding holding = find_holder(owners, example, tops);
-    add_other_holders(owners, example, holding);
+    Holding holding = find_holder(owners, example, example, tops);
+    add_other_holders(owners, holding);
 
     const NodeId data = tensors.data_of(example);
     return {graph.type_name(graph.nodes[example].type),

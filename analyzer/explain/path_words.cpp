@@ -108,7 +108,7 @@ private:
             words_.back() += fmt::format(".{}", name);
         } else if (owner == Kind::module && words_.size() == 1) {
             words_.back() += fmt::format(".{}", name);
-        } else if (owner == Kind::running_frame || owner == Kind::frame) {
+        } else if (owner == Kind::running_frame || (owner == Kind::frame && graph_.nodes[owner_].name != 0)) {
             words_.push_back(fmt::format("variable {}", name));
         } else {
             const bool is_free_variable = owner == Kind::function && !name.starts_with("__");

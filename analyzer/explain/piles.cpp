@@ -106,14 +106,21 @@ private:
         return !arcs.empty() && arcs.back().kind() == Edge::storage && grows(arcs.back().target);
     }
 
+    // What the running step or trial has made says nothing about who will keep it. A trial is noticed a
+    // little after its first objects are made, so those go by the rest of their entry.
+    [[nodiscard]] bool is_in_use(NodeId node, float age) const {
+        const bool entry_is_new = below_[entry_of_[node]].newest == ages_.now();
+        return age == ages_.now() ||
+               (growths_.front().unit == Unit::trial && entry_is_new && age + 1 >= ages_.now());
+    }
+
     void vote() {
         for (const NodeId id : forest_.order()) {
             if (entry_of_[id] == 0 || !grows(id)) continue;
             const Node& node = graph_.nodes[id];
             const std::size_t growth = growth_of_site_.at(node.site);
             const float age = ages_.of(node.birth);
-            // What the running step or trial has made is in use, and says nothing about who will keep it.
-            if (age == ages_.now() && growths_[growth].blocks_per_unit >= replacing_rate) continue;
+            if (is_in_use(id, age) && growths_[growth].blocks_per_unit >= replacing_rate) continue;
             const double weight = node.bytes() * (ages_.is_recent(age) ? weight_of_recent : 1);
             const std::uint64_t pile = pile_of(entry_of_[id]);
             votes_[growth][pile] += weight;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace stepleak::format::graph {
 
@@ -11,6 +12,9 @@ inline constexpr std::uint32_t max_nodes = 4'000'000;
 inline constexpr std::uint32_t max_edges = 16'000'000;
 inline constexpr std::size_t max_stream_size = std::size_t{256} << 20;
 inline constexpr std::size_t max_dimensions = 16;
+
+// The files of the shim's own Python code start with this. Its functions are named by their files.
+inline constexpr std::string_view agent_prefix = "<stepleak>";
 
 enum GraphFlag : std::uint8_t {
     truncated = 1,  // The walk stopped early, so references are missing.

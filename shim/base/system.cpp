@@ -23,6 +23,7 @@ struct OwnMapping {
 };
 
 constinit std::array<OwnMapping, 1024> own_mappings{};
+constinit std::atomic<std::size_t> slots_used{0};  // No slot from this one on has ever been taken.
 constinit std::atomic<std::size_t> own_bytes{0};
 constinit bool keep_mapped = false;
 
@@ -32,6 +33,8 @@ void register_mapping(std::uintptr_t old_start, std::uintptr_t start, std::size_
         std::uintptr_t expected = old_start;
         if (mapping.start == expected && mapping.start.compare_exchange_strong(expected, start)) {
             if (start != 0) mapping.size = size;
+            const std::size_t count = &mapping - own_mappings.data() + 1;
+            for (std::size_t used = slots_used; used < count;) slots_used.compare_exchange_weak(used, count);
             return;
         }
     }
@@ -87,7 +90,7 @@ std::size_t mapped_bytes() { return own_bytes; }
 
 bool is_shim_memory(std::uintptr_t address) {
     if (address >= address_of(__ehdr_start) && address < address_of(_end)) return true;
-    for (const OwnMapping& mapping : own_mappings) {
+    for (const OwnMapping& mapping : std::span(own_mappings).first(slots_used)) {
         const std::uintptr_t start = mapping.start.load(std::memory_order_relaxed);
         if (start != 0 && address - start < mapping.size.load(std::memory_order_relaxed)) return true;
     }

@@ -142,13 +142,13 @@ void label_references(Walk& walk, NodeId node) {
     const Address object = walk.nodes[node].address;
     const Type type = walk.type(node);
     Matcher matcher(walk, walk.references.open_arcs(), Edge::reference);
+    if (type.kind == Kind::frame) label_frame(walk, matcher, node);
     for (const Field& known : walk.types.fields(type))
         matcher.set_label(walk.memory.word_of(object, known.offset), known.label);
     if (walk.runtime.at_least(11) && type_has(type.address, type_flag::managed_dict)) {
         matcher.set_label(field(object, offset::managed_dict), label(Edge::attributes));
         label_inline_values(walk, matcher, type, object);
     }
-    if (type.kind == Kind::frame) label_frame(walk, matcher, node);
     if (type.kind == Kind::sequence) {
         for (Arc& arc : walk.references.open_arcs()) {
             const bool is_own_type = walk.nodes[arc.target].address == type.address;

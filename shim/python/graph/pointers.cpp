@@ -21,6 +21,10 @@ constexpr std::uint64_t max_instances_of_holder = 32;
 // Python's pools have no gaps, so a pointer further inside one of their blocks is mostly another's end.
 constexpr Address max_offset_in_python_block = 48;
 
+// The heap of a program that is not position-independent lies among ordinary sizes and counters, so a word
+// this low counts only if it is the very start of a block.
+constexpr Address max_plausible_number = Address{1} << 32;
+
 // A block in Python's allocator that no reference led to may still be an object, which C code owns.
 bool adopt_as_object(Walk& walk, NodeId id, const LiveBlock& block) {
     constexpr Address max_count = 1U << 24;  // A dead object in a free list has 0 or a pointer here.
@@ -178,6 +182,10 @@ private:
             add(target, Edge::pointer);
     }
 
+    static bool may_own_native(const Type& type) {
+        return type.shape == Shape::other || type.shape == Shape::integer;
+    }
+
     [[nodiscard]] bool may_own(const Node& target, Address word) const {
         if (walk_.types[target.type].kind != Kind::block) {
             // Where references account for an object's count, any other pointer to it is borrowed or stale.
@@ -188,9 +196,16 @@ private:
         if ((source_.flags & NodeFlag::root) != 0) return false;
         if (target.block == 0) return source_.is_behind_tensor || hops_ > 0;
         const LiveBlock& block = walk_.blocks[target.block].live;
+        // Python's containers, classes and code own nothing outside its allocator, whatever their words look
+        // like.
+        if (source_.verified && block.domain != Domain::python && !may_own_native(walk_.types[source_.type]))
+            return false;
         const Address inside = word - block.address;
-        return inside == 0 ||
-               inside < (block.domain == Domain::python ? max_offset_in_python_block : block.size);
+        if (inside == 0) return true;
+        if (block.domain == Domain::python) return inside < max_offset_in_python_block;
+        const bool is_number =
+            word < max_plausible_number || walk_.types[source_.type].shape == Shape::integer;
+        return !is_number && inside < block.size;
     }
 
     NodeId add_block_without_site(Address address) {
@@ -210,7 +225,7 @@ private:
 
     void add_buffer(Address address) {
         const NodeId buffer = address != 0 ? walk_.node_around(address) : 0;
-        if (buffer == 0 || walk_.nodes[buffer].verified) return;
+        if (buffer == 0 || walk_.nodes[buffer].verified || walk_.nodes[buffer].block == 0) return;
         walk_.nodes[buffer].is_buffer = true;
         walk_.nodes[buffer].type = Types::plain_block;
         add(buffer, Edge::storage);

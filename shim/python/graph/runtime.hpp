@@ -60,6 +60,7 @@ inline constexpr std::uint64_t is_int = 1U << 24;
 inline constexpr std::uint64_t is_tuple = 1U << 26;
 inline constexpr std::uint64_t is_str = 1U << 28;
 inline constexpr std::uint64_t is_dict = 1U << 29;
+inline constexpr std::uint64_t is_type = 1U << 31;
 }  // namespace type_flag
 
 // Offsets that differ. Zero means that the version has no such field, except where noted.

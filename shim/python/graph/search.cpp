@@ -14,6 +14,10 @@ namespace {
 // A search that takes longer is given up, and nothing is then called lost.
 constexpr Nanoseconds time_limit = 2 * second;
 
+// Any job has a little that no root reaches. A container counts for more than its size, as it keeps others.
+constexpr std::uint64_t min_piled_bytes = 16 << 10;
+constexpr std::size_t min_size_of_container = 2 << 10;
+
 constexpr std::size_t chunk_pages = 16;
 
 // A pointer this near the start of a block counts as one to the block, which may have a header.
@@ -25,15 +29,14 @@ bool is_wanted(const Walk& walk, NodeId id) {
     return !walk.reached[id] && (node.unaccounted > 0 || walk.types[node.type].kind == Kind::block);
 }
 
-// Whether some site has wanted blocks of several ages, the youngest of them recent.
+// Whether enough wanted bytes are in sites that have them of several ages, the youngest of them recent.
 bool piles_up(const Walk& walk, std::uint32_t sequence) {
     struct Ages {
         std::array<std::uint32_t, 2> births;
+        bool has_more;
         std::uint32_t latest;
         std::uint64_t bytes;
-        bool has_more;
     };
-    constexpr std::uint64_t min_bytes = 1024;
     Scoped<Map<Ages>> sites;
     for (const Block& block : walk.blocks) {
         if (block.node == 0 || !is_wanted(walk, block.node)) continue;
@@ -45,10 +48,17 @@ bool piles_up(const Walk& walk, std::uint32_t sequence) {
         if (slot != ages->births.end()) *slot = birth;
         ages->has_more |= slot == ages->births.end();
         ages->latest = std::max(ages->latest, birth);
-        ages->bytes += block.live.size * block.live.weight;
-        if (ages->has_more && ages->latest > sequence / 2 && ages->bytes >= min_bytes) return true;
+        const bool is_container =
+            !walk.references.of(block.node).empty() || !walk.pointers.of(block.node).empty();
+        const bool is_object = walk.type(block.node).kind != Kind::block;
+        ages->bytes += std::max(block.live.size, is_object && is_container ? min_size_of_container : 0) *
+                       block.live.weight;
     }
-    return false;
+    std::uint64_t bytes = 0;
+    sites.for_each([&](std::uint64_t /*site*/, const Ages& ages) {
+        if (ages.has_more && ages.latest > sequence / 2) bytes += ages.bytes;
+    });
+    return bytes >= min_piled_bytes;
 }
 
 bool uses_swap() {

@@ -83,6 +83,8 @@ bool Walk::looks_like_object(Address word) {
     if (object_at(word) != 0) return true;
     if (static_cast<std::uint32_t>(memory.word(word)) == 0) return false;
     Address type = memory.word(word + offset::type);
+    const Address metatype = memory.word(type + offset::type);
+    if ((memory.word(metatype + offset::type_flags) & type_flag::is_type) == 0) return false;
     // The type of a type is `type` or a metaclass, and few metaclasses have one of their own.
     for (int level = 0; level < 4; ++level) {
         type = memory.word(type + offset::type);

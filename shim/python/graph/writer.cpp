@@ -82,8 +82,11 @@ private:
         const Node& node = walk_.nodes[id];
         const Type& type = walk_.types[node.type];
         Extra extra = node.flags != 0 || type.kind == Kind::frame ? walk_.extra(id) : Extra{};
-        if (type.shape == Shape::function && node.verified) {
-            extra.name = walk_.names.add_str(field(node.address, offset::function_name));
+        if (type.shape == Shape::function && node.tracked) {
+            const Address file =
+                field(field(node.address, offset::function_code), walk_.runtime.layout.code_file);
+            const bool is_agents = walk_.runtime.text(file).starts_with(format::graph::agent_prefix);
+            extra.name = walk_.names.add_str(is_agents ? file : field(node.address, offset::function_name));
         } else if (type.shape == Shape::type && node.tracked) {
             extra.name = walk_.names.add_str(field(node.address, walk_.runtime.layout.type_qualified_name));
         }
