@@ -20,7 +20,7 @@ public:
                                            : growth_per_second * (now - window_started_at_) / second;
         growth_before_window_ = growth;
         window_started_at_ = now;
-        if (epochs_ == epochs_per_window || !budget_.allows(now)) return false;  // The first is warm-up.
+        if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
         return recent > (exact ? usual / 16 : usual) || (recent > 0 && growth > slow_growth);
     }
 
@@ -31,12 +31,20 @@ public:
         bytes_in_last_trial_ = bytes;
         graphs_in_trials_ += static_cast<int>(grew && trials_ > 1);
         const bool is_turn = graphs_in_trials_ <= 3 || (graphs_in_trials_ & (graphs_in_trials_ - 1)) == 0;
-        return grew && trials_ > 1 && is_turn && budget_.allows(now);
+        return grew && trials_ > 1 && is_turn && can_afford(now);
     }
 
-    void restart_windows() { epochs_ = 0; }
+    // Two graphs show what grows, so those are taken whatever they cost. So is one much later in the run.
+    [[nodiscard]] bool can_afford(Nanoseconds now) const {
+        return graphs_ < 2 || epochs_ > 16 * (epoch_of_last_graph_ + 1) || budget_.allows(now);
+    }
+
+    // What set-up has used must not be missing in the loop.
+    void note_first_step() { epochs_ = epoch_of_last_graph_ = graphs_ = 0; }
 
     void note_graph(Nanoseconds start, Nanoseconds end) {
+        ++graphs_;
+        epoch_of_last_graph_ = epochs_;
         budget_.spend(start, end);
         growth_before_window_ = 0;
     }
@@ -49,11 +57,13 @@ private:
     static constexpr std::int64_t growth_per_trial = 64 << 10;
     static constexpr std::int64_t slow_growth = 256 << 10;
 
-    TimeBudget budget_{3 * second, 100};
+    TimeBudget budget_{2 * second, 100};
     std::int64_t epochs_ = 0;
+    std::int64_t epoch_of_last_graph_ = 0;
     std::int64_t growth_before_window_ = 0;
     Nanoseconds window_started_at_ = 0;
     std::int64_t bytes_in_last_trial_ = 0;
+    int graphs_ = 0;
     int trials_ = 0;
     int graphs_in_trials_ = 0;
 };

@@ -18,9 +18,11 @@ namespace stepleak::shim {
 namespace {
 
 // What the default mode's tables are steered towards.
-constexpr std::size_t site_allowance = 96 << 10;
+// Set-up and compilation, which have only ticks, must leave room for the loop's own sites.
+constexpr std::size_t site_allowance_in_steps = 144 << 10;
+constexpr std::size_t site_allowance_in_ticks = 48 << 10;
 constexpr std::size_t block_allowance = 192 << 10;
-constexpr std::size_t fewest_new_sites = 256;
+constexpr std::size_t fewest_new_sites = 512;
 
 // Modules load in bursts, whose allocations are many, deep and of no interest.
 constexpr int imports_in_a_burst = 8;
@@ -102,7 +104,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
     if (is_step(boundary) && !std::exchange(has_stepped_, true)) {
         audits_ = {};
         audits_.request(AuditSchedule::first_steps);
-        graphs_.restart_windows();
+        graphs_.note_first_step();
     }
     callers.start_epoch(table.snapshots() + 2);
     auditing_ = audits_.end_epoch(untraced_bytes(locked));
@@ -130,8 +132,9 @@ void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
     if (options().exact) coverage = Coverage::all;
     callers.set_coverage(has_exited_ ? Coverage::none : coverage);
 
-    const std::size_t sites_left = site_allowance - std::min(sites(locked).key_count(), site_allowance);
-    allow_new_sites(locked, std::max(sites_left / 3, fewest_new_sites));
+    const std::size_t allowance = boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
+    const std::size_t sites_left = allowance - std::min(sites(locked).key_count(), allowance);
+    allow_new_sites(locked, std::max(sites_left / 4, fewest_new_sites));
     callers.set_pressure(std::min<unsigned>(2 * (host_blocks.all(locked).size() / block_allowance), 8));
 }
 
