@@ -16,6 +16,7 @@ analyzer_sources = files(
   'cli/lib.cpp',
   'cli/output.cpp',
   'cli/pack.cpp',
+  'cli/peak.cpp',
   'cli/report.cpp',
   'cli/run.cpp',
   'cli/shim_path.cpp',
@@ -44,17 +45,21 @@ analyzer_sources = files(
   'model/launches.cpp',
   'model/liveness.cpp',
   'model/load.cpp',
+  'model/nccl_sites.cpp',
   'model/process.cpp',
   'model/roles.cpp',
   'model/run.cpp',
   'model/timeline.cpp',
   'model/user_code.cpp',
+  'render/accounts_json.cpp',
+  'render/accounts_text.cpp',
   'render/formats.cpp',
   'render/json.cpp',
   'render/screen.cpp',
   'render/text.cpp',
   'render/text_diff.cpp',
   'render/why.cpp',
+  'render/text_peaks.cpp',
   'render/words.cpp',
   'symbols/elf_file.cpp',
   'symbols/names.cpp',
@@ -64,6 +69,7 @@ analyzer_sources = files(
 
 subdir('explain')
 subdir('doctor')
+subdir('accounts')
 subdir('policy')
 analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 

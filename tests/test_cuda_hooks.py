@@ -103,7 +103,7 @@ def test_another_interposer_keeps_working_and_its_memory_counts_once(job, compil
 def test_a_form_of_a_newer_cuda_is_left_alone(job):
     (process,) = job("ask_for_future_forms").processes()
     assert process.mark("after").total("cuda") == (MIB, 1)
-    assert process.properties["cuda_unknown_function"] == "cuMemAllocManaged"
+    assert ["newer form of cuMemAllocManaged" in text for _, text in process.problems] == [True]
 
 
 def test_a_forked_child_starts_without_its_parents_memory(job):

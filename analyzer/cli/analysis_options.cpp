@@ -73,6 +73,8 @@ void AnalysisOptions::add_selection_to(std::vector<Option>& options) {
 void AnalysisOptions::add_to(std::vector<Option>& options) {
     options.push_back({"--max-growth", "Once per unit (default: 4KiB/step, 128KiB/trial, 64KiB/second)",
                        &max_growth_, "RATE"});
+    options.push_back({"--max-unexplained", "Also gate on growth that has no site, such as 1MB/step",
+                       &max_unexplained_, "RATE"});
     options.push_back(
         {"--warm-up", "Leave out the start, such as 50steps, 1trial or 30s", &warm_up_, "SPAN"});
     options.push_back({"--config",
@@ -91,6 +93,8 @@ Settings AnalysisOptions::settings_over(const Config& config) const {
     settings.limits = config.limits;
     for (const auto& [unit, bytes] : one_per_unit(max_growth_, parse_rate))
         settings.limits.overall[unit] = bytes;
+    for (const auto& [unit, bytes] : one_per_unit(max_unexplained_, parse_rate))
+        settings.limits.unexplained[unit] = bytes;
     settings.warm_up = config.warm_up;
     for (const auto& [unit, span] : one_per_unit(warm_up_, parse_span)) settings.warm_up[unit] = span;
     if (!ranks_.empty()) settings.ranks = parse_ranks(ranks_);

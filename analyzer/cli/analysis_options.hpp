@@ -41,6 +41,7 @@ private:
     std::string config_;
     std::string baseline_;
     std::vector<std::string> max_growth_;
+    std::vector<std::string> max_unexplained_;
     std::vector<std::string> warm_up_;
     std::vector<std::string> symbols_;
     std::string ranks_;

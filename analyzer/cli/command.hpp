@@ -53,6 +53,7 @@ std::unique_ptr<Command> make_pack_command();
 std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_diff_command();
+std::unique_ptr<Command> make_peak_command();
 std::unique_ptr<Command> make_why_command();
 
 }  // namespace stepleak::analyzer

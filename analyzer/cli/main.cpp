@@ -23,6 +23,7 @@ constexpr std::array rows = {
     Row{"check", make_check_command, "The same, with an exit status for CI"},
     Row{"diff", make_diff_command, "Show the net change between two moments"},
     Row{"why", make_why_command, "Show the full stacks and holder paths of a finding or a type"},
+    Row{"peak", make_peak_command, "Show what was live at the peak, or when memory ran out"},
     Row{"lib", make_lib_command, "Print the path of the library to put in LD_PRELOAD"},
     Row{"pack", make_pack_command, "Put a dump and its symbols into one file"},
     Row{"doctor", make_doctor_command, "Say what can and cannot be tracked here, and the remedy"},

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "accounts/accounts.hpp"
+#include "accounts/communicators.hpp"
 #include "detect/bounded_buffers.hpp"
 #include "detect/findings.hpp"
 #include "detect/floor.hpp"
@@ -110,6 +112,8 @@ Examination examine(const Process& process, const Timeline& timeline, const Sett
     std::vector<Growth> unbounded = growths;
     const std::vector<Finding> buffers = take_bounded_buffers(subject, unbounded);
     Explanation explanation = explain(process, timeline, unbounded);
+    gather_communicators(process, timeline, unbounded, explanation);
+    summary.accounts = settle_accounts(process, timeline, unbounded, symbolizer);
     Examination examination;
     examination.findings = make_findings(subject, unbounded, std::move(explanation.causes));
     examination.findings.insert(examination.findings.end(), buffers.begin(), buffers.end());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "dump/cursor.hpp"
+#include "model/nccl_sites.hpp"
 #include "model/process.hpp"
 
 namespace stepleak::analyzer {
@@ -326,6 +327,7 @@ Process load_process(const std::string& path) {
         damage.first_fault = "an id is used without a definition";
     }
     check_usable(process.info);
+    assign_nccl_sites(process);
     return process;
 }
 

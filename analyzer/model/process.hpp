@@ -116,6 +116,7 @@ struct Change {
 struct SiteHistory {
     SiteId id = 0;
     Domain domain{};
+    Domain recorded_as{};  // Differs for NCCL's heap blocks and mappings.
     std::optional<int> device;
     StackId stack = 0;            // 0 in the untraced site.
     std::vector<Change> changes;  // By ascending snapshot.

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/accounts.hpp"
 #include "model/settings.hpp"
 #include "stepleak/format.hpp"
 
@@ -147,6 +148,8 @@ struct ProcessSummary {
     Unit curve_unit = Unit::second;
     std::map<Domain, Curve> curves;
     std::vector<double> trial_starts;  // In curve_unit.
+
+    Accounts accounts;
 };
 
 // Memory that grew after the start and then stopped.

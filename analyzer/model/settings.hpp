@@ -31,6 +31,9 @@ struct Limits {
 
     // A domain with a limit of its own is held to that one, and does not count towards the overall limit.
     std::map<std::pair<format::Domain, Unit>, double> by_domain;
+
+    // For growth that has no site. A unit without a limit never gates.
+    std::map<Unit, double> unexplained;
 };
 
 // Which snapshots are steps: `--steps`.

@@ -152,6 +152,8 @@ void read_setting(std::string_view key, const toml::node& value, Config& config)
             config.limits.overall[unit] = bytes;
     } else if (key == "warm-up") {
         config.warm_up = quantities_of(value, parse_span);
+    } else if (key == "max-unexplained") {
+        config.limits.unexplained = quantities_of(value, parse_rate);
     } else if (key == "max-peak") {
         config.ceilings.push_back({std::nullopt, parse_size(quantity_of(value))});
     } else if (key == "domain") {
@@ -196,8 +198,8 @@ std::optional<Config> parse_config(std::string_view text, const std::string& pat
     const bool has_strays = document.size() > 1 && !is_pyproject && !document.contains("project");
     if (settings == nullptr || has_strays) settings = &document;
 
-    constexpr std::array<std::string_view, 5> keys = {"max-growth", "warm-up", "max-peak", "domain",
-                                                      "suppress"};
+    constexpr std::array<std::string_view, 6> keys = {"max-growth",      "warm-up", "max-peak",
+                                                      "max-unexplained", "domain",  "suppress"};
     Config config;
     config.path = path;
     at(settings->source(), [&] {

@@ -11,4 +11,5 @@ analyzer_sources += files(
   'spelling.cpp',
   'suppressions.cpp',
   'text_file.cpp',
+  'unexplained.cpp',
 )

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "policy/text_file.hpp"
+#include "policy/unexplained.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -30,8 +31,11 @@ Policy load_policy(const std::string& config_path, const std::string& baseline_p
 }
 
 void apply_policy(const Policy& policy, Report& report) {
+    const std::size_t with_sites = report.findings.size();
+    add_unexplained_findings(report);
     suppress(report, policy.config.suppressions, today_in_utc());
     if (policy.baseline) excuse_known(report, *policy.baseline);
+    for (Finding& finding : std::span(report.findings).subspan(with_sites)) finding.gating = !finding.excuse;
     enforce(report, policy.config.ceilings);
     if (!policy.config.path.empty()) report.notes.push_back("the limits are those of " + policy.config.path);
 }

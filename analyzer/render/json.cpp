@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "render/accounts_json.hpp"
 #include "render/diff.hpp"
 #include "render/formats.hpp"
 #include "render/why.hpp"
@@ -121,7 +122,8 @@ Json process_json(const ProcessSummary& process) {
             {"exact", process.exact},
             {"peak_bytes", process.peak_bytes},
             {"step_boundary", process.step_boundary},
-            {"trial_boundary", process.trial_boundary}};
+            {"trial_boundary", process.trial_boundary},
+            {"memory", accounts_json(process.accounts)}};
 }
 
 Json plateau_json(const Plateau& plateau) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "detect/findings.hpp"
+#include "render/accounts_text.hpp"
 #include "render/formats.hpp"
 #include "render/joined.hpp"
 #include "render/screen.hpp"
@@ -53,7 +54,9 @@ public:
 
     std::string render() && {
         headline();
+        out_of_memory();
         findings();
+        put_accounts(screen_, report_, options_.brief);
         if (!options_.brief) background();
         remarks("Missing: ", Style::yellow, report_.gaps);
         remarks("Warning: ", Style::yellow, report_.warnings);
@@ -124,6 +127,11 @@ private:
         if (ranks_.size() > 1 && !ranks.empty() && ranks.size() < ranks_.size()) {
             screen_.put(fmt::format(" ({} only)", ranks_in_words(std::vector(ranks.begin(), ranks.end()))));
         }
+    }
+
+    void out_of_memory() {
+        if (const ProcessSummary* failed = find_failed_process(report_))
+            put_out_of_memory(screen_.end_line(), *failed);
     }
 
     void findings() {

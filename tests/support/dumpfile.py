@@ -3,6 +3,7 @@
 Unlike the analyzer it is strict: a bad checksum or a use before a definition raises an error.
 """
 
+import functools
 import struct
 import zlib
 from dataclasses import dataclass
@@ -59,10 +60,16 @@ class Snapshot:
     time_ns: int
     coverage: str
     label: str
-    live: dict[Site, Live]  # All sites, not only those that changed.
+    counters: dict[int, tuple[int, int]]  # By site id: all sites, not only those that changed.
+    sites: dict[int, Site]
+
+    @functools.cached_property
+    def live(self):
+        return by_site(self.counters, self.sites)
 
     def total(self, domain=None, where=lambda site: True):
-        chosen = [live for site, live in self.live.items() if domain in (None, site.domain) and where(site)]
+        sites = ((self.sites[site], live) for site, live in self.counters.items() if any(live))
+        chosen = [Live(*live) for site, live in sites if domain in (None, site.domain) and where(site)]
         return Live(sum(live.bytes for live in chosen), sum(live.blocks for live in chosen))
 
 
@@ -186,23 +193,12 @@ class Process:
             site = fields.number()
             self.sites[site] = Site(DOMAINS[fields.number()], fields.device(), self.stacks[fields.number()])
 
-    def _by_site(self, counters):
-        """Two ids may name equal stacks, so their counters add up."""
-        live = {}
-        for site, (size, blocks) in counters.items():
-            if size or blocks:
-                before = live.get(self.sites[site], Live(0, 0))
-                live[self.sites[site]] = Live(before.bytes + size, before.blocks + blocks)
-        return live
-
     def _read_snapshot(self, fields):
         sequence, boundary, number, time_ns, coverage = fields.numbers(5)
         label = fields.text()
-        self._live |= read_counters(fields)
-        live = self._by_site(self._live)
-        self.snapshots.append(
-            Snapshot(sequence, BOUNDARIES[boundary], number, time_ns, COVERAGES[coverage], label, live)
-        )
+        self._live = self._live | read_counters(fields, self.sites)
+        head = sequence, BOUNDARIES[boundary], number, time_ns, COVERAGES[coverage], label
+        self.snapshots.append(Snapshot(*head, self._live, self.sites))
 
     def _read_trial(self, fields):
         self.trials.append((fields.number(), fields.text()))
@@ -222,13 +218,25 @@ class Process:
 
     def _read_peak(self, fields):
         domain, _, size = fields.numbers(3)
-        self.peaks[DOMAINS[domain]] = size, self._by_site(read_counters(fields))
+        self.peaks[DOMAINS[domain]] = size, by_site(read_counters(fields, self.sites), self.sites)
 
 
-def read_counters(fields):
+def by_site(counters, sites):
+    """Two ids may name equal stacks, so their counters add up."""
+    live = {}
+    for site, (size, blocks) in counters.items():
+        if size or blocks:
+            before = live.get(sites[site], Live(0, 0))
+            live[sites[site]] = Live(before.bytes + size, before.blocks + blocks)
+    return live
+
+
+def read_counters(fields, sites):
     counters = {}
     while fields:
         site = fields.number()
+        if site not in sites:
+            raise KeyError(site)
         counters[site] = fields.signed(), fields.signed()
     return counters
 

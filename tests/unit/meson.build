@@ -14,6 +14,7 @@ suites += {'shim': {'sources': files('shim_policy_test.cpp'), 'include_directori
 # The analyzer's suites.
 detect_tests = files('names_test.cpp', 'trend_property_test.cpp')
 suites += {'detect': {'sources': detect_tests, 'dependencies': analyzer_dependency}}
+suites += {'accounts': {'sources': files('blame_test.cpp'), 'dependencies': analyzer_dependency}}
 
 catch2 = dependency('catch2-with-main', 'catch2', include_type: 'system')
 catch2_main = static_library('catch2_main', 'main.cpp', dependencies: catch2, override_options: test_options)

@@ -151,8 +151,6 @@ void settle_allocations(const Locked& locked) {
     undecided.release();
 }
 
-bool is_torch_cache_off(const Locked&) { return torch_cache_off; }
-
 void forget_allocations() {
     allocations.release();
     undecided.release();

@@ -48,9 +48,6 @@ bool adopt_allocation(const Locked&, std::uintptr_t address);
 // Counts the undecided allocations as tensors.
 void settle_allocations(const Locked&);
 
-// True once PyTorch is known to get each tensor from the driver.
-bool is_torch_cache_off(const Locked&);
-
 void forget_allocations();
 
 }  // namespace stepleak::shim::cuda

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "base/symbols.hpp"
+#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "hooks/cuda/hooks.hpp"
 
@@ -12,11 +13,22 @@ namespace {
 constexpr int newest_known_version = 13000;
 
 constinit std::atomic<bool> reported_unhooked = false;
+constinit std::atomic<bool> reported_unknown_form = false;
 
 void report_unhooked(std::string_view cause_and_remedy) {
     if (const Locked locked; locked && !reported_unhooked.exchange(true)) {
         write_problem(locked, format::Severity::blind, cause_and_remedy);
     }
+}
+
+// A wrapper would pass the wrong arguments. It is only a note, since the runtime asks for every form of a
+// function whether the job calls it or not.
+void report_unknown_form(std::string_view name) {
+    const Locked locked;
+    if (!locked || reported_unknown_form.exchange(true)) return;
+    Text<256> text;
+    text << "this CUDA has a newer form of " << name << ", whose calls are not seen; update stepleak";
+    write_problem(locked, format::Severity::note, text.view());
 }
 
 std::string_view base_name(std::string_view symbol) {
@@ -43,9 +55,7 @@ void substitute(const Call& call, const char* name, void** function, int version
     const Hook* hook = find_hook(name, version, flags);
     if (hook == nullptr) return;
     if (version > newest_known_version && ask(hook->version) != *function) {
-        // A wrapper would pass the wrong arguments. The runtime asks for every form whether it calls it or
-        // not.
-        if (const Locked locked; locked) write_property(locked, "cuda_unknown_function", name);
+        report_unknown_form(name);
         return;
     }
     *function = wrapper_for(*hook, *function);

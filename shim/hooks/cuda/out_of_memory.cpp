@@ -19,7 +19,7 @@ constinit std::atomic<std::uint64_t> failures = 0;
 bool is_retried(const Owner& owner) {
     if (owner.domain != Domain::cuda_tensor) return false;
     const Locked locked;
-    return locked && totals_of(locked, owner.device).pooled == 0 && !is_torch_cache_off(locked);
+    return locked && totals_of(locked, owner.device).has_torch_cache;
 }
 
 }  // namespace

@@ -1,0 +1,72 @@
+#include "accounts/books.hpp"
+
+#include <algorithm>
+
+#include "detect/trend.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// Pages, arenas and device memory come in chunks. A smaller gain over a whole run is their noise.
+constexpr double least_bytes = 8 << 20;
+constexpr double least_count = 8;
+
+Unit main_unit(const Timeline& timeline) {
+    if (timeline.step_count >= min_steps) return Unit::step;
+    return timeline.trial_count >= min_trials ? Unit::trial : Unit::second;
+}
+
+}  // namespace
+
+SnapshotIndex Books::last_at_work() const {
+    if (!timeline.steps.empty()) return timeline.steps.back().snapshot;
+    return static_cast<SnapshotIndex>(process.snapshots.size() - 1);
+}
+
+void Books::look_for_drift(DriftKind kind, Place place, std::span<const Reading> readings,
+                           const std::function<std::int64_t(const Reading&)>& value,
+                           std::vector<Drift>& drifts) const {
+    const Unit unit = main_unit(timeline);
+    if (unit == Unit::second && seconds(process.info.duration_ns) < min_seconds) return;
+    const SnapshotIndex first =
+        unit == Unit::step && !timeline.steps.empty() ? timeline.steps.front().snapshot : 0;
+    Series series;
+    for (const Reading& reading : readings) {
+        if (reading.snapshot < first || reading.snapshot > last_at_work()) continue;
+        const double position = timeline.position(process, unit, reading.snapshot);
+        if (!series.empty() && series.back().position >= position) series.pop_back();
+        series.push_back({position, static_cast<double>(value(reading)), 0});
+    }
+    const std::optional<Trend> trend = series.size() < 3 ? std::nullopt : find_trend(series, unit);
+    if (!trend) return;
+    const Drift drift{kind, place, unit, trend->bytes_per_unit, trend->from, trend->to};
+    if (drift.per_unit * (drift.to - drift.from) >= (drift.is_in_bytes() ? least_bytes : least_count)) {
+        drifts.push_back(drift);
+    }
+}
+
+std::optional<Forecast> Books::forecast(Place place, std::int64_t room, std::span<const Drift> drifts) const {
+    const auto per_second = [&](Unit unit) {
+        const SnapshotIndex last = last_at_work();
+        return timeline.position(process, unit, last) /
+               std::max(seconds(process.snapshots[last].time_ns), 1e-9);
+    };
+    std::map<Unit, double> rates;
+    for (const Growth& growth : growths) {
+        const SiteHistory* site = process.site(growth.site);
+        if (site != nullptr && site->device == place) rates[growth.unit] += growth.bytes_per_unit;
+    }
+    // A cache gives way when memory is short.
+    for (const Drift& drift : drifts) {
+        if (drift.device == place && drift.is_in_bytes() && drift.kind != DriftKind::device_cache) {
+            rates[drift.unit] += drift.per_unit;
+        }
+    }
+    const auto fastest = std::max_element(rates.begin(), rates.end(), [&](const auto& a, const auto& b) {
+        return a.second * per_second(a.first) < b.second * per_second(b.first);
+    });
+    if (fastest == rates.end() || fastest->second < 1) return std::nullopt;
+    return Forecast{fastest->first, static_cast<double>(std::max<std::int64_t>(room, 0)) / fastest->second};
+}
+
+}  // namespace stepleak::analyzer

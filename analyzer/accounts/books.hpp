@@ -1,0 +1,46 @@
+// What each part of the reconciliation reads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "accounts/records.hpp"
+#include "detect/growth.hpp"
+#include "model/accounts.hpp"
+#include "model/timeline.hpp"
+
+namespace stepleak::analyzer {
+
+// The process has at least one snapshot.
+struct Books {
+    const Process& process;
+    const Timeline& timeline;
+    std::span<const Growth> growths;
+    Gauges gauges;
+
+    [[nodiscard]] std::int64_t value(Gauge gauge, Place place, SnapshotIndex snapshot) const {
+        return gauges.at(gauge, place, snapshot).value_or(0);
+    }
+
+    // The last step, or the last snapshot of a process without steps.
+    [[nodiscard]] SnapshotIndex last_at_work() const;
+
+    // Adds a drift if `value` still grows at the end. It is asked at each reading.
+    void look_for_drift(DriftKind kind, Place place, std::span<const Reading> readings,
+                        const std::function<std::int64_t(const Reading&)>& value,
+                        std::vector<Drift>& drifts) const;
+
+    // When the sites and drifts of that place use up the room.
+    [[nodiscard]] std::optional<Forecast> forecast(Place place, std::int64_t room,
+                                                   std::span<const Drift> drifts) const;
+};
+
+// Each adds to the accounts.
+void settle_host(const Books& books, Accounts& accounts);
+void settle_device(const Books& books, int device, Accounts& accounts);
+void explain_out_of_memory(const Books& books, Accounts& accounts);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "cli/analysis_options.hpp"
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "detect/analysis.hpp"
+#include "policy/spelling.hpp"
+#include "render/accounts_text.hpp"
+#include "render/peaks.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+std::size_t parse_count(std::string_view text) {
+    std::size_t count = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+    if (error != std::errc{} || end != text.end() || count == 0) {
+        throw Error(fmt::format("cannot read --top '{}': write a number of lines, such as 10", text));
+    }
+    return count;
+}
+
+std::vector<const ProcessSummary*> choose_processes(const Report& report, bool everything) {
+    std::vector<const ProcessSummary*> chosen;
+    for (const ProcessSummary& process : report.processes) {
+        if (process.peak_bytes > 0) chosen.push_back(&process);
+    }
+    if (chosen.empty()) {
+        throw Error(
+            fmt::format("{} has no recorded memory: {}", report.dump,
+                        report.gaps.empty() ? "record the job with `stepleak run`" : report.gaps.front()));
+    }
+    if (everything) return chosen;
+    if (const ProcessSummary* failed = find_failed_process(report)) return {failed};
+    return {*std::ranges::max_element(chosen, {}, &ProcessSummary::peak_bytes)};
+}
+
+class PeakCommand : public Command {
+public:
+    std::vector<Option> options() override {
+        std::vector<Option> options = {
+            {"DIR", "The dump", &dump_, "", true},
+            {"-f,--format", "text or json", &format_, "NAME"},
+            {"-o,--output", "Write to this file", &output_, "FILE"},
+            {"--top", "How many lines to list for each domain", &top_, "N"},
+            {"--all", "Show every process, not only the one that ran out or the largest", &everything_},
+        };
+        analysis_.add_selection_to(options);
+        return options;
+    }
+
+    [[nodiscard]] std::string_view examples() const override {
+        return "  stepleak peak dump\n"
+               "  stepleak peak dump --ranks 3 --top 20\n"
+               "  stepleak peak dump --all --format json";
+    }
+
+    int run() override {
+        constexpr std::array<std::string_view, 2> names = {"text", "json"};
+        const bool is_json = choose("format", format_, names) == 1;
+        const std::size_t most_lines = parse_count(top_);
+        const Settings settings = analysis_.settings();
+        const Report report = measure(dump_, settings);
+
+        Symbolizer symbolizer(settings.symbol_folders);
+        std::vector<Peaks> peaks;
+        for (const ProcessSummary* process : choose_processes(report, everything_)) {
+            peaks.push_back(find_peaks(*process, settings, most_lines, symbolizer));
+        }
+        std::vector<std::string> warnings = symbolizer.warnings();
+        // The text shows few native frames.
+        if (!is_json) warnings.resize(std::min<std::size_t>(warnings.size(), 3));
+        const RenderOptions options{.colour = output_.empty() && wants_colour(STDOUT_FILENO)};
+        write_output(output_, is_json ? render_peaks_json(peaks, warnings)
+                                      : render_peaks_text(peaks, warnings, options));
+        return exit_clean;
+    }
+
+private:
+    std::string dump_;
+    std::string format_ = "text";
+    std::string output_;
+    std::string top_ = "5";
+    bool everything_ = false;
+    AnalysisOptions analysis_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_peak_command() { return std::make_unique<PeakCommand>(); }
+
+}  // namespace stepleak::analyzer
