@@ -12,6 +12,7 @@ analyzer_sources = files(
   'cli/analysis_options.cpp',
   'cli/diff.cpp',
   'cli/doctor.cpp',
+  'cli/export.cpp',
   'cli/job.cpp',
   'cli/lib.cpp',
   'cli/output.cpp',
@@ -20,6 +21,8 @@ analyzer_sources = files(
   'cli/report.cpp',
   'cli/run.cpp',
   'cli/shim_path.cpp',
+  'cli/snapshot.cpp',
+  'cli/watch.cpp',
   'cli/why.cpp',
   'cli/witness.cpp',
   'detect/analysis.cpp',
@@ -31,6 +34,7 @@ analyzer_sources = files(
   'detect/gaps.cpp',
   'detect/geometric.cpp',
   'detect/merger.cpp',
+  'detect/moments.cpp',
   'detect/sampler.cpp',
   'detect/scales.cpp',
   'detect/search.cpp',
@@ -60,7 +64,9 @@ analyzer_sources = files(
   'render/text_diff.cpp',
   'render/why.cpp',
   'render/text_peaks.cpp',
+  'render/watch.cpp',
   'render/words.cpp',
+  'symbols/call_tree.cpp',
   'symbols/elf_file.cpp',
   'symbols/names.cpp',
   'symbols/symbolizer.cpp',
@@ -70,7 +76,9 @@ analyzer_sources = files(
 subdir('explain')
 subdir('doctor')
 subdir('accounts')
+subdir('export')
 subdir('policy')
+subdir('render/html')
 analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 
 analyzer_library = static_library(

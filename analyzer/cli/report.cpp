@@ -38,8 +38,10 @@ public:
     int run() override {
         const Format& format = find_format(format_);
         const Report report = analysis_.analyze(dump_);
+        const Settings settings = analysis_.settings();
         write_output(output_, format.render(report, {.colour = output_.empty() && wants_colour(STDOUT_FILENO),
-                                                     .everything = everything_}));
+                                                     .everything = everything_,
+                                                     .settings = &settings}));
         if (format.name != "text" || !output_.empty()) {
             for (const std::string& gap : report.gaps) print_message(gap);
         }

@@ -69,27 +69,6 @@ void put_fullest_device(Screen& screen, const Report& report) {
     if (!line.empty()) screen.put(line).end_line();
 }
 
-void put_forecast(Screen& screen, const Report& report) {
-    double soonest = longest_forecast;
-    if (report.verdict != Verdict::leak) return;
-    std::string line;
-    for (const ProcessSummary& process : report.processes) {
-        const Accounts& accounts = process.accounts;
-        if (accounts.out_of_memory && !accounts.out_of_memory->survived) return;
-        const auto consider = [&](const std::optional<Forecast>& forecast, const std::string& what) {
-            if (!forecast || forecast->units_left >= soonest) return;
-            soonest = forecast->units_left;
-            line = fmt::format("At this rate {} is full in about {}{}.", what,
-                               count_in_words(std::floor(soonest), name_of(forecast->unit)),
-                               suffix_for(report, process));
-        };
-        if (accounts.host) consider(accounts.host->forecast, "the host's memory");
-        for (const DeviceAccount& device : accounts.devices)
-            consider(device.forecast, fmt::format("GPU {}", device.device));
-    }
-    if (!line.empty()) screen.put(line).end_line();
-}
-
 void put_drifts(Screen& screen, const Report& report) {
     std::map<DriftKind, std::pair<double, std::string>> largest;
     for (const ProcessSummary& process : report.processes) {
@@ -191,8 +170,30 @@ std::string host_in_words(const HostAccount& host) {
                                        {host.unexplained, "code, stacks and the unexplained"}}));
 }
 
+std::string forecast_in_words(const Report& report) {
+    double soonest = longest_forecast;
+    if (report.verdict != Verdict::leak) return "";
+    std::string line;
+    for (const ProcessSummary& process : report.processes) {
+        const Accounts& accounts = process.accounts;
+        if (accounts.out_of_memory && !accounts.out_of_memory->survived) return "";
+        const auto consider = [&](const std::optional<Forecast>& forecast, const std::string& what) {
+            if (!forecast || forecast->units_left >= soonest) return;
+            soonest = forecast->units_left;
+            line = fmt::format("At this rate {} is full in about {}{}.", what,
+                               count_in_words(std::floor(soonest), name_of(forecast->unit)),
+                               suffix_for(report, process));
+        };
+        if (accounts.host) consider(accounts.host->forecast, "the host's memory");
+        for (const DeviceAccount& device : accounts.devices)
+            consider(device.forecast, fmt::format("GPU {}", device.device));
+    }
+    return line;
+}
+
 void put_accounts(Screen& screen, const Report& report, bool brief) {
-    put_forecast(screen, report);
+    if (const std::string forecast = forecast_in_words(report); !forecast.empty())
+        screen.put(forecast).end_line();
     if (brief) return;
     put_fullest_device(screen, report);
     put_drifts(screen, report);

@@ -23,6 +23,9 @@ const ProcessSummary* find_failed_process(const Report& report);
 std::string device_in_words(const DeviceAccount& device);
 std::string host_in_words(const HostAccount& host);
 
+// When the first memory runs out. Empty without a leak, or if that is far off.
+std::string forecast_in_words(const Report& report);
+
 // The fullest GPU, the first memory to run out, and the largest growth without a site. In brief, only the
 // second.
 void put_accounts(Screen& screen, const Report& report, bool brief);

@@ -9,8 +9,8 @@ namespace stepleak::analyzer {
 namespace {
 
 constexpr std::array table = {
-    Format{"text", render_text},   Format{"json", render_json},   Format{"markdown", render_markdown},
-    Format{"junit", render_junit}, Format{"sarif", render_sarif},
+    Format{"text", render_text}, Format{"json", render_json},   Format{"markdown", render_markdown},
+    Format{"html", render_html}, Format{"junit", render_junit}, Format{"sarif", render_sarif},
 };
 
 }  // namespace

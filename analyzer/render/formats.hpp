@@ -12,8 +12,9 @@ namespace stepleak::analyzer {
 
 struct RenderOptions {
     bool colour = false;
-    bool everything = false;  // Text: all findings, however many screens they take.
-    bool brief = false;       // Text: the summary after `run`.
+    bool everything = false;             // Text: all findings, however many screens they take.
+    bool brief = false;                  // Text: the summary after `run`.
+    const Settings* settings = nullptr;  // HTML: those of the analysis, since it reads more of the dump.
 };
 
 struct Format {
@@ -29,6 +30,7 @@ const Format& find_format(std::string_view name);
 std::string render_text(const Report& report, const RenderOptions& options);
 std::string render_json(const Report& report, const RenderOptions& options);
 std::string render_markdown(const Report& report, const RenderOptions& options);
+std::string render_html(const Report& report, const RenderOptions& options);
 std::string render_junit(const Report& report, const RenderOptions& options);
 std::string render_sarif(const Report& report, const RenderOptions& options);
 

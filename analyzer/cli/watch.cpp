@@ -1,0 +1,115 @@
+#include "render/watch.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "cli/analysis_options.hpp"
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "dump/progress.hpp"
+#include "model/liveness.hpp"
+#include "policy/quantity.hpp"
+#include "render/formats.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+constexpr auto time_to_appear = 10s;
+
+// Watching takes at most a fifth of one core from the job, however large the dump gets.
+constexpr int rest_per_work = 4;
+
+// Clearing each line's rest, and not the screen, keeps it from flickering.
+std::string redrawn(std::string_view screen) {
+    std::string text = "\x1b[H";
+    for (const char letter : screen) text += letter == '\n' ? "\x1b[K\n" : std::string(1, letter);
+    return text + "\x1b[J";
+}
+
+class WatchCommand : public Command {
+public:
+    std::vector<Option> options() override {
+        std::vector<Option> options = {
+            {"DIR", "The dump of a running job", &dump_, "", true},
+            {"-n,--interval", "The least time between two looks", &interval_, "SPAN"},
+            {"--once", "Look once, and end", &once_},
+        };
+        analysis_.add_to(options);
+        return options;
+    }
+
+    [[nodiscard]] std::string_view examples() const override {
+        return "  stepleak watch dump\n"
+               "  stepleak watch dump --ranks 0 --interval 1min >> memory.log\n\n"
+               "It ends with a summary when the job does. Ctrl-C ends only the watching.";
+    }
+
+    int run() override {
+        const Seconds interval{parse_seconds(interval_)};
+        const Settings settings = analysis_.settings();
+        analysis_.policy();
+        if (!once_) wait_for_dump(settings);
+        for (;;) {
+            const auto start = Clock::now();
+            const Run run = open_run(dump_, settings);
+            if (run.members.empty()) throw Error(run.gaps.front());
+            const bool goes_on = is_running(run);
+            const Report report = analysis_.analyze(dump_);
+            show(report);
+            if (!goes_on) summarize(report);
+            if (!goes_on || once_) return exit_clean;
+            std::this_thread::sleep_for(std::max<Seconds>(interval, rest_per_work * (Clock::now() - start)));
+        }
+    }
+
+private:
+    // The job may have been started just now, in the background.
+    void wait_for_dump(const Settings& settings) const {
+        const auto is_there = [&] {
+            try {
+                return !open_run(dump_, settings).members.empty();
+            } catch (const Error&) {
+                return false;
+            }
+        };
+        if (is_there()) return;
+        print_message(fmt::format("waiting {} s for a job to write to {}", time_to_appear.count(), dump_));
+        const auto deadline = Clock::now() + time_to_appear;
+        while (Clock::now() < deadline && !is_there()) std::this_thread::sleep_for(250ms);
+    }
+
+    void show(const Report& report) {
+        if (can_redraw(STDOUT_FILENO)) {
+            const std::string screen = render_watch_screen(report, wants_colour(STDOUT_FILENO));
+            write_output("", once_ ? screen : redrawn(screen));
+        } else if (std::string line = render_watch_line(report); line != last_line_) {
+            write_output("", line);
+            last_line_ = std::move(line);
+        }
+    }
+
+    static void summarize(const Report& report) {
+        const RenderOptions options{.colour = wants_colour(STDOUT_FILENO), .brief = true};
+        write_output("", "\nThe job has ended.\n" + render_text(report, options));
+    }
+
+    std::string dump_;
+    std::string interval_ = "2s";
+    std::string last_line_;
+    bool once_ = false;
+    AnalysisOptions analysis_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_watch_command() { return std::make_unique<WatchCommand>(); }
+
+}  // namespace stepleak::analyzer

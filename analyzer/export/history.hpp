@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "export/exports.hpp"
+#include "model/run.hpp"
+#include "model/timeline.hpp"
+
+namespace stepleak::analyzer {
+
+// One process's memory at each of its snapshots, of which it has at least one.
+struct History {
+    const Member& member;
+    const Process& process;
+    Timeline timeline;                                    // A worker's steps are its parent's.
+    std::map<Domain, std::vector<std::int64_t>> domains;  // The ones that it uses.
+    std::vector<std::optional<std::int64_t>> resident;    // Where it was measured.
+    std::uint64_t start_ns = 0;                           // After the first process of the run started.
+};
+
+// Visits the main processes and their workers, and returns warnings. Throws Error if there are none.
+std::vector<std::string> visit_histories(const ExportRequest& request,
+                                         const std::function<void(const History&)>& visit);
+
+std::string_view name_of(Boundary boundary);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,13 @@
+// The data that the page's scripts draw.
+#pragma once
+
+#include <string>
+
+#include "model/report.hpp"
+
+namespace stepleak::analyzer {
+
+// JSON in ASCII. Each step of `coarseness` halves how many findings, stacks and points it holds.
+std::string page_data(const Report& report, const Settings& settings, unsigned coarseness);
+
+}  // namespace stepleak::analyzer

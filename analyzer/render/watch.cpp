@@ -1,0 +1,101 @@
+#include "render/watch.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "render/accounts_text.hpp"
+#include "render/describe.hpp"
+#include "render/screen.hpp"
+#include "render/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using Style = Screen::Style;
+
+constexpr std::size_t max_growers = 5;
+constexpr std::size_t spark_width = 32;
+
+struct DomainState {
+    double bytes = 0;                // In all main processes.
+    const Curve* fullest = nullptr;  // The history of the one that has the most.
+};
+
+std::map<Domain, DomainState> domains_of(const Report& report) {
+    std::map<Domain, DomainState> domains;
+    for (const ProcessSummary& process : report.processes) {
+        for (const auto& [domain, curve] : process.curves) {
+            if (process.role != Role::main || curve.empty()) continue;
+            DomainState& state = domains[domain];
+            state.bytes += curve.back().bytes;
+            if (state.fullest == nullptr || curve.back().bytes > state.fullest->back().bytes)
+                state.fullest = &curve;
+        }
+    }
+    return domains;
+}
+
+std::string position_in_words(const Report& report) {
+    const auto mains = std::ranges::count(report.processes, Role::main, &ProcessSummary::role);
+    if (mains == 0) return "starting";
+    const ProcessSummary& first = report.processes.front();
+    std::string text;
+    if (first.steps > 0) text += fmt::format("step {}, ", count_in_words(first.steps, ""));
+    if (first.trials > 1) text += fmt::format("trial {}, ", first.trials);
+    text += fmt::format("{:.0f} s", first.seconds);
+    return mains == 1 ? text : fmt::format("{}, {}", text, count_in_words(mains, "process"));
+}
+
+std::string place_of(const Finding& finding) {
+    const Frame* frame = blamed_frame(finding);
+    return frame == nullptr ? finding.summary : frame_in_words(*frame);
+}
+
+std::string_view why_no_growers(const Report& report) {
+    return report.sensitivity.empty() ? "too early to judge growth" : "nothing keeps growing";
+}
+
+}  // namespace
+
+std::string render_watch_screen(const Report& report, bool colour) {
+    Screen screen(colour);
+    screen.put(report.dump, Style::bold).put("  " + position_in_words(report)).end_line().end_line();
+    for (const auto& [domain, state] : domains_of(report)) {
+        screen.put(fmt::format("  {:<16}{:>10}  ", domain_in_words(domain), size_in_words(state.bytes)));
+        screen.put(sparkline(*state.fullest, spark_width), Style::dim).end_line();
+    }
+    screen.end_line().put("Top growers", Style::bold).end_line();
+    if (report.findings.empty())
+        screen.put(fmt::format("  {}", why_no_growers(report)), Style::dim).end_line();
+    for (const Finding& finding :
+         std::span(report.findings).first(std::min(report.findings.size(), max_growers))) {
+        const std::string rate =
+            finding.peak ? "over a ceiling" : rate_in_words(finding.bytes_per_unit, finding.unit);
+        screen.put(fmt::format("  {:>18}", rate), finding.gating ? Style::red : Style::plain);
+        screen.put("  " + place_of(finding)).put("  [" + finding.id + ']', Style::dim).end_line();
+    }
+    if (const std::string forecast = forecast_in_words(report); !forecast.empty())
+        screen.end_line().put(forecast, Style::yellow).end_line();
+    return screen.text();
+}
+
+std::string render_watch_line(const Report& report) {
+    std::string line = position_in_words(report);
+    std::string_view separator = " | ";
+    for (const auto& [domain, state] : domains_of(report))
+        line += fmt::format("{}{} {}", std::exchange(separator, ", "), name_of(domain),
+                            size_in_words(state.bytes));
+    if (report.findings.empty()) {
+        line += fmt::format(" | {}", why_no_growers(report));
+    } else {
+        const Finding& top = report.findings.front();
+        line += fmt::format(" | {} at {}", growth_phrase(top), place_of(top));
+    }
+    if (const std::string forecast = forecast_in_words(report); !forecast.empty()) line += " | " + forecast;
+    return printable(line) + '\n';
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,16 @@
+// A running job at a glance.
+#pragma once
+
+#include <string>
+
+#include "model/report.hpp"
+
+namespace stepleak::analyzer {
+
+// One screen, to be drawn over the last.
+std::string render_watch_screen(const Report& report, bool colour);
+
+// The same as one line, for a log.
+std::string render_watch_line(const Report& report);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,92 @@
+"""Made-up dumps with every kind of record, for the views and as seeds for the fuzzer."""
+
+import struct
+
+from support import dumpfile
+from support.dumpwriter import ProcessWriter, encode, framed, signed
+from support.programs import execute
+
+LEAK_PER_STEP = 50_000
+WEIGHTS = 8_000_000
+HOSTILE = (
+    "</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1><!--"
+    "\"'`;=1+1\r\n\x1b[31m\u202e/*DATA*/ 12"
+)
+
+
+def graph_stream(site, items, name="history"):
+    """A module whose variable `name` is a list of `items` tensors, one born in each step."""
+    attribute, item = 3 * 8 + 1, 2
+    types = (3, *(6, 0, 6, 1, 64), *(1, 0, 4, 1, 64), *(8, 0, 5, items, 64 * items))
+    module = (0, 2 | 4, 1, 2, attribute + 1, signed(1), 0)
+    listing = (1, 0, *(item + 1, signed(1)) * items, 0)
+    kept = [field for step in range(items) for field in (2, 1, site, LEAK_PER_STEP, step + 1, 1, 0)]
+    tensors = (1, 3, 6, 0, signed(-1), LEAK_PER_STEP, 0, 2, signed(125), signed(100), 0)
+    names = ("__main__", "train.py", name, "list", "Tensor", "module")
+    return encode(2, *types, items + 2, *module, *listing, *kept, *tensors, len(names), *names)
+
+
+def add_graph(writer, *pieces):
+    for index, piece in enumerate((*pieces, b"")):
+        writer.data += framed("graph", encode(writer.sequence, index) + piece)
+
+
+def training(steps=60, leak=LEAK_PER_STEP, name="history", file="train.py", trials=0, **identity):
+    """A process that keeps `leak` bytes of tensors in each step, at line 7 of `file`. It has not ended."""
+    writer = ProcessWriter(python="3.12.0", directory="/job", **identity)
+    loop = [("main", file, 12)]
+    layer = [("libtorch.so", 0x1234), ("forward", "/site-packages/torch/linear.py", 40)]
+    kept = writer.site("cpu_tensor", *layer, (f"keep_{name}", file, 7), *loop)
+    weights = writer.site("cpu_tensor", ("build", file, 3), *loop)
+    scratch = writer.site("heap", ("libc.so.6", 0x99), ("load", file, 9), *loop)
+    untraced = writer.site("python")
+    for step in range(1, steps + 1):
+        if trials and (step - 1) % (steps // trials) == 0:
+            writer.snapshot({}, "construction").record("trial", writer.sequence, name)
+        live = {kept: (leak * step, step if leak else 0), scratch: (4096 * (step % 2), step % 2)}
+        writer.snapshot(live | ({weights: (WEIGHTS, 4), untraced: (900_000, 9000)} if step == 1 else {}))
+        writer.record("usage", writer.sequence, 0, 0, 20_000_000 + leak * step, 8, 0, 120_000_000)
+        if step == steps // 2:
+            writer.snapshot({}, "mark", f"half {name}", elapsed_ns=1)
+        if leak and step in (steps * 2 // 3, steps):
+            add_graph(writer, graph_stream(kept, step, name))
+    peak = (kept, signed(leak * steps), signed(steps), weights, signed(WEIGHTS), signed(4))
+    return writer.record(
+        "peak", dumpfile.DOMAINS.index("cpu_tensor"), writer.sequence, WEIGHTS + leak * steps, *peak
+    )
+
+
+def out_of_memory():
+    """A process that makes a communicator and keeps CUDA tensors in each step, until its GPU is full."""
+    writer = ProcessWriter(cuda_backend="hooks")
+    tensors = writer.site("cuda_tensor", ("step", "train.py", 5), device=0)
+    buffers = writer.site("nccl", ("libnccl.so.2", 0x10), ("connect", "train.py", 6), device=0)
+    for step in range(1, 25):
+        writer.record("communicator", 0, step, buffers, 2)
+        writer.snapshot({tensors: (step << 28, step), buffers: (step << 20, step)})
+        gauges = {9: (step + 2) << 28, 10: (step + 2) << 28, 11: 27 << 28, 13: step << 28, 16: step << 28}
+        writer.record(
+            "usage", writer.sequence, *(n for key, value in gauges.items() for n in (key, 1, value))
+        )
+    writer.snapshot({}, "out_of_memory")
+    return writer.record(
+        "out_of_memory", writer.sequence, 1, 1, tensors, 1 << 29, 24 << 28, 0, 0, 1 << 28, 27 << 28, 0
+    )
+
+
+def sized(data):
+    return struct.pack("<Q", len(data)) + data
+
+
+def pack_content(members, symbols=b""):
+    """A pack before it is compressed. `members` holds (name, bytes) pairs."""
+    body = b"".join(sized(name) + sized(bytes(data)) for name, data in members)
+    return b"STEPPACK" + struct.pack("<Q", 1) + sized(symbols) + struct.pack("<Q", len(members)) + body
+
+
+def compress(content, path, *options):
+    """Writes a zstd file with zstd's own program."""
+    plain = path.with_suffix(".plain")
+    plain.write_bytes(content)
+    execute("zstd", "--quiet", "--force", "--rm", *options, plain, "-o", path)
+    return path

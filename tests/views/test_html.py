@@ -1,0 +1,164 @@
+"""The HTML report in headless Chromium, with no network. Screenshots go to the build folder."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support import product, samples
+from support.samples import HOSTILE
+
+SOURCE = "".join(f"line_{number} = '<b>{number}</b>'\n" for number in range(1, 20))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("neither chromium nor google-chrome is installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def open_report(browser, stepleak, tmp_path, request):
+    """Saves the processes as a dump, and opens its report. No script may fail and nothing may be fetched."""
+    page = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
+    page.set_default_timeout(120_000)
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda fetched: fetched.is_navigation_request() or faults.append(fetched.url))
+
+    def opened(*writers):
+        (tmp_path / "dump").mkdir()
+        for writer in writers:
+            writer.save(tmp_path / "dump")
+        stepleak("report", "dump", "--format", "html", "-o", "report.html")
+        assert (tmp_path / "report.html").stat().st_size < 5_000_000
+        page.goto((tmp_path / "report.html").as_uri())
+        assert faults == []
+        page.screenshot(path=product.BUILD / f"screenshots/{request.node.name}.png", full_page=True)
+        return page
+
+    yield opened
+    page.close()
+    assert faults == []
+
+
+def old_file(path, text=SOURCE):
+    path.write_text(text)
+    os.utime(path, (0, 0))
+    return str(path)
+
+
+def test_it_opens_on_the_verdict_and_explains_the_finding(open_report, tmp_path):
+    page = open_report(samples.training(file=old_file(tmp_path / "train.py"), trials=3).end())
+    expect(page.locator("h1")).to_contain_text("50.0 kB per step of CPU tensors")
+    finding = page.locator(".finding")
+    expect(finding.locator(".path")).to_be_in_viewport()
+    expect(finding.locator(".path")).to_contain_text("history")
+    expect(finding.locator("mark")).to_have_text("line_7 = '<b>7</b>'")
+    expect(finding.locator("path.line")).to_have_count(1)
+    finding.locator(".site summary").click()
+    expect(finding.locator(".stack li")).to_contain_text(
+        ["libtorch.so+0x1234", "forward", "keep_history", "main"]
+    )
+
+    expect(page.locator("#memory h3")).to_have_text(
+        ["All domains", "Heap memory", "Python objects", "CPU tensors"]
+    )
+    expect(page.locator("[data-domain=cpu_tensor] .trial")).to_have_text(["T1", "T2", "T3"])
+    expect(page.locator("#peak h3").first).to_have_text("CPU tensors: 11.0 MB")
+    expect(page.locator("#peak .site").first).to_contain_text("8.0 MB")
+
+
+def test_the_flame_graph_and_charts_work_by_keyboard(open_report):
+    page = open_report(samples.training().end())
+    total, status = page.locator("#flame-total"), page.locator("#flame-status")
+    page.select_option("#flame-from", label="step 12")
+    page.select_option("#flame-to", label="step 30")
+    expect(total).to_contain_text("grew by 900 kB")
+    page.select_option("#flame-from", label="step 3")
+
+    page.locator("h1").click()
+    page.keyboard.press("/")
+    page.keyboard.type("LINEAR")
+    expect(total).to_contain_text("Matching the search: 1.4 MB")
+    expect(page.locator(".flames .match")).to_have_text("forward torch/linear.py:40")
+    for key in ("Tab", "ArrowDown", "ArrowDown", "Enter", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(status).to_contain_text("libtorch.so+0x1234")
+    page.keyboard.press("Escape")
+    expect(status).to_contain_text("all that grew")
+
+    page.select_option("#flame-frames", "python")
+    expect(page.locator(".flames .native")).to_have_count(0)
+    page.select_option("#flame-sign", label="What shrank")
+    expect(total).to_contain_text("shrank by 4.1 kB")
+
+    page.locator("[data-domain=cpu_tensor] .plot").focus()
+    for key in ("Home", "ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(page.locator("[data-domain=cpu_tensor] .readout")).to_have_text("step 3: 8.15 MB (+100 kB)")
+
+
+def test_hostile_names_stay_text_in_both_themes_and_on_a_phone(open_report):
+    name = HOSTILE + "x" * 3000
+    first = samples.training(name=name, file=name, trials=3, rank=0, world_size=2).record("problem", 0, name)
+    page = open_report(first.end(), samples.training(host="<h1>" + "y" * 60, rank=1, world_size=2).end())
+    while page.locator("details:not([open])").count():
+        page.locator("details:not([open]) > summary").first.click()
+    assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 2]
+    expect(page.locator("h1")).to_have_count(1)
+    for place in ("#verdict", "#findings", "#flame", "#peak"):
+        expect(page.locator(place)).to_contain_text("</script><script>window.hacked=1")
+    assert "\u202e" not in page.inner_text("body")
+
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 25)")
+    page.screenshot(path=product.BUILD / "screenshots/dark.png", full_page=True)
+    page.get_by_text("Light / dark").press("Enter")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_only_source_files_that_are_as_they_were_are_quoted(open_report, tmp_path):
+    secret = old_file(tmp_path / "secret.key")
+    (tmp_path / "link.py").symlink_to(secret)
+    (tmp_path / "edited.py").write_text(SOURCE)
+    files = (secret, str(tmp_path / "link.py"), str(tmp_path / "edited.py"))
+    page = open_report(
+        *(samples.training(name=f"n{n}", file=file, pid=100 + n).end() for n, file in enumerate(files))
+    )
+    assert "line_7" not in page.content()
+    expect(page.locator("#findings")).to_contain_text("has changed since the run began")
+
+
+def test_1024_ranks_point_out_the_one_that_leaks(open_report):
+    def rank(number):
+        leak = samples.LEAK_PER_STEP if number == 700 else 0
+        identity = {"host": f"node{number // 8}", "pid": 100 + number, "rank": number, "world_size": 1024}
+        return samples.training(leak=leak, **identity).end()
+
+    page = open_report(*map(rank, range(1024)))
+    expect(page.locator("#ranks .cells span")).to_have_count(1024)
+    expect(page.locator("#ranks tbody tr").first).to_contain_text("rank 700node87")
+    page.get_by_role("button", name="rank 3", exact=True).press("Enter")
+    expect(page.locator("[data-domain=cpu_tensor] .readout")).to_contain_text("8.0 MB at the end, 0 B")
+
+
+def test_an_out_of_memory_is_explained_on_top(open_report):
+    page = open_report(samples.out_of_memory().end(1))
+    expect(page.locator("#verdict")).to_contain_text("OUT OF MEMORY")
+    expect(page.locator("#peak h3").first).to_contain_text("When memory ran out: 6.5 GB")
+
+
+@pytest.mark.parametrize(("verdict", "steps"), [("clean", 60), ("inconclusive", 1), ("inconclusive", None)])
+def test_a_run_with_no_finding(open_report, verdict, steps):
+    page = open_report(*([samples.training(steps=steps, leak=0).end()] if steps else []))
+    expect(page.locator("#verdict .badge")).to_have_text(verdict)
+    expect(page.locator(".finding")).to_have_count(0)
+    assert "NaN" not in page.inner_html("main")
