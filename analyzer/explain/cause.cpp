@@ -81,7 +81,9 @@ const ObjectGrowth* find_whole(const Graph& graph, const Contents& contents, con
     const auto entry = std::ranges::find(path, contents.example_entry, &Arc::target);
     for (const Arc& arc : std::span(entry, path.end())) {
         const TypeId type = graph.nodes[arc.target].type;
-        if (graph.types[type].module == 0 || type == graph.nodes[contents.example].type) continue;
+        if (graph.types[type].module == 0 || graph.kind(arc.target) == Kind::tensor ||
+            type == graph.nodes[contents.example].type)
+            continue;
         const auto whole = std::ranges::find(contents.objects, graph.type_name(type), &ObjectGrowth::type);
         if (whole != contents.objects.end()) return &*whole;
     }

@@ -28,10 +28,15 @@ constexpr std::size_t max_graphs_per_unit = 2;
 constexpr std::size_t max_piles_with_other_holders = 24;
 constexpr double min_share_worth_effort = 0.01;
 
-// Growth with no holder joins a cause on its line that is at least this share of it, or is native too.
+// Growth with no holder joins a cause on its line that is at least this share of it, or that gains objects
+// with native memory.
 constexpr double min_share_to_adopt = 0.1;
 
 using Positions = std::vector<std::size_t>;
+
+bool is_gained_python_object(const ObjectGrowth& object) {
+    return object.per_unit > 0 && object.type.find("::") == std::string::npos;
+}
 
 struct Loaded {
     Loaded(Graph graph, const ProcessInfo& info) : owners(std::move(graph), info), tensors(owners.graph) {}
@@ -208,7 +213,10 @@ private:
             const bool is_native_too = std::ranges::any_of(own, [&](std::size_t growth) {
                 return process_.site(growths_[growth].site)->domain == Domain::heap;
             });
-            if (!is_native_too && rate(own) < min_share_to_adopt * bytes_per_unit) continue;
+            const bool gains_objects =
+                std::ranges::any_of(result_.causes[i].objects, is_gained_python_object);
+            if (!(is_native_too && gains_objects) && rate(own) < min_share_to_adopt * bytes_per_unit)
+                continue;
             if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;
         }
         return best;

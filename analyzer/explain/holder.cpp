@@ -122,6 +122,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     Holding holding;
     holding.entry = entry;
     holding.path = owners.forest.path_to(example);
+    start_at_dying_frame(owners.graph, holding.path);
     holding.holder.kind = owners.forest.kind(example);
     if (holding.holder.kind == HolderKind::cycle) {
         describe_cycle(owners, holding);

@@ -57,10 +57,23 @@ constexpr Pattern container = {
 
 Pattern match_pattern(const Graph& graph, const Path& path) {
     for (const Row& row : rows) {
-        if (std::ranges::any_of(path, [&](const Arc& arc) { return row.matches(graph, arc); }))
+        if (std::any_of(path.begin() + (graph.kind(path.front().target) == Kind::frame ? 1 : 0), path.end(),
+                        [&](const Arc& arc) { return row.matches(graph, arc); }))
             return row.pattern;
     }
     return container;
+}
+
+bool start_at_dying_frame(const Graph& graph, Path& path) {
+    if (path.size() < 3 || graph.names[graph.nodes[path.front().target].name] != "sys" ||
+        !graph.name_of(path[2]).starts_with("last_"))
+        return false;
+    const auto is_frame = [&](const Arc& arc) { return graph.kind(arc.target) == Kind::frame; };
+    const auto first = std::ranges::find_if(path, is_frame);
+    if (first == path.end()) return false;
+    path.erase(path.begin(), std::find_if_not(first, path.end(), is_frame) - 1);
+    path.front().label = 0;
+    return true;
 }
 
 }  // namespace stepleak::analyzer

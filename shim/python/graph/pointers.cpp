@@ -21,9 +21,10 @@ constexpr std::uint64_t max_instances_of_holder = 32;
 // Python's pools have no gaps, so a pointer further inside one of their blocks is mostly another's end.
 constexpr Address max_offset_in_python_block = 48;
 
-// The heap of a program that is not position-independent lies among ordinary sizes and counters, so a word
-// this low counts only if it is the very start of a block.
-constexpr Address max_plausible_number = Address{1} << 32;
+// Elsewhere an owner keeps the very start of a block, or the first aligned address in it. Words that point
+// further inside are mostly padding, where a flag has replaced the low byte of a stale pointer, or mere
+// numbers.
+constexpr Address max_alignment = 64;
 
 // A block in Python's allocator that no reference led to may still be an object, which C code owns.
 bool adopt_as_object(Walk& walk, NodeId id, const LiveBlock& block) {
@@ -148,7 +149,7 @@ private:
 
     void scan_block(const Type& type) {
         hops_ = source_.hops;
-        if (type.shape == Shape::autograd) enter_autograd();
+        if (type.shape >= Shape::autograd) enter_autograd();
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
         if (!holds_pointers(block.domain)) return;
@@ -194,18 +195,21 @@ private:
                    !(source_.tracked && target.tracked);
         }
         if ((source_.flags & NodeFlag::root) != 0) return false;
+        // A gradient function is owned by a tensor's link or by an array of edges, never by another class.
+        const Type& source = walk_.types[source_.type];
+        const bool is_other_class = source.kind == Kind::block && source_.type != Types::plain_block &&
+                                    source.shape != Shape::autograd;
+        if (is_other_class && walk_.types[target.type].shape == Shape::backward) return false;
         if (target.block == 0) return source_.is_behind_tensor || hops_ > 0;
         const LiveBlock& block = walk_.blocks[target.block].live;
         // Python's containers, classes and code own nothing outside its allocator, whatever their words look
         // like.
-        if (source_.verified && block.domain != Domain::python && !may_own_native(walk_.types[source_.type]))
-            return false;
+        if (source_.verified && block.domain != Domain::python && !may_own_native(source)) return false;
         const Address inside = word - block.address;
         if (inside == 0) return true;
         if (block.domain == Domain::python) return inside < max_offset_in_python_block;
-        const bool is_number =
-            word < max_plausible_number || walk_.types[source_.type].shape == Shape::integer;
-        return !is_number && inside < block.size;
+        return target.type == Types::plain_block && word % max_alignment == 0 && inside <= max_alignment &&
+               inside < block.size;
     }
 
     NodeId add_block_without_site(Address address) {

@@ -186,9 +186,9 @@ private:
         // The collector's lists and an object's own fields point around it, but only its address can own it.
         if (walk_.types[node.type].kind != Kind::block && inside > 1) return;
 
-        // A pointer from one unreached node to another is an edge already.
+        // A pointer from one unreached node to the start of another is an edge already.
         const NodeId source = walk_.node_around(place);
-        if (source != 0 && !walk_.reached[source]) return;
+        if (source != 0 && !walk_.reached[source] && (source == id || inside <= 1)) return;
 
         node.flags |= inside <= max_header_size ? NodeFlag::pointed_at : NodeFlag::pointed_into;
         if (library_.empty() || inside > max_header_size) return;

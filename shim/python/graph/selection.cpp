@@ -11,7 +11,7 @@ constexpr int rounds = 2;
 // Users ask about instances of classes by name, but about Python's own objects only where they have a site.
 bool matters_itself(const Node& node, const Type& type) {
     if (node.block != 0 || (node.flags & NodeFlag::root) != 0 || type.kind == Kind::tensor) return true;
-    return type.kind == Kind::block ? type.shape == Shape::autograd : type.from_library && !type.built_in;
+    return type.kind == Kind::block ? type.shape >= Shape::autograd : type.from_library && !type.built_in;
 }
 
 }  // namespace

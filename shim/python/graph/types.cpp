@@ -192,7 +192,8 @@ TypeId Types::add_class(Address virtual_table) {
     if (name.empty()) return plain_block;
     const TypeId type = add(Kind::block, names_.add_text(name));
     if (type != plain_block && name.find("5torch8autograd") != std::string_view::npos) {
-        types_[type].shape = Shape::autograd;
+        types_[type].shape =
+            name.find("Backward") != std::string_view::npos ? Shape::backward : Shape::autograd;
     }
     return type;
 }

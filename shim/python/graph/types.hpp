@@ -35,7 +35,8 @@ enum class Shape : std::uint8_t {
     thread_local_data,
     type,
     plain,     // The collector sees all that it owns.
-    autograd,  // Not Python: a C++ class of an autograd graph.
+    autograd,  // Not Python: a C++ class of an autograd graph, such as a tensor's link to it.
+    backward,  // One that computes a gradient.
 };
 
 // A field that holds an object, and the label of the edge that it makes.

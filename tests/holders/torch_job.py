@@ -1,0 +1,37 @@
+"""Leaks tensors in several ways at once, and leaves a model in a library's cache."""
+
+import copy
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Shard, distribute_tensor
+
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+mesh = init_device_mesh("cpu", (1,))
+model = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.GELU()) for _ in range(6)))
+teacher = nn.Sequential(nn.Identity())
+template = nn.Sequential(nn.Linear(100, 100))
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+total_loss = 0
+rows, shards, copies, predictions = [], [], [], []
+
+
+def watch(activation):
+    teacher[0].register_forward_hook(lambda *_: activation)
+
+
+for _ in range(30):
+    loss = model(torch.randn(8, 64)).square().mean()
+    loss.backward()
+    total_loss += loss
+    rows.append(torch.zeros(100, 128, dtype=torch.bfloat16)[0])
+    shards.append(distribute_tensor(torch.zeros(16, 512), mesh, [Shard(1)]))
+    copies.append(copy.deepcopy(template))
+    predictions.append(template(torch.randn(200, 100)).sum())
+    watch(torch.zeros(3000, dtype=torch.int64))
+    optimizer.step()
+
+copy.dispatch_table["left behind"] = nn.Linear(200, 200)
+dist.destroy_process_group()

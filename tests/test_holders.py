@@ -1,0 +1,242 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import dumpfile
+
+JOBS = Path(__file__).parent / "holders"
+
+# What is kept, the kind of its holder, and words that its path must have in this order.
+PYTHON_HOLDERS = [
+    ("InGlobal", "python", ["__main__.history", "list", "[*]", "InGlobal"]),
+    ("UnderDataKey", "python", ["__main__.by_user", "defaultdict", "[*]", "list", "[*]", "UnderDataKey"]),
+    ("InClassAttribute", "python", ["__main__.Registry", ".members", "set"]),
+    ("InSlot", "python", ["__main__.slotted", "Slotted", ".queue", "deque", "[*]"]),
+    ("InAttribute", "python", ["__main__.plain", "Plain", ".outputs", "OrderedDict", "[*]"]),
+    ("InClosure", "python", ["__main__.recorder", "variable seen", "list"]),
+    ("InCache", "python", ["__main__.lookup", "_lru_cache_wrapper", "key"]),
+    ("InExitHandler", "python", ["atexit"]),
+    ("InTraceback", "python", ["__main__.errors", "ValueError", "traceback", "frame fail", "variable batch"]),
+    ("InThreadLocal", "python", ["__main__.local", "list"]),
+    ("InContext", "python", ["a thread's state", "list"]),
+    ("InGenerator", "python", ["__main__.producer", "variable produced", "list"]),
+    ("InOtherThread", "python", ["serve() in python_job.py", "variable served", "list"]),
+    ("InLocal", "python", ["main() in python_job.py", "variable own", "list"]),
+    ("InChain", "python", ["__main__.newest", "InChain"]),
+    ("InFinalizer", "python", ["weakref.finalize", "._registry", ".args"]),
+    ("InCycle", "cycle", ["InCycle", ".callbacks", "list", "method", ".__self__", "InCycle"]),
+    ("InNativeCode", "native", ["InNativeCode"]),
+    ("LostReference", "lost", ["LostReference"]),
+]
+
+
+def keeping(report, type_name):
+    """The one gating finding that gains objects of this type."""
+    (finding,) = [f for f in report["findings"] if f["gating"] and gained(f, type_name)]
+    return finding
+
+
+def gained(finding, type_name):
+    return [o for o in finding["objects"] if o["type"].endswith("." + type_name) and o["per_unit"] > 0]
+
+
+def held_by(report, word):
+    """The one gating finding with this word on its path."""
+    (finding,) = [f for f in report["findings"] if f["gating"] and word in f["holder"]["path"]]
+    return finding
+
+
+def has_in_order(path, words):
+    rest = iter(path)
+    return all(word in rest for word in words)
+
+
+@pytest.fixture(scope="module")
+def python_run(module_stepleak, every_python, compiled):
+    keeper = compiled.library("holders/keeper.c", name="libkeeper.so")
+    return module_stepleak.run(every_python, "python_job.py", keeper, cwd=JOBS)
+
+
+@pytest.fixture(scope="module")
+def python_report(python_run):
+    return python_run.check(status=1)
+
+
+@pytest.mark.parametrize(("kept", "kind", "words"), PYTHON_HOLDERS, ids=[row[0] for row in PYTHON_HOLDERS])
+def test_each_way_to_keep_an_object_is_one_finding_with_its_path(python_report, kept, kind, words):
+    finding = keeping(python_report, kept)
+    assert finding["holder"]["kind"] == kind
+    assert has_in_order(finding["holder"]["path"], words), finding["holder"]["path"]
+    assert gained(finding, kept)[0]["per_unit"] == pytest.approx(1, abs=0.1)
+    assert 20_000 <= finding["bytes_per_unit"] <= 22_000
+
+
+def test_a_second_holder_is_listed(python_report):
+    finding = keeping(python_report, "InTwoPlaces")
+    assert finding["bytes_per_unit"] <= 22_000
+    holder = finding["holder"]
+    assert [path[0] for path in (holder["path"], *holder["other_paths"])] == [
+        "__main__.first_index",
+        "__main__.second_index",
+    ]
+    assert "other_paths" not in keeping(python_report, "InGlobal")["holder"]
+
+
+def test_the_next_step_fits_the_holder(python_report):
+    assert "cache_clear()" in keeping(python_report, "InCache")["advice"]
+    assert "atexit.unregister()" in keeping(python_report, "InExitHandler")["advice"]
+    assert "InCycle.callbacks" in keeping(python_report, "InCycle")["advice"]
+    assert "method -> .__self__ -> InCycle" in keeping(python_report, "InCycle")["holder"]["detail"]
+
+
+def test_a_native_holder_names_the_owner_of_the_pointer(python_report):
+    detail = keeping(python_report, "InNativeCode")["holder"]["detail"]
+    assert "static data of libkeeper.so" in detail
+    assert "keeper.c:14 in keep" in detail
+
+
+def test_a_block_without_an_object_can_be_lost(python_report):
+    def is_from_malloc(finding):
+        return any(frame["function"] == "lost_block" for frame in finding["sites"][0]["frames"])
+
+    (finding,) = filter(is_from_malloc, python_report["findings"])
+    assert finding["holder"]["kind"] == "lost"
+
+
+def test_one_buffer_that_grows_has_a_holder(python_report):
+    assert held_by(python_report, "__main__.log")["holder"]["path"] == ["__main__.log", "bytearray"]
+
+
+def test_keys_that_are_data_are_not_recorded(python_run):
+    assert all(b"confidential" not in file.read_bytes() for file in python_run.dump.iterdir())
+
+
+def test_why_prints_a_findings_path_and_stacks(stepleak, python_run, python_report):
+    text = stepleak("why", python_run.dump, keeping(python_report, "InSlot")["id"]).stdout
+    assert "__main__.slotted -> Slotted -> .queue -> deque -> [*] -> InSlot" in text
+    assert "in in_slot" in text
+
+
+@pytest.fixture(scope="module")
+def walks_run(module_stepleak, every_python):
+    return module_stepleak.run(every_python, JOBS / "walks_job.py", flags=["--exact"])
+
+
+def why(stepleak, dump, *arguments):
+    (process,) = json.loads(stepleak("why", dump, *arguments, "--format", "json").stdout)["processes"]
+    return process
+
+
+def test_two_walks_find_the_same_objects(stepleak, walks_run):
+    second, third = (why(stepleak, walks_run.dump, "--at", f"mark:{name}") for name in ("second", "third"))
+    assert (second["graph"], third["graph"]) == ("mark second", "mark third")
+    assert second["live"] == third["live"]
+
+
+def test_objects_that_the_collector_does_not_track_are_counted(stepleak, walks_run):
+    before, after = (why(stepleak, walks_run.dump, "float", "--at", f"mark:{name}") for name in ("before", "first"))
+    assert after["live"][0]["count"] - before["live"][0]["count"] == 1000
+    assert all(b"secret value" not in file.read_bytes() for file in walks_run.dump.iterdir())
+
+
+def test_why_groups_a_types_objects_by_path(stepleak, walks_run):
+    def groups(*arguments):
+        found = why(stepleak, walks_run.dump, "Item", "--at", "mark:local", *arguments)["groups"]
+        return [(group["count"], group["holder"]["path"][-3:]) for group in found]
+
+    assert groups()[0] == (1000, ["list", "[*]", "Item"])
+    ((count, path),) = groups("--since", "mark:third")
+    assert (count, path[1:]) == (1, ["variable item", "Item"])
+
+
+@pytest.fixture(scope="module")
+def small_dump(module_stepleak, python_for):
+    return module_stepleak.run(python_for("3.12"), JOBS / "walks_job.py").dump
+
+
+def test_a_graph_that_was_cut_short_is_ignored(stepleak, small_dump, tmp_path):
+    dump = shutil.copytree(small_dump, tmp_path / "cut")
+    (file,) = dump.glob("*.stepleak")
+    (process,) = dumpfile.read_dump(dump)
+    part = next(payload for kind, payload in process.records if dumpfile.RECORDS[kind] == "graph")
+    data = file.read_bytes()
+    file.write_bytes(data[: data.index(part) + len(part)])
+    assert "has no object graph" in stepleak("why", dump, "Item", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["0123abcd"], "has no finding 0123abcd"),
+        (["Item", "--pid", "1"], "has no process 1"),
+        (["Item", "--since", "mark:absent"], "absent"),
+        (["Item", "--format", "html"], "use text or json"),
+    ],
+)
+def test_why_says_what_is_wrong(stepleak, small_dump, arguments, message):
+    assert message in stepleak("why", small_dump, *arguments, status=2).stderr
+
+
+DYING_JOB = """
+import ctypes
+class Item: pass
+def train():
+    kept = [Item() for _ in range(5)]
+    raise MemoryError
+import atexit; atexit.register(ctypes.PyDLL(None).stepleak_snapshot, b"dead")
+train()
+"""
+
+
+def test_the_frames_of_a_job_that_died_are_not_blamed_on_its_traceback(stepleak, python_for):
+    run = stepleak.run(python_for("3.12"), "-c", DYING_JOB, status=1)
+    (group,) = why(stepleak, run.dump, "Item")["groups"]
+    assert group["holder"]["path"] == ["frame train", "variable kept", "list", "[*]", "Item"]
+    assert "detail" not in group["holder"]
+
+
+@pytest.fixture(scope="module", params=["torch-2.6", "torch-2.10", "torch-2.14"])
+def torch_report(request, module_stepleak, python_for):
+    run = module_stepleak.run(python_for(request.param), JOBS / "torch_job.py", env={"GLOO_SOCKET_IFNAME": "lo"})
+    return run.check(status=1)
+
+
+def test_a_view_is_said_to_pin_its_storage(torch_report):
+    finding = held_by(torch_report, "__main__.rows")
+    view = next(o for o in finding["objects"] if o.get("shape") == [128])
+    assert (view["dtype"], view["device"], view["per_unit"]) == ("bfloat16", "cpu", 1)
+    assert "a view that pins a storage of 25.6 kB" in finding["summary"]
+    assert "clone()" in finding["advice"]
+
+
+@pytest.mark.parametrize("variable", ["total_loss", "predictions"])
+def test_a_tensor_is_said_to_pin_its_autograd_graph(torch_report, variable):
+    finding = held_by(torch_report, f"__main__.{variable}")
+    assert "autograd graph" in finding["summary"]
+    assert "detach()" in finding["advice"]
+
+
+def test_a_dtensor_shows_its_placement_mesh_and_shard(torch_report):
+    tensor = held_by(torch_report, "__main__.shards")["objects"][0]
+    assert tensor["type"].endswith(".DTensor")
+    assert (tensor["shape"], tensor["placement"], tensor["mesh"]) == ([16, 512], "Shard(1)", "1")
+    assert tensor["local_bytes"] == 16 * 512 * 4
+
+
+def test_a_parameter_shows_its_name(torch_report):
+    finding = held_by(torch_report, "__main__.copies")
+    assert finding["objects"][0]["name"] == "0.weight"
+    assert finding["holder"]["path"][-3:] == ["Sequential", ".0.weight", "Parameter"]
+
+
+def test_a_hook_is_followed_into_its_closure(torch_report):
+    finding = held_by(torch_report, "._forward_hooks")
+    assert finding["holder"]["path"][-2:] == ["variable activation", "Tensor"]
+    assert "remove()" in finding["advice"]
+
+
+def test_a_model_that_only_a_library_holds_at_exit_gets_a_note(torch_report):
+    (note,) = [note for note in torch_report["notes"] if "only a library" in note]
+    assert "dict -> [*] -> Linear" in note
