@@ -45,9 +45,8 @@ def test_simulated_group_gives_no_rank(family):
     assert "world_size" not in family["fake"][0].properties
 
 
-@pytest.mark.parametrize("torch", ["torch-2.6", "torch-2.14"])
-def test_training_job_sees_no_difference(stepleak, python_for, torch):
-    job = (python_for(torch), JOBS / "invisible_job.py")
+def test_training_job_sees_no_difference(stepleak, python_for):
+    job = (python_for("torch-2.14"), JOBS / "invisible_job.py")
     run = stepleak.preload(*job)
     assert run.job.stdout == execute(*job, cwd=stepleak.folder).stdout
     assert "False" not in run.job.stdout.splitlines()

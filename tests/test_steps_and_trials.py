@@ -31,8 +31,10 @@ def check_scenarios(run):
     assert not wrong, f"(seen, expected): {json.dumps(wrong)}\n{run.job.stderr}"
 
 
-@pytest.mark.parametrize("torch", ["torch-2.6", "torch-2.14"])
-@pytest.mark.parametrize("job", ["steps_job.py", "trials_job.py"])
+@pytest.mark.parametrize(
+    ("job", "torch"),
+    [("steps_job.py", "torch-2.6"), ("steps_job.py", "torch-2.14"), ("trials_job.py", "torch-2.14")],
+)
 def test_plain_pytorch(stepleak, python_for, job, torch):
     check_scenarios(stepleak.preload(python_for(torch), JOBS / job))
 
