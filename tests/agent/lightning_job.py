@@ -70,7 +70,7 @@ def inspection():
         constructor = inspect.getattr_static(trainer, "__init__")
         assert inspect.isfunction(constructor)
         assert inspect.getsource(constructor) == inspect.getsource(trainer.__init__)
-        assert inspect.getdoc(constructor) == inspect.getdoc(trainer.__init__)
+        assert constructor.__doc__ == trainer.__init__.__doc__
         assert "devices" in inspect.signature(trainer).parameters
 
 
