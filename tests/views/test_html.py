@@ -147,7 +147,7 @@ def test_1024_ranks_point_out_the_one_that_leaks(open_report):
     expect(page.locator("#ranks .cells span")).to_have_count(1024)
     expect(page.locator("#ranks tbody tr").first).to_contain_text("rank 700node87")
     page.get_by_role("button", name="rank 3", exact=True).press("Enter")
-    expect(page.locator("[data-domain=cpu_tensor] .readout")).to_contain_text("8.0 MB at the end, 0 B")
+    expect(page.locator("[data-domain=cpu_tensor] .readout")).to_contain_text("8.0 MB at the end (0 B)")
 
 
 def test_an_out_of_memory_is_explained_on_top(open_report):

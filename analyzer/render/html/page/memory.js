@@ -10,7 +10,7 @@ function totalSeries(process, domain = "all") {
 function domainCard(process, domain) {
   const series = totalSeries(process, domain);
   const [first, last] = [series.values[0], series.values.at(-1)];
-  const caption = `${size(last)} at the end, ${signedSize(last - first)} over the chart`;
+  const caption = `${size(last)} at the end (${signedSize(last - first)})`;
   const title = element("h3", domain === "all" ? "All domains" : capitalized(data.domains[domain]));
   const figure = chart({ series, unit: process.unit, caption, trialStarts: process.trialStarts });
   return element("div.card", { "data-domain": domain }, title, figure);
