@@ -136,7 +136,9 @@ def test_two_walks_find_the_same_objects(stepleak, walks_run):
 
 
 def test_objects_that_the_collector_does_not_track_are_counted(stepleak, walks_run):
-    before, after = (why(stepleak, walks_run.dump, "float", "--at", f"mark:{name}") for name in ("before", "first"))
+    before, after = (
+        why(stepleak, walks_run.dump, "float", "--at", f"mark:{name}") for name in ("before", "first")
+    )
     assert after["live"][0]["count"] - before["live"][0]["count"] == 1000
     assert all(b"secret value" not in file.read_bytes() for file in walks_run.dump.iterdir())
 
@@ -199,7 +201,9 @@ def test_the_frames_of_a_job_that_died_are_not_blamed_on_its_traceback(stepleak,
 
 @pytest.fixture(scope="module", params=["torch-2.6", "torch-2.10", "torch-2.14"])
 def torch_report(request, module_stepleak, python_for):
-    run = module_stepleak.run(python_for(request.param), JOBS / "torch_job.py", env={"GLOO_SOCKET_IFNAME": "lo"})
+    run = module_stepleak.run(
+        python_for(request.param), JOBS / "torch_job.py", env={"GLOO_SOCKET_IFNAME": "lo"}
+    )
     return run.check(status=1)
 
 
@@ -237,6 +241,20 @@ def test_a_hook_is_followed_into_its_closure(torch_report):
     assert "remove()" in finding["advice"]
 
 
-def test_a_model_that_only_a_library_holds_at_exit_gets_a_note(torch_report):
-    (note,) = [note for note in torch_report["notes"] if "only a library" in note]
-    assert "dict -> [*] -> Linear" in note
+def test_a_tensors_hooks_are_named(torch_report):
+    assert held_by(torch_report, "._backward_hooks")["holder"]["path"][0] == "__main__.unused"
+
+
+LEFTOVER_JOB = """
+import copyreg, torch
+own = torch.nn.Linear(300, 300)
+copyreg.dispatch_table["left behind"] = torch.nn.Linear(200, 200)
+"""
+
+
+def test_a_model_that_only_a_library_holds_at_exit_gets_a_note(stepleak, python_for):
+    report = stepleak.run(python_for("torch-2.6"), "-c", LEFTOVER_JOB).report()
+    (note,) = [note for note in report["notes"] if "only a library" in note]
+    assert "1 model (161 kB)" in note
+    assert note.endswith("dict -> [*] -> Linear")
+    assert report["verdict"] != "leak"

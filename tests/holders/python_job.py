@@ -55,7 +55,7 @@ def in_two_places():
 
 
 class Registry:
-    members = set()  # noqa: RUF012
+    members = set()
 
 
 @way

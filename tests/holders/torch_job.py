@@ -1,6 +1,7 @@
-"""Leaks tensors in several ways at once, and leaves a model in a library's cache."""
+"""Leaks tensors in several ways at once."""
 
 import copy
+import functools
 
 import torch
 import torch.distributed as dist
@@ -14,6 +15,7 @@ model = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.GELU()) for _ in ran
 teacher = nn.Sequential(nn.Identity())
 template = nn.Sequential(nn.Linear(100, 100))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+unused = torch.zeros(1, requires_grad=True)
 total_loss = 0
 rows, shards, copies, predictions = [], [], [], []
 
@@ -31,7 +33,7 @@ for _ in range(30):
     copies.append(copy.deepcopy(template))
     predictions.append(template(torch.randn(200, 100)).sum())
     watch(torch.zeros(3000, dtype=torch.int64))
+    unused.register_hook(functools.partial(print, torch.zeros(5000)))
     optimizer.step()
 
-copy.dispatch_table["left behind"] = nn.Linear(200, 200)
 dist.destroy_process_group()

@@ -158,6 +158,7 @@ private:
 
     // Stops after a whole page without a pointer: the rest is taken for data.
     void scan(Address start, std::size_t size) {
+        const std::size_t owning_size = walk_.types[source_.type].owning_size;
         constexpr std::size_t page_words = page_size / word_size;
         std::array<Address, page_words> words;
         for (std::size_t left = size / word_size; left > 0;) {
@@ -166,7 +167,11 @@ private:
             if (count == 0) return;
             std::copy_n(page.begin(), count, words.begin());  // Following a word reads other pages.
             const std::size_t found_before = walk_.pointers.open_arcs().size();
-            for (std::size_t i = 0; i < count; ++i) follow(words[i]);
+            for (std::size_t i = 0; i < count; ++i) {
+                const bool may_own_block =
+                    owning_size == 0 || start + i * word_size < source_.address + owning_size;
+                if (may_own_block || walk_.object_at(words[i] & ~Address{1}) != 0) follow(words[i]);
+            }
             if (count == page_words && walk_.pointers.open_arcs().size() == found_before) return;
             start += count * word_size;
             left -= count;

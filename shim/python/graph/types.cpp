@@ -10,6 +10,8 @@ namespace {
 using format::graph::Edge;
 using format::graph::label;
 
+constexpr std::string_view tensor_base = "torch._C.TensorBase";
+
 struct KnownType {
     std::string_view name;
     Shape shape;
@@ -48,7 +50,7 @@ constexpr std::array known_types = {
     KnownType{"wrapper_descriptor", Shape::plain},
     KnownType{"weakref", Shape::plain},
     KnownType{"weakref.ReferenceType", Shape::plain},
-    KnownType{"torch._C.TensorBase", Shape::other, Kind::tensor},
+    KnownType{tensor_base, Shape::other, Kind::tensor},
 };
 
 // A class of the job's may have any name, but no C code gives a built-in name to a heap type.
@@ -136,6 +138,12 @@ void Types::add_fields(Type& type) {
     };
     add_field(field<std::ptrdiff_t>(type.address, offset::type_dict_offset), label(Edge::attributes));
     for (Address base = type.address; base != 0; base = field(base, offset::type_base)) {
+        if (c_name_of(base) == tensor_base) {
+            // Its last two fields, which it offers through getters only.
+            const auto end = field<std::ptrdiff_t>(base, offset::type_basic_size);
+            add_field(end - 16, label(Edge::attribute, names_.add_text("_backward_hooks")));
+            add_field(end - 8, label(Edge::attribute, names_.add_text("_post_accumulate_grad_hooks")));
+        }
         const auto* member = field<const Member*>(base, offset::type_members);
         for (; member != nullptr && member->name != nullptr; ++member) {
             if (member->holds_object())
@@ -191,6 +199,9 @@ TypeId Types::add_class(Address virtual_table) {
     const std::string_view name = class_name(virtual_table, buffer);
     if (name.empty()) return plain_block;
     const TypeId type = add(Kind::block, names_.add_text(name));
+    // The rest of these has much padding, and every model has thousands: some would lead somewhere by chance.
+    if (type != plain_block && name == "N3c1010TensorImplE") types_[type].owning_size = 48;
+    if (type != plain_block && name == "N3c1011StorageImplE") types_[type].owning_size = 40;
     if (type != plain_block && name.find("5torch8autograd") != std::string_view::npos) {
         types_[type].shape =
             name.find("Backward") != std::string_view::npos ? Shape::backward : Shape::autograd;

@@ -54,6 +54,7 @@ struct Type {
     bool from_library;         // Or from the job, as opposed to the interpreter.
     std::uint8_t header_size;  // What lies before an instance in its block.
     std::uint32_t basic_size;
+    std::uint32_t owning_size;  // If not 0, only so much of a C++ class points to blocks that it owns.
     std::uint32_t first_field;
     std::uint32_t field_count;
     NameId module;
