@@ -116,7 +116,8 @@ void examine_env(std::span<const std::string> words, Diagnosis& diagnosis) {
     for (std::size_t i = 0; i < words.size(); ++i) {
         const std::string& word = words[i];
         const bool unsets = word == "-u" || word == "--unset";
-        const bool names_it = unsets ? ++i < words.size() && words[i] == "LD_PRELOAD"
+        if (unsets) ++i;
+        const bool names_it = unsets ? i < words.size() && words[i] == "LD_PRELOAD"
                                      : word == "-uLD_PRELOAD" || word == "--unset=LD_PRELOAD";
         const bool replaces = word.starts_with("LD_PRELOAD=") && word.find("libstepleak.so") == word.npos;
         if (names_it || replaces || word == "-i" || word == "-" || word == "--ignore-environment") {
