@@ -211,7 +211,7 @@ TEST_CASE("any graph can be explained") {
             builder
                 .at(builder.add(kind, fmt::format("T{}", static_cast<int>(kind)), random() % 4,
                                 random() % 12))
-                .flags = random() & random() & 63;
+                .flags = random() % 3 == 0 ? random() % 64 : 0;
         }
         for (NodeId i = 0; i < seed % 90; ++i)
             builder.link(1 + random() % size, static_cast<Edge>(random() % 7), 1 + random() % size);

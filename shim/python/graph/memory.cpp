@@ -12,7 +12,8 @@ namespace {
 
 // Removes the first field and the separators after it.
 std::string_view take_field(std::string_view& text, char separator) {
-    const std::string_view first(text.data(), std::min(text.find(separator), text.size()));
+    std::string_view first = text;  // substr() would need libstdc++, for its exception.
+    first.remove_suffix(text.size() - std::min(text.find(separator), text.size()));
     text.remove_prefix(std::min(text.find_first_not_of(separator, first.size()), text.size()));
     return first;
 }
