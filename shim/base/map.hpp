@@ -94,6 +94,7 @@ private:
     [[gnu::noinline]] bool grow() {
         Scoped<Vector<Slot>> other;
         if (!other.resize(slots_.empty() ? 256 : slots_.size() * 2)) return false;
+        prefer_huge_pages(other.data(), other.size() * sizeof(Slot));
         slots_.swap(other);
         shift_ = 64 - std::countr_zero(slots_.size());
         for (const Slot& slot : other) {

@@ -81,6 +81,10 @@ void unmap_pages(void* start, std::size_t size) {
     system_call(SYS_munmap, start, size);
 }
 
+void prefer_huge_pages(void* start, std::size_t size) {
+    if (size >= std::size_t{4} << 20) system_call(SYS_madvise, start, size, MADV_HUGEPAGE);
+}
+
 void zero_pages(void* start, std::size_t size) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
     if (system_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0) < 0) std::memset(start, 0, size);

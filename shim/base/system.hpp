@@ -26,6 +26,8 @@ long system_call(long number, Arguments... arguments) {
 void* map_pages(std::size_t size);
 void* remap_pages(void* start, std::size_t old_size, std::size_t new_size);
 void unmap_pages(void* start, std::size_t size);
+// For a large table that is used all over: a look-up then seldom misses the TLB.
+void prefer_huge_pages(void* start, std::size_t size);
 // For whole pages of zero-initialised static data. Unlike writing zeros, it brings no page into memory.
 void zero_pages(void* start, std::size_t size);
 std::size_t mapped_bytes();

@@ -1,13 +1,15 @@
 #include "ledger/callers.hpp"
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 
 namespace stepleak::shim {
 
-void CallerTable::start_epoch(std::uint32_t next_birth) {
+void CallerTable::start_epoch(std::uint32_t next_birth, bool suspect_every_survivor) {
     std::size_t kept = 0;
     for (const CallerId caller : listed_) {
-        if (age(caller)) listed_[kept++] = caller;
+        if (age(caller, suspect_every_survivor)) listed_[kept++] = caller;
     }
     listed_.truncate(kept);
     previous_epoch_start_ = epoch_start_;
@@ -15,10 +17,13 @@ void CallerTable::start_epoch(std::uint32_t next_birth) {
 }
 
 // True if the caller still has young blocks.
-bool CallerTable::age(CallerId caller) {
+bool CallerTable::age(CallerId caller, bool suspect_every_survivor) {
     Caller& state = at(caller);
-    if (state.born_before > 0) {
-        state.calm_epochs = -epochs_of_suspicion;
+    const std::uint32_t survivors = state.live.load(std::memory_order_relaxed) - state.born_now;
+    if (state.born_before > 0 && (survivors > state.most_survivors || suspect_every_survivor)) {
+        state.most_survivors = std::clamp<std::uint32_t>(survivors, state.most_survivors, many_survivors);
+        const bool is_costly = state.born_now + state.died_young >= busy_allocations && !suspect_every_survivor;
+        state.calm_epochs = std::min<int>(state.calm_epochs, is_costly ? -epochs_of_brief_suspicion : -epochs_of_suspicion);
     } else if (state.calm_epochs < calm_epochs_to_mute && (state.born_now > 0 || state.died_young > 0)) {
         ++state.calm_epochs;
     }

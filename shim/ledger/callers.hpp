@@ -3,8 +3,8 @@
 // A *caller* is a guess at the site that costs a few instructions: a hash of the stack pointer, the
 // return address, the Python instruction and the size class. In a training loop nearly all blocks come
 // from callers whose blocks never outlive two epochs (steps, or ticks of the clock). Those are muted,
-// and only counted from then on. A caller that is new, or that has left a survivor, is traced every
-// time, so the series of a leaking site is whole however rarely it allocates.
+// and only counted from then on. A caller that is new, or whose survivors grow in number, is traced
+// every time, so the series of a leaking site is whole however rarely it allocates.
 //
 // A muted caller that starts to leak shows in the untraced bytes, and an audit traces it again.
 #pragma once
@@ -73,7 +73,9 @@ public:
         }
     }
 
-    void start_epoch(std::uint32_t next_birth);
+    // Free lists give many callers a few survivors that come and go. Those count only if
+    // `suspect_every_survivor`, for when something untraced is known to grow.
+    void start_epoch(std::uint32_t next_birth, bool suspect_every_survivor);
     void set_coverage(Coverage coverage);
     [[nodiscard]] Coverage coverage() const { return coverage_; }
     // Samples all callers more thinly, for a table that has grown large.
@@ -85,21 +87,26 @@ private:
     static constexpr int busy_deaths = 1024;  // So many in one epoch mute a caller at once.
     static constexpr int calm_epochs_to_mute = 6;
     static constexpr int epochs_of_suspicion = 48;
+    static constexpr int epochs_of_brief_suspicion = 6;  // For a caller with this many in an epoch:
+    static constexpr std::uint32_t busy_allocations = 32;
+    // Muting a caller with this many, such as a ring buffer, would show as a long climb of untraced bytes.
+    static constexpr std::uint32_t many_survivors = 255;
 
     struct Caller {
         std::atomic<std::uint32_t> live;
         std::uint32_t born_now;     // Live blocks of this epoch,
         std::uint32_t born_before;  // and of the one before.
         std::uint16_t died_young;
-        std::int8_t calm_epochs;  // In which it allocated, since its last survivor. Negative after one.
-        bool listed;
+        std::uint8_t most_survivors;  // At once, up to `many_survivors`.
+        std::int8_t calm_epochs : 7;  // In which it allocated. Negative while it is under suspicion.
+        bool listed : 1;
     };
 
     [[nodiscard]] Caller& at(CallerId caller) { return callers_[static_cast<std::size_t>(caller)]; }
     [[nodiscard]] const Caller& at(CallerId caller) const { return callers_[static_cast<std::size_t>(caller)]; }
     void list(CallerId caller);
     void set_muted(CallerId caller, bool muted);
-    bool age(CallerId caller);
+    bool age(CallerId caller, bool suspect_every_survivor);
 
     alignas(page_size) std::array<Caller, caller_count> callers_{};
     std::array<std::atomic<std::uint64_t>, caller_count / 64> traced_{};

@@ -37,6 +37,9 @@ public:
         return auditing_;
     }
 
+    // Whether the blocks of an audit that a climb has started are still coming of age.
+    [[nodiscard]] bool is_searching() const { return epoch_ < search_ends_; }
+
 private:
     static constexpr int epochs_per_credit = 48;
     static constexpr int most_credits = 64 * epochs_per_credit;
@@ -50,6 +53,8 @@ private:
         if (high_ == unknown) high_ = untraced_bytes;
         if (untraced_bytes > high_ + tolerance && credits_ >= length_ * epochs_per_credit) {
             request(length_);
+            // One climb is often the callers that were just muted.
+            if (length_ > 1) search_ends_ = epoch_ + length_ + 2;
             length_ = std::min(length_ * 2, longest_audit);
             high_ = untraced_bytes;
             window_start_ = epoch_;
@@ -69,6 +74,7 @@ private:
     std::int64_t high_ = unknown;
     std::int64_t high_in_window_ = unknown;
     std::int64_t window_start_ = 0;
+    std::int64_t search_ends_ = 0;
     int credits_ = most_credits;
     int left_ = 0;
     int length_ = 1;

@@ -1,27 +1,28 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/system.hpp"
 #include "policy/budget.hpp"
+#include "policy/suspicion.hpp"
 
 namespace stepleak::shim {
 
 // Decides when an object graph is due. Exit would be too late, since many leaks are gone by then.
 class GraphSchedule {
 public:
-    // `growth` is Suspicion's, since the last graph.
-    bool is_due_after_epoch(std::int64_t growth, bool is_step, bool exact, Nanoseconds now) {
+    bool is_due_after_epoch(Growth growth, bool is_step, bool exact, Nanoseconds now) {
         ++epochs_;
         if (window_started_at_ == 0) window_started_at_ = now;
         if (epochs_ % epochs_per_window != 0) return false;
-        const std::int64_t recent = growth - growth_before_window_;
+        const Growth recent{growth.fresh - before_window_.fresh, growth.covered - before_window_.covered};
         const std::int64_t usual = is_step ? growth_per_step * epochs_per_window
                                            : growth_per_second * (now - window_started_at_) / second;
-        growth_before_window_ = growth;
+        before_window_ = growth;
         window_started_at_ = now;
         if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
-        return recent > (exact ? usual / 16 : usual) || (recent > 0 && growth > slow_growth);
+        return stands_out(recent, exact ? usual / 16 : usual) || (recent.fresh > 0 && stands_out(growth, slow_growth));
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
@@ -46,7 +47,7 @@ public:
         ++graphs_;
         epoch_of_last_graph_ = epochs_;
         budget_.spend(start, end);
-        growth_before_window_ = 0;
+        before_window_ = {};
     }
 
 private:
@@ -57,10 +58,13 @@ private:
     static constexpr std::int64_t growth_per_trial = 64 << 10;
     static constexpr std::int64_t slow_growth = 256 << 10;
 
+    // Python's free lists scatter part of any leak over ever new sites.
+    static bool stands_out(Growth growth, std::int64_t least) { return growth.fresh > std::max(least, growth.covered / 3); }
+
     TimeBudget budget_{2 * second, 100};
     std::int64_t epochs_ = 0;
     std::int64_t epoch_of_last_graph_ = 0;
-    std::int64_t growth_before_window_ = 0;
+    Growth before_window_;
     Nanoseconds window_started_at_ = 0;
     std::int64_t bytes_in_last_trial_ = 0;
     int graphs_ = 0;

@@ -106,7 +106,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
         audits_.request(AuditSchedule::first_steps);
         graphs_.note_first_step();
     }
-    callers.start_epoch(table.snapshots() + 2);
+    callers.start_epoch(table.snapshots() + 2, audits_.is_searching());
     auditing_ = audits_.end_epoch(untraced_bytes(locked));
 
     // Until the first step, growth is imports and set-up as long as modules keep loading.

@@ -26,22 +26,25 @@ void Suspicion::observe(SiteId id, Counters live) {
     }
 
     if (site.last_graph != next_graph_) {
-        if (site.graphs >= 2 && live.bytes < 4 * site.bytes_at_graph) return;
+        if (site.graphs >= 2 && live.bytes < 16 * site.bytes_at_graph) {
+            growth_.covered += rise;
+            return;
+        }
         site.graphs = std::min(site.graphs + 1, 2);
         site.last_graph = next_graph_;
     }
     site.bytes_at_graph = live.bytes;
-    growth_ += rise;
+    growth_.fresh += rise;
 }
 
 void Suspicion::note_graph() {
-    growth_ = 0;
+    growth_ = {};
     ++next_graph_;
 }
 
 void Suspicion::release() {
     histories_.release();
-    growth_ = 0;
+    growth_ = {};
     next_graph_ = 1;
 }
 

@@ -7,18 +7,24 @@
 
 namespace stepleak::shim {
 
+struct Growth {
+    std::int64_t fresh = 0;
+    std::int64_t covered = 0;
+};
+
 // Measures growth that object graphs have not covered yet, to tell when one is worth its pause. This is
 // no verdict: a wrong guess costs a pause or a holder.
 //
-// A site counts when it reaches a new high and has done so before. It stops counting once it has grown
-// into two graphs, until it is four times as large. So a leak costs a number of graphs that is
+// A site grows when it reaches a new high and has done so before. Its growth is *covered* once it has
+// grown into two graphs, until it is sixteen times as large. So a leak costs a number of graphs that is
 // logarithmic in the length of the run.
 class Suspicion {
 public:
     // For each site that has changed, at the end of an epoch.
     void observe(SiteId id, Counters live);
 
-    [[nodiscard]] std::int64_t growth() const { return growth_; }
+    // Since the last graph.
+    [[nodiscard]] Growth growth() const { return growth_; }
     void note_graph();
     void release();
 
@@ -33,7 +39,7 @@ private:
     };
 
     Vector<History> histories_;
-    std::int64_t growth_ = 0;
+    Growth growth_;
     std::uint16_t next_graph_ = 1;
 };
 

@@ -79,7 +79,7 @@ void map_or_unmap(int thread, std::mt19937& random) {
 
 void end_epoch() {
     const Locked locked;
-    callers.start_epoch(sites(locked).snapshots() + 2);
+    callers.start_epoch(sites(locked).snapshots() + 2, false);
     sites(locked).end_snapshot(sites(locked).changed().size());
 }
 
