@@ -42,7 +42,9 @@ def whole_run(setup: Setup, name: str, *job: object) -> None:
     ratios = []
     for turn in range(setup.rounds):
         with tempfile.TemporaryDirectory() as folder:
-            bare, tracked = (run(setup.tracked(tracker, setup.python, *job), folder) for tracker in ("bare", "default"))
+            bare, tracked = (
+                run(setup.tracked(tracker, setup.python, *job), folder) for tracker in ("bare", "default")
+            )
             ratios.append(tracked.seconds / bare.seconds)
             if turn == setup.rounds - 1:
                 print_row(f"whole run, {name}, over bare's {bare.seconds:.1f} s", spread(ratios))
@@ -52,7 +54,9 @@ def whole_run(setup: Setup, name: str, *job: object) -> None:
 def long_run(setup: Setup, steps: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         job = (setup.python, HERE / "healthy.py", steps)
-        bare, tracked = (json.loads(run(setup.tracked(name, *job), folder).output) for name in ("bare", "default"))
+        bare, tracked = (
+            json.loads(run(setup.tracked(name, *job), folder).output) for name in ("bare", "default")
+        )
         added = " ".join(f"{(more - less) / MEGABYTE:.0f}" for less, more in zip(bare, tracked))
         print_row(f"added resident MB at each fifth of {steps:,} steps", added)
         size = sum(file.stat().st_size for file in Path(folder, "dump").iterdir())

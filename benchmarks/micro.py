@@ -26,7 +26,17 @@ def measure(setup: Setup) -> None:
             added_cost(setup, f"malloc and free, {threads} threads", "default", heap, threads, 0, 30_000_000)
         for threads in (1, 4):
             added_cost(setup, f"malloc and free, {threads} threads", "exact", heap, threads, 0, 1_000_000)
-            added_cost(setup, f"the same 60 frames deep, {threads} threads", "exact", heap, threads, 60, 1_000_000)
+            added_cost(
+                setup, f"the same 60 frames deep, {threads} threads", "exact", heap, threads, 60, 1_000_000
+            )
     for kind in ("object", "tensor"):
         for threads, tracker in ((1, "default"), (4, "default"), (1, "exact")):
-            added_cost(setup, f"Python {kind}, {threads} threads", tracker, setup.python, HERE / "objects.py", kind, threads)
+            added_cost(
+                setup,
+                f"Python {kind}, {threads} threads",
+                tracker,
+                setup.python,
+                HERE / "objects.py",
+                kind,
+                threads,
+            )

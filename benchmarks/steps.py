@@ -44,7 +44,9 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
             for tracker in rotated(trackers, turn):
                 times[tracker] += take_turn(jobs[tracker])
         means = {tracker: statistics.mean(seconds[len(seconds) // 2 :]) for tracker, seconds in times.items()}
-        print(workload, *(f"{tracker} {1000 * mean:.2f} ms" for tracker, mean in means.items()), file=sys.stderr)
+        print(
+            workload, *(f"{tracker} {1000 * mean:.2f} ms" for tracker, mean in means.items()), file=sys.stderr
+        )
         for job in jobs.values():
             assert job.stdin is not None
             job.stdin.close()
@@ -57,7 +59,9 @@ def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int) ->
     rounds = [run_round(setup, workload, rotated(everyone, turn), steps) for turn in range(setup.rounds)]
     bare = [(means["bare"] + means["bare-again"]) / 2 for means in rounds]
     print_row(f"{workload}: bare step, ms", spread(1000 * seconds for seconds in bare))
-    print_row(f"{workload}: bare over bare", spread((means["bare-again"] / means["bare"] for means in rounds), 3))
+    print_row(
+        f"{workload}: bare over bare", spread((means["bare-again"] / means["bare"] for means in rounds), 3)
+    )
     for tracker in trackers:
         ratios = [means[tracker] / seconds for means, seconds in zip(rounds, bare)]
         print_row(f"{workload}: {tracker} over bare", spread(ratios, 3))

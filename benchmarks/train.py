@@ -28,7 +28,9 @@ def gpt(_: contextlib.ExitStack) -> Workload:
     sizes = (768, 12, 16, 1024, 50304) if DEVICE == "cuda" else (256, 4, 4, 128, 4096)
     width, depth, batch, length, vocabulary = sizes
     blocks = [
-        nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.0, "gelu", batch_first=True, norm_first=True)
+        nn.TransformerEncoderLayer(
+            width, width // 64, 4 * width, 0.0, "gelu", batch_first=True, norm_first=True
+        )
         for _ in range(depth)
     ]
     model = nn.Sequential(nn.Embedding(vocabulary, width), *blocks, nn.Linear(width, vocabulary)).to(DEVICE)
@@ -63,7 +65,9 @@ def start_tracker(name: str, cleanup: contextlib.ExitStack) -> None:
         memray = importlib.import_module("memray")
         destination = memray.FileDestination("memray.bin", compress_on_exit=False)
         cleanup.enter_context(
-            memray.Tracker(destination=destination, native_traces=everything, trace_python_allocators=everything)
+            memray.Tracker(
+                destination=destination, native_traces=everything, trace_python_allocators=everything
+            )
         )
 
 

@@ -68,12 +68,14 @@ void report(Severity severity, std::string_view cause_and_remedy) {
         if (const Locked locked; locked) start_dump(locked, Origin::exec);
         if (!sees_malloc) {
             report(Severity::blind,
-                   "malloc does not reach stepleak, because the program or a library ahead of it defines its own; "
+                   "malloc does not reach stepleak, because the program or a library ahead of it defines its "
+                   "own; "
                    "put libstepleak.so first in LD_PRELOAD, or link the allocator as a shared library");
         }
         if (!can_unwind) {
-            report(Severity::note, "native stacks have one frame, because libunwind could not be loaded; "
-                                   "keep libstepleak.so with the files that were installed beside it");
+            report(Severity::note,
+                   "native stacks have one frame, because libunwind could not be loaded; "
+                   "keep libstepleak.so with the files that were installed beside it");
         }
         find_interpreter();
         pthread_atfork(pause_rule_derivation, resume_rule_derivation, start_in_child);

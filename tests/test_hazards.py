@@ -37,7 +37,9 @@ def directive(source, name, root):
 def build(source, root, *flags, suffix=""):
     output = source.with_suffix(suffix)
     own_flags = directive(source, "flags", root)
-    execute(*COMPILERS[source.suffix], *FLAGS, *flags, source, "-o", output, *own_flags, "-ldl", cwd=source.parent)
+    execute(
+        *COMPILERS[source.suffix], *FLAGS, *flags, source, "-o", output, *own_flags, "-ldl", cwd=source.parent
+    )
     return output
 
 

@@ -59,11 +59,11 @@ enum class FrameKind : std::uint8_t {
 // Why a snapshot was taken. Each kind numbers its own snapshots from 1.
 enum class Boundary : std::uint8_t {
     time,
-    explicit_step,  // stepleak_step()
-    update,         // An optimizer update has ended.
-    forward,        // An outermost forward call has returned.
-    batch,          // A DataLoader worker has fetched a batch.
-    construction,   // A model or trainer is about to be built. A trial record may point here.
+    explicit_step,   // stepleak_step()
+    update,          // An optimizer update has ended.
+    forward,         // An outermost forward call has returned.
+    batch,           // A DataLoader worker has fetched a batch.
+    construction,    // A model or trainer is about to be built. A trial record may point here.
     explicit_trial,  // stepleak_trial()
     mark,
     request,  // `stepleak snapshot`

@@ -7,13 +7,17 @@
 
 /* In a program that is not position-independent, the linker would settle an ordinary weak reference as
  * null. One through the global offset table is left to the loader. */
-#define STEPLEAK_CALL_SHIM(name, parameters, arguments)                             \
-    do {                                                                            \
-        void(*function) parameters;                                                 \
-        __asm__(".weak " #name "\n\t{movq " #name "@GOTPCREL(%%rip), %0|"           \
-                "mov %0, QWORD PTR " #name "@GOTPCREL[rip]}" : "=r"(function));     \
-        if (function) function arguments;                                           \
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
+#define STEPLEAK_CALL_SHIM(name, parameters, arguments)      \
+    do {                                                     \
+        void(*function) parameters;                          \
+        __asm__(".weak " #name "\n\t{movq " #name            \
+                "@GOTPCREL(%%rip), %0|"                      \
+                "mov %0, QWORD PTR " #name "@GOTPCREL[rip]}" \
+                : "=r"(function));                           \
+        if (function) function arguments;                    \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #else
 #define STEPLEAK_CALL_SHIM(name, parameters, arguments) ((void)0)

@@ -15,11 +15,11 @@
 namespace stepleak::shim {
 namespace {
 
-constinit struct stat standard_error {};
+constinit struct stat standard_error{};
 constinit FailureWitness failure_witness = nullptr;
 
 bool may_write_to_standard_error() {
-    struct stat now {};
+    struct stat now{};
     if (system_call(SYS_fstat, STDERR_FILENO, &now) != 0) return false;
     return now.st_dev == standard_error.st_dev && now.st_ino == standard_error.st_ino;
 }
@@ -34,7 +34,7 @@ void warn(std::string_view message) {
     if (!may_write_to_standard_error()) return;
     Text<600> line;
     line << "stepleak: ";
-    for (const char letter : std::string_view(message.data(), std::min<std::size_t>(message.size(), 580))) {
+    for (const char letter : first_letters(message, 580)) {
         line << (static_cast<unsigned char>(letter) < ' ' ? '?' : letter);
     }
     line << '\n';

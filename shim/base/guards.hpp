@@ -66,8 +66,7 @@ void run_on_side_stack(const Locked&, void (*work)(void*), void* context);
 
 template <typename Work>
 void run_on_side_stack(const Locked& locked, Work work) {
-    run_on_side_stack(
-        locked, [](void* context) { (*static_cast<Work*>(context))(); }, &work);
+    run_on_side_stack(locked, [](void* context) { (*static_cast<Work*>(context))(); }, &work);
 }
 
 }  // namespace stepleak::shim

@@ -1,6 +1,5 @@
 #include "base/options.hpp"
 
-#include <strings.h>
 #include <sys/syscall.h>
 
 #include <cstdlib>
@@ -24,7 +23,8 @@ void reject(const char* name, std::string_view expected) {
 
 bool equals_any(std::string_view text, std::initializer_list<std::string_view> words) {
     return std::any_of(words.begin(), words.end(), [text](std::string_view word) {
-        return word.size() == text.size() && strncasecmp(word.data(), text.data(), word.size()) == 0;
+        const auto same = [](char one, char other) { return lower_case(one) == lower_case(other); };
+        return std::equal(word.begin(), word.end(), text.begin(), text.end(), same);
     });
 }
 

@@ -7,11 +7,11 @@
 namespace stepleak::shim {
 
 struct Options {
-    bool disabled = false;                            // STEPLEAK_DISABLE
-    bool exact = false;                               // STEPLEAK_EXACT
-    bool cupti = false;                               // STEPLEAK_CUDA=cupti
+    bool disabled = false;                               // STEPLEAK_DISABLE
+    bool exact = false;                                  // STEPLEAK_EXACT
+    bool cupti = false;                                  // STEPLEAK_CUDA=cupti
     std::size_t max_dump_size = std::size_t{256} << 20;  // STEPLEAK_MAX_SIZE, for each process
-    const char* directory = nullptr;                  // STEPLEAK_DIR, made absolute
+    const char* directory = nullptr;                     // STEPLEAK_DIR, made absolute
 };
 
 const Options& options();

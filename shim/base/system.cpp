@@ -87,7 +87,8 @@ void prefer_huge_pages(void* start, std::size_t size) {
 
 void zero_pages(void* start, std::size_t size) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    if (system_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0) < 0) std::memset(start, 0, size);
+    if (system_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0) < 0)
+        std::memset(start, 0, size);
 }
 
 std::size_t mapped_bytes() { return own_bytes; }

@@ -11,13 +11,19 @@
 
 namespace stepleak::shim {
 
+// At most `count` letters from the start. substr() could throw, which would need the C++ library.
+inline std::string_view first_letters(std::string_view text, std::size_t count) {
+    text.remove_suffix(text.size() - std::min(count, text.size()));
+    return text;
+}
+
 // A terminated string in place. What does not fit is cut off.
 template <std::size_t Capacity>
 class Text {
 public:
     Text& operator<<(std::string_view more) {
         const std::size_t count = std::min(more.size(), Capacity - 1 - size_);
-        std::copy_n(more.data(), count, letters_.data() + size_);
+        std::copy_n(more.begin(), count, letters_.data() + size_);
         size_ += count;
         letters_[size_] = '\0';
         return *this;
@@ -55,7 +61,7 @@ using PathText = Text<4096>;
 
 // Takes what precedes the first of `separators` off `text`, and that separator.
 inline std::string_view take_until(std::string_view& text, std::string_view separators) {
-    const std::string_view piece(text.data(), std::min(text.find_first_of(separators), text.size()));
+    const std::string_view piece = first_letters(text, text.find_first_of(separators));
     text.remove_prefix(std::min(piece.size() + 1, text.size()));
     return piece;
 }
@@ -65,6 +71,8 @@ inline std::string_view last_piece(std::string_view text, std::string_view separ
     text.remove_prefix(text.find_last_of(separators) + 1);
     return text;
 }
+
+inline char lower_case(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 32) : letter; }
 
 inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;

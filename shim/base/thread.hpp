@@ -30,7 +30,7 @@ enum class StackId : std::uint32_t { none };
 struct alignas(128) ThreadRecord {
     OwnedCounter untraced_bytes;
     OwnedCounter untraced_blocks;
-    OwnedCounter allocations;  // Stands still while the thread waits.
+    OwnedCounter allocations;                     // Stands still while the thread waits.
     std::atomic<std::uintptr_t> python_state{0};  // As last seen; it may have been freed since.
     NativeStack* stack = nullptr;
     std::atomic<std::uint64_t> owner{0};  // Process id and thread id.
@@ -41,12 +41,12 @@ struct alignas(128) ThreadRecord {
 struct ThreadState {
     ThreadRecord* record = nullptr;
     std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
-    std::int64_t last_poll = 0;  // When it last looked at the clock,
-    std::int64_t poll_gap = 1;   // and after how many allocations.
+    std::int64_t last_poll = 0;            // When it last looked at the clock,
+    std::int64_t poll_gap = 1;             // and after how many allocations.
     StackId origin = StackId::none;        // The Python stack that started this thread.
     format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
     bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.
-    bool runs_backward = false;                         // A thread of PyTorch's autograd engine.
+    bool runs_backward = false;   // A thread of PyTorch's autograd engine.
     bool inside = false;
     bool holds_lock = false;
 };

@@ -30,7 +30,8 @@ public:
         if (!reserve(count)) return false;
         // Pages that were never used are zero already, and stay out of memory if left alone.
         const std::size_t stale_end = std::min(count, most_used_);
-        if (stale_end > size_) std::memset(static_cast<void*>(data_ + size_), 0, (stale_end - size_) * sizeof(T));
+        if (stale_end > size_)
+            std::memset(static_cast<void*>(data_ + size_), 0, (stale_end - size_) * sizeof(T));
         set_size(count);
         return true;
     }
@@ -48,7 +49,8 @@ public:
     [[nodiscard]] bool replace(std::size_t first, std::size_t last, std::span<const T> values) {
         const std::size_t count = size_ - (last - first) + values.size();
         if (!reserve(count)) return false;
-        if (last < size_) std::memmove(data_ + first + values.size(), data_ + last, (size_ - last) * sizeof(T));
+        if (last < size_)
+            std::memmove(data_ + first + values.size(), data_ + last, (size_ - last) * sizeof(T));
         std::copy(values.begin(), values.end(), data_ + first);
         set_size(count);
         return true;
@@ -86,7 +88,8 @@ private:
     }
 
     [[gnu::noinline]] bool grow(std::size_t count) {
-        const std::size_t bytes = (std::max(count * sizeof(T), mapped_ * 2) + page_size - 1) & ~(page_size - 1);
+        const std::size_t bytes =
+            (std::max(count * sizeof(T), mapped_ * 2) + page_size - 1) & ~(page_size - 1);
         void* start = data_ == nullptr ? map_pages(bytes) : remap_pages(data_, mapped_, bytes);
         if (start == nullptr) return false;
         data_ = static_cast<T*>(start);

@@ -53,7 +53,7 @@ void define_module(const Locked& locked, ModuleId id) {
     const Module module = module_of(locked, id);
     static constinit PathText path;
     path.clear() << string_of(locked, module.path);
-    struct stat status {};
+    struct stat status{};
     system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
     modules.payload.number(id).text(path.view()).text(string_of(locked, module.build_id));
     modules.payload.number(status.st_size).number(status.st_mtime);

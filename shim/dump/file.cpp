@@ -40,7 +40,7 @@ int PrivateFile::open(int flags) {
     const long opened = system_call(SYS_openat, AT_FDCWD, path_.c_str(),
                                     flags | O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY, 0600);
     if (opened < 0) return static_cast<int>(-opened);
-    struct stat status {};
+    struct stat status{};
     system_call(SYS_fstat, opened, &status);
     if (exists() && (status.st_dev != device_ || status.st_ino != inode_)) {
         system_call(SYS_close, opened);
@@ -53,7 +53,7 @@ int PrivateFile::open(int flags) {
 }
 
 bool PrivateFile::holds_own_descriptor(bool& is_deleted) const {
-    struct stat status {};
+    struct stat status{};
     if (!exists() || system_call(SYS_fstat, descriptor_, &status) != 0) return false;
     is_deleted = status.st_nlink == 0;
     return status.st_dev == device_ && status.st_ino == inode_;

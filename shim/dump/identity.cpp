@@ -85,7 +85,8 @@ void write_rank(const Locked& locked) {
 
 void write_job(const Locked& locked) {
     // torchrun's id is "none" or the user's unless it stands alone, so it only counts without the others.
-    for (const char* name : {"SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID"}) {
+    for (const char* name :
+         {"SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID"}) {
         if (variable(name).empty()) continue;
         Text<24> hash;
         write_property(locked, "job", (hash << hash_text(variable(name))).view());
@@ -109,13 +110,15 @@ std::string_view new_file_path(const Locked& /*locked*/) {
     static constinit PathText path;
     path.clear() << options().directory << '/';
     for (const char letter : host_name()) path << (letter == '/' || letter <= ' ' ? '_' : letter);
-    const auto random = static_cast<std::uint32_t>(mix(mix(wall_time(), monotonic_time()), address_of(&path)));
+    const auto random =
+        static_cast<std::uint32_t>(mix(mix(wall_time(), monotonic_time()), address_of(&path)));
     return (path << '-' << system_call(SYS_getpid) << '-' << random << format::file_suffix).view();
 }
 
 void write_launcher_properties(const Locked& locked) {
     run_token << variable("STEPLEAK_RUN");
-    if (system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0) write_property(locked, "directory", buffer.data());
+    if (system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0)
+        write_property(locked, "directory", buffer.data());
     write_rank(locked);
     write_job(locked);
     copy_number(locked, "restart", "TORCHELASTIC_RESTART_COUNT");

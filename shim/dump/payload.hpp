@@ -18,7 +18,8 @@ public:
         requires std::is_integral_v<Number> || std::is_enum_v<Number>
     Payload& number(Number field) {
         auto value = static_cast<std::uint64_t>(field);
-        for (; value >= 0x80; value >>= 7) whole_ &= bytes_.push_back(static_cast<std::uint8_t>(value | 0x80));
+        for (; value >= 0x80; value >>= 7)
+            whole_ &= bytes_.push_back(static_cast<std::uint8_t>(value | 0x80));
         whole_ &= bytes_.push_back(static_cast<std::uint8_t>(value));
         return *this;
     }

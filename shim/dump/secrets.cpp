@@ -16,19 +16,21 @@ constexpr std::string_view quotes = "'\"";
 bool names_secret(std::string_view name) {
     Text<128> lower;
     for (const char letter : name) {
-        if (!contains(quotes, {&letter, 1})) lower << static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter | 32 : letter);
+        if (!contains(quotes, {&letter, 1}))
+            lower << lower_case(letter);
     }
     const std::string_view text = lower.view();
     // Only the ending counts for these, or `--tokenizer` and `--max-tokens` would be secrets.
-    static constexpr std::array endings = {"token"sv, "key"sv, "auth"sv, "pwd"sv, "-pass"sv, "_pass"sv, "cookie"sv};
-    static constexpr std::array parts = {"secret"sv, "passw"sv, "passphrase"sv, "credential"sv, "authorization"sv,
-                                         "signature"sv};
+    static constexpr std::array endings = {"token"sv, "key"sv,   "auth"sv,  "pwd"sv,
+                                           "-pass"sv, "_pass"sv, "cookie"sv};
+    static constexpr std::array parts = {"secret"sv,     "passw"sv,         "passphrase"sv,
+                                         "credential"sv, "authorization"sv, "signature"sv};
     return std::any_of(endings.begin(), endings.end(), [text](auto end) { return text.ends_with(end); }) ||
            std::any_of(parts.begin(), parts.end(), [text](auto part) { return contains(text, part); });
 }
 
 bool looks_like_token(std::string_view word) {
-    static constexpr std::array starts = {"hf_"sv, "sk-"sv, "ghp_"sv, "gho_"sv, "ghs_"sv, "github_pat_"sv,
+    static constexpr std::array starts = {"hf_"sv,    "sk-"sv, "ghp_"sv, "gho_"sv, "ghs_"sv, "github_pat_"sv,
                                           "glpat-"sv, "xox"sv, "AKIA"sv, "ASIA"sv, "AIza"sv, "eyJ"sv};
     word.remove_prefix(std::min(word.find_first_not_of(quotes), word.size()));
     return word.size() >= 20 && !word.ends_with(".py") &&
@@ -40,12 +42,13 @@ bool looks_like_token(std::string_view word) {
 std::string_view SecretMasker::mask(std::string_view argument) {
     masked_.clear();
     const std::size_t equals = argument.find('=');
-    const std::string_view name(argument.data(), std::min(equals, argument.size()));
+    const std::string_view name = first_letters(argument, equals);
     // A whole argument is one value, with spaces or without.
     if (secret_follows_ && !argument.starts_with("--")) {
         masked_ << hidden;
         secret_follows_ = false;
-    } else if (equals != std::string_view::npos && name.starts_with('-') && !contains(name, " ") && names_secret(name)) {
+    } else if (equals != std::string_view::npos && name.starts_with('-') && !contains(name, " ") &&
+               names_secret(name)) {
         masked_ << name << '=' << hidden;
     } else {
         secret_follows_ = false;
@@ -77,7 +80,7 @@ void SecretMasker::add_word(std::string_view word) {
         secret_follows_ = word.starts_with('-') && names_secret(word);
         return;
     }
-    const std::string_view name(word.data(), separator);
+    const std::string_view name = first_letters(word, separator);
     masked_ << name << word[separator];
     word.remove_prefix(separator + 1);
     if (word.starts_with("//") && at != std::string_view::npos && at > separator) {

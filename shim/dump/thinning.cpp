@@ -68,7 +68,8 @@ bool for_each_record(PrivateFile& file, Visit visit) {
             if (rest[0] != format::record_sync || length > format::max_record_size) return false;
             wanted = std::max(chunk_size, format::record_header_size + length);
             if (format::record_header_size + length > rest.size()) break;
-            if (!visit(static_cast<Record>(rest[1]), rest.subspan(format::record_header_size, length))) return false;
+            if (!visit(static_cast<Record>(rest[1]), rest.subspan(format::record_header_size, length)))
+                return false;
             rest = rest.subspan(format::record_header_size + length);
             offset += format::record_header_size + length;
         }
@@ -182,17 +183,19 @@ private:
 
 void thin_file(PrivateFile& file) {
     Selection selection;
-    if (!for_each_record(file, [&](Record type, Bytes payload) { return selection.survey(type, payload); })) return;
+    if (!for_each_record(file, [&](Record type, Bytes payload) { return selection.survey(type, payload); }))
+        return;
     selection.choose_stride();
 
     PathText path;
     PrivateFile copy;
     ThinnedCopy thinned(selection, copy);
     std::array<std::uint8_t, format::file_header_size> header{};
-    const bool done = copy.create((path << file.path() << ".new").view()) == 0 && file.read_at(0, header) == 0 &&
-                      copy.append(header) == 0 &&
-                      for_each_record(file, [&](Record type, Bytes payload) { return thinned.add(type, payload); }) &&
-                      thinned.flush() && copy.replace(file) == 0;
+    const bool done =
+        copy.create((path << file.path() << ".new").view()) == 0 && file.read_at(0, header) == 0 &&
+        copy.append(header) == 0 &&
+        for_each_record(file, [&](Record type, Bytes payload) { return thinned.add(type, payload); }) &&
+        thinned.flush() && copy.replace(file) == 0;
     if (!done) copy.remove();
 }
 

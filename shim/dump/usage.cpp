@@ -33,7 +33,8 @@ struct SlowGauge {
 using ReadHeapStatistics = HeapStatistics (*)();
 constinit ReadHeapStatistics heap_statistics = nullptr;
 constinit SlowGauge private_bytes{Gauge::private_bytes}, shared_bytes{Gauge::shared_bytes},
-    heap_slack{Gauge::heap_slack_bytes}, descriptors{Gauge::descriptors}, memory_limit{Gauge::memory_limit_bytes};
+    heap_slack{Gauge::heap_slack_bytes}, descriptors{Gauge::descriptors},
+    memory_limit{Gauge::memory_limit_bytes};
 
 // The number on the line that starts with `label`.
 std::int64_t field_of(std::string_view text, std::string_view label) {
@@ -53,7 +54,8 @@ std::int64_t sum_of(std::string_view text, std::string_view one, std::string_vie
 }
 
 std::int64_t count_descriptors(std::span<char> buffer) {
-    const long folder = system_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const long folder =
+        system_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) return not_measured;
     std::int64_t count = -4;  // Two dots, the folder itself and the dump.
     for (long size = 0; (size = system_call(SYS_getdents64, folder, buffer.data(), buffer.size())) > 0;) {
@@ -73,7 +75,8 @@ std::int64_t find_memory_limit(std::span<char> buffer) {
     lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes");
     Text<512> group;
     for (std::string_view lines = read_file("/proc/self/cgroup", buffer); !lines.empty();) {
-        if (const std::string_view line = take_until(lines, "\n"); line.starts_with("0::")) group << last_piece(line, ":");
+        if (const std::string_view line = take_until(lines, "\n"); line.starts_with("0::"))
+            group << last_piece(line, ":");
     }
     Text<512> folder;
     folder << "/sys/fs/cgroup";
@@ -96,12 +99,14 @@ void measure_slow_gauges(const Inside& /*inside*/) {
     private_bytes.value = sum_of(rollup, "Private_Dirty:", "Private_Clean:");
     shared_bytes.value = sum_of(rollup, "Shared_Dirty:", "Shared_Clean:");
     descriptors.value = count_descriptors(buffer);
-    if (heap_statistics != nullptr) heap_slack.value = static_cast<std::int64_t>(heap_statistics().free_bytes);
+    if (heap_statistics != nullptr)
+        heap_slack.value = static_cast<std::int64_t>(heap_statistics().free_bytes);
     static constinit std::atomic<bool> knows_limit{false};
     if (!knows_limit.exchange(true)) memory_limit.value = find_memory_limit(buffer);
 }
 
-void write_usage(const Locked& locked, std::uint32_t snapshot, std::optional<std::int64_t> python_slack_bytes) {
+void write_usage(const Locked& locked, std::uint32_t snapshot,
+                 std::optional<std::int64_t> python_slack_bytes) {
     static constinit std::array<char, 4096> buffer{};
     Scoped<Payload> payload;
     payload.number(snapshot);

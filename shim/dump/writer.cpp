@@ -37,17 +37,26 @@ constinit std::atomic<std::size_t> heritage_size{0};
 
 std::string_view explain(int error) {
     switch (error) {
-        case ENOSPC: return "the disk is full; free some space or choose another folder with -o";
-        case EDQUOT: return "the disk quota is used up; free some space or choose another folder with -o";
-        case EFBIG: return "the file-size limit is reached; raise it (ulimit -f) or lower --max-size";
-        case ENOENT: return "the folder or the file is gone; keep it until the job has ended";
-        case EROFS: return "the file system is read-only; choose another folder with -o";
+        case ENOSPC:
+            return "the disk is full; free some space or choose another folder with -o";
+        case EDQUOT:
+            return "the disk quota is used up; free some space or choose another folder with -o";
+        case EFBIG:
+            return "the file-size limit is reached; raise it (ulimit -f) or lower --max-size";
+        case ENOENT:
+            return "the folder or the file is gone; keep it until the job has ended";
+        case EROFS:
+            return "the file system is read-only; choose another folder with -o";
         case EACCES:
-        case EPERM: return "permission is denied; choose another folder with -o";
-        case ENOTDIR: return "part of the path is not a folder; choose another with -o";
+        case EPERM:
+            return "permission is denied; choose another folder with -o";
+        case ENOTDIR:
+            return "part of the path is not a folder; choose another with -o";
         case EMFILE:
-        case ENFILE: return "no file descriptor is free; raise the limit (ulimit -n)";
-        default: return "the file system reports an error; choose another folder with -o";
+        case ENFILE:
+            return "no file descriptor is free; raise the limit (ulimit -n)";
+        default:
+            return "the file system reports an error; choose another folder with -o";
     }
 }
 

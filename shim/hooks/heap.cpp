@@ -11,7 +11,9 @@
 namespace stepleak::shim {
 namespace {
 
-AddressRange module_of_next(const char* name) { return range_of_module_at(address_of(find_next_symbol(name))); }
+AddressRange module_of_next(const char* name) {
+    return range_of_module_at(address_of(find_next_symbol(name)));
+}
 
 // The object graph follows pointers between traced blocks, and would take leftovers for holders.
 void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
@@ -20,7 +22,8 @@ void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
     }
 }
 
-bool trace(const Inside& inside, void* block, std::size_t size, Domain domain, CallerId caller, const void* frame) {
+bool trace(const Inside& inside, void* block, std::size_t size, Domain domain, CallerId caller,
+           const void* frame) {
     const auto rounded = static_cast<std::size_t>(caller != CallerId{} ? rounded_size_of(block) : 0);
     return trace_host_block(inside, {address_of(block), size, rounded, domain, caller, false}, frame);
 }
@@ -43,7 +46,8 @@ bool identify_allocator() {
 }
 
 void* count_as_untraced(void* block, int sign) {
-    if (ThreadRecord* record = claim_thread_record()) count_untraced(*record, sign * rounded_size_of(block), sign);
+    if (ThreadRecord* record = claim_thread_record())
+        count_untraced(*record, sign * rounded_size_of(block), sign);
     return block;
 }
 
@@ -53,8 +57,7 @@ void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, co
         const bool is_large = size >= large_block_size;
         poll_clock_now_and_then(inside);
         if (is_large) poll_clock(inside);
-        const CallerId caller =
-            is_large || options().exact ? CallerId{} : heap_caller_of(frame, size);
+        const CallerId caller = is_large || options().exact ? CallerId{} : heap_caller_of(frame, size);
         if ((is_large || callers.is_traced(caller)) &&
             trace(inside, block, size, this_thread.heap_domain, caller, frame)) {
             clear_leftovers(block, size, kept);
@@ -77,7 +80,8 @@ std::optional<Block> note_release(void* block) {
     if (host_blocks.may_have(address_of(block))) {
         const std::int64_t rounded_size = rounded_size_of(block);  // It may take the allocator's lock.
         if (const Locked locked; locked) {
-            const std::optional<Block> traced = untrace_host_block(locked, address_of(block), rounded_size, false);
+            const std::optional<Block> traced =
+                untrace_host_block(locked, address_of(block), rounded_size, false);
             if (traced) return traced;
         }
     }

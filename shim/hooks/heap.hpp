@@ -28,7 +28,8 @@ bool identify_allocator();
 inline std::int64_t size_in_header(void* block) { return load<std::int64_t>(address_of(block) - 8) & ~7L; }
 
 inline std::int64_t rounded_size_of(void* block) {
-    return allocator_block_size != nullptr ? static_cast<std::int64_t>(allocator_block_size(block)) : size_in_header(block);
+    return allocator_block_size != nullptr ? static_cast<std::int64_t>(allocator_block_size(block))
+                                           : size_in_header(block);
 }
 
 [[gnu::always_inline]] inline void count_untraced(ThreadRecord& record, std::int64_t bytes, int blocks) {
@@ -55,7 +56,8 @@ void undo_release(void* block, const std::optional<Block>& traced);
         size >= large_block_size || callers.is_traced(heap_caller_of(frame, size))) [[unlikely]] {
         return after_call(note_allocation_slowly(block, size, kept, frame));
     }
-    if (allocator_block_size != nullptr) [[unlikely]] return count_as_untraced(block, 1);
+    if (allocator_block_size != nullptr) [[unlikely]]
+        return count_as_untraced(block, 1);
     count_untraced(*record, size_in_header(block), 1);
     return block;
 }
@@ -65,7 +67,8 @@ void undo_release(void* block, const std::optional<Block>& traced);
 [[gnu::always_inline]] inline bool note_release_quickly(void* block) {
     ThreadRecord* record = this_thread.record;
     if (block == nullptr) return true;
-    if (record == nullptr || allocator_block_size != nullptr || host_blocks.may_have(address_of(block))) [[unlikely]] {
+    if (record == nullptr || allocator_block_size != nullptr || host_blocks.may_have(address_of(block)))
+        [[unlikely]] {
         return false;
     }
     count_untraced(*record, -size_in_header(block), -1);

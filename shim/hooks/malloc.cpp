@@ -32,7 +32,8 @@ template <typename Function, typename... Arguments>
     const auto old_size = static_cast<std::size_t>(old != nullptr ? rounded_size_of(old) : 0);
     const std::optional<Block> traced = note_release(old);
     void* block = forward(next_realloc, old, size);
-    if (block == nullptr && old != nullptr && size != 0) [[unlikely]] undo_release(old, traced);
+    if (block == nullptr && old != nullptr && size != 0) [[unlikely]]
+        undo_release(old, traced);
     return note_allocation(block, size, old != nullptr && old_size == 0 ? size : old_size);
 }
 
@@ -44,8 +45,9 @@ void release_slowly(void* block) {
 }  // namespace
 
 bool stepleak::shim::start_malloc_hooks() {
-    [](auto&... next) { (next.get(), ...); }(next_malloc, next_free, next_calloc, next_realloc, next_posix_memalign,
-                                             next_aligned_alloc, next_memalign, next_valloc, next_pvalloc);
+    [](auto&... next) { (next.get(), ...); }(next_malloc, next_free, next_calloc, next_realloc,
+                                             next_posix_memalign, next_aligned_alloc, next_memalign,
+                                             next_valloc, next_pvalloc);
     // An interposer ahead of the shim may well forward to it, so only a call can tell.
     const ThreadRecord* record = claim_thread_record();
     const auto global_malloc = reinterpret_cast<void* (*)(std::size_t)>(find_global_symbol("malloc"));
@@ -56,11 +58,14 @@ bool stepleak::shim::start_malloc_hooks() {
     return record->allocations.get() != before;
 }
 
-STEPLEAK_EXPORT void* malloc(std::size_t size) noexcept { return note_allocation(forward(next_malloc, size), size); }
+STEPLEAK_EXPORT void* malloc(std::size_t size) noexcept {
+    return note_allocation(forward(next_malloc, size), size);
+}
 
 STEPLEAK_EXPORT void free(void* block) noexcept {
     auto* function = next_free.if_known();
-    if (function == nullptr || !note_release_quickly(block)) [[unlikely]] function = release_slowly;
+    if (function == nullptr || !note_release_quickly(block)) [[unlikely]]
+        function = release_slowly;
     function(block);
 }
 
@@ -98,6 +103,10 @@ STEPLEAK_EXPORT void* memalign(std::size_t alignment, std::size_t size) noexcept
     return note_allocation(forward(next_memalign, alignment, size), size);
 }
 
-STEPLEAK_EXPORT void* valloc(std::size_t size) noexcept { return note_allocation(forward(next_valloc, size), size); }
+STEPLEAK_EXPORT void* valloc(std::size_t size) noexcept {
+    return note_allocation(forward(next_valloc, size), size);
+}
 
-STEPLEAK_EXPORT void* pvalloc(std::size_t size) noexcept { return note_allocation(forward(next_pvalloc, size), size); }
+STEPLEAK_EXPORT void* pvalloc(std::size_t size) noexcept {
+    return note_allocation(forward(next_pvalloc, size), size);
+}

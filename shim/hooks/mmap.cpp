@@ -40,8 +40,8 @@ long with_errno(long result) {
 bool takes_memory(int protection, int flags, int file) {
     if (protection == PROT_NONE) return false;
     if ((flags & MAP_ANONYMOUS) != 0) return true;
-    struct statfs system {};
-    struct stat status {};
+    struct statfs system{};
+    struct stat status{};
     return system_call(SYS_fstatfs, file, &system) == 0 &&
            (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC) &&
            system_call(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode);
@@ -74,7 +74,8 @@ void stepleak::shim::start_mmap_hooks() {
     next_mremap.get();
 }
 
-STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) noexcept {
+STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
+                           off_t offset) noexcept {
     auto* next = next_mmap.get();
     void* start = next != nullptr ? next(hint, size, protection, flags, file, offset)
                                   : reinterpret_cast<void*>(with_errno(
@@ -88,13 +89,14 @@ STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int fla
     return start;
 }
 
-STEPLEAK_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int flags, int file, off_t offset) noexcept
-    __attribute__((alias("mmap")));
+STEPLEAK_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int flags, int file,
+                             off_t offset) noexcept __attribute__((alias("mmap")));
 
 STEPLEAK_EXPORT int munmap(void* start, std::size_t size) noexcept {
     if (!is_allocator(__builtin_return_address(0))) forget(start, size);
     auto* next = next_munmap.get();
-    return next != nullptr ? next(start, size) : static_cast<int>(with_errno(system_call(SYS_munmap, start, size)));
+    return next != nullptr ? next(start, size)
+                           : static_cast<int>(with_errno(system_call(SYS_munmap, start, size)));
 }
 
 STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, int flags, ...) noexcept {
@@ -107,8 +109,8 @@ STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, 
     const SiteId old_site = is_watched ? forget(old, old_size) : SiteId::none;
     auto* next = next_mremap.get();
     void* start = next != nullptr ? next(old, old_size, size, flags, target)
-                                  : reinterpret_cast<void*>(
-                                        with_errno(system_call(SYS_mremap, old, old_size, size, flags, target)));
+                                  : reinterpret_cast<void*>(with_errno(
+                                        system_call(SYS_mremap, old, old_size, size, flags, target)));
     if (old_site != SiteId::none && (start == MAP_FAILED || (flags & keeps_old_range) != 0)) {
         record(old, old_size, old_site);
     }

@@ -20,29 +20,32 @@ using std::align_val_t, std::nothrow_t, std::size_t;
 namespace {
 
 // One row for each form: its symbol, then what it takes after the size or the block.
-#define STEPLEAK_FORMS_OF_NEW(X)                                              \
-    X(_Znwm, (), ())                                                          \
-    X(_Znam, (), ())                                                          \
-    X(_ZnwmRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                 \
-    X(_ZnamRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                 \
-    X(_ZnwmSt11align_val_t, (, align_val_t alignment), (, alignment))         \
-    X(_ZnamSt11align_val_t, (, align_val_t alignment), (, alignment))         \
-    X(_ZnwmSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), (, alignment, tag)) \
+#define STEPLEAK_FORMS_OF_NEW(X)                                                           \
+    X(_Znwm, (), ())                                                                       \
+    X(_Znam, (), ())                                                                       \
+    X(_ZnwmRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                              \
+    X(_ZnamRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                              \
+    X(_ZnwmSt11align_val_t, (, align_val_t alignment), (, alignment))                      \
+    X(_ZnamSt11align_val_t, (, align_val_t alignment), (, alignment))                      \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), \
+      (, alignment, tag))                                                                  \
     X(_ZnamSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), (, alignment, tag))
 
-#define STEPLEAK_FORMS_OF_DELETE(X)                                                       \
-    X(_ZdlPv, (), ())                                                                     \
-    X(_ZdaPv, (), ())                                                                     \
-    X(_ZdlPvm, (, size_t size), (, size))                                                 \
-    X(_ZdaPvm, (, size_t size), (, size))                                                 \
-    X(_ZdlPvRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                            \
-    X(_ZdaPvRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                            \
-    X(_ZdlPvSt11align_val_t, (, align_val_t alignment), (, alignment))                    \
-    X(_ZdaPvSt11align_val_t, (, align_val_t alignment), (, alignment))                    \
-    X(_ZdlPvmSt11align_val_t, (, size_t size, align_val_t alignment), (, size, alignment)) \
-    X(_ZdaPvmSt11align_val_t, (, size_t size, align_val_t alignment), (, size, alignment)) \
-    X(_ZdlPvSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), (, alignment, tag)) \
-    X(_ZdaPvSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), (, alignment, tag))
+#define STEPLEAK_FORMS_OF_DELETE(X)                                                         \
+    X(_ZdlPv, (), ())                                                                       \
+    X(_ZdaPv, (), ())                                                                       \
+    X(_ZdlPvm, (, size_t size), (, size))                                                   \
+    X(_ZdaPvm, (, size_t size), (, size))                                                   \
+    X(_ZdlPvRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                              \
+    X(_ZdaPvRKSt9nothrow_t, (, const nothrow_t& tag), (, tag))                              \
+    X(_ZdlPvSt11align_val_t, (, align_val_t alignment), (, alignment))                      \
+    X(_ZdaPvSt11align_val_t, (, align_val_t alignment), (, alignment))                      \
+    X(_ZdlPvmSt11align_val_t, (, size_t size, align_val_t alignment), (, size, alignment))  \
+    X(_ZdaPvmSt11align_val_t, (, size_t size, align_val_t alignment), (, size, alignment))  \
+    X(_ZdlPvSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), \
+      (, alignment, tag))                                                                   \
+    X(_ZdaPvSt11align_val_tRKSt9nothrow_t, (, align_val_t alignment, const nothrow_t& tag), \
+      (, alignment, tag))
 
 #define STEPLEAK_UNWRAP(...) __VA_ARGS__
 
@@ -62,7 +65,9 @@ void* allocate_without_library(size_t size, align_val_t alignment, const nothrow
     return std::aligned_alloc(static_cast<size_t>(alignment), size);
 }
 
-void* allocate_without_library(size_t size, const nothrow_t& /*tag*/ = nothrow_t{}) { return std::malloc(size); }
+void* allocate_without_library(size_t size, const nothrow_t& /*tag*/ = nothrow_t{}) {
+    return std::malloc(size);
+}
 
 // Takes one of these hooks out of the shim's symbol table. A library that is loaded later, such as all of
 // C++ under a Python that is not linked to it, then binds as it would without the shim.
@@ -76,7 +81,8 @@ void withdraw(std::string_view name) {
         if (entry->d_tag == DT_HASH) hash_table = entry->d_un.d_ptr;
     }
     if (!is_shim_memory(symbols) || !is_shim_memory(hash_table)) return;
-    for (Elf64_Sym& symbol : std::span(reinterpret_cast<Elf64_Sym*>(symbols), load<std::uint32_t>(hash_table + 4))) {
+    for (Elf64_Sym& symbol :
+         std::span(reinterpret_cast<Elf64_Sym*>(symbols), load<std::uint32_t>(hash_table + 4))) {
         if (reinterpret_cast<const char*>(names + symbol.st_name) != name) continue;
         const std::uintptr_t page = address_of(&symbol.st_value) & ~(page_size - 1);
         if (system_call(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE) != 0) return;
@@ -95,12 +101,12 @@ void stepleak::shim::start_new_hooks() {
 }
 
 // There is no next one only for a library that another's constructor loaded before the shim's had run.
-#define STEPLEAK_HOOK_NEW(symbol, parameters, arguments)                          \
-    STEPLEAK_EXPORT void* symbol(size_t bytes STEPLEAK_UNWRAP parameters) {       \
-        auto* next = next##symbol.get();                                          \
+#define STEPLEAK_HOOK_NEW(symbol, parameters, arguments)                                       \
+    STEPLEAK_EXPORT void* symbol(size_t bytes STEPLEAK_UNWRAP parameters) {                    \
+        auto* next = next##symbol.get();                                                       \
         if (next == nullptr) return allocate_without_library(bytes STEPLEAK_UNWRAP arguments); \
-        if (!is_allocators_own(next)) return next(bytes STEPLEAK_UNWRAP arguments); \
-        return note_allocation(next(bytes STEPLEAK_UNWRAP arguments), bytes);     \
+        if (!is_allocators_own(next)) return next(bytes STEPLEAK_UNWRAP arguments);            \
+        return note_allocation(next(bytes STEPLEAK_UNWRAP arguments), bytes);                  \
     }
 #define STEPLEAK_HOOK_DELETE(symbol, parameters, arguments)                        \
     STEPLEAK_EXPORT void symbol(void* block STEPLEAK_UNWRAP parameters) noexcept { \

@@ -21,7 +21,8 @@ namespace {
 using ThreadBody = void* (*)(void*);
 
 constinit Next<void(int)> next_exit("_exit");
-constinit Next<int(pthread_t*, const pthread_attr_t*, ThreadBody, void*)> next_pthread_create("pthread_create");
+constinit Next<int(pthread_t*, const pthread_attr_t*, ThreadBody, void*)> next_pthread_create(
+    "pthread_create");
 constinit Next<int(void*)> next_dlclose("dlclose");
 
 // Carries a thread's lineage to it. With none free, the thread starts without one.

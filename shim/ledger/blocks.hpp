@@ -58,7 +58,9 @@ public:
 private:
     static constexpr std::size_t cell_count = std::size_t{1} << 22;
 
-    static std::size_t cell_of(std::uintptr_t address) { return ((address >> 4) + (address >> 26 << 12)) % cell_count; }
+    static std::size_t cell_of(std::uintptr_t address) {
+        return ((address >> 4) + (address >> 26 << 12)) % cell_count;
+    }
 
     void count(std::uintptr_t address, int change) {
         const std::size_t cell = cell_of(address);

@@ -22,12 +22,15 @@ bool CallerTable::age(CallerId caller, bool suspect_every_survivor) {
     const std::uint32_t survivors = state.live.load(std::memory_order_relaxed) - state.born_now;
     if (state.born_before > 0 && (survivors > state.most_survivors || suspect_every_survivor)) {
         state.most_survivors = std::clamp<std::uint32_t>(survivors, state.most_survivors, many_survivors);
-        const bool is_costly = state.born_now + state.died_young >= busy_allocations && !suspect_every_survivor;
-        state.calm_epochs = std::min<int>(state.calm_epochs, is_costly ? -epochs_of_brief_suspicion : -epochs_of_suspicion);
+        const bool is_costly =
+            state.born_now + state.died_young >= busy_allocations && !suspect_every_survivor;
+        state.calm_epochs =
+            std::min<int>(state.calm_epochs, is_costly ? -epochs_of_brief_suspicion : -epochs_of_suspicion);
     } else if (state.calm_epochs < calm_epochs_to_mute && (state.born_now > 0 || state.died_young > 0)) {
         ++state.calm_epochs;
     }
-    if (state.calm_epochs < 0 || state.calm_epochs == calm_epochs_to_mute) set_muted(caller, state.calm_epochs > 0);
+    if (state.calm_epochs < 0 || state.calm_epochs == calm_epochs_to_mute)
+        set_muted(caller, state.calm_epochs > 0);
     state.born_before = state.born_now;
     state.born_now = 0;
     state.died_young = 0;

@@ -36,7 +36,8 @@ inline CallerId caller_of(const void* frame, std::size_t size, std::uint32_t pyt
     // An older processor runs this as bsr, which is slower and gives another number for the same classes.
     std::uint64_t size_class = size;
     __asm__("lzcnt %0, %0" : "+r"(size_class) : : "cc");
-    const std::uint64_t key = (depth << 32) + (std::uint64_t{python_position} << 14) + return_address * 64 + size_class;
+    const std::uint64_t key =
+        (depth << 32) + (std::uint64_t{python_position} << 14) + return_address * 64 + size_class;
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 
@@ -51,7 +52,8 @@ public:
     // One in 2^bits of the caller's blocks is traced. The rate halves each time the caller has another
     // few thousand live, which bounds the table at a logarithm of the leak.
     [[nodiscard]] int sampling_bits(CallerId caller) const {
-        return static_cast<int>(std::min(at(caller).live.load(std::memory_order_relaxed) / 4096 + pressure_, 15U));
+        return static_cast<int>(
+            std::min(at(caller).live.load(std::memory_order_relaxed) / 4096 + pressure_, 15U));
     }
 
     void note_allocation(CallerId caller) {
@@ -103,7 +105,9 @@ private:
     };
 
     [[nodiscard]] Caller& at(CallerId caller) { return callers_[static_cast<std::size_t>(caller)]; }
-    [[nodiscard]] const Caller& at(CallerId caller) const { return callers_[static_cast<std::size_t>(caller)]; }
+    [[nodiscard]] const Caller& at(CallerId caller) const {
+        return callers_[static_cast<std::size_t>(caller)];
+    }
     void list(CallerId caller);
     void set_muted(CallerId caller, bool muted);
     bool age(CallerId caller, bool suspect_every_survivor);

@@ -15,7 +15,8 @@ constinit Counters claimed_from_pools;
 
 bool wins_draw(int bits) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t draws = 0;
-    return (mix(address_of(&draws), ++draws) & ((std::uint64_t{1} << bits) - 1)) == 0;
+    ++draws;
+    return (mix(address_of(&draws), draws) & ((std::uint64_t{1} << bits) - 1)) == 0;
 }
 
 // `sign` is 1 as the block comes and -1 as it goes.
@@ -33,14 +34,16 @@ inline void leave(const Locked& locked, const Block& block, std::size_t rounded_
     if (block.caller != 0) callers.note_release(static_cast<CallerId>(block.caller), block.birth);
 }
 
-inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t rounded_size, const Block& block) {
+inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
+                  const Block& block) {
     Block* place = host_blocks.add(locked, address);
     if (place == nullptr) [[unlikely]] {
         stop_for_lack_of_memory();
         return false;
     }
     // Its predecessor was freed unseen: by a signal handler, or by a call that no hook covers.
-    if (place->site != SiteId::none) [[unlikely]] leave(locked, *place, place->size);
+    if (place->site != SiteId::none) [[unlikely]]
+        leave(locked, *place, place->size);
     *place = block;
     account(locked, block, rounded_size, 1);
     if (block.caller != 0) callers.note_allocation(static_cast<CallerId>(block.caller));
@@ -63,7 +66,8 @@ void set_untraced(const Locked& locked, Domain domain, Counters counted, Counter
     const SiteId id = table.untraced_site(domain);
     if (id == SiteId::none) return;
     const Counters old = table[id].live;
-    table.charge(id, {counted.bytes - claimed.bytes - old.bytes, counted.blocks - claimed.blocks - old.blocks});
+    table.charge(id,
+                 {counted.bytes - claimed.bytes - old.bytes, counted.blocks - claimed.blocks - old.blocks});
 }
 
 }  // namespace
@@ -96,8 +100,8 @@ bool trace_host_block(const Inside& inside, const HostAllocation& allocation, co
     return enter(locked, allocation.address, allocation.rounded_size, block);
 }
 
-std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
-                                        bool pooled) {
+std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t address,
+                                        std::size_t rounded_size, bool pooled) {
     // Python frees a large block through its own allocator first, and that calls free().
     if (pooled) {
         const Block* found = host_blocks.find(locked, address);
@@ -109,7 +113,8 @@ std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t add
     return block;
 }
 
-void retrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size, const Block& block) {
+void retrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
+                        const Block& block) {
     Block reborn = block;
     reborn.birth = sites(locked).snapshots() + 1;
     enter(locked, address, rounded_size, reborn);

@@ -20,7 +20,9 @@ bool shares_host_addresses(Domain domain) {
 }
 
 LiveBlock describe(const Locked& locked, std::uintptr_t address, const Block& block) {
-    return {address, block.size, block.site, sites(locked)[block.site].domain, block.birth, 1U << block.weight_bits};
+    return {address,     block.size,
+            block.site,  sites(locked)[block.site].domain,
+            block.birth, 1U << block.weight_bits};
 }
 
 }  // namespace

@@ -67,14 +67,17 @@ public:
         site.live.bytes += change.bytes;
         site.live.blocks += change.blocks;
         total.bytes += change.bytes;
-        if (total.bytes > total.peak_bytes) total = {total.bytes, total.bytes, total.peak_serial + 1, snapshots_};
+        if (total.bytes > total.peak_bytes)
+            total = {total.bytes, total.bytes, total.peak_serial + 1, snapshots_};
         if (!site.changed) mark_changed(id);
     }
 
     Site& operator[](SiteId id) const { return sites_[static_cast<std::size_t>(id) - 1]; }
     [[nodiscard]] std::size_t key_count() const { return by_key_.size(); }
     [[nodiscard]] std::size_t size() const { return sites_.size(); }
-    [[nodiscard]] const DomainTotal& total(Domain domain) const { return totals_[static_cast<std::size_t>(domain)]; }
+    [[nodiscard]] const DomainTotal& total(Domain domain) const {
+        return totals_[static_cast<std::size_t>(domain)];
+    }
     [[nodiscard]] Counters at_peak(SiteId id) const;
 
     [[nodiscard]] std::span<const SiteId> changed() const { return {changed_.data(), changed_.size()}; }

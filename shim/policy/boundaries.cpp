@@ -37,7 +37,7 @@ constinit Nanoseconds last_request = 0;
 Nanoseconds time_of_request() {
     static constinit PathText path;
     if (path.view().empty()) path << options().directory << '/' << format::request_file;
-    struct stat status {};
+    struct stat status{};
     system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
     return status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec;
 }
@@ -79,12 +79,14 @@ int take_graph_when_idle(void* /*context*/) {
 }
 
 void call_back_for_graph() {
-    if (!idle_call_is_pending.exchange(true)) idle_call_is_pending = call_when_python_is_idle(take_graph_when_idle);
+    if (!idle_call_is_pending.exchange(true))
+        idle_call_is_pending = call_when_python_is_idle(take_graph_when_idle);
 }
 
 void poll_clock_at(const Inside& inside, Nanoseconds now) {
     poll_interpreter_start(inside);
-    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]] return;
+    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]]
+        return;
     bool needs_interpreter = false;
     if (const Locked locked; locked) {
         if (has_new_request(locked, now)) {

@@ -22,7 +22,8 @@ public:
         before_window_ = growth;
         window_started_at_ = now;
         if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
-        return stands_out(recent, exact ? usual / 16 : usual) || (recent.fresh > 0 && stands_out(growth, slow_growth));
+        return stands_out(recent, exact ? usual / 16 : usual) ||
+               (recent.fresh > 0 && stands_out(growth, slow_growth));
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
@@ -59,7 +60,9 @@ private:
     static constexpr std::int64_t slow_growth = 256 << 10;
 
     // Python's free lists scatter part of any leak over ever new sites.
-    static bool stands_out(Growth growth, std::int64_t least) { return growth.fresh > std::max(least, growth.covered / 3); }
+    static bool stands_out(Growth growth, std::int64_t least) {
+        return growth.fresh > std::max(least, growth.covered / 3);
+    }
 
     TimeBudget budget_{2 * second, 100};
     std::int64_t epochs_ = 0;

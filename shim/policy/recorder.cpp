@@ -80,7 +80,8 @@ std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, s
     const bool is_epoch = ends_epoch(boundary);
     if (is_epoch) end_epoch(locked, boundary, monotonic_time());
 
-    const std::uint32_t sequence = write_snapshot(locked, boundary, ++count_of(boundary), callers.coverage(), label);
+    const std::uint32_t sequence =
+        write_snapshot(locked, boundary, ++count_of(boundary), callers.coverage(), label);
     write_device_usage(locked, sequence);
     usage_budget_.run_if(!is_routine, [&] {
         write_usage(locked, sequence, python_slack);
@@ -96,7 +97,8 @@ std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, s
 // Where a job has steps of several kinds, only the most telling kind counts.
 bool Recorder::ends_epoch(Boundary boundary) {
     if (boundary == Boundary::time) return !starting_up_;
-    return is_step(boundary) && (boundary == Boundary::explicit_step || count_of(Boundary::explicit_step) == 0);
+    return is_step(boundary) &&
+           (boundary == Boundary::explicit_step || count_of(Boundary::explicit_step) == 0);
 }
 
 void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds now) {
@@ -123,7 +125,8 @@ void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
     const Nanoseconds now = monotonic_time();
     // One module can take long to load. Yet a job may also do all its work inside an import.
     const bool imports_are_over =
-        now - last_import_at_ > (boundary == Boundary::time && is_importing(locked) ? longest_import : quiet_after_imports);
+        now - last_import_at_ >
+        (boundary == Boundary::time && is_importing(locked) ? longest_import : quiet_after_imports);
     if (boundary == Boundary::time ? imports_are_over : boundary != Boundary::request) starting_up_ = false;
     if (boundary != Boundary::time || imports_are_over) recent_imports_ = 0;
 
@@ -132,7 +135,8 @@ void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
     if (options().exact) coverage = Coverage::all;
     callers.set_coverage(has_exited_ ? Coverage::none : coverage);
 
-    const std::size_t allowance = boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
+    const std::size_t allowance =
+        boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
     const std::size_t sites_left = allowance - std::min(sites(locked).key_count(), allowance);
     allow_new_sites(locked, std::max(sites_left / 4, fewest_new_sites));
     callers.set_pressure(std::min<unsigned>(2 * (host_blocks.all(locked).size() / block_allowance), 8));

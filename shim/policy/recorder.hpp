@@ -36,7 +36,9 @@ private:
     void end_epoch(const Locked&, Boundary boundary, Nanoseconds now);
     void choose_coverage(const Locked&, Boundary boundary);
     void schedule_tick(bool is_step, Nanoseconds now);
-    [[nodiscard]] std::uint64_t& count_of(Boundary boundary) { return counts_[static_cast<std::size_t>(boundary)]; }
+    [[nodiscard]] std::uint64_t& count_of(Boundary boundary) {
+        return counts_[static_cast<std::size_t>(boundary)];
+    }
 
     std::array<std::uint64_t, format::boundary_count> counts_{};
     AuditSchedule audits_;

@@ -21,7 +21,8 @@ void Suspicion::observe(SiteId id, Counters live) {
     site.byte_rises = std::min(site.byte_rises + 1, byte_rises_of_a_grower);
     if (more_blocks) site.block_rises = std::min(site.block_rises + 1, block_rises_of_a_grower);
     site.high = {live.bytes, std::max(live.blocks, site.high.blocks)};
-    if (site.byte_rises < byte_rises_of_a_grower && !(more_blocks && site.block_rises == block_rises_of_a_grower)) {
+    if (site.byte_rises < byte_rises_of_a_grower &&
+        !(more_blocks && site.block_rises == block_rises_of_a_grower)) {
         return;
     }
 

@@ -38,7 +38,8 @@ constinit std::array<Allocator, 3> originals{};
 [[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size) {
     ThreadRecord* record = this_thread.record;
     return record != nullptr && record->allocations.add(1) % allocations_per_poll != 0 &&
-           size <= largest_pooled_size && !callers.is_traced(caller_of(frame, size, python_position_hint(own_python_state())));
+           size <= largest_pooled_size &&
+           !callers.is_traced(caller_of(frame, size, python_position_hint(own_python_state())));
 }
 
 bool lies_in_pool(void* block) {
@@ -51,10 +52,12 @@ void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* 
     if (!inside || block == nullptr) return;
     poll_clock_now_and_then(inside);
     if (size == 0 || size > largest_pooled_size || !has_python_arenas()) return;
-    const CallerId caller = options().exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
+    const CallerId caller =
+        options().exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;
     if ((was_moved || size > surely_pooled_size) && !lies_in_pool(block)) return;
-    trace_host_block(inside, {address_of(block), size, pool_block_size(size), Domain::python, caller, true}, frame);
+    trace_host_block(inside, {address_of(block), size, pool_block_size(size), Domain::python, caller, true},
+                     frame);
 }
 
 // Whatever `call` takes from malloc is booked to the Python domain there.
@@ -76,15 +79,18 @@ template <typename Call>
 template <PythonDomain domain>
 void* allocate(void* context, std::size_t size) {
     const void* frame = __builtin_frame_address(0);
-    if (stays_untraced(frame, size)) [[likely]] return originals[domain].allocate(context, size);
-    return after_call(allocate_traced(size, false, frame, [=] { return originals[domain].allocate(context, size); }));
+    if (stays_untraced(frame, size)) [[likely]]
+        return originals[domain].allocate(context, size);
+    return after_call(
+        allocate_traced(size, false, frame, [=] { return originals[domain].allocate(context, size); }));
 }
 
 template <PythonDomain domain>
 void* allocate_zeroed(void* context, std::size_t count, std::size_t size) {
     const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].allocate_zeroed(context, count, size); };
-    if (stays_untraced(frame, count * size)) [[likely]] return call();
+    if (stays_untraced(frame, count * size)) [[likely]]
+        return call();
     return after_call(allocate_traced(count * size, false, frame, call));
 }
 
@@ -93,7 +99,8 @@ void* reallocate(void* context, void* old, std::size_t size) {
     const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].reallocate(context, old, size); };
     const bool may_be_traced = old != nullptr && host_blocks.may_have(address_of(old));
-    if (stays_untraced(frame, size) && !may_be_traced) [[likely]] return call();
+    if (stays_untraced(frame, size) && !may_be_traced) [[likely]]
+        return call();
     const std::optional<Block> before = may_be_traced ? untrace(old) : std::nullopt;
     void* block = after_call(allocate_traced(size, old != nullptr, frame, call));
     if (block == nullptr && before) {
@@ -120,7 +127,8 @@ template <PythonDomain domain>
 void release(void* context, void* block) {
     const std::uintptr_t address = address_of(block);
     const bool is_block = block != nullptr;
-    if (domain == object_domain && is_block && was_code_object(address)) [[unlikely]] ++generation_of_code(address);
+    if (domain == object_domain && is_block && was_code_object(address)) [[unlikely]]
+        ++generation_of_code(address);
     if (host_blocks.may_have(address) && is_block) [[unlikely]] {
         release_traced<domain>(context, block);
     } else {
@@ -132,8 +140,8 @@ void release(void* context, void* block) {
 template <PythonDomain domain>
 void wrap() {
     get_allocator(domain, &originals[domain]);
-    Allocator wrapper{originals[domain].context, allocate<domain>, allocate_zeroed<domain>, reallocate<domain>,
-                      release<domain>};
+    Allocator wrapper{originals[domain].context, allocate<domain>, allocate_zeroed<domain>,
+                      reallocate<domain>, release<domain>};
     set_allocator(domain, &wrapper);
 }
 

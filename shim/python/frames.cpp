@@ -23,7 +23,8 @@ constinit std::array<PythonFrame, max_python_depth + 1> stack{};
 // Gives addresses that plain loads can use: the original, or a copy in `buffer`. 0 if the memory is gone.
 std::uintptr_t view(Whose whose, std::uintptr_t address, std::size_t size, std::span<std::uint8_t> buffer) {
     if (whose == Whose::own) return address;
-    return size <= buffer.size() && copy_checked(buffer.data(), address, size) ? address_of(buffer.data()) : 0;
+    return size <= buffer.size() && copy_checked(buffer.data(), address, size) ? address_of(buffer.data())
+                                                                               : 0;
 }
 
 std::uintptr_t read_pointer(Whose whose, std::uintptr_t address) {
@@ -105,12 +106,14 @@ FrameId describe_frame(const Locked& locked, Whose whose, std::uintptr_t frame, 
                                            python_layout.code_bytecode);
         if (offset < 2L * load<int>(code + python_layout.code_first_traceable)) return FrameId::none;
     }
-    const StringId file = intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_filename));
+    const StringId file =
+        intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_filename));
     if (string_of(locked, file).starts_with("<stepleak>")) return FrameId::none;
-    const StringId function = intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_name));
-    return intern_frame(locked, {FrameKind::python, static_cast<std::uint32_t>(function),
-                                 static_cast<std::uint32_t>(file),
-                                 static_cast<std::uint32_t>(line_at(whose, code, offset))});
+    const StringId function =
+        intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_name));
+    return intern_frame(
+        locked, {FrameKind::python, static_cast<std::uint32_t>(function), static_cast<std::uint32_t>(file),
+                 static_cast<std::uint32_t>(line_at(whose, code, offset))});
 }
 
 FrameId frame_id_of(const Locked& locked, Whose whose, std::uintptr_t frame) {
@@ -153,7 +156,8 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
     std::size_t count = 0;
     std::size_t first_of_loop = 0;
     for (std::size_t depth = 0; next != 0 && depth < max_python_depth; ++depth) {
-        alignas(8) std::array<std::uint8_t, frame_size> buffer;  // NOLINT(*-member-init): filled if it is used
+        alignas(8) std::array<std::uint8_t, frame_size>
+            buffer;  // NOLINT(*-member-init): filled if it is used
         const std::uintptr_t frame = view(whose, next, frame_size, buffer);
         if (frame == 0) return {};
         if (is_entry_frame(frame)) {
@@ -161,7 +165,8 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
         } else if (const FrameId id = frame_id_of(locked, whose, frame); id != FrameId::none) {
             stack[count++] = {id, loop};
         }
-        if (loop != 0 && is_last_of_its_loop(frame)) loop = load<std::uintptr_t>(loop + python_layout.record_previous);
+        if (loop != 0 && is_last_of_its_loop(frame))
+            loop = load<std::uintptr_t>(loop + python_layout.record_previous);
         next = load<std::uintptr_t>(frame + python_layout.frame_previous);
     }
     if (next != 0) stack[count++] = {intern_frame(locked, {FrameKind::omitted}), 0};

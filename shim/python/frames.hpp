@@ -25,7 +25,8 @@ inline constinit std::atomic<void* (*)()> get_python_state{nullptr};
 
 // The calling thread's PyThreadState, or 0.
 inline std::uintptr_t own_python_state() {
-    if (this_thread.main_python_state != 0) [[likely]] return this_thread.main_python_state;
+    if (this_thread.main_python_state != 0) [[likely]]
+        return this_thread.main_python_state;
     const auto get = get_python_state.load(std::memory_order_relaxed);
     return get != nullptr ? address_of(get()) : 0;
 }

@@ -81,8 +81,12 @@ void resolve_tracing_switches() {
         resolve("PyThreadState_LeaveTracing", api.resume_tracing)) {
         return;
     }
-    api.suspend_tracing = [](void* state) { ++static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)]; };
-    api.resume_tracing = [](void* state) { --static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)]; };
+    api.suspend_tracing = [](void* state) {
+        ++static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)];
+    };
+    api.resume_tracing = [](void* state) {
+        --static_cast<int*>(state)[tracing_depth_offset_in_3_10 / sizeof(int)];
+    };
 }
 
 void start_running() {
@@ -127,7 +131,8 @@ void find_interpreter() {
     if (layout == nullptr || !resolve("PyGILState_GetThisThreadState", api.thread_state) ||
         !(resolve("PyThreadState_GetUnchecked", api.state_with_gil) ||
           resolve("_PyThreadState_UncheckedGet", api.state_with_gil)) ||
-        !resolve("Py_IsInitialized", api.is_initialized) || !resolve("PySys_AddAuditHook", api.add_audit_hook) ||
+        !resolve("Py_IsInitialized", api.is_initialized) ||
+        !resolve("PySys_AddAuditHook", api.add_audit_hook) ||
         !resolve("Py_AddPendingCall", api.add_pending_call)) {
         report_unsupported(version);
         return;
@@ -157,7 +162,8 @@ void poll_interpreter_start(const Inside& /*inside*/) {
 bool is_python_running() { return stage == Stage::running && api.is_initialized() != 0; }
 
 bool holds_gil() {
-    return is_python_running() && api.state_with_gil() != nullptr && api.state_with_gil() == api.thread_state();
+    return is_python_running() && api.state_with_gil() != nullptr &&
+           api.state_with_gil() == api.thread_state();
 }
 
 bool call_when_python_is_idle(int (*work)(void*)) {

@@ -34,7 +34,8 @@ void replace_arena(std::uintptr_t start, bool add) {
     const bool present = place < arenas.size() && arenas[place] == start;
     changing_list = true;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U})) stop_for_lack_of_memory();
+    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U}))
+        stop_for_lack_of_memory();
     std::atomic_signal_fence(std::memory_order_seq_cst);
     changing_list = false;
 }
@@ -81,7 +82,8 @@ PoolCensus count_python_pools(const Locked& /*locked*/) {
         const std::uintptr_t first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
         for (std::uintptr_t pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
             const std::int64_t blocks = load<std::uint32_t>(pool + pool_block_count_offset);
-            const std::int64_t size_class = load<std::uint32_t>(pool + pool_size_class_offset) % size_class_count;
+            const std::int64_t size_class =
+                load<std::uint32_t>(pool + pool_size_class_offset) % size_class_count;
             const std::int64_t bytes = blocks * (size_class + 1) * 16;
             if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
             census.live.bytes += bytes;

@@ -45,7 +45,8 @@ bool adopt_as_waiter(const Locked& locked, const ThreadRecord& record) {
 }
 
 StackId stack_of_waiter() {
-    if (waiter.record != nullptr && waiter.record->allocations.get() == waiter.allocations) return waiter.stack;
+    if (waiter.record != nullptr && waiter.record->allocations.get() == waiter.allocations)
+        return waiter.stack;
     const Nanoseconds now = coarse_time();
     if (now == waiter.last_search || get_python_state == nullptr) return StackId::none;
     const Locked locked;

@@ -112,7 +112,8 @@ StringId intern_path(const Locked& locked, const char* name) {
         if (size > 0) return intern_string(locked, {buffer.data(), static_cast<std::size_t>(size)});
         name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
     }
-    if (*name != '/' && system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0) path << buffer.data() << '/';
+    if (*name != '/' && system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0)
+        path << buffer.data() << '/';
     return intern_string(locked, (path << name).view());
 }
 

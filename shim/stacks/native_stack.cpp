@@ -54,7 +54,8 @@ inline std::size_t NativeStack::innermost_changed_frame(std::size_t depth) const
 
 void NativeStack::update(const void* frame) {
     const std::uintptr_t base = address_of(frame);
-    if (!readable_.contains(base)) [[unlikely]] enter_stack_at(base);
+    if (!readable_.contains(base)) [[unlikely]]
+        enter_stack_at(base);
     const std::uint32_t generation = rule_cache::generation.load(std::memory_order_relaxed);
     std::size_t old = generation == generation_ && !is_cut_short() ? depth_ : 0;
     generation_ = generation;
@@ -64,8 +65,8 @@ void NativeStack::update(const void* frame) {
     std::size_t kept = 0;
     while (fresh_count < max_depth) {
         while (old > 0 && entries_[old - 1].sp < registers.sp) --old;
-        if (old > 0 && entries_[old - 1].sp == registers.sp && entries_[old - 1].return_address == registers.ip &&
-            old + fresh_count < max_depth) {
+        if (old > 0 && entries_[old - 1].sp == registers.sp &&
+            entries_[old - 1].return_address == registers.ip && old + fresh_count < max_depth) {
             const std::size_t changed = innermost_changed_frame(old - 1);
             if (changed == 0) {
                 kept = old;
@@ -114,7 +115,8 @@ bool NativeStack::extend_to(std::uintptr_t address) {
 
 NativeStack* own_native_stack() {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local NativeStack* stack = nullptr;
-    if (stack != nullptr) [[likely]] return stack;
+    if (stack != nullptr) [[likely]]
+        return stack;
     ThreadRecord* record = claim_thread_record();
     if (record == nullptr) return nullptr;
     if (record->stack == nullptr) record->stack = static_cast<NativeStack*>(map_pages(sizeof(NativeStack)));

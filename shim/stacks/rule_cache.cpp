@@ -36,7 +36,8 @@ CachedRule pack(const UnwindRule& rule, FrameId frame) {
 FrameId frame_at(const Locked& locked, const Module& module, std::uintptr_t address) {
     if (module.id == ModuleId::none) return intern_frame(locked, {FrameKind::omitted});
     if (interpreter_code.contains(address) || shim_code.contains(address)) return FrameId::none;
-    return intern_frame(locked, {FrameKind::native, static_cast<std::uint32_t>(module.id), address - module.bias});
+    return intern_frame(locked,
+                        {FrameKind::native, static_cast<std::uint32_t>(module.id), address - module.bias});
 }
 
 void store(std::uintptr_t return_address, CachedRule rule) {

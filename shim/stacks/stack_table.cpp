@@ -17,13 +17,16 @@ public:
     template <typename Make>
     Id intern(std::uint64_t key, Make make) {
         Id* id = ids_.find_or_add(key);
-        if (id != nullptr && *id == Id::none && values_.push_back(make())) *id = static_cast<Id>(values_.size());
+        if (id != nullptr && *id == Id::none && values_.push_back(make()))
+            *id = static_cast<Id>(values_.size());
         if (id != nullptr && *id != Id::none) return *id;
         stop_for_lack_of_memory();
         return Id::none;
     }
 
-    Value operator[](Id id) const { return id == Id::none ? Value{} : values_[static_cast<std::size_t>(id) - 1]; }
+    Value operator[](Id id) const {
+        return id == Id::none ? Value{} : values_[static_cast<std::size_t>(id) - 1];
+    }
 
     void release() {
         ids_.release();
@@ -76,7 +79,8 @@ StackId intern_stack(const Locked& /*locked*/, StackId outer, std::span<const Fr
         if (node.frame == FrameId::none) continue;
         PathEntry& last = last_path[depth++ % last_path.size()];
         if (last.node.outer != node.outer || last.node.frame != node.frame) {
-            const auto key = static_cast<std::uint64_t>(node.outer) << 32 | static_cast<std::uint32_t>(node.frame);
+            const auto key =
+                static_cast<std::uint64_t>(node.outer) << 32 | static_cast<std::uint32_t>(node.frame);
             last = {node, stacks.intern(key, [node] { return node; })};
         }
         stack = last.stack;

@@ -72,12 +72,14 @@ int find_procedure(unw_addr_space_t space, unw_word_t instruction, unw_proc_info
     table.u.rti.segbase = index;
     table.u.rti.table_data = index + 12;
     table.u.rti.table_len = load<std::uint32_t>(index + 8);
-    const int result = libunwind.search_table(space, instruction, &table, procedure, needs_unwind_info, context);
+    const int result =
+        libunwind.search_table(space, instruction, &table, procedure, needs_unwind_info, context);
     if (result >= 0) probe.has_table = true;
     return result;
 }
 
-int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write, void* context) {
+int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write,
+                  void* context) {
     auto& probe = *static_cast<Probe*>(context);
     if (write != 0) return -UNW_EINVAL;
     if (probe.module.range.contains(address)) {
@@ -167,7 +169,9 @@ bool load_libunwind() {
     unw_accessors_t accessors{};
     accessors.find_proc_info = find_procedure;
     accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
-    accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int { return -UNW_ENOINFO; };
+    accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int {
+        return -UNW_ENOINFO;
+    };
     accessors.access_mem = access_memory;
     accessors.access_reg = access_register;
     libunwind.address_space = libunwind.create_address_space(&accessors, 0);

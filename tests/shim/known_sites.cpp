@@ -74,7 +74,8 @@ SITE void* keep_below_realigned_stack() { return kept(allocate_below_realigned_s
 
 // Five pages with the second cut out: four pages in two mappings.
 SITE void* keep_mmap() {
-    auto* start = static_cast<char*>(mmap(nullptr, 5 * page - 100, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    auto* start =
+        static_cast<char*>(mmap(nullptr, 5 * page - 100, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     munmap(start + page, page);
     return start;
 }
@@ -82,7 +83,9 @@ SITE void* keep_mremap() {
     void* start = mmap(nullptr, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return kept(mremap(start, page, 3 * page, MREMAP_MAYMOVE));
 }
-SITE void* keep_reservation() { return kept(mmap(nullptr, 8 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)); }
+SITE void* keep_reservation() {
+    return kept(mmap(nullptr, 8 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
 
 namespace {
 

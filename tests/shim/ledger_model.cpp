@@ -39,7 +39,8 @@ void require(bool holds, const char* what) {
 
 // Each value of `path` leads through other calls, and so must get a site of its own.
 [[gnu::noinline]] int trace_along(unsigned path, int depth, const HostAllocation& allocation) {
-    if (depth == 0) return static_cast<int>(trace_host_block(Inside(), allocation, __builtin_frame_address(0)));
+    if (depth == 0)
+        return static_cast<int>(trace_host_block(Inside(), allocation, __builtin_frame_address(0)));
     static thread_local volatile int turns = 0;
     if ((path & 1) != 0) return trace_along(path >> 1, depth - 1, allocation) + turns * 2;
     return trace_along(path >> 1, depth - 1, allocation) + turns * 3;
@@ -48,7 +49,8 @@ void require(bool holds, const char* what) {
 void allocate(std::uintptr_t address, std::mt19937& random) {
     const Expected block{1 + random() % 5000, static_cast<unsigned>(random() % (1 << path_bits))};
     const auto caller = static_cast<CallerId>(1 + block.path);
-    require(trace_along(block.path, path_bits, {address, block.size, block.size, Domain::heap, caller, false}) == 1,
+    require(trace_along(block.path, path_bits,
+                        {address, block.size, block.size, Domain::heap, caller, false}) == 1,
             "a block was not traced");
     const std::scoped_lock hold(model_mutex);
     model[address] = block;
@@ -106,11 +108,13 @@ void compare_with_model(const Locked& locked) {
     }
     require(expected.size() == 1 << path_bits, "two stacks share a site");
     require(host_blocks.all(locked).size() == model.size(), "the table has blocks that were freed");
-    for (const auto& [site, counters] : expected) require(sites(locked)[site].live == counters, "a site is miscounted");
+    for (const auto& [site, counters] : expected)
+        require(sites(locked)[site].live == counters, "a site is miscounted");
 
     std::int64_t pages = 0;
     for (const auto& own : mapped_pages) pages += std::count(own.begin(), own.end(), true);
-    require(sites(locked).total(Domain::mmap).bytes == pages * std::int64_t{page_size}, "mappings are miscounted");
+    require(sites(locked).total(Domain::mmap).bytes == pages * std::int64_t{page_size},
+            "mappings are miscounted");
 
     std::int64_t at_peak = 0;
     for (const auto& [site, counters] : expected) at_peak += sites(locked).at_peak(site).bytes;

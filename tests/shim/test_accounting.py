@@ -10,10 +10,21 @@ from support.programs import execute
 BLOCKS = 4 * 500
 PAGE = 4096
 HEAP_SIZES = {
-    **{"keep_malloc": 101, "keep_calloc": 102, "keep_realloc": 103, "keep_reallocarray": 104},
-    **{"keep_posix_memalign": 105, "keep_aligned_alloc": 128, "keep_memalign": 106, "keep_strdup": 12},
-    **{"keep_large": 200_000, "keep_new": 108, "keep_new_array": 109, "keep_aligned_new": 192},
-    **{"keep_after_failed_realloc": 110, "keep_below_alloca": 111, "keep_below_realigned_stack": 112},
+    "keep_malloc": 101,
+    "keep_calloc": 102,
+    "keep_realloc": 103,
+    "keep_reallocarray": 104,
+    "keep_posix_memalign": 105,
+    "keep_aligned_alloc": 128,
+    "keep_memalign": 106,
+    "keep_strdup": 12,
+    "keep_large": 200_000,
+    "keep_new": 108,
+    "keep_new_array": 109,
+    "keep_aligned_new": 192,
+    "keep_after_failed_realloc": 110,
+    "keep_below_alloca": 111,
+    "keep_below_realigned_stack": 112,
 }
 EXPECTED = {name: ("heap", size * BLOCKS, BLOCKS) for name, size in HEAP_SIZES.items()} | {
     "keep_mmap": ("mmap", 4 * PAGE * BLOCKS, 2 * BLOCKS),
@@ -54,7 +65,9 @@ def test_the_default_mode_loses_no_block(stepleak, compiled):
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal", "mimalloc"])
 def test_an_allocator_ahead_of_the_shim_serves_the_job_and_fails_the_gate(stepleak, compiled, allocator):
-    run = stepleak.preload(compiled("shim/loop.c"), "keep=200", env={"LD_PRELOAD": f"{installed(allocator)}:{SHIM}"})
+    run = stepleak.preload(
+        compiled("shim/loop.c"), "keep=200", env={"LD_PRELOAD": f"{installed(allocator)}:{SHIM}"}
+    )
     assert run.job.stdout == "done\n"
     assert "first in LD_PRELOAD" in str(run.check(status=3))
 

@@ -100,7 +100,9 @@ def test_a_full_or_read_only_disk(stepleak, compiled, shim, options, cause):
         'mkdir disk && mount -t tmpfs -o "$1" none disk && LD_PRELOAD=$2 STEPLEAK_DIR=disk "$3" steps=5000'
         " && cp -r disk dump"
     )
-    job = execute(*own_mounts, "sh", "-c", script, "sh", options, shim, compiled("shim/loop.c"), cwd=stepleak.folder)
+    job = execute(
+        *own_mounts, "sh", "-c", script, "sh", options, shim, compiled("shim/loop.c"), cwd=stepleak.folder
+    )
     assert_one_line(job, cause)
     stepleak("check", "dump", status=3)
 

@@ -15,7 +15,12 @@ def test_every_child_has_its_own_file_and_only_its_own_blocks(stepleak, compiled
     first, forked, executed, spawned, last = (processes[50_000 + index] for index in range(5))
     assert (forked.origin, forked.parent_pid, forked.exit_status) == ("fork", first.pid, 3)
     assert (executed.parent_pid, spawned.parent_pid) == (first.pid, first.pid)
-    assert (last.pid, last.start_ticks, last.ended, first.ended) == (first.pid, first.start_ticks, True, False)
+    assert (last.pid, last.start_ticks, last.ended, first.ended) == (
+        first.pid,
+        first.start_ticks,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,10 @@ def test_a_dump_is_private_and_holds_no_secret(stepleak):
     assert process.arguments[1 : len(shown) + 1] == shown
     assert "postgres://***@host/db" in process.arguments
     assert b"sesame" not in process.path.read_bytes()
-    assert (stat.S_IMODE(run.dump.stat().st_mode), stat.S_IMODE(process.path.stat().st_mode)) == (0o700, 0o600)
+    assert (stat.S_IMODE(run.dump.stat().st_mode), stat.S_IMODE(process.path.stat().st_mode)) == (
+        0o700,
+        0o600,
+    )
 
 
 def test_the_disable_switch_turns_everything_off(stepleak, compiled):

@@ -40,7 +40,9 @@ def test_native_frames_stand_between_the_python_frames_that_they_join(process):
     names = [frame.function or Path(frame.file).name for frame in frames_of(process, 70_003)]
     assert names.index("compare") < names.index("libc.so.6") < names.index("sort") < names.index("<module>")
     assert names.index("sort") + 1 == names.index("<module>")
-    assert not any(name.startswith(("python", "libpython", "libstepleak")) for name in names[: names.index("<module>")])
+    assert not any(
+        name.startswith(("python", "libpython", "libstepleak")) for name in names[: names.index("<module>")]
+    )
 
 
 def test_a_deep_stack_keeps_its_inner_frames_and_says_that_it_is_cut(process):
@@ -82,7 +84,11 @@ def test_tracking_goes_on_after_tracemalloc_has_removed_the_hooks(stepleak, ever
     [process] = stepleak.preload(every_python, "-X", "tracemalloc", "-c", job, exact=True).processes()
 
     def blocks_from(line):
-        return process.mark("kept").total("python", lambda site: site.frames and site.frames[0][2:] == line).blocks
+        return (
+            process.mark("kept")
+            .total("python", lambda site: site.frames and site.frames[0][2:] == line)
+            .blocks
+        )
 
     assert blocks_from(("<string>", 3)) <= 5
     assert blocks_from(("<string>", 5)) == pytest.approx(1000, abs=5)

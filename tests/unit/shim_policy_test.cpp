@@ -12,7 +12,8 @@ namespace {
 template <typename UntracedBytes>
 int count_audits(AuditSchedule& schedule, int first, int last, UntracedBytes untraced_bytes) {
     int audits = 0;
-    for (int epoch = first; epoch < last; ++epoch) audits += schedule.end_epoch(untraced_bytes(epoch)) ? 1 : 0;
+    for (int epoch = first; epoch < last; ++epoch)
+        audits += schedule.end_epoch(untraced_bytes(epoch)) ? 1 : 0;
     return audits;
 }
 
@@ -27,7 +28,7 @@ TEST_CASE("A calm job is audited rarely, and never stops being audited") {
 
 TEST_CASE("No noise makes audits take more than their share") {
     AuditSchedule schedule;
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
     std::int64_t level = 0;
     const auto climbing = [&](int) { return level += static_cast<std::int64_t>(random() % 100'000); };
     CHECK(count_audits(schedule, 0, 48'000, climbing) <= 1000 + 64);

@@ -2,9 +2,9 @@
 // hazard-flags: -Wl,--no-as-needed,-rpath,$ORIGIN/private -Lprivate -l:inner.so
 #include <dlfcn.h>
 
-const char *layer(void) { return "outer"; }
+const char* layer(void) { return "outer"; }
 
-const char *look_up(void *handle) {
-    const char *(*found)(void) = dlsym(handle, "layer");
+const char* look_up(void* handle) {
+    const char* (*found)(void) = dlsym(handle, "layer");
     return found ? found() : "nothing";
 }

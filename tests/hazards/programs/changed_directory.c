@@ -1,6 +1,6 @@
 // No file appears where the program moves to, from it or from its child.
-#include "common.h"
 #include <sys/stat.h>
+#include "common.h"
 
 int main(void) {
     CHECK(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);

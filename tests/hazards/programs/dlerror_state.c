@@ -9,11 +9,11 @@ static void use_hooked_functions(void) {
     munmap(mremap(map_anonymous(MIB, PROT_READ), MIB, 2 * MIB, MREMAP_MAYMOVE), 2 * MIB);
 }
 
-static void *work(void *unused) {
+static void* work(void* unused) {
     CHECK(dlerror() == NULL);
     CHECK(dlopen("libhazard-missing.so", RTLD_NOW) == NULL);
     use_hooked_functions();
-    const char *message = dlerror();
+    const char* message = dlerror();
     CHECK(message != NULL);
     use_hooked_functions();
     puts(message);

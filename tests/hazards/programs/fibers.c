@@ -1,6 +1,6 @@
 // Fibers with small stacks allocate, hand over to each other and are unmapped and mapped again.
-#include "common.h"
 #include <ucontext.h>
+#include "common.h"
 
 enum { fiber_count = 8, stack_size = 8 << 10 };
 
@@ -19,7 +19,7 @@ static void work(int index) {
 int main(void) {
     const size_t guard = getpagesize();
     for (int round = 0; round < 10; round++) {
-        char *regions[fiber_count];
+        char* regions[fiber_count];
         for (int i = 0; i < fiber_count; i++) {
             regions[i] = map_anonymous(stack_size + 2 * guard, PROT_NONE);
             CHECK(mprotect(regions[i] + guard, stack_size, PROT_READ | PROT_WRITE) == 0);
@@ -28,7 +28,8 @@ int main(void) {
             fibers[i].uc_link = &scheduler;
             makecontext(&fibers[i], (void (*)(void))work, 1, i);
         }
-        for (int turn = 0; turn < 21 * fiber_count; turn++) swapcontext(&scheduler, &fibers[turn % fiber_count]);
+        for (int turn = 0; turn < 21 * fiber_count; turn++)
+            swapcontext(&scheduler, &fibers[turn % fiber_count]);
         for (int i = 0; i < fiber_count; i++) munmap(regions[i], stack_size + 2 * guard);
         usleep(10000);
     }

@@ -1,18 +1,18 @@
 // fork takes the C library's stream locks after every fork handler has run, while another thread
 // allocates under them.
-#include "common.h"
 #include <stdatomic.h>
+#include "common.h"
 
 static atomic_bool stop;
 
-static ssize_t allocate_and_discard(void *cookie, const char *text, size_t size) {
+static ssize_t allocate_and_discard(void* cookie, const char* text, size_t size) {
     (void)cookie, (void)text;
     free(opaque(malloc(64 * KIB)));
     return (ssize_t)size;
 }
 
-static void *flush_until_stopped(void *unused) {
-    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = allocate_and_discard});
+static void* flush_until_stopped(void* unused) {
+    FILE* stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = allocate_and_discard});
     while (!stop) {
         fputc('x', stream);
         fflush(NULL);

@@ -4,7 +4,7 @@
 
 static void must_not_run(void) { dprintf(STDOUT_FILENO, "exit handler ran\n"); }
 
-static void *allocate_forever(void *unused) {
+static void* allocate_forever(void* unused) {
     for (;;) churn(100);
     return unused;
 }

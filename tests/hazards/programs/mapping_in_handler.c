@@ -1,7 +1,7 @@
 // A handler on a small stack of its own maps memory, often while the code it interrupted is in a hook.
 // hazard-flags: -Wl,-z,now
-#include "common.h"
 #include <sys/time.h>
+#include "common.h"
 
 static volatile sig_atomic_t calls;
 
@@ -13,7 +13,7 @@ static void map_and_unmap(int number) {
 
 int main(void) {
     const size_t size = 24 * KIB;
-    char *region = map_anonymous(size + 4 * KIB, PROT_NONE);
+    char* region = map_anonymous(size + 4 * KIB, PROT_NONE);
     CHECK(mprotect(region + 4 * KIB, size, PROT_READ | PROT_WRITE) == 0);
     CHECK(sigaltstack(&(stack_t){.ss_sp = region + 4 * KIB, .ss_size = size}, NULL) == 0);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = map_and_unmap, .sa_flags = SA_ONSTACK}, NULL);

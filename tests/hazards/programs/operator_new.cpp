@@ -1,8 +1,8 @@
 // Aligned, sized and nothrow new and delete work, and failure reaches the new-handler.
 // hazard-flags: -fsized-deallocation
-#include "common.h"
 #include <initializer_list>
 #include <new>
+#include "common.h"
 
 static volatile size_t huge = SIZE_MAX / 4;
 static int handler_calls;
@@ -14,7 +14,7 @@ static void give_up_on_third_call() {
 
 template <typename... Alignment>
 static void exercise(size_t multiple, Alignment... alignment) {
-    auto checked = [multiple](void *block) {
+    auto checked = [multiple](void* block) {
         CHECK(opaque(block) && reinterpret_cast<uintptr_t>(opaque(block)) % multiple == 0);
         return block;
     };
@@ -25,7 +25,7 @@ static void exercise(size_t multiple, Alignment... alignment) {
     CHECK(opaque(operator new[](huge, alignment..., std::nothrow)) == nullptr);
     try {
         opaque(operator new(huge, alignment...));
-    } catch (const std::bad_alloc &) {
+    } catch (const std::bad_alloc&) {
         printf("alignment %zu: bad_alloc after %d handler calls\n", multiple, handler_calls);
     }
 }

@@ -1,6 +1,6 @@
 // A child made without fork's handlers allocates, and leaves its parent's file alone.
-#include "common.h"
 #include <sys/syscall.h>
+#include "common.h"
 
 int main(void) {
     churn(1000);

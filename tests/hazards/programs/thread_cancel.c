@@ -1,16 +1,16 @@
 // A pending cancellation takes effect at the thread's own next cancellation point, never inside a hook.
-#include "common.h"
 #include <stdatomic.h>
+#include "common.h"
 
 static atomic_int reached_the_point, cleaned_up;
 
-static void clean_up(void *unused) {
+static void clean_up(void* unused) {
     (void)unused;
     churn(10);
     cleaned_up++;
 }
 
-static void *work(void *unused) {
+static void* work(void* unused) {
     pthread_cleanup_push(clean_up, NULL);
     pthread_cancel(pthread_self());
     churn(20000);
@@ -23,7 +23,7 @@ static void *work(void *unused) {
 
 int main(void) {
     for (int i = 0; i < 10; i++) {
-        void *result;
+        void* result;
         CHECK(pthread_join(start_thread(work, NULL), &result) == 0 && result == PTHREAD_CANCELED);
         usleep(25000);
     }

@@ -1,9 +1,9 @@
 // Hooks, and the tracker's static TLS, fit in the smallest thread stack with 4 KiB of it in use.
 // hazard-flags: -Wl,-z,now
-#include "common.h"
 #include <limits.h>
+#include "common.h"
 
-static void *work(void *unused) {
+static void* work(void* unused) {
     char in_use[4 * KIB];
     memset(opaque(in_use), 1, sizeof in_use);
     churn(256);

@@ -3,7 +3,7 @@
 #include "other_allocator.h"
 
 int main(void) {
-    int (*mallctl)(const char *, void *, size_t *, void *, size_t) = dlsym(RTLD_DEFAULT, "mallctl");
+    int (*mallctl)(const char*, void*, size_t*, void*, size_t) = dlsym(RTLD_DEFAULT, "mallctl");
     if (!mallctl) return SKIP_STATUS;
     exercise_allocator();
     uint64_t allocated;
