@@ -1,4 +1,4 @@
-"""What a whole run costs: its time with imports, the shim's memory, the dump's size and the time to check it."""
+"""What a whole run costs: time with imports, the shim's memory, the dump's size, the time to check it."""
 
 import json
 import os

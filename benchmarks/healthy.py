@@ -1,4 +1,4 @@
-"""A small healthy job that keeps one float per step. Prints its resident bytes after each fifth of its steps."""
+"""A healthy job that keeps one float per step. Prints its resident bytes after each fifth of its steps."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Prints the nanoseconds that making and dropping one Python object, or one tensor, takes in a loop of steps."""
+"""Prints the nanoseconds that it takes to make and drop one Python object or tensor in a loop of steps."""
 
 import ctypes
 import importlib

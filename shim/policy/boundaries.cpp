@@ -121,7 +121,7 @@ std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
         sequence = take_snapshot(locked, boundary, label);
         if (boundary == Boundary::explicit_trial) recorder.note_trial(locked);
         follow_recorder(locked);
-        if (boundary == Boundary::exit && !recorder.can_afford_graph()) graph_is_wanted = false;
+        if (boundary == Boundary::exit) graph_is_wanted = recorder.takes_graph_at_exit(graph_is_wanted);
     }
     if (sequence != 0) take_wanted_graph(inside, sequence);
     if (boundary == Boundary::exit) {

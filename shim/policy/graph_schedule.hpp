@@ -36,9 +36,16 @@ public:
         return grew && trials_ > 1 && is_turn && can_afford(now);
     }
 
-    // Two graphs show what grows, so those are taken whatever they cost. So is one much later in the run.
+    // It takes two graphs to show what grows, so the first pair is taken whatever it costs, and so is the
+    // second of any pair, and a graph much later in the run than the last.
     [[nodiscard]] bool can_afford(Nanoseconds now) const {
-        return graphs_ < 2 || epochs_ > 16 * (epoch_of_last_graph_ + 1) || budget_.allows(now);
+        return graphs_ == 0 || graphs_ % 2 == 1 || epochs_ > 16 * (epoch_of_last_graph_ + 1) || budget_.allows(now);
+    }
+
+    // The last chance, for growth that the budget has left without a graph.
+    [[nodiscard]] bool is_due_at_exit(Growth growth) const {
+        const std::int64_t usual = growth_per_step * (epochs_ - epoch_of_last_graph_);
+        return epochs_ >= 2L * epochs_per_window && stands_out(growth, std::max(usual, growth_per_trial));
     }
 
     // What set-up has used must not be missing in the loop.

@@ -160,6 +160,10 @@ void Recorder::note_trial(const Locked& locked) {
     }
 }
 
+bool Recorder::takes_graph_at_exit(bool is_asked_for) const {
+    return (is_asked_for && graphs_.can_afford(monotonic_time())) || graphs_.is_due_at_exit(suspicion.growth());
+}
+
 void Recorder::note_import(const Locked& /*locked*/) {
     if (++recent_imports_ <= imports_in_a_burst && !starting_up_) return;
     last_import_at_ = monotonic_time();

@@ -28,7 +28,7 @@ public:
 
     // True once for each graph that falls due.
     bool take_due_graph() { return std::exchange(graph_is_due_, false); }
-    [[nodiscard]] bool can_afford_graph() const { return graphs_.can_afford(monotonic_time()); }
+    [[nodiscard]] bool takes_graph_at_exit(bool is_asked_for) const;
     [[nodiscard]] Nanoseconds next_tick() const { return next_tick_; }
 
 private:
