@@ -6,6 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}
 tools=$cache/stepleak/tools
 build=${STEPLEAK_BUILD_DIR:-$root/build}
+# nproc obeys these variables, which people set for PyTorch.
+cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
 
 say() { echo "== $*" >&2; }
 
@@ -27,5 +29,5 @@ lock() {
 # usage: compile TARGET...
 compile() {
     [[ -e $build/build.ninja ]] || meson setup "$build" "$root"
-    ninja -C "$build" -j "$(nproc)" "$@"
+    ninja -C "$build" -j "$cores" "$@"
 }

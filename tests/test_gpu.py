@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from support import scoring
 from support.cuda import EVERY_KIND, MIB, device_and_pinned, driver_traffic, gauge
 from support.product import Stepleak
 from support.programs import ROOT, execute
-from support.scoring import judge
 
 pytestmark = pytest.mark.gpu
 
@@ -137,8 +137,7 @@ def accounts(run):
 
 def misses(run, case):
     result = Stepleak(run.dump.parent)("check", run.dump, "--format", "json", status=None)
-    checks = judge(case, result.returncode, json.loads(result.stdout))
-    return [(check, seen) for check, holds, seen in checks if not holds]
+    return scoring.misses(case, result.returncode, json.loads(result.stdout))
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)

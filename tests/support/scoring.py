@@ -43,3 +43,7 @@ def judge(case, status, report):
         frames = sites[0]["frames"] if sites else []
         text = " ".join(f"{f.get('function')} {f.get('file')}:{f.get('line')}" for f in frames)
         yield "cause", all(part in text for part in case["cause"]), text[:120]
+
+
+def misses(case, status, report):
+    return [(check, seen) for check, holds, seen in judge(case, status, report) if not holds]
