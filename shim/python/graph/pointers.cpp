@@ -159,6 +159,7 @@ private:
     // Stops after a whole page without a pointer: the rest is taken for data.
     void scan(Address start, std::size_t size) {
         const std::size_t owning_size = walk_.types[source_.type].owning_size;
+        const bool is_gradient_function = walk_.types[source_.type].shape == Shape::backward;
         constexpr std::size_t page_words = page_size / word_size;
         std::array<Address, page_words> words;
         for (std::size_t left = size / word_size; left > 0;) {
@@ -170,7 +171,9 @@ private:
             for (std::size_t i = 0; i < count; ++i) {
                 const bool may_own_block =
                     owning_size == 0 || start + i * word_size < source_.address + owning_size;
-                if (may_own_block || walk_.object_at(words[i] & ~Address{1}) != 0) follow(words[i]);
+                if (may_own_block || walk_.object_at(words[i] & ~Address{1}) != 0) {
+                    follow(words[i], is_gradient_function && !starts_vector(start + i * word_size));
+                }
             }
             if (count == page_words && walk_.pointers.open_arcs().size() == found_before) return;
             start += count * word_size;
@@ -178,12 +181,23 @@ private:
         }
     }
 
-    void follow(Address word) {
+    // A std::vector is its start, its end and the end of its capacity.
+    bool starts_vector(Address place) {
+        const Address start = walk_.memory.word(place);
+        const Address end = walk_.memory.word(place + word_size);
+        const Address capacity = walk_.memory.word(place + 2 * word_size);
+        return start < end && end <= capacity && capacity - start < (Address{1} << 24);
+    }
+
+    // A gradient function's padding is copied from the stack, and may point to another graph's edges by now.
+    // It owns only objects of some class, and vectors.
+    void follow(Address word, bool must_have_class = false) {
         constexpr Address lowest_address = 16 * page_size;
         constexpr Address highest_address = Address{1} << 47;
         if (word < lowest_address || word >= highest_address) return;
         NodeId target = walk_.node_around(word);
         if (target == 0 && hops_ > 0) target = add_block_without_site(word);
+        if (must_have_class && target != 0 && walk_.nodes[target].type == Types::plain_block) return;
         if (target != 0 && target != source_id_ && may_own(walk_.nodes[target], word))
             add(target, Edge::pointer);
     }
