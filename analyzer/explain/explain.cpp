@@ -18,7 +18,7 @@ namespace stepleak::analyzer {
 namespace {
 
 // A graph can speak for a site that had gained this share of its growth by then.
-constexpr double min_progress = 0.02;
+constexpr double min_progress = 0.005;
 
 // At exit, what the job's functions held has become garbage or is gone, so an earlier graph is better.
 constexpr double worth_of_exit = 0.2;

@@ -22,8 +22,9 @@ public:
         before_window_ = growth;
         window_started_at_ = now;
         if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
-        return stands_out(recent, exact ? usual / 16 : usual) ||
-               (recent.fresh > 0 && stands_out(growth, slow_growth));
+        const std::int64_t least = exact ? usual / 16 : usual;
+        return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth)) ||
+               (graphs_ > 0 && last_graph_is_stale() && recent.fresh + recent.covered > least);
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
@@ -39,7 +40,7 @@ public:
     // It takes two graphs to show what grows, so the first pair is taken whatever it costs, and so is the
     // second of any pair, and a graph much later in the run than the last.
     [[nodiscard]] bool can_afford(Nanoseconds now) const {
-        return graphs_ == 0 || graphs_ % 2 == 1 || epochs_ > 16 * (epoch_of_last_graph_ + 1) || budget_.allows(now);
+        return graphs_ == 0 || graphs_ % 2 == 1 || last_graph_is_stale() || budget_.allows(now);
     }
 
     // The last chance, for growth that the budget has left without a graph.
@@ -65,6 +66,9 @@ private:
     static constexpr std::int64_t growth_per_second = 32 << 10;
     static constexpr std::int64_t growth_per_trial = 64 << 10;
     static constexpr std::int64_t slow_growth = 256 << 10;
+
+    // Small leaks hide behind a large one, and were hardly there when the first graphs were taken.
+    [[nodiscard]] bool last_graph_is_stale() const { return epochs_ >= 12 * (epoch_of_last_graph_ + 1); }
 
     // Python's free lists scatter part of any leak over ever new sites.
     static bool stands_out(Growth growth, std::int64_t least) {

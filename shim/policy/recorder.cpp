@@ -161,7 +161,8 @@ void Recorder::note_trial(const Locked& locked) {
 }
 
 bool Recorder::takes_graph_at_exit(bool is_asked_for) const {
-    return (is_asked_for && graphs_.can_afford(monotonic_time())) || graphs_.is_due_at_exit(suspicion.growth());
+    return (is_asked_for && graphs_.can_afford(monotonic_time())) ||
+           graphs_.is_due_at_exit(suspicion.growth());
 }
 
 void Recorder::note_import(const Locked& /*locked*/) {
