@@ -67,6 +67,8 @@ def test_pinned_memory_is_not_also_heap_or_a_mapping(every_kind):
         process.mark(label).total(where=lambda site: site.domain not in GPU_DOMAINS).bytes for label in labels
     ]
     assert max(ordinary) - min(ordinary) < 64 * 1024
+    unpinned = process.mark("unregistered").total(where=lambda site: site.domain not in GPU_DOMAINS).bytes
+    assert unpinned - ordinary[0] == pytest.approx(16 * MIB, abs=64 * 1024)
 
 
 @pytest.mark.parametrize("route", ["linked", "unhooked"])

@@ -78,6 +78,7 @@ void reset_thread_records_after_fork() {
         record->untraced_bytes.add(-record->untraced_bytes.get());
         record->untraced_blocks.add(-record->untraced_blocks.get());
         record->python_state = 0;
+        record->reads_python = false;
     }
     this_thread.origin = StackId::none;
 }

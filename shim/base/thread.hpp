@@ -32,6 +32,7 @@ struct alignas(128) ThreadRecord {
     OwnedCounter untraced_blocks;
     OwnedCounter allocations;                     // Stands still while the thread waits.
     std::atomic<std::uintptr_t> python_state{0};  // As last seen; it may have been freed since.
+    std::atomic<bool> reads_python{false};
     NativeStack* stack = nullptr;
     std::atomic<std::uint64_t> owner{0};  // Process id and thread id.
     ThreadRecord* next = nullptr;
@@ -43,6 +44,7 @@ struct ThreadState {
     std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
     std::int64_t last_poll = 0;            // When it last looked at the clock,
     std::int64_t poll_gap = 1;             // and after how many allocations.
+    void* block_being_deleted = nullptr;   // operator delete has noted it, and may now call free.
     StackId origin = StackId::none;        // The Python stack that started this thread.
     format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
     bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.

@@ -90,6 +90,11 @@ int PrivateFile::read_at(std::size_t offset, std::span<std::uint8_t> bytes) {
     return 0;
 }
 
+void PrivateFile::mark_as_cut_short() {
+    if (verify_descriptor() == 0 && size_ < soft_limit(RLIMIT_FSIZE))
+        system_call(SYS_ftruncate, descriptor_, ++size_);
+}
+
 int PrivateFile::replace(PrivateFile& other) {
     system_call(SYS_fdatasync, descriptor_);
     const long result = system_call(SYS_renameat, AT_FDCWD, path_.c_str(), AT_FDCWD, other.path_.c_str());

@@ -22,6 +22,9 @@ public:
     int append(std::span<const std::uint8_t> bytes);
     int read_at(std::size_t offset, std::span<std::uint8_t> bytes);
 
+    // Makes the file end inside a record, which readers take for damage. It needs no free space.
+    void mark_as_cut_short();
+
     // Moves this file into the place of `other`, which then is this file.
     int replace(PrivateFile& other);
     void remove();

@@ -94,7 +94,7 @@ void frame_in_place(std::span<std::uint8_t> record, Record type) {
 
 // Runs when memory or the lock may not be had, so it uses neither.
 void write_reason_for_stopping(std::string_view reason) {
-    if (!file.exists() || file_is_broken || !owns_tables()) return;
+    if (!file.exists() || !owns_tables()) return;
     std::array<std::uint8_t, 600> record{};
     const std::size_t size = std::min(reason.size(), record.size() - format::record_header_size - 3);
     std::uint8_t* payload = record.data() + format::record_header_size;
@@ -104,7 +104,8 @@ void write_reason_for_stopping(std::string_view reason) {
     std::memcpy(payload + 3, reason.data(), size);
     const std::span whole(record.data(), format::record_header_size + 3 + size);
     frame_in_place(whole, Record::problem);
-    file.append(whole);
+    // Otherwise a worker's file would pass for that of one which its parent has ended.
+    if (file_is_broken || file.append(whole) != 0) file.mark_as_cut_short();
 }
 
 void write_heritable(const Locked& locked, Record type, const Payload& payload) {

@@ -38,7 +38,7 @@ template <typename Function, typename... Arguments>
 }
 
 void release_slowly(void* block) {
-    note_release(block);
+    if (block != this_thread.block_being_deleted) note_release(block);
     if (auto* function = next_free.get()) function(block);
 }
 

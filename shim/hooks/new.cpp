@@ -69,6 +69,12 @@ void* allocate_without_library(size_t size, const nothrow_t& /*tag*/ = nothrow_t
     return std::malloc(size);
 }
 
+// Some of an allocator's operators call its C functions, whose hooks then have noted the block.
+std::int64_t allocations_so_far() {
+    const ThreadRecord* record = claim_thread_record();
+    return record != nullptr ? record->allocations.get() : 0;
+}
+
 // Takes one of these hooks out of the shim's symbol table. A library that is loaded later, such as all of
 // C++ under a Python that is not linked to it, then binds as it would without the shim.
 void withdraw(std::string_view name) {
@@ -106,14 +112,19 @@ void stepleak::shim::start_new_hooks() {
         auto* next = next##symbol.get();                                                       \
         if (next == nullptr) return allocate_without_library(bytes STEPLEAK_UNWRAP arguments); \
         if (!is_allocators_own(next)) return next(bytes STEPLEAK_UNWRAP arguments);            \
-        return note_allocation(next(bytes STEPLEAK_UNWRAP arguments), bytes);                  \
+        const std::int64_t before = allocations_so_far();                                      \
+        void* block = next(bytes STEPLEAK_UNWRAP arguments);                                   \
+        return allocations_so_far() == before ? note_allocation(block, bytes) : block;         \
     }
-#define STEPLEAK_HOOK_DELETE(symbol, parameters, arguments)                        \
-    STEPLEAK_EXPORT void symbol(void* block STEPLEAK_UNWRAP parameters) noexcept { \
-        auto* next = next##symbol.get();                                           \
-        if (next == nullptr) return std::free(block);                              \
-        if (is_allocators_own(next)) note_release(block);                          \
-        next(block STEPLEAK_UNWRAP arguments);                                     \
+#define STEPLEAK_HOOK_DELETE(symbol, parameters, arguments)                         \
+    STEPLEAK_EXPORT void symbol(void* block STEPLEAK_UNWRAP parameters) noexcept {  \
+        auto* next = next##symbol.get();                                            \
+        if (next == nullptr) return std::free(block);                               \
+        if (!is_allocators_own(next)) return next(block STEPLEAK_UNWRAP arguments); \
+        note_release(block);                                                        \
+        this_thread.block_being_deleted = block;                                    \
+        next(block STEPLEAK_UNWRAP arguments);                                      \
+        this_thread.block_being_deleted = nullptr;                                  \
     }
 STEPLEAK_FORMS_OF_NEW(STEPLEAK_HOOK_NEW)
 STEPLEAK_FORMS_OF_DELETE(STEPLEAK_HOOK_DELETE)

@@ -13,6 +13,18 @@ namespace {
 
 constinit std::array<Map<Block>, format::domain_count> blocks_by_domain;
 
+struct Ceded {
+    SiteId mapping;  // `none` for a heap block.
+    std::size_t size;
+};
+
+constinit Map<Ceded> ceded_ranges;
+
+void resize_host_block(const Locked& locked, std::uintptr_t address, Block block, std::size_t size) {
+    block.size = size;
+    retrace_host_block(locked, address, size, block);
+}
+
 Map<Block>& blocks_of(Domain domain) { return blocks_by_domain[static_cast<std::size_t>(domain)]; }
 
 bool shares_host_addresses(Domain domain) {
@@ -81,17 +93,28 @@ void for_each_block(const Locked& locked, void (*visit)(const LiveBlock&, void* 
 }
 
 void cede_host_range(const Locked& locked, std::uintptr_t address, std::size_t size) {
-    remove_mappings(locked, address, size);
+    Ceded ceded{remove_mappings(locked, address, size), size};
     if (const Block* found = host_blocks.find(locked, address); found != nullptr && found->size <= size) {
         // It stays in the table with no bytes, so that its free() is not taken for an untraced block's.
-        Block emptied = *found;
-        emptied.size = 0;
-        retrace_host_block(locked, address, 0, emptied);
+        ceded = {SiteId::none, found->size};
+        resize_host_block(locked, address, *found, 0);
+    }
+    if (!ceded_ranges.set(address, ceded)) stop_for_lack_of_memory();
+}
+
+void reclaim_host_range(const Locked& locked, std::uintptr_t address) {
+    Ceded ceded{};
+    if (address == 0 || !ceded_ranges.take(address, ceded)) return;
+    if (ceded.mapping != SiteId::none) {
+        if (is_readable(address)) add_mapping(locked, ceded.mapping, address, ceded.size);
+    } else if (const Block* found = host_blocks.find(locked, address); found != nullptr && found->size == 0) {
+        resize_host_block(locked, address, *found, ceded.size);
     }
 }
 
 void reset_ledger(const Locked& locked) {
     for (Map<Block>& blocks : blocks_by_domain) blocks.release();
+    ceded_ranges.release();
     reset_host_blocks();
     reset_mappings();
     sites(locked).release();

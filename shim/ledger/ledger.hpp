@@ -47,6 +47,9 @@ void for_each_block(const Locked&, void (*visit)(const LiveBlock&, void* context
 // heap block goes only if it starts at `address` and the range covers it.
 void cede_host_range(const Locked&, std::uintptr_t address, std::size_t size);
 
+// Undoes that for memory that the job still has.
+void reclaim_host_range(const Locked&, std::uintptr_t address);
+
 // Drops all blocks, mappings and sites.
 void reset_ledger(const Locked&);
 

@@ -118,7 +118,8 @@ std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
     measure_gauges(inside, boundary == Boundary::exit || boundary == Boundary::request);
     std::uint32_t sequence = 0;
     if (const Locked locked; locked) {
-        sequence = take_snapshot(locked, boundary, label);
+        const bool program_goes_on = boundary == Boundary::exit && is_python_embedded();
+        sequence = take_snapshot(locked, program_goes_on ? Boundary::request : boundary, label);
         if (boundary == Boundary::explicit_trial) recorder.note_trial(locked);
         follow_recorder(locked);
         if (boundary == Boundary::exit) graph_is_wanted = recorder.takes_graph_at_exit(graph_is_wanted);

@@ -174,9 +174,9 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
 }
 
 bool is_importing(const Locked& locked) {
-    const std::uintptr_t state = own_python_state();
-    if (state == 0) return false;
-    const std::span frames = read_python_stack(locked, state, Whose::own);
+    const OwnPythonState state;
+    if (state.get() == 0) return false;
+    const std::span frames = read_python_stack(locked, state.get(), Whose::own);
     return std::any_of(frames.begin(), frames.end(), [&locked](const PythonFrame& python) {
         return python_file_of(locked, python.frame).starts_with("<frozen importlib");
     });

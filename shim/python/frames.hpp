@@ -31,6 +31,31 @@ inline std::uintptr_t own_python_state() {
     return get != nullptr ? address_of(get()) : 0;
 }
 
+// The same for a thread that may lack the GIL. Shutdown frees the states of daemon threads that are still
+// running, so it waits until none of these is left.
+class OwnPythonState {
+public:
+    OwnPythonState() : state_(this_thread.main_python_state) {
+        if (state_ != 0 || get_python_state.load(std::memory_order_relaxed) == nullptr) return;
+        record_ = claim_thread_record();
+        if (record_ == nullptr) return;
+        record_->reads_python = true;
+        const auto get = get_python_state.load();
+        state_ = get != nullptr ? address_of(get()) : 0;
+    }
+    ~OwnPythonState() {
+        if (record_ != nullptr) record_->reads_python.store(false, std::memory_order_release);
+    }
+    OwnPythonState(const OwnPythonState&) = delete;
+    OwnPythonState& operator=(const OwnPythonState&) = delete;
+
+    [[nodiscard]] std::uintptr_t get() const { return state_; }
+
+private:
+    std::uintptr_t state_;
+    ThreadRecord* record_ = nullptr;
+};
+
 inline std::uintptr_t innermost_python_frame(std::uintptr_t state) {
     const auto pointer = load<std::uintptr_t>(state + python_layout.state_frame);
     if (!python_layout.frame_is_in_loop_record || pointer == 0) return pointer;

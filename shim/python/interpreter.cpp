@@ -9,6 +9,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "base/options.hpp"
 #include "base/symbols.hpp"
 #include "base/text.hpp"
 #include "dump/dump.hpp"
@@ -89,12 +90,22 @@ void resolve_tracing_switches() {
     };
 }
 
+void report_unseen_allocator() {
+    if (has_python_arenas() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;
+    if (const Locked locked; locked) {
+        write_problem(
+            locked, format::Severity::blind,
+            "Python's objects are not recorded, because they come from its own mimalloc; unset PYTHONMALLOC");
+    }
+}
+
 void start_running() {
     stage = Stage::running;
     // Only the first thread's state is known to last until shutdown.
     if (!is_embedded) this_thread.main_python_state = address_of(api.thread_state());
     get_python_state = api.thread_state;
     wrap_python_allocators();
+    report_unseen_allocator();
     run_unobserved(start_agent);
 }
 
@@ -161,6 +172,8 @@ void poll_interpreter_start(const Inside& /*inside*/) {
 
 bool is_python_running() { return stage == Stage::running && api.is_initialized() != 0; }
 
+bool is_python_embedded() { return is_embedded; }
+
 bool holds_gil() {
     return is_python_running() && api.state_with_gil() != nullptr &&
            api.state_with_gil() == api.thread_state();
@@ -174,6 +187,10 @@ void stop_reading_python() {
     if (stage == Stage::running) stage = Stage::ended;
     get_python_state = nullptr;
     this_thread.main_python_state = 0;
+    const Nanoseconds deadline = monotonic_time() + 2 * second;
+    for (const ThreadRecord* record = first_thread_record(); record != nullptr; record = record->next) {
+        while (record->reads_python && monotonic_time() < deadline) system_call(SYS_sched_yield);
+    }
 }
 
 }  // namespace stepleak::shim

@@ -17,6 +17,8 @@ void poll_interpreter_start(const Inside&);
 // True from the job's first line until the interpreter shuts down.
 bool is_python_running();
 bool holds_gil();
+// In a program of another kind, which may go on after its interpreter has ended.
+bool is_python_embedded();
 
 // Runs `work` on the interpreter's main thread, with the GIL, between two bytecodes. False if it cannot.
 bool call_when_python_is_idle(int (*work)(void*));

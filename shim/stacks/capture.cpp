@@ -61,17 +61,17 @@ StackId stack_of_waiter() {
 
 }  // namespace
 
-Capture::Capture(const Inside& /*inside*/, const void* frame)
-    : native_(own_native_stack()), python_state_(own_python_state()) {
+Capture::Capture(const Inside& /*inside*/, const void* frame) : native_(own_native_stack()) {
     if (native_ == nullptr) return;
     native_->update(frame);
-    const std::uint64_t python_hash = python_state_ != 0 ? hash_own_python_stack(python_state_) : 0;
+    const std::uint64_t python_hash =
+        python_state_.get() != 0 ? hash_own_python_stack(python_state_.get()) : 0;
     if (this_thread.runs_backward) [[unlikely]] {
         outer_ = stack_of_waiter();
     } else if (python_hash == 0) {
         outer_ = this_thread.origin;
     } else {
-        this_thread.record->python_state.store(python_state_, std::memory_order_relaxed);
+        this_thread.record->python_state.store(python_state_.get(), std::memory_order_relaxed);
     }
     hash_ = mix(native_->hash() + static_cast<std::uint32_t>(outer_), python_hash);
 }
@@ -86,8 +86,8 @@ StackId Capture::intern(const Locked& locked) const {
             merged[count++] = native_->frame_at(--native_left);
         }
     };
-    if (python_state_ != 0) {
-        for (const PythonFrame& python : read_python_stack(locked, python_state_, Whose::own)) {
+    if (python_state_.get() != 0) {
+        for (const PythonFrame& python : read_python_stack(locked, python_state_.get(), Whose::own)) {
             add_native_frames_below(python.loop);
             merged[count++] = python.frame;
         }
@@ -103,10 +103,10 @@ StackId Capture::intern(const Locked& locked) const {
 }
 
 Lineage lineage_for_new_thread(const Inside& /*inside*/) {
-    const std::uintptr_t state = own_python_state();
+    const OwnPythonState state;
     const Locked locked;
-    if (state == 0 || !locked) return {this_thread.origin, false};
-    const std::span frames = read_python_stack(locked, state, Whose::own);
+    if (state.get() == 0 || !locked) return {this_thread.origin, false};
+    const std::span frames = read_python_stack(locked, state.get(), Whose::own);
     if (frames.empty()) return {this_thread.origin, false};
     // The engine starts its threads in the first backward pass.
     if (is_in_autograd(locked, frames)) return {StackId::none, true};

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/guards.hpp"
+#include "python/frames.hpp"
 #include "stacks/native_stack.hpp"
 #include "stacks/stack_table.hpp"
 
@@ -21,7 +22,7 @@ public:
 
 private:
     NativeStack* native_;
-    std::uintptr_t python_state_;
+    OwnPythonState python_state_;
     StackId outer_ = StackId::none;  // Another thread's frames.
     std::uint64_t hash_ = 0;
 };

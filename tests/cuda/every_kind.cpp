@@ -101,6 +101,7 @@ void host_memory() {
     CALL(cuMemHostRegister_v2, 6050, own, 16 * mebibyte, 0);
     stepleak_mark("registered");
     CALL(cuMemHostUnregister, 4000, own);
+    stepleak_mark("unregistered");
     std::free(own);
     for (void* address : {first, second}) CALL(cuMemFreeHost, 2000, address);
     stepleak_mark("host freed");

@@ -112,7 +112,7 @@ constexpr std::array<Kind, 18> kinds = {{
     {keep_after_failed_realloc, std::free},
     {keep_below_alloca, std::free},
     {keep_below_realigned_stack, std::free},
-    {keep_new, [](void* block) { delete static_cast<std::array<char, 108>*>(block); }},
+    {keep_new, [](void* block) { operator delete(block); }},
     {keep_new_array, [](void* block) { delete[] static_cast<char*>(block); }},
     {keep_aligned_new, [](void* block) { delete static_cast<Aligned*>(block); }},
     {keep_mmap, release_cut_mapping},

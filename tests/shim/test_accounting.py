@@ -56,8 +56,10 @@ def test_exact_mode_counts_every_site_to_the_byte_across_threads(stepleak, compi
     assert by_function(run.diff("mark:before", "mark:freed")) == {}
 
 
-def test_the_default_mode_loses_no_block(stepleak, compiled):
-    [process] = stepleak.preload(compiled("shim/known_sites.cpp", "-O2")).processes()
+@pytest.mark.parametrize("allocator", [None, "jemalloc", "tcmalloc_minimal", "mimalloc"])
+def test_the_default_mode_counts_each_block_once(stepleak, compiled, allocator):
+    env = {"LD_PRELOAD": allocator and installed(allocator)}
+    [process] = stepleak.run(compiled("shim/known_sites.cpp", "-O2"), env=env).processes()
     before, kept, freed = (process.mark(label).total("heap") for label in ("before", "kept", "freed"))
     assert kept.blocks - before.blocks == len(HEAP_SIZES) * BLOCKS
     assert freed.blocks == before.blocks

@@ -16,6 +16,7 @@ EVERY_KIND = {
     "pinned": (0, 12),
     "wrong free refused": (0, 12),
     "registered": (0, 28),
+    "unregistered": (0, 12),
     "host freed": (0, 0),
     "stream-ordered": (7, 0),
     "pools freed": (0, 0),

@@ -38,6 +38,7 @@ void on_alloc_host(const Call&, void** address, std::size_t size);
 void on_host_alloc(const Call&, void** address, std::size_t size, unsigned);
 void on_host_register(const Call&, void* address, std::size_t size, unsigned);
 void on_free_host(const Call&, void* address);
+void on_host_unregister(const Call&, void* address);
 void on_ipc_open(const Call&, CUdeviceptr* address, CUipcMemHandle, unsigned);
 void on_map_external(const Call&, CUdeviceptr* address, CUexternalMemory,
                      const CUDA_EXTERNAL_MEMORY_BUFFER_DESC* buffer);

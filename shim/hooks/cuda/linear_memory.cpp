@@ -45,6 +45,11 @@ void on_free_host(const Call& call, void* address) {
     call.released = release(reinterpret_cast<std::uintptr_t>(address));
 }
 
+void on_host_unregister(const Call& call, void* address) {
+    on_free_host(call, address);
+    if (const Locked locked; locked) reclaim_host_range(locked, reinterpret_cast<std::uintptr_t>(address));
+}
+
 // An import that stays open keeps the memory alive after its owner has freed it, so it counts here too.
 void on_ipc_open(const Call& call, CUdeviceptr* address, CUipcMemHandle, unsigned) {
     if (call.succeeded()) record_device(call, address, size_at(*address), Kind::imported);

@@ -18,7 +18,7 @@
     X(cuMemFreeHost,                      2000, before, on_free_host)               \
     X(cuMemHostRegister,                  4000, after,  on_host_register)           \
     X(cuMemHostRegister_v2,               6050, after,  on_host_register)           \
-    X(cuMemHostUnregister,                4000, before, on_free_host)               \
+    X(cuMemHostUnregister,                4000, before, on_host_unregister)         \
     X(cuMemAllocAsync,                   11020, after,  on_alloc_async)             \
     X(cuMemAllocAsync_ptsz,              11020, after,  on_alloc_async)             \
     X(cuMemAllocFromPoolAsync,           11020, after,  on_alloc_from_pool)         \
