@@ -28,18 +28,19 @@ Floor::Floor(const Series& series, Measure measure)
     double touched_at = end_;
     Excursion excursion;
     levels_.push_back({end_, level});
-    for (auto sample = series.rbegin(); sample != series.rend(); ++sample) {
-        const double value = (*sample).*measure;
+    for (std::size_t index = series.size(); index-- > 0;) {
+        const Sample& sample = series[index];
+        const double value = sample.*measure;
         if (value > level) {
-            excursion = {touched_at - sample->position, std::max(excursion.height, value - level)};
+            excursion = {touched_at - sample.position, std::max(excursion.height, value - level)};
         } else {
             if (excursion.height > 0) excursions_.push_back(excursion);
             if (value < level) levels_.push_back({0, value});
             excursion = {};
             level = value;
-            touched_at = sample->position;
+            touched_at = sample.position;
         }
-        levels_.back().position = sample->position;
+        levels_.back().position = sample.position;
     }
     if (excursion.height > 0) excursions_.push_back(excursion);
     std::reverse(levels_.begin(), levels_.end());

@@ -93,6 +93,7 @@ private:
             screen_.put("INCONCLUSIVE", Style::yellow).put("  this run could have hidden a leak");
         } else if (report_.verdict == Verdict::clean) {
             std::vector<std::string> limits;
+            limits.reserve(report_.sensitivity.size());
             for (const auto& entry : report_.sensitivity)
                 limits.push_back(limit_in_words(report_.limits.overall.at(entry.first), entry.first));
             const bool has_excuses = std::any_of(report_.findings.begin(), report_.findings.end(),
@@ -275,6 +276,7 @@ private:
             screen_.put("Compared: ", Style::bold).put(joined(boundaries, "; ") + '.').end_line();
 
         std::vector<std::string> smallest;
+        smallest.reserve(report_.sensitivity.size());
         for (const auto& [unit, bytes] : report_.sensitivity) smallest.push_back(rate_in_words(bytes, unit));
         if (!smallest.empty())
             screen_.put("Smallest leak this run could show: ", Style::bold)

@@ -72,7 +72,9 @@ inline std::string_view last_piece(std::string_view text, std::string_view separ
     return text;
 }
 
-inline char lower_case(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 32) : letter; }
+inline char lower_case(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 32) : letter;
+}
 
 inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;

@@ -16,8 +16,7 @@ constexpr std::string_view quotes = "'\"";
 bool names_secret(std::string_view name) {
     Text<128> lower;
     for (const char letter : name) {
-        if (!contains(quotes, {&letter, 1}))
-            lower << lower_case(letter);
+        if (!contains(quotes, {&letter, 1})) lower << lower_case(letter);
     }
     const std::string_view text = lower.view();
     // Only the ending counts for these, or `--tokenizer` and `--max-tokens` would be secrets.

@@ -156,11 +156,15 @@ void poll_clock(const Inside& inside) { poll_clock_at(inside, coarse_time()); }
 // A thread that allocates rarely polls more often, by skipping ahead in its count.
 void poll_clock_now_and_then(const Inside& inside) {
     ThreadRecord* record = claim_thread_record();
-    if (record == nullptr || record->allocations.get() % allocations_per_poll != 0) return;
+    if (record == nullptr) return;
+    // The default mode traces few blocks, and a program that has slowed down may have only those.
+    const std::int64_t since_multiple = record->allocations.get() % allocations_per_poll;
+    if (since_multiple != 0 && options().exact) return;
     const Nanoseconds now = coarse_time();
     const bool is_slow = now - std::exchange(this_thread.last_poll, now) > 10 * millisecond;
     this_thread.poll_gap = is_slow ? 1 : std::min(2 * this_thread.poll_gap, allocations_per_poll);
-    record->allocations.add(allocations_per_poll - this_thread.poll_gap);
+    record->allocations.add((2 * allocations_per_poll - since_multiple - this_thread.poll_gap) %
+                            allocations_per_poll);
     poll_clock_at(inside, now);
 }
 
