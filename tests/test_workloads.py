@@ -17,3 +17,11 @@ def test_workload(stepleak, python_for, case):
     run = stepleak.run(*job, flags=case.get("run_args", ()), env={"HF_HUB_OFFLINE": "1"})
     status = int(case["leaks"])
     assert misses(case, status, run.check(*case.get("check_args", ()), status=status)) == []
+
+
+def test_exact_mode_gives_the_dtensor_leak_between_two_early_steps(stepleak, python_for):
+    case = next(case for case in CASES if case["name"] == "lost_dtensor_specs")
+    run = stepleak.run(python_for(case["env"]), FOLDER / case["file"], flags=["--exact"])
+    difference = run.diff("step:10", "step:60")
+    assert difference["exact"]
+    assert difference["bytes"] == pytest.approx(50 * case["bytes_per_unit"], rel=0.15)

@@ -18,8 +18,10 @@ constexpr std::size_t max_list_size = 256;  // Arguments, properties, library pa
 constexpr std::size_t max_header_record = std::size_t{64} << 10;
 constexpr std::size_t table_entry_bytes = 96;
 
-// From here on, each further 16 MiB of the model halves the share of steps that are kept.
+// Past this much for the steps, each further 16 MiB of the model halves the share of them that is kept.
+// Start-up does not count, up to a point: with --exact, PyTorch's imports alone take more.
 constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
+constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
 
 constexpr std::uint64_t max_time_ns = std::uint64_t{1} << 62;
 constexpr std::uint64_t max_number = std::uint64_t{1} << 40;
@@ -241,8 +243,9 @@ private:
     }
 
     [[nodiscard]] bool can_overwrite_last(const Snapshot& next) const {
-        if (charged_ <= unthinned_bytes || process_.snapshots.empty()) return false;
-        const std::uint64_t spacing = std::uint64_t{2} << ((charged_ - unthinned_bytes) >> 24);
+        const std::size_t allowance = unthinned_bytes + start_up_bytes_;
+        if (charged_ <= allowance || process_.snapshots.empty()) return false;
+        const std::uint64_t spacing = std::uint64_t{2} << ((charged_ - allowance) >> 24);
         const Snapshot& last = process_.snapshots.back();
         return std::max(last.boundary, next.boundary) <= Boundary::batch && last.number % spacing != 0;
     }
@@ -255,6 +258,8 @@ private:
                 throw MalformedRecord("a snapshot is out of order");
             snapshot.time_ns = std::max(snapshot.time_ns, snapshots.back().time_ns);
         }
+        const bool is_step = snapshot.boundary != Boundary::time && snapshot.boundary <= Boundary::batch;
+        if (is_step && start_up_bytes_ == 0) start_up_bytes_ = std::min(charged_, uncounted_start_up_bytes);
         if (can_overwrite_last(snapshot)) {
             snapshots.pop_back();
             snapshot.label.clear();
@@ -293,6 +298,7 @@ private:
 
     Process& process_;
     std::size_t charged_ = 0;
+    std::size_t start_up_bytes_ = 0;
     bool used_stand_ins_ = false;
 };
 
