@@ -258,3 +258,13 @@ def test_a_model_that_only_a_library_holds_at_exit_gets_a_note(stepleak, python_
     assert "1 model (161 kB)" in note
     assert note.endswith("dict -> [*] -> Linear")
     assert report["verdict"] != "leak"
+
+
+def test_a_cached_model_on_two_ranks_is_one_finding_with_the_shards_size(stepleak, python_for):
+    run = stepleak.run(python_for("torch-2.6"), JOBS / "two_rank_export.py", stepleak.folder / "store")
+    [finding] = [finding for finding in run.check(status=1)["findings"] if finding["gating"]]
+    assert (finding["unit"], finding["ranks"]) == ("trial", [0, 1])
+    assert "_get_fqns" in finding["holder"]["path"][0]
+    shard = next(entry for entry in finding["objects"] if entry["type"].endswith(".DTensor"))
+    assert (shard["placement"], shard["local_bytes"]) == ("Shard(0)", 512 * 1024 * 4)
+    assert finding["bytes_per_unit"] == pytest.approx(4 * 1024 * 1024 * 4, rel=0.1)
