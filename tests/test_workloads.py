@@ -24,4 +24,6 @@ def test_exact_mode_gives_the_dtensor_leak_between_two_early_steps(stepleak, pyt
     run = stepleak.run(python_for(case["env"]), FOLDER / case["file"], flags=["--exact"])
     difference = run.diff("step:10", "step:60")
     assert difference["exact"]
-    assert difference["bytes"] == pytest.approx(50 * case["bytes_per_unit"], rel=0.15)
+    python_bytes = sum(site["bytes"] for site in difference["sites"] if site["domain"] == "python")
+    assert python_bytes == pytest.approx(50 * case["bytes_per_unit"], rel=0.1)
+    assert difference["bytes"] == pytest.approx(2_060_000, rel=0.1)  # With the specs' C++ parts.
