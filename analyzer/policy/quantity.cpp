@@ -150,6 +150,15 @@ Quantity units_in(std::string_view word, const Scanner& scanner) {
     return found->worth;
 }
 
+// A count and a unit, which may be left out.
+Quantity scan_span(Scanner& scanner, std::string_view usual_unit) {
+    const double count = scanner.required_number();
+    const std::string_view word = scanner.word();
+    scanner.finish();
+    const Quantity each = units_in(word.empty() ? usual_unit : word, scanner);
+    return {count * each.amount, each.unit};
+}
+
 }  // namespace
 
 double parse_size(std::string_view text) {
@@ -175,21 +184,14 @@ Quantity parse_rate(std::string_view text) {
 
 Quantity parse_span(std::string_view text) {
     Scanner scanner(text, "20steps");
-    const double count = scanner.required_number();
-    const std::string_view word = scanner.word();
-    scanner.finish();
-    const Quantity each = units_in(word.empty() ? "step" : word, scanner);
-    return {count * each.amount, each.unit};
+    return scan_span(scanner, "step");
 }
 
 double parse_seconds(std::string_view text) {
     Scanner scanner(text, "30s");
-    const double count = scanner.required_number();
-    const std::string_view word = scanner.word();
-    scanner.finish();
-    const Quantity each = units_in(word.empty() ? "second" : word, scanner);
-    if (each.unit != Unit::second || count <= 0) scanner.fail("it must be a time above zero, such as 30s");
-    return count * each.amount;
+    const auto [amount, unit] = scan_span(scanner, "second");
+    if (unit != Unit::second || amount <= 0) scanner.fail("it must be a time above zero, such as 30s");
+    return amount;
 }
 
 std::map<Unit, double> one_per_unit(std::span<const std::string> texts, Quantity (*parse)(std::string_view)) {
