@@ -8,7 +8,7 @@ import pytest
 
 from support.programs import ROOT
 
-SOURCE = "analyzer/known_sites.cpp"
+SOURCE = "analyzer/known_lines.cpp"
 
 
 def line_marked(word):
@@ -53,7 +53,7 @@ def test_diff_says_which_moments_there_are(stepleak, run, moment, message):
 def test_the_text_report_fits_a_screen_and_names_the_line(stepleak, run):
     text = stepleak("check", run.dump, status=1).stdout
     assert text.startswith("LEAK  20.0 kB per step of heap memory, in 40 steps\n")
-    assert f"known_sites.cpp:{line_marked('inlined')} in shop::keep_inlined" in text
+    assert f"known_lines.cpp:{line_marked('inlined')} in shop::keep_inlined" in text
     assert "▁▁▂" in text
     assert len(text.splitlines()) <= 24
     assert "\x1b" not in text
@@ -91,6 +91,6 @@ def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(
     ]:
         spoil()
         function, warnings = top_function_and_warnings()
-        assert function.startswith("known_sites+0x")
+        assert function.startswith("known_lines+0x")
         assert cause in warnings
     assert top_function_and_warnings("--symbols", original.parent) == ("shop::keep_inlined", "")
