@@ -15,6 +15,7 @@ analyzer_sources = files(
   'cli/export.cpp',
   'cli/job.cpp',
   'cli/lib.cpp',
+  'cli/mistakes.cpp',
   'cli/output.cpp',
   'cli/pack.cpp',
   'cli/peak.cpp',
@@ -57,14 +58,18 @@ analyzer_sources = files(
   'model/user_code.cpp',
   'render/accounts_json.cpp',
   'render/accounts_text.cpp',
+  'render/describe.cpp',
   'render/formats.cpp',
   'render/json.cpp',
+  'render/junit.cpp',
+  'render/markdown.cpp',
+  'render/sarif.cpp',
   'render/screen.cpp',
   'render/text.cpp',
   'render/text_diff.cpp',
-  'render/why.cpp',
   'render/text_peaks.cpp',
   'render/watch.cpp',
+  'render/why.cpp',
   'render/words.cpp',
   'symbols/call_tree.cpp',
   'symbols/elf_file.cpp',
@@ -79,7 +84,6 @@ subdir('accounts')
 subdir('export')
 subdir('policy')
 subdir('render/html')
-analyzer_sources += files('render/describe.cpp', 'render/junit.cpp', 'render/markdown.cpp', 'render/sarif.cpp')
 
 analyzer_library = static_library(
   'analyzer',

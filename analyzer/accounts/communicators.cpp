@@ -8,7 +8,6 @@
 
 #include "accounts/records.hpp"
 #include "model/user_code.hpp"
-#include "render/joined.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {

@@ -12,6 +12,7 @@
 #include "policy/policy.hpp"
 #include "policy/quantity.hpp"
 #include "policy/spelling.hpp"
+#include "render/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -109,6 +110,21 @@ Settings AnalysisOptions::settings_over(const Config& config) const {
     }
     settings.symbol_folders = symbols_;
     return settings;
+}
+
+std::string AnalysisOptions::as_arguments() const {
+    AnalysisOptions given = *this;
+    std::vector<Option> options;
+    given.add_to(options);
+    std::string text;
+    for (const Option& option : options) {
+        auto* const* one = std::get_if<std::string*>(&option.target);
+        for (const std::string& value :
+             one != nullptr ? std::vector{**one} : *std::get<std::vector<std::string>*>(option.target)) {
+            if (!value.empty()) text += fmt::format(" {} {}", option.names, shell_word(value));
+        }
+    }
+    return text;
 }
 
 void AnalysisOptions::choose_run(const std::string& token, bool one_launch) {

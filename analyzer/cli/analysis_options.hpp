@@ -28,6 +28,9 @@ public:
     // From the command line alone. Throws Error for a value that cannot be read.
     [[nodiscard]] Settings settings() const;
 
+    // The options that were given, each after a space, for a command that we suggest.
+    [[nodiscard]] std::string as_arguments() const;
+
     // Reads the configuration and the baseline at the first call. Throws Error if either cannot be used.
     const Policy& policy() const;
 

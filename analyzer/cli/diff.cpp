@@ -1,13 +1,8 @@
 #include "render/diff.hpp"
 
-#include <unistd.h>
-
-#include <array>
-
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "policy/spelling.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -19,9 +14,9 @@ public:
             {"DIR", "The dump", &dump_, "", true},
             {"FROM", "step:10, trial:2, mark:NAME, time:1.5, start or end", &from_, "", true},
             {"TO", "The same", &to_, "", true},
-            {"-f,--format", "text or json", &format_, "NAME"},
+            {"-f,--format", "text or json (default: by the suffix of -o, else text)", &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
-            {"--all", "List every site", &everything_},
+            {"--all", "List every line", &everything_},
         };
         analysis_.add_selection_to(options);
         return options;
@@ -34,11 +29,9 @@ public:
     }
 
     int run() override {
-        constexpr std::array<std::string_view, 2> names = {"text", "json"};
-        const bool is_json = choose("format", format_, names) == 1;
+        const bool is_json = wants_json(format_, output_);
         const Difference difference = find_difference(dump_, from_, to_, analysis_.settings());
-        const RenderOptions options{.colour = output_.empty() && wants_colour(STDOUT_FILENO),
-                                    .everything = everything_};
+        const RenderOptions options{.terminal = terminal_for(output_), .everything = everything_};
         write_output(output_, is_json ? render_diff_json(difference) : render_diff_text(difference, options));
         return exit_clean;
     }
@@ -47,7 +40,7 @@ private:
     std::string dump_;
     std::string from_;
     std::string to_;
-    std::string format_ = "text";
+    std::string format_;
     std::string output_;
     bool everything_ = false;
     AnalysisOptions analysis_;

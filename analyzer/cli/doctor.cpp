@@ -78,7 +78,7 @@ public:
         }
         examine_gpu(diagnosis);
 
-        write_output("", diagnosis.text(wants_colour(STDOUT_FILENO)));
+        write_output("", diagnosis.text(terminal_at(STDOUT_FILENO)));
         if (command_.empty()) write_output("", "`stepleak doctor -- COMMAND` also tries your job.\n");
         return diagnosis.problem_count() == 0 ? exit_clean : exit_inconclusive;
     }

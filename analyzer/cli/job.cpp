@@ -16,6 +16,7 @@
 #include "cli/output.hpp"
 #include "cli/witness.hpp"
 #include "dump/error.hpp"
+#include "render/words.hpp"
 
 // No second thread exists while a job runs.
 // NOLINTBEGIN(concurrency-mt-unsafe)
@@ -107,6 +108,21 @@ void let_go_of_input_and_output() {
     if (nothing > STDOUT_FILENO) ::close(nothing);
 }
 
+std::string why_not_started(const std::string& program, int error) {
+    const std::string cause = error == ENOENT ? "command not found" : std::generic_category().message(error);
+    const bool exists = ::access(program.c_str(), F_OK) == 0;
+    const std::string word = shell_word(program);
+    if (exists && program.ends_with(".py")) return fmt::format("{}; write `-- python {}`", cause, word);
+    if (error != ENOENT) return cause;
+    if (exists && program.find('/') == std::string::npos)
+        return fmt::format("{}; write `-- ./{}`", cause, word);
+    if (exists) return "the interpreter or loader that it names is missing";
+    if (program.find('=') < program.find(' ')) return cause + "; set variables before `stepleak run`";
+    if (program.find(' ') != std::string::npos)
+        return cause + "; leave out the quotes, or write `-- sh -c '...'`";
+    return cause;
+}
+
 }  // namespace
 
 JobEnd run_job(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables) {
@@ -131,11 +147,9 @@ JobEnd run_job(const std::vector<std::string>& command, const std::map<std::stri
 
     JobEnd end = wait_for(job, all);
     end.started = !has_failed;
-    if (has_failed) {
-        const std::string cause =
-            error == ENOENT ? "command not found" : std::generic_category().message(error);
-        print_message(fmt::format("cannot run {}: {}", command.front(), cause));
-    }
+    if (has_failed)
+        print_message(
+            fmt::format("cannot run {}: {}", command.front(), why_not_started(command.front(), error)));
     return end;
 }
 

@@ -5,8 +5,8 @@
 #include <new>
 
 #include "cli/command.hpp"
+#include "cli/mistakes.hpp"
 #include "cli/output.hpp"
-#include "dump/error.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -20,7 +20,7 @@ struct Row {
 constexpr std::array rows = {
     Row{"run", make_run_command, "Track a command and everything that it starts"},
     Row{"report", make_report_command, "Say what grows, and who holds it"},
-    Row{"check", make_check_command, "The same, with an exit status for CI"},
+    Row{"check", make_check_command, "Report, and exit with the verdict, for CI"},
     Row{"diff", make_diff_command, "Show the net change between two moments"},
     Row{"why", make_why_command, "Show the full stacks and holder paths of a finding or a type"},
     Row{"peak", make_peak_command, "Show what was live at the peak, or when memory ran out"},
@@ -32,12 +32,23 @@ constexpr std::array rows = {
     Row{"doctor", make_doctor_command, "Say what can and cannot be tracked here, and the remedy"},
 };
 
+constexpr std::size_t help_column = 34;
+
 constexpr const char* overview = R"(Examples:
   stepleak run -o dump -- python train.py
   stepleak report dump
   stepleak check dump --max-growth 4KiB/step
 
 `stepleak COMMAND --help` describes a command.)";
+
+// The parser never sees the job's words, so it would leave them out of the usage line.
+class JobFormatter : public CLI::Formatter {
+public:
+    std::string make_usage(const CLI::App* app, std::string name) const override {
+        std::string usage = Formatter::make_usage(app, std::move(name));
+        return usage.insert(usage.find_last_not_of('\n') + 1, " -- COMMAND...");
+    }
+};
 
 CLI::Option* add_target(CLI::App& parser, const Option& option) {
     if (auto* const* flag = std::get_if<bool*>(&option.target))
@@ -54,27 +65,30 @@ void describe(CLI::App& parser, Command& command) {
     for (const Option& option : command.options()) {
         add_target(parser, option)->type_name(option.value_name)->required(option.required);
     }
-    parser.prefix_command(command.job() != nullptr);
+    parser.allow_extras()->prefix_command(command.job() != nullptr);
+    if (command.job() != nullptr) parser.formatter(std::make_shared<JobFormatter>());
+    parser.get_formatter()->column_width(help_column);
     parser.footer("Examples:\n" + std::string(command.examples()));
 }
 
 // The job starts after `--`, or at the first word that is not ours.
 std::vector<std::string> job_words(std::vector<std::string> unparsed,
                                    const std::vector<std::string>& from_dashes) {
-    if (!unparsed.empty() && unparsed.front().starts_with('-')) {
-        throw Error("unknown option " + unparsed.front() + "; the job's command goes after --");
-    }
     const bool dashes_are_ours = unparsed.empty() && !from_dashes.empty();
     unparsed.insert(unparsed.end(), from_dashes.begin() + (dashes_are_ours ? 1 : 0), from_dashes.end());
     return unparsed;
 }
 
 int parse_and_run(std::vector<std::string> words) {
+    if (!words.empty() && words.front() == "help") {
+        words.erase(words.begin());
+        words.insert(words.begin() + (words.empty() ? 0 : 1), "--help");
+    }
     CLI::App app("stepleak finds what keeps growing in a training job, and who holds it.", "stepleak");
     app.set_version_flag("--version", "stepleak " STEPLEAK_VERSION);
     app.require_subcommand(0, 1);
     app.footer(overview);
-    app.get_formatter()->column_width(34);
+    app.get_formatter()->column_width(help_column);
 
     std::unique_ptr<Command> chosen;
     for (const Row& row : rows) {
@@ -83,8 +97,10 @@ int parse_and_run(std::vector<std::string> words) {
         chosen = row.make();
         describe(*parser, *chosen);
     }
-    if (!chosen && !words.empty() && !words.front().starts_with('-')) {
-        throw Error("unknown command '" + words.front() + "'; `stepleak --help` lists the commands");
+    if (!chosen && !words.empty() && (!words.front().starts_with('-') || words.front() == "--")) {
+        std::array<std::string_view, rows.size()> names;
+        std::ranges::transform(rows, names.begin(), &Row::name);
+        throw unknown_command(words, names);
     }
 
     std::vector<std::string>* job = chosen ? chosen->job() : nullptr;
@@ -93,13 +109,19 @@ int parse_and_run(std::vector<std::string> words) {
     try {
         app.parse(reversed);
     } catch (const CLI::ParseError& error) {
-        return app.exit(error) == 0 ? exit_clean : exit_usage;
+        if (error.get_exit_code() == 0) return app.exit(error);
+        if (chosen) throw wrong_usage(error.what(), *chosen);
+        throw Error("the command comes first, and then its options; `stepleak --help` lists the commands");
     }
     if (!chosen) {
         std::cerr << app.help();
         return exit_usage;
     }
-    if (job != nullptr) *job = job_words(app.remaining(true), {dashes, words.end()});
+    std::vector<std::string> unparsed = app.remaining(true);
+    if (job == nullptr) std::erase(unparsed, "--");
+    if (!unparsed.empty() && (job == nullptr || unparsed.front().starts_with('-')))
+        throw unexpected_word(unparsed.front(), *chosen);
+    if (job != nullptr) *job = job_words(unparsed, {dashes, words.end()});
     return chosen->run();
 }
 

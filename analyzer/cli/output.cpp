@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 
@@ -18,6 +21,8 @@ namespace {
 Error unwritable(std::string_view what, int error) {
     return Error{fmt::format("cannot write {}: {}", what, error_in_words(error))};
 }
+
+bool is_standard_output(std::string_view path) { return path.empty() || path == "-"; }
 
 }  // namespace
 
@@ -36,15 +41,45 @@ std::string variable_or(const char* name, std::string_view otherwise) {
     return std::string(variable(name).empty() ? otherwise : variable(name));
 }
 
-bool wants_colour(int descriptor) {
-    return ::isatty(descriptor) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+Terminal terminal_at(int descriptor) {
+    constexpr std::size_t narrowest = 60;
+    Terminal terminal;
+    if (::isatty(descriptor) == 0) return terminal;
+    terminal.colour = variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+    if (winsize size{}; ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+        terminal.width = std::clamp<std::size_t>(size.ws_col, narrowest, Terminal::widest);
+    return terminal;
+}
+
+Terminal terminal_for(const std::string& path) {
+    return is_standard_output(path) ? terminal_at(STDOUT_FILENO) : Terminal{};
+}
+
+std::string_view format_for(std::string_view asked, std::string_view path,
+                            std::span<const std::string_view> known) {
+    using Suffix = std::pair<std::string_view, std::string_view>;
+    constexpr std::array<Suffix, 5> suffixes = {
+        {{".json", "json"}, {".md", "markdown"}, {".html", "html"}, {".xml", "junit"}, {".sarif", "sarif"}}};
+    if (!asked.empty()) return asked;
+    for (const auto& [suffix, name] : suffixes) {
+        if (folded(path).ends_with(suffix) && std::ranges::count(known, name) > 0) return name;
+    }
+    return "text";
+}
+
+bool wants_json(std::string_view asked, std::string_view path) {
+    constexpr std::array<std::string_view, 2> names = {"text", "json"};
+    return choose("format", format_for(asked, path, names), names) == 1;
 }
 
 void write_output(const std::string& path, std::string_view content) {
-    if (path.empty() || path == "-") {
+    if (is_standard_output(path)) {
         if (!write_all(STDOUT_FILENO, content)) throw unwritable("to standard output", errno);
         return;
     }
+    if (path.ends_with(format::file_suffix) || path.ends_with(".steppack"))
+        throw Error(
+            fmt::format("-o {} would overwrite a dump, or pass for one; choose another suffix", path));
     const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (descriptor < 0) throw unwritable(path, errno);
     const int error = write_all(descriptor, content) ? 0 : errno;

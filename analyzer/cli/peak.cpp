@@ -1,15 +1,12 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "detect/analysis.hpp"
-#include "policy/spelling.hpp"
 #include "render/accounts_text.hpp"
 #include "render/peaks.hpp"
 
@@ -45,7 +42,7 @@ public:
     std::vector<Option> options() override {
         std::vector<Option> options = {
             {"DIR", "The dump", &dump_, "", true},
-            {"-f,--format", "text or json", &format_, "NAME"},
+            {"-f,--format", "text or json (default: by the suffix of -o, else text)", &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
             {"--top", "How many lines to list for each domain", &top_, "N"},
             {"--all", "Show every process, not only the one that ran out or the largest", &everything_},
@@ -61,8 +58,7 @@ public:
     }
 
     int run() override {
-        constexpr std::array<std::string_view, 2> names = {"text", "json"};
-        const bool is_json = choose("format", format_, names) == 1;
+        const bool is_json = wants_json(format_, output_);
         const std::size_t most_lines = parse_count(top_);
         const Settings settings = analysis_.settings();
         const Report report = measure(dump_, settings);
@@ -75,7 +71,7 @@ public:
         std::vector<std::string> warnings = symbolizer.warnings();
         // The text shows few native frames.
         if (!is_json) warnings.resize(std::min<std::size_t>(warnings.size(), 3));
-        const RenderOptions options{.colour = output_.empty() && wants_colour(STDOUT_FILENO)};
+        const RenderOptions options{.terminal = terminal_for(output_)};
         write_output(output_, is_json ? render_peaks_json(peaks, warnings)
                                       : render_peaks_text(peaks, warnings, options));
         return exit_clean;
@@ -83,7 +79,7 @@ public:
 
 private:
     std::string dump_;
-    std::string format_ = "text";
+    std::string format_;
     std::string output_;
     std::string top_ = "5";
     bool everything_ = false;

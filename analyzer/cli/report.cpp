@@ -1,9 +1,10 @@
 // `report` and `check` print the same document. Only `check` turns the verdict into its exit status.
-#include <unistd.h>
+#include <fmt/core.h>
 
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "render/describe.hpp"
 #include "render/formats.hpp"
 
 namespace stepleak::analyzer {
@@ -15,10 +16,11 @@ public:
 
     std::vector<Option> options() override {
         std::string names;
-        for (const Format& format : formats()) names.append(names.empty() ? "" : ", ").append(format.name);
+        for (const std::string_view name : format_names())
+            names.append(names.empty() ? "" : ", ").append(name);
         std::vector<Option> options = {
             {"DIR", "The dump", &dump_, "", true},
-            {"-f,--format", "One of " + names, &format_, "NAME"},
+            {"-f,--format", names + " (default: by the suffix of -o, else text)", &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
             {"--all", "Show every finding in full", &everything_},
         };
@@ -27,7 +29,9 @@ public:
     }
 
     [[nodiscard]] std::string_view examples() const override {
-        if (!gates_) return "  stepleak report dump\n  stepleak report dump --format json -o report.json";
+        if (!gates_)
+            return "  stepleak report dump\n  stepleak report dump -o report.html\n  stepleak report dump "
+                   "--format json";
         return "  stepleak check dump\n"
                "  stepleak check dump --max-growth 1KiB/step --max-growth 1MB/trial\n"
                "  stepleak check dump --ranks 0-7 --format json\n\n"
@@ -36,12 +40,17 @@ public:
     }
 
     int run() override {
-        const Format& format = find_format(format_);
+        const Format& format = find_format(format_for(format_, output_, format_names()));
         const Report report = analysis_.analyze(dump_);
         const Settings settings = analysis_.settings();
-        write_output(output_, format.render(report, {.colour = output_.empty() && wants_colour(STDOUT_FILENO),
+        const std::string arguments = analysis_.as_arguments();
+        write_output(output_, format.render(report, {.terminal = terminal_for(output_),
                                                      .everything = everything_,
+                                                     .arguments = arguments,
                                                      .settings = &settings}));
+        // Or a CI log would show a failure and no reason.
+        if (gates_ && !output_.empty() && output_ != "-" && report.verdict == Verdict::leak)
+            print_message(fmt::format("LEAK  {}; see {}", leak_phrase(report), output_));
         if (format.name != "text" || !output_.empty()) {
             for (const std::string& gap : report.gaps) print_message(gap);
         }
@@ -51,7 +60,7 @@ public:
 private:
     bool gates_;
     std::string dump_;
-    std::string format_ = "text";
+    std::string format_;
     std::string output_;
     bool everything_ = false;
     AnalysisOptions analysis_;

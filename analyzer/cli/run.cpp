@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <random>
 
@@ -19,12 +20,20 @@
 #include "policy/quantity.hpp"
 #include "policy/spelling.hpp"
 #include "render/formats.hpp"
+#include "render/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
 constexpr double smallest_dump = 64 << 10;
 constexpr unsigned summary_seconds = 10;
+
+// Empty for a job that succeeded.
+std::string failure_in_words(const JobEnd& end) {
+    if (end.signal == 0) return end.status == 0 ? "" : fmt::format("failed with status {}", end.status);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread asks.
+    return fmt::format("was ended by signal {} ({})", end.signal, ::strsignal(end.signal));
+}
 
 class RunCommand : public Command {
 public:
@@ -58,7 +67,8 @@ public:
         if (check_) analysis_.policy();
 
         const JobEnd end = run_job(command_, job_variables());
-        if (end.started && check_ && end.status == 0 && end.signal == 0) return summarize_apart(true);
+        failure_ = failure_in_words(end);
+        if (end.started && check_ && failure_.empty()) return summarize_apart(true);
         if (end.started && !quiet_ && !is_switched_on("STEPLEAK_DISABLE")) summarize_apart(false);
         return end_like(end);
     }
@@ -93,10 +103,13 @@ private:
                 fmt::format("nothing was recorded in {}; `stepleak doctor -- COMMAND` says why", dump_));
             return Verdict::inconclusive;
         }
+        const std::string arguments = analysis_.as_arguments();
         analysis_.choose_run(token_, !gates);
         const Report report = analysis_.analyze(dump_);
-        const std::string text =
-            render_text(report, {.colour = wants_colour(STDERR_FILENO), .brief = !gates});
+        const std::string text = render_text(report, {.terminal = terminal_at(STDERR_FILENO),
+                                                      .brief = !gates,
+                                                      .job_failure = failure_,
+                                                      .arguments = arguments});
         if (!quiet_) static_cast<void>(std::fputs(("stepleak: " + text).c_str(), stderr));
         return report.verdict;
     }
@@ -121,7 +134,7 @@ private:
         int status = 0;
         if (child > 0 && ::waitpid(child, &status, 0) == child && WIFEXITED(status))
             return WEXITSTATUS(status);
-        print_message(fmt::format("the summary was cut short; run `stepleak report {}`", dump_));
+        print_message(fmt::format("the summary was cut short; run `stepleak report {}`", shell_word(dump_)));
         return exit_inconclusive;
     }
 
@@ -130,6 +143,7 @@ private:
     std::string cuda_ = variable_or("STEPLEAK_CUDA", "");
     std::string max_size_ = variable_or("STEPLEAK_MAX_SIZE", "");
     std::string token_;
+    std::string failure_;
     bool exact_ = false;
     bool check_ = false;
     bool quiet_ = false;

@@ -94,13 +94,13 @@ public:
 
     int run() override {
         const std::chrono::duration<double> limit{parse_seconds(timeout_)};
-        const Format& format = find_format(format_);
+        const Format& format = find_format(format_for(format_, output_, format_names()));
         analysis_.policy();
         const Settings settings = analysis_.settings();
         const std::vector<Asked> asked = running_mains(open_run(dump_, settings));
         if (asked.empty())
-            throw Error(fmt::format("no job is running in {0}; `stepleak report {0}` shows what was recorded",
-                                    dump_));
+            throw Error(fmt::format("no job is running in {}; `stepleak report {}` shows what was recorded",
+                                    dump_, shell_word(dump_)));
 
         // Each node may have a folder of its own.
         std::set<fs::path> folders;
@@ -108,8 +108,10 @@ public:
         std::ranges::for_each(folders, touch_request);
         const std::vector<Asked> silent = wait_for_answers(asked, limit);
 
-        const RenderOptions options{.colour = output_.empty() && wants_colour(STDOUT_FILENO),
+        const std::string arguments = analysis_.as_arguments();
+        const RenderOptions options{.terminal = terminal_for(output_),
                                     .everything = everything_,
+                                    .arguments = arguments,
                                     .settings = &settings};
         write_output(output_, format.render(analysis_.analyze(dump_), options));
         if (silent.empty()) return exit_clean;
@@ -123,7 +125,7 @@ public:
 private:
     std::string dump_;
     std::string timeout_ = "30s";
-    std::string format_ = "text";
+    std::string format_;
     std::string output_;
     bool everything_ = false;
     AnalysisOptions analysis_;

@@ -23,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 constexpr auto time_to_appear = 10s;
+constexpr auto time_to_replace = 1s;
 
 // Watching takes at most a fifth of one core from the job, however large the dump gets.
 constexpr int rest_per_work = 4;
@@ -71,24 +72,28 @@ public:
     }
 
 private:
-    // The job may have been started just now, in the background.
+    // The job may have been started just now, in the background, and into the folder of an earlier one.
     void wait_for_dump(const Settings& settings) const {
-        const auto is_there = [&] {
+        const auto look = [&] {
             try {
-                return !open_run(dump_, settings).members.empty();
+                return open_run(dump_, settings);
             } catch (const Error&) {
-                return false;
+                return Run{};
             }
         };
-        if (is_there()) return;
-        print_message(fmt::format("waiting {} s for a job to write to {}", time_to_appear.count(), dump_));
-        const auto deadline = Clock::now() + time_to_appear;
-        while (Clock::now() < deadline && !is_there()) std::this_thread::sleep_for(250ms);
+        Run run = look();
+        const bool is_new = run.members.empty();
+        if (is_new)
+            print_message(
+                fmt::format("waiting {} s for a job to write to {}", time_to_appear.count(), dump_));
+        const auto deadline = Clock::now() + (is_new ? time_to_appear : time_to_replace);
+        for (; (is_new ? run.members.empty() : !is_running(run)) && Clock::now() < deadline; run = look())
+            std::this_thread::sleep_for(250ms);
     }
 
     void show(const Report& report) {
         if (can_redraw(STDOUT_FILENO)) {
-            const std::string screen = render_watch_screen(report, wants_colour(STDOUT_FILENO));
+            const std::string screen = render_watch_screen(report, terminal_at(STDOUT_FILENO));
             write_output("", once_ ? screen : redrawn(screen));
         } else if (std::string line = render_watch_line(report); line != last_line_) {
             write_output("", line);
@@ -96,8 +101,10 @@ private:
         }
     }
 
-    static void summarize(const Report& report) {
-        const RenderOptions options{.colour = wants_colour(STDOUT_FILENO), .brief = true};
+    void summarize(const Report& report) const {
+        const std::string arguments = analysis_.as_arguments();
+        const RenderOptions options{
+            .terminal = terminal_at(STDOUT_FILENO), .brief = true, .arguments = arguments};
         write_output("", "\nThe job has ended.\n" + render_text(report, options));
     }
 

@@ -12,6 +12,7 @@
 #include "model/run.hpp"
 #include "model/timeline.hpp"
 #include "render/formats.hpp"
+#include "render/words.hpp"
 #include "symbols/symbolizer.hpp"
 
 namespace stepleak::analyzer {
@@ -23,8 +24,10 @@ constexpr std::size_t max_groups = 10;
 // Ranks mostly look alike, and a thousand of them would bury the answer.
 constexpr std::size_t max_processes = 8;
 
+// The report numbers its findings, and gives each an id.
 bool looks_like_finding(std::string_view word) {
-    return word.size() == 8 && word.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+    const std::string_view digits = word.size() == 8 ? "0123456789abcdef" : "0123456789";
+    return !word.empty() && word.find_first_not_of(digits) == std::string_view::npos;
 }
 
 std::string moment_in_words(const Process& process, const Timeline& timeline, SnapshotIndex index) {
@@ -43,9 +46,11 @@ public:
     std::vector<Option> options() override {
         std::vector<Option> options = {
             {"DIR", "The dump", &dump_, "", true},
-            {"FINDING|TYPE", "A finding's id, or names of types. With neither, the largest types are listed",
+            {"FINDING|TYPE",
+             "A finding's id or number, or names of types. With neither, the largest types are listed",
              &subjects_},
-            {"--format", "text or json", &format_, "NAME"},
+            {"-f,--format", "text or json (default: by the suffix of -o, else text)", &format_, "NAME"},
+            {"-o,--output", "Write to this file", &output_, "FILE"},
             {"--pid", "For types: only this process", &pid_, "PID"},
             {"--at", "For types: use the last object graph up to this moment", &at_, "MOMENT"},
             {"--since", "For types: only objects allocated after this moment", &since_, "MOMENT"},
@@ -55,29 +60,31 @@ public:
     }
 
     [[nodiscard]] std::string_view examples() const override {
-        return "  stepleak why dump 7c1e90ab\n"
+        return "  stepleak why dump 1\n"
+               "  stepleak why dump 7c1e90ab\n"
                "  stepleak why dump DTensorSpec\n"
                "  stepleak why dump Module Tensor --since trial:2 --format json";
     }
 
     int run() override {
-        if (format_ != "text" && format_ != "json")
-            throw Error(fmt::format("why has no format '{}': use text or json", format_));
+        is_json_ = wants_json(format_, output_);
         const bool is_finding = subjects_.size() == 1 && looks_like_finding(subjects_.front());
-        write_output("", is_finding ? explain_finding(subjects_.front()) : explain_types());
+        write_output(output_, is_finding ? explain_finding(subjects_.front()) : explain_types());
         return exit_clean;
     }
 
 private:
-    [[nodiscard]] std::string explain_finding(const std::string& id) const {
+    [[nodiscard]] std::string explain_finding(const std::string& name) const {
         if (!pid_.empty() || !at_.empty() || !since_.empty())
             throw Error("--pid, --at and --since apply to types: leave them out for a finding");
         Report report = analysis_.analyze(dump_);
-        std::erase_if(report.findings, [&](const Finding& finding) { return finding.id != id; });
-        if (report.findings.empty())
-            throw Error(
-                fmt::format("{0} has no finding {1}: `stepleak report {0}` lists the ids", dump_, id));
-        return format_ == "json" ? render_json(report, {}) : render_finding_text(report.findings.front());
+        for (std::size_t i = 0; i < report.findings.size(); ++i) {
+            if (report.findings[i].id != name && std::to_string(i + 1) != name) continue;
+            report.findings = {Finding(report.findings[i])};
+            return is_json_ ? render_json(report, {}) : render_finding_text(report.findings.front());
+        }
+        throw Error(fmt::format("{} has no finding {}: `stepleak report {} --all{}` lists them", dump_, name,
+                                shell_word(dump_), analysis_.as_arguments()));
     }
 
     [[nodiscard]] std::vector<Member> choose_members(const Settings& settings) const {
@@ -85,8 +92,8 @@ private:
         if (pid_.empty()) return members;
         std::erase_if(members, [&](const Member& member) { return std::to_string(member.info.pid) != pid_; });
         if (members.empty())
-            throw Error(fmt::format("{0} has no process {1}: `stepleak report {0} --format json` lists them",
-                                    dump_, pid_));
+            throw Error(fmt::format("{} has no process {}: `stepleak report {} --format json` lists them",
+                                    dump_, pid_, shell_word(dump_)));
         return members;
     }
 
@@ -94,6 +101,7 @@ private:
         const Settings settings = analysis_.settings();
         Symbolizer symbolizer(settings.symbol_folders);
         std::vector<TypeAnswer> answers;
+        std::vector<std::string> unanswered;
         std::string obstacle = fmt::format(
             "{} has no object graph{}: one is taken when a Python process seems to grow, or on `stepleak "
             "snapshot`",
@@ -110,11 +118,13 @@ private:
                 if (auto found = answer(member, settings, symbolizer)) answers.push_back(std::move(*found));
             } catch (const Error& error) {
                 obstacle = fmt::format("process {}: {}", member.info.pid, error.what());
-                if (member.role == Role::main && !answers.empty()) print_message(obstacle);
+                if (member.role == Role::main && unanswered.size() < max_processes)
+                    unanswered.push_back(obstacle);
             }
         }
         if (answers.empty()) throw Error(obstacle);
-        return format_ == "json" ? render_types_json(answers) : render_types_text(answers);
+        for (const std::string& reason : unanswered) print_message(reason);
+        return is_json_ ? render_types_json(answers) : render_types_text(answers);
     }
 
     std::optional<TypeAnswer> answer(const Member& member, const Settings& settings,
@@ -132,6 +142,7 @@ private:
         const Ownership owners(load_graph(process, graphs.back()), process.info);
         TypeAnswer found{member.info.pid,
                          member.rank,
+                         member.role,
                          moment_in_words(process, timeline, graphs.back().snapshot),
                          owners.graph.truncated,
                          count_types(owners.graph, subjects_),
@@ -149,7 +160,9 @@ private:
 
     std::string dump_;
     std::vector<std::string> subjects_;
-    std::string format_ = "text";
+    std::string format_;
+    std::string output_;
+    bool is_json_ = false;
     std::string pid_;
     std::string at_;
     std::string since_;

@@ -74,10 +74,13 @@ void gate_sums(Report& report) {
 
 }  // namespace
 
+bool is_over_limit(const Finding& finding, const Limits& limits) {
+    return finding.summary != scattered_growth && load_of(finding, limits) > 1;
+}
+
 void judge(Report& report) {
     for (Finding& finding : report.findings) {
-        finding.gating |=
-            !finding.excuse && finding.summary != scattered_growth && load_of(finding, report.limits) > 1;
+        finding.gating |= !finding.excuse && is_over_limit(finding, report.limits);
     }
     gate_sums(report);
 

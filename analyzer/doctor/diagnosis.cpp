@@ -19,12 +19,12 @@ std::size_t Diagnosis::problem_count() const {
     return std::ranges::count(observations_, Health::broken, &Observation::health);
 }
 
-std::string Diagnosis::text(bool colour) const {
+std::string Diagnosis::text(Terminal terminal) const {
     using Style = Screen::Style;
     constexpr std::array labels = {std::pair{"ok", Style::green}, std::pair{"note", Style::yellow},
                                    std::pair{"PROBLEM", Style::red}};
     constexpr std::size_t indent = 19;
-    Screen screen(colour);
+    Screen screen(terminal);
     for (const Observation& observation : observations_) {
         const auto [label, style] = labels.at(static_cast<std::size_t>(observation.health));
         screen.put(fmt::format("{:<9}", label), style)

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "render/screen.hpp"
+
 namespace stepleak::analyzer {
 
 enum class Health : std::uint8_t {
@@ -31,7 +33,7 @@ public:
     [[nodiscard]] const std::vector<Observation>& observations() const { return observations_; }
     [[nodiscard]] std::size_t problem_count() const;
 
-    [[nodiscard]] std::string text(bool colour) const;
+    [[nodiscard]] std::string text(Terminal terminal) const;
 
 private:
     std::vector<Observation> observations_;

@@ -55,7 +55,23 @@ bool is_agents(const Graph& graph, NodeId id) {
         format::graph::agent_prefix);
 }
 
-// "80 DTensorSpec" or "0.4 Tensor"
+// How many steps or trials it takes to gain a whole number of objects.
+double period_of(double per_unit) {
+    constexpr double most_objects = 4;
+    constexpr double tolerance = 0.1;
+    if (per_unit <= 0 || per_unit >= 1) return 1;
+    for (double objects = 1;; ++objects) {
+        const double period = std::round(objects / per_unit);
+        if (std::abs(period * per_unit / objects - 1) <= tolerance || objects == most_objects) return period;
+    }
+}
+
+std::string period_in_words(double period, Unit unit) {
+    return period == 1 ? fmt::format("per {}", name_of(unit))
+                       : "every " + count_in_words(period, name_of(unit));
+}
+
+// "80 DTensorSpec" or "2.4 Tensor"
 std::string amount(double count, std::string_view type) {
     constexpr double near_whole = 0.1;
     type.remove_prefix(type.find_last_of(".:") + 1);
@@ -64,8 +80,13 @@ std::string amount(double count, std::string_view type) {
     return fmt::format("{:.2g} {}", count, type);
 }
 
-std::string object_in_words(const ObjectGrowth& object) {
-    const std::string words = amount(object.per_unit, object.type);
+double gained_in(double period, const ObjectGrowth& object) {
+    const double count = object.per_unit * period;
+    return object.per_unit < 1 ? std::max(std::round(count), 1.0) : count;
+}
+
+std::string object_in_words(const ObjectGrowth& object, double period) {
+    const std::string words = amount(gained_in(period, object), object.type);
     return object.tensor ? fmt::format("{} ({})", words, tensor_in_words(*object.tensor)) : words;
 }
 
@@ -95,13 +116,14 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
     const auto short_name = [&](NodeId node) { return graph.short_type_name(graph.nodes[node].type); };
     const NodeId top = holding.path.front().target;
     const NodeId keeper = last_object(graph, holding.path);
-    const std::string per_unit = fmt::format("per {}", name_of(unit));
     if (keeper == 0) return holding.holder.kind == HolderKind::lost ? "Native memory is never freed" : "";
     if (contents.objects.empty() || graph.is_block(contents.example)) {
         return fmt::format("One {} keeps more memory in each {}", short_name(keeper), name_of(unit));
     }
 
-    const std::string kept = object_in_words(contents.objects.front());
+    const double period = period_of(contents.objects.front().per_unit);
+    const std::string kept = object_in_words(contents.objects.front(), period);
+    const std::string per_unit = period_in_words(period, unit);
     const bool is_top_itself = graph.nodes[top].type == graph.nodes[contents.example].type;
     if (holding.holder.kind == HolderKind::cycle && !is_top_itself) {
         return fmt::format("Each {} waits in a reference cycle, which keeps {} {}", short_name(top), kept,
@@ -111,7 +133,9 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
         return fmt::format("Ownerless {} objects keep {} {}", short_name(top), kept, per_unit);
     }
     if (const ObjectGrowth* whole = find_whole(graph, contents, holding.path)) {
-        return fmt::format("Keeps {} {}, with {}", amount(whole->per_unit, whole->type), per_unit, kept);
+        const double longer = std::max(period, period_of(whole->per_unit));
+        return fmt::format("Keeps {} {}, with {}", object_in_words(*whole, longer),
+                           period_in_words(longer, unit), object_in_words(contents.objects.front(), longer));
     }
     return fmt::format("Keeps {} {}", kept, per_unit);
 }

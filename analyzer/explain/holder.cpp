@@ -116,6 +116,19 @@ std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<N
     return std::max<std::size_t>(cut, 1);
 }
 
+// The last name on the way to the entry, as the code spells it: "Net.outputs", "history" or "__main__.log".
+std::string container_in_words(const Ownership& owners, const Holding& holding) {
+    constexpr std::string_view variable = "variable ";
+    const auto entry = std::ranges::find(holding.path, holding.entry, &Arc::target);
+    const Path way(holding.path.begin(), entry == holding.path.end() ? entry : entry + 1);
+    const std::vector<std::string> words = path_in_words(owners.graph, owners.info, way);
+    for (std::size_t i = words.size(); i-- > 1;) {
+        if (words[i].starts_with(variable)) return words[i].substr(variable.size());
+        if (words[i].starts_with('.')) return words[i] == "..." ? "it" : words[i - 1] + words[i];
+    }
+    return owners.graph.kind(way.front().target) == Kind::module ? words.front() : "it";
+}
+
 }  // namespace
 
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
@@ -150,7 +163,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     if (holding.holder.kind == HolderKind::python) {
         const Pattern pattern = match_pattern(owners.graph, holding.path);
         holding.holder.detail = pattern.detail;
-        holding.advice = pattern.advice;
+        holding.advice = fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding));
     }
     return holding;
 }

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "explain/patterns.hpp"
-#include "render/joined.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {

@@ -51,7 +51,7 @@ constexpr std::array rows = {
 
 constexpr Pattern container = {
     "",
-    "stop adding to it, empty it when you are done, or keep less of each item; gc.collect() will not help"};
+    "stop adding to {}, empty it when you are done, or keep less of each item; gc.collect() will not help"};
 
 }  // namespace
 

@@ -9,7 +9,7 @@ namespace stepleak::analyzer {
 
 struct Pattern {
     std::string_view detail;
-    std::string_view advice;
+    std::string_view advice;  // `{}` stands for the container's name.
 };
 
 // Recognises the well-known ways in which a path from a root keeps things.

@@ -26,8 +26,8 @@ std::vector<std::string> list_files(const std::string& dump) {
     std::error_code error;
     const fs::file_status status = fs::status(dump, error);
     if (status.type() == fs::file_type::not_found) {
-        throw Error(
-            fmt::format("{0} does not exist; record a dump with `stepleak run -o {0} -- COMMAND`", dump));
+        throw Error(fmt::format("{} does not exist; record a dump with `stepleak run -o {} -- COMMAND`", dump,
+                                shell_word(dump)));
     }
     std::vector<std::string> files;
     if (!error && !fs::is_directory(status)) {

@@ -35,20 +35,28 @@ std::string folded(std::string_view word) {
     return result;
 }
 
-std::string suggestion(std::string_view word, std::span<const std::string_view> known) {
+std::string_view closest_word(std::string_view word, std::span<const std::string_view> known) {
     std::string_view closest;
     std::size_t best = word.size() / 2 + 1;
-    std::string all;
-    for (const std::string_view& candidate : known) {
+    for (const std::string_view candidate : known) {
         const std::size_t distance = edit_distance(folded(word), folded(candidate));
         if (distance < best) {
             best = distance;
             closest = candidate;
         }
+    }
+    return closest;
+}
+
+std::string suggestion(std::string_view word, std::span<const std::string_view> known) {
+    if (const std::string_view closest = closest_word(word, known); !closest.empty())
+        return fmt::format("did you mean '{}'?", closest);
+    std::string all;
+    for (const std::string_view& candidate : known) {
         if (!all.empty()) all += &candidate == &known.back() ? " or " : ", ";
         all += candidate;
     }
-    return closest.empty() ? "expected " + all : fmt::format("did you mean '{}'?", closest);
+    return "expected " + all;
 }
 
 std::size_t choose(std::string_view what, std::string_view word, std::span<const std::string_view> known) {

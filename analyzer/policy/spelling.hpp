@@ -11,6 +11,9 @@ namespace stepleak::analyzer {
 // Lower case, with `_` as `-`, so that `max_growth` and `Max-Growth` are one word.
 std::string folded(std::string_view word);
 
+// The known word that this is most likely a slip for. Empty if none is close.
+std::string_view closest_word(std::string_view word, std::span<const std::string_view> known);
+
 // "did you mean 'step'?" if one of the known words is close, else "expected step, trial or second".
 std::string suggestion(std::string_view word, std::span<const std::string_view> known);
 

@@ -3,10 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
-#include "render/joined.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
@@ -181,8 +179,7 @@ std::string forecast_in_words(const Report& report) {
             if (!forecast || forecast->units_left >= soonest) return;
             soonest = forecast->units_left;
             line = fmt::format("At this rate {} is full in about {}{}.", what,
-                               count_in_words(std::floor(soonest), name_of(forecast->unit)),
-                               suffix_for(report, process));
+                               estimate_in_words(soonest, forecast->unit), suffix_for(report, process));
         };
         if (accounts.host) consider(accounts.host->forecast, "the host's memory");
         for (const DeviceAccount& device : accounts.devices)

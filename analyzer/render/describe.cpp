@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "render/words.hpp"
 
@@ -16,9 +17,17 @@ std::string objects_in_words(const Finding& finding) {
     std::string text;
     for (std::size_t i = 0; i < std::min(finding.objects.size(), max_objects); ++i) {
         const ObjectGrowth& object = finding.objects[i];
-        text += fmt::format("{}{} {}", i == 0 ? "" : ", ", count_in_words(object.per_unit, ""), object.type);
+        if (object.per_unit == 0) continue;
+        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count_in_words(object.per_unit, ""),
+                            object.type);
     }
     return text.empty() ? "" : fmt::format("{} per {}", text, name_of(finding.unit));
+}
+
+std::string domains_in_words(const Finding& finding) {
+    if (finding.domains.empty()) return "";
+    return fmt::format("{} {}", finding.domains.size() > 1 ? ", mostly" : " of",
+                       domain_in_words(finding.domains.front()));
 }
 
 }  // namespace
@@ -40,11 +49,28 @@ std::string verdict_sentence(const Report& report) {
     return fmt::format("No finding gates. The run could have shown a leak of {}.", smallest);
 }
 
+std::string leak_phrase(const Report& report) {
+    std::map<Unit, double> rates;
+    const Finding* largest = nullptr;
+    for (const Finding& finding : report.findings) {
+        if (!finding.gating || finding.peak) continue;
+        rates[finding.unit] += finding.bytes_per_unit;
+        if (largest == nullptr) largest = &finding;
+    }
+    if (largest == nullptr) return "a peak over its ceiling";
+    std::vector<std::string> parts;
+    parts.reserve(rates.size());
+    for (const auto& [unit, rate] : rates) parts.push_back(rate_in_words(rate, unit));
+    return joined(parts, " and ") + domains_in_words(*largest);
+}
+
+std::string amount_in_words(const Finding& finding) {
+    return finding.peak ? "a peak of " + size_in_words(finding.peak->bytes)
+                        : rate_in_words(finding.bytes_per_unit, finding.unit);
+}
+
 std::string growth_phrase(const Finding& finding) {
-    std::string text = finding.peak ? "a peak of " + size_in_words(finding.peak->bytes)
-                                    : rate_in_words(finding.bytes_per_unit, finding.unit);
-    if (!finding.domains.empty()) text += fmt::format(" of {}", domain_in_words(finding.domains.front()));
-    if (finding.domains.size() > 1) text += " and more";
+    const std::string text = amount_in_words(finding) + domains_in_words(finding);
     return finding.ranks.empty() ? text : fmt::format("{} ({})", text, ranks_in_words(finding.ranks));
 }
 

@@ -18,6 +18,12 @@ struct Fact {
 // "2 findings are over the limits", or why there is no verdict.
 std::string verdict_sentence(const Report& report);
 
+// What all gating findings come to: "38.4 kB per step, mostly Python objects".
+std::string leak_phrase(const Report& report);
+
+// "16.8 MB per trial", or "a peak of 41.2 GB".
+std::string amount_in_words(const Finding& finding);
+
 // "16.8 MB per trial of CPU tensors (rank 0)"
 std::string growth_phrase(const Finding& finding);
 

@@ -15,13 +15,13 @@ constexpr std::array table = {
 
 }  // namespace
 
-std::span<const Format> formats() { return table; }
-
-const Format& find_format(std::string_view name) {
+std::vector<std::string_view> format_names() {
     std::vector<std::string_view> names;
     names.reserve(table.size());
     for (const Format& format : table) names.push_back(format.name);
-    return table.at(choose("format", name, names));
+    return names;
 }
+
+const Format& find_format(std::string_view name) { return table.at(choose("format", name, format_names())); }
 
 }  // namespace stepleak::analyzer

@@ -2,18 +2,21 @@
 // formats.cpp.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/report.hpp"
+#include "render/screen.hpp"
 
 namespace stepleak::analyzer {
 
 struct RenderOptions {
-    bool colour = false;
-    bool everything = false;             // Text: all findings, however many screens they take.
-    bool brief = false;                  // Text: the summary after `run`.
+    Terminal terminal{};
+    bool everything = false;         // Text: all findings, however many screens they take.
+    bool brief = false;              // Text: the summary after `run`.
+    std::string_view job_failure{};  // Text: how the job ended, as in "failed with status 1", if not well.
+    std::string_view arguments{};    // Text: the options that a suggested command needs to see this report.
     const Settings* settings = nullptr;  // HTML: those of the analysis, since it reads more of the dump.
 };
 
@@ -22,7 +25,7 @@ struct Format {
     std::string (*render)(const Report&, const RenderOptions&);
 };
 
-std::span<const Format> formats();
+std::vector<std::string_view> format_names();
 
 // Throws Error with the names that exist.
 const Format& find_format(std::string_view name);

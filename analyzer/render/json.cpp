@@ -149,6 +149,7 @@ Json answer_json(const TypeAnswer& answer) {
     };
     return {{"pid", answer.pid},
             {"rank", answer.rank ? Json(*answer.rank) : Json(nullptr)},
+            {"role", name_of(answer.role)},
             {"graph", answer.moment},
             {"truncated", answer.truncated},
             {"live", array_of(answer.live, live_json)},

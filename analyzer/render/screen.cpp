@@ -12,7 +12,6 @@ namespace {
 
 using format::FrameKind;
 
-constexpr std::size_t width = 116;
 constexpr std::size_t max_text = 2000;
 constexpr std::size_t field_indent = 14;
 
@@ -23,7 +22,8 @@ std::size_t columns_of(std::string_view text) {
 
 // Allocators and their wrappers are at the bottom of every stack, and say nothing about this one.
 bool is_plumbing(const Frame& frame) {
-    constexpr std::array<std::string_view, 10> prefixes = {"std::",
+    constexpr std::array<std::string_view, 11> prefixes = {"std::",
+                                                           "__libc_start",
                                                            "__gnu_cxx::",
                                                            "operator new",
                                                            "Py",
@@ -43,14 +43,14 @@ bool is_plumbing(const Frame& frame) {
 Screen& Screen::put(std::string_view text, Style style, std::size_t indent) {
     constexpr std::array<std::string_view, 6> codes = {"",           "\x1b[1m",    "\x1b[2m",
                                                        "\x1b[1;31m", "\x1b[1;32m", "\x1b[1;33m"};
-    const bool is_styled = colour_ && style != Style::plain;
+    const bool is_styled = terminal_.colour && style != Style::plain;
     const std::string safe = printable(text.substr(0, max_text)).append(text.size() > max_text ? "..." : "");
     if (is_styled) text_ += codes.at(static_cast<std::size_t>(style));
     for (std::string_view rest = safe; !rest.empty();) {
         std::string_view word =
             rest.substr(0, rest.find(' ', std::min(rest.find_first_not_of(' '), rest.size())));
         rest.remove_prefix(word.size());
-        if (column_ > indent && word.starts_with(' ') && column_ + columns_of(word) > width) {
+        if (column_ > indent && word.starts_with(' ') && column_ + columns_of(word) > terminal_.width) {
             text_.append(1, '\n').append(indent, ' ');
             column_ = indent;
             word.remove_prefix(std::min(word.find_first_not_of(' '), word.size()));
@@ -88,7 +88,12 @@ std::vector<std::string> folded_stack(const std::vector<Frame>& frames) {
     if (blamed != frames.end()) lines.push_back(frame_in_words(*blamed));
     if (python != blamed) lines.push_back(frame_in_words(*python));
     if (native != python) lines.push_back(frame_in_words(*native));
-    if (lines.empty()) lines.push_back(frame_in_words(frames.front()));
+    if (lines.empty()) {
+        // The interpreter's own frames are not recorded, which leaves those that started it.
+        const bool is_start = frames.front().function.starts_with("__libc_start");
+        lines.push_back(is_start ? "(the interpreter, outside any Python line)"
+                                 : frame_in_words(frames.front()));
+    }
     return lines;
 }
 

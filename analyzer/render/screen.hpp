@@ -9,12 +9,19 @@
 
 namespace stepleak::analyzer {
 
+struct Terminal {
+    static constexpr std::size_t widest = 116;
+
+    bool colour = false;
+    std::size_t width = widest;
+};
+
 // Builds text for a terminal. Everything that it is given is made printable, so a job's names stay text.
 class Screen {
 public:
     enum class Style : std::uint8_t { plain, bold, dim, red, green, yellow };
 
-    explicit Screen(bool colour) : colour_(colour) {}
+    explicit Screen(Terminal terminal = {}) : terminal_(terminal) {}
 
     // Continues the current line, and wraps at spaces with this indent.
     Screen& put(std::string_view text, Style style = Style::plain, std::size_t indent = 3);
@@ -26,7 +33,7 @@ public:
     [[nodiscard]] const std::string& text() const { return text_; }
 
 private:
-    bool colour_;
+    Terminal terminal_;
     std::size_t column_ = 0;
     std::string text_;
 };

@@ -1,15 +1,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 #include <span>
 
+#include "detect/analysis.hpp"
 #include "detect/findings.hpp"
 #include "render/accounts_text.hpp"
+#include "render/describe.hpp"
 #include "render/formats.hpp"
-#include "render/joined.hpp"
 #include "render/screen.hpp"
 #include "render/words.hpp"
 
@@ -25,17 +25,6 @@ constexpr std::size_t max_plateaus = 2;
 constexpr std::size_t max_remarks = 3;
 constexpr std::size_t spark_width = 20;
 
-std::string shell_word(const std::string& word) {
-    const auto is_plain = [](unsigned char c) {
-        return std::isalnum(c) != 0 ||
-               std::string_view("/._-+:@").find(static_cast<char>(c)) != std::string_view::npos;
-    };
-    if (std::all_of(word.begin(), word.end(), is_plain)) return word;
-    std::string quoted = "'";
-    for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-    return quoted + '\'';
-}
-
 std::string stretch_in_words(const Finding& finding) {
     if (finding.unit == Unit::second)
         return fmt::format("from {:.0f} s to {:.0f} s", finding.from, finding.to);
@@ -46,7 +35,7 @@ std::string stretch_in_words(const Finding& finding) {
 class TextReport {
 public:
     TextReport(const Report& report, const RenderOptions& options)
-        : report_(report), options_(options), screen_(options.colour) {
+        : report_(report), options_(options), screen_(options.terminal) {
         for (const ProcessSummary& process : report.processes) {
             if (process.role == Role::main && process.rank) ranks_.insert(*process.rank);
         }
@@ -58,8 +47,10 @@ public:
         findings();
         put_accounts(screen_, report_, options_.brief);
         if (!options_.brief) background();
-        remarks("Missing: ", Style::yellow, report_.gaps);
-        remarks("Warning: ", Style::yellow, report_.warnings);
+        if (!is_explained_by_failure()) {
+            remarks("Missing: ", Style::yellow, report_.gaps);
+            remarks("Warning: ", Style::yellow, report_.warnings);
+        }
         remarks("Note: ", Style::bold, report_.notes);
         remarks("Unused suppression: ", Style::bold, report_.unused_suppressions);
         next_command();
@@ -71,6 +62,16 @@ private:
         return options_.everything ? SIZE_MAX : limit;
     }
 
+    // The gaps would tell the user to run a job for longer that has just crashed.
+    [[nodiscard]] bool is_explained_by_failure() const {
+        return report_.verdict == Verdict::inconclusive && !options_.job_failure.empty();
+    }
+
+    // A finding with no site is only made when it passes its own limit.
+    [[nodiscard]] bool is_excused_leak(const Finding& finding) const {
+        return finding.excuse && (finding.sites.empty() || is_over_limit(finding, report_.limits));
+    }
+
     [[nodiscard]] const ProcessSummary* main_process() const {
         const bool has_one = !report_.processes.empty() && report_.processes.front().role == Role::main;
         return has_one ? &report_.processes.front() : nullptr;
@@ -78,53 +79,52 @@ private:
 
     [[nodiscard]] std::string extent() const {
         const ProcessSummary* main = main_process();
-        if (main == nullptr) return "";
+        if (main == nullptr) return "no steps";
         std::vector<std::string> parts;
         if (main->steps > 0) parts.push_back(count_in_words(static_cast<double>(main->steps), "step"));
         if (main->trials > 1) parts.push_back(count_in_words(static_cast<double>(main->trials), "trial"));
         if (parts.empty()) parts.push_back(fmt::format("{:.1f} s", main->seconds));
         const std::string ranks =
             ranks_.size() > 1 ? " on " + count_in_words(static_cast<double>(ranks_.size()), "rank") : "";
-        return fmt::format(" in {}{}", joined(parts, " and "), ranks);
+        return fmt::format("{}{}", joined(parts, " and "), ranks);
     }
 
     void headline() {
-        if (report_.verdict == Verdict::inconclusive) {
-            screen_.put("INCONCLUSIVE", Style::yellow).put("  this run could have hidden a leak");
-        } else if (report_.verdict == Verdict::clean) {
-            std::vector<std::string> limits;
-            limits.reserve(report_.sensitivity.size());
-            for (const auto& entry : report_.sensitivity)
-                limits.push_back(limit_in_words(report_.limits.overall.at(entry.first), entry.first));
-            const bool has_excuses = std::any_of(report_.findings.begin(), report_.findings.end(),
-                                                 [](const Finding& finding) { return finding.excuse; });
-            screen_.put("CLEAN", Style::green);
-            screen_.put(fmt::format("  no {}growth over {}{}", has_excuses ? "unexcused " : "",
-                                    joined(limits, " or "), extent()));
-        } else {
+        if (report_.verdict == Verdict::leak) {
             leak_headline();
+        } else if (report_.verdict == Verdict::clean) {
+            clean_headline();
+        } else if (is_explained_by_failure()) {
+            screen_.put("INCONCLUSIVE", Style::yellow)
+                .put(fmt::format("  the job {} after {}", options_.job_failure, extent()));
+        } else {
+            screen_.put("INCONCLUSIVE", Style::yellow).put("  this run could have hidden a leak");
         }
         screen_.end_line();
     }
 
+    void clean_headline() {
+        std::vector<std::string> limits;
+        limits.reserve(report_.sensitivity.size());
+        for (const auto& entry : report_.sensitivity)
+            limits.push_back(limit_in_words(report_.limits.overall.at(entry.first), entry.first));
+        screen_.put("CLEAN", Style::green)
+            .put(fmt::format("  no growth over {} in {}", joined(limits, " or "), extent()));
+        const auto excused =
+            std::ranges::count_if(report_.findings, [&](const Finding& one) { return is_excused_leak(one); });
+        if (excused > 0)
+            screen_.put(", apart from " + count_in_words(static_cast<double>(excused), "excused finding"));
+    }
+
     void leak_headline() {
-        std::map<Unit, double> rates;
         std::set<int> ranks;
         for (const Finding& finding : report_.findings) {
-            if (!finding.gating) continue;
-            if (!finding.peak) rates[finding.unit] += finding.bytes_per_unit;
-            ranks.insert(finding.ranks.begin(), finding.ranks.end());
+            if (finding.gating) ranks.insert(finding.ranks.begin(), finding.ranks.end());
         }
-        std::vector<std::string> parts;
-        parts.reserve(rates.size());
-        for (const auto& [unit, rate] : rates) parts.push_back(rate_in_words(rate, unit));
-        if (parts.empty()) parts.emplace_back("a peak over its ceiling");
-        screen_.put("LEAK", Style::red).put("  ").put(joined(parts, " and "), Style::bold);
-        const auto& domains = report_.findings.front().domains;
-        if (!domains.empty())
-            screen_.put(fmt::format("{} {}", domains.size() > 1 ? ", mostly" : " of",
-                                    domain_in_words(domains.front())));
-        screen_.put(",").put(extent());
+        screen_.put("LEAK", Style::red)
+            .put("  ")
+            .put(leak_phrase(report_), Style::bold)
+            .put(", in " + extent());
         if (ranks_.size() > 1 && !ranks.empty() && ranks.size() < ranks_.size()) {
             screen_.put(fmt::format(" ({} only)", ranks_in_words(std::vector(ranks.begin(), ranks.end()))));
         }
@@ -143,21 +143,24 @@ private:
             if (options_.everything || (finding.gating && full < (options_.brief ? 1 : max_full_findings))) {
                 screen_.end_line();
                 full_finding(++full, finding);
-            } else if (brief < max_brief_findings && (finding.gating || finding.excuse || !options_.brief)) {
-                if (brief++ == 0) screen_.end_line();
+            } else if (brief < max_brief_findings &&
+                       (finding.gating || is_excused_leak(finding) || !options_.brief)) {
+                if (brief++ == 0)
+                    screen_.end_line().put(full > 0 ? "Also growing:" : "Growing:", Style::bold).end_line();
                 brief_finding(finding);
             } else {
                 ++left_out;
             }
         }
         if (left_out > 0 && !options_.brief)
-            screen_.put(fmt::format("... and {} more, which --all lists", left_out), Style::dim).end_line();
+            screen_.put(fmt::format("   ... and {} more, which --all lists", left_out), Style::dim)
+                .end_line();
         if (full + brief > 0 || !options_.brief) screen_.end_line();
     }
 
     static std::string standing(const Finding& finding) {
         if (finding.excuse) return fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason);
-        if (finding.gating) return "gating";
+        if (finding.gating) return "over the limit";
         return finding.summary == scattered_growth ? "each under the limit" : "under the limit";
     }
 
@@ -165,9 +168,11 @@ private:
         const bool has_place = !finding.sites.empty() && finding.summary != scattered_growth;
         const std::string place =
             has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
-        screen_.put(finding.id, Style::dim)
-            .put(fmt::format("  {:>18}  {}", rate_in_words(finding.bytes_per_unit, finding.unit), place));
-        screen_.put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim)
+        const std::string amount = fmt::format("   {:<19}", amount_in_words(finding));
+        screen_.put(amount).put(fmt::format(" {}  [{}]", place, finding.id), Style::plain, amount.size() + 1);
+        screen_
+            .put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim,
+                 amount.size() + 1)
             .end_line();
     }
 
@@ -267,13 +272,13 @@ private:
         std::vector<std::string> boundaries;
         const ProcessSummary* main = main_process();
         if (main != nullptr && main->steps > 0)
-            boundaries.push_back(fmt::format("steps are {} (--steps)", main->step_boundary));
+            boundaries.push_back(fmt::format("steps, which are {}", main->step_boundary));
         if (main != nullptr && main->trials > 1)
-            boundaries.push_back(fmt::format("trials start at {} (--trials)", main->trial_boundary));
+            boundaries.push_back(fmt::format("trials, which start at {}", main->trial_boundary));
         if (report_.sensitivity.contains(Unit::second))
-            boundaries.emplace_back("time, where there are no steps");
+            boundaries.emplace_back("time, where no steps were found (stepleak_step() marks them)");
         if (!boundaries.empty())
-            screen_.put("Compared: ", Style::bold).put(joined(boundaries, "; ") + '.').end_line();
+            screen_.put("Judged by: ", Style::bold).put(joined(boundaries, "; ") + '.').end_line();
 
         std::vector<std::string> smallest;
         smallest.reserve(report_.sensitivity.size());
@@ -296,9 +301,11 @@ private:
     void next_command() {
         const bool can_explain = report_.verdict == Verdict::leak && !options_.brief;
         if (!can_explain && !options_.brief) return;
-        const std::string command = can_explain ? fmt::format("stepleak why {} {}", shell_word(report_.dump),
-                                                              report_.findings.front().id)
-                                                : fmt::format("stepleak report {}", shell_word(report_.dump));
+        const std::string dump = shell_word((report_.dump.starts_with('-') ? "./" : "") + report_.dump);
+        const std::string command =
+            can_explain
+                ? fmt::format("stepleak why {} {}{}", dump, report_.findings.front().id, options_.arguments)
+                : fmt::format("stepleak report {}{}", dump, options_.arguments);
         screen_.put("More: ", Style::bold).put(command, Style::plain, SIZE_MAX).end_line();
     }
 

@@ -50,6 +50,11 @@ void put_process(Screen& screen, const Peaks& peaks) {
         put_live_set(screen, peak.set);
     }
     screen.end_line();
+    if (!process.exact)
+        screen
+            .put("Small blocks from start-up, from imports and of short life get a stack only with --exact.",
+                 Style::dim)
+            .end_line();
     for (const DeviceAccount& device : process.accounts.devices)
         screen.put(device_in_words(device) + '.').end_line();
     if (process.accounts.host) screen.put(host_in_words(*process.accounts.host) + '.').end_line();
@@ -59,7 +64,7 @@ void put_process(Screen& screen, const Peaks& peaks) {
 
 std::string render_peaks_text(std::span<const Peaks> processes, std::span<const std::string> warnings,
                               const RenderOptions& options) {
-    Screen screen(options.colour);
+    Screen screen(options.terminal);
     for (const Peaks& peaks : processes) {
         if (&peaks != processes.data()) screen.end_line();
         put_process(screen, peaks);

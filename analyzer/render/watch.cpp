@@ -60,8 +60,8 @@ std::string_view why_no_growers(const Report& report) {
 
 }  // namespace
 
-std::string render_watch_screen(const Report& report, bool colour) {
-    Screen screen(colour);
+std::string render_watch_screen(const Report& report, Terminal terminal) {
+    Screen screen(terminal);
     screen.put(report.dump, Style::bold).put("  " + position_in_words(report)).end_line().end_line();
     for (const auto& [domain, state] : domains_of(report)) {
         screen.put(fmt::format("  {:<16}{:>10}  ", domain_in_words(domain), size_in_words(state.bytes)));

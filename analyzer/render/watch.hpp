@@ -4,11 +4,12 @@
 #include <string>
 
 #include "model/report.hpp"
+#include "render/screen.hpp"
 
 namespace stepleak::analyzer {
 
 // One screen, to be drawn over the last.
-std::string render_watch_screen(const Report& report, bool colour);
+std::string render_watch_screen(const Report& report, Terminal terminal);
 
 // The same as one line, for a log.
 std::string render_watch_line(const Report& report);

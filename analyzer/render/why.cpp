@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "explain/tensors.hpp"
-#include "render/joined.hpp"
+#include "render/describe.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
@@ -19,8 +19,8 @@ public:
 
     void holder(const Holder& holder, const std::string& advice) {
         line("  holder   {}{}{}", name_of(holder.kind), holder.detail.empty() ? "" : ": ", holder.detail);
-        if (!holder.path.empty()) line("  path     {}", joined(holder.path, " -> "));
-        for (const auto& path : holder.other_paths) line("  and      {}", joined(path, " -> "));
+        if (!holder.path.empty()) line("  path     {}", path_in_words(holder.path));
+        for (const auto& path : holder.other_paths) line("  and      {}", path_in_words(path));
         if (!advice.empty()) line("  next     {}", advice);
     }
 
@@ -46,17 +46,24 @@ void add_objects(Page& page, const Finding& finding) {
     page.line("  Objects per {}, with the bytes that they account for:", name_of(finding.unit));
     for (const ObjectGrowth& object : finding.objects) {
         if (object.per_unit == 0) continue;
-        page.line("  {:>9.1f} {:>10}  {}", object.per_unit, size_in_words(object.bytes_per_unit),
-                  type_in_words(object.type, object.tensor));
+        page.line("  {:>9} {:>10}  {}", count_in_words(object.per_unit, ""),
+                  size_in_words(object.bytes_per_unit), type_in_words(object.type, object.tensor));
     }
 }
 
+// A truncated graph may have missed some.
+bool has_news(const TypeAnswer& answer) {
+    return !answer.live.empty() || !answer.groups.empty() || answer.truncated;
+}
+
 void add_answer(Page& page, const TypeAnswer& answer) {
-    page.line("Process {}{}, at {}", answer.pid, answer.rank ? fmt::format(" (rank {})", *answer.rank) : "",
-              answer.moment);
+    page.line("{} {}{}, at {}", answer.role == Role::worker ? "DataLoader worker" : "Process", answer.pid,
+              answer.rank ? fmt::format(" (rank {})", *answer.rank) : "", answer.moment);
     if (answer.truncated)
         page.line("  The graph stopped at its size limit, so objects and holders are missing.");
-    if (answer.live.empty() && answer.groups.empty()) page.line("  No such object is alive.");
+    if (!has_news(answer))
+        page.line("  No such object is alive. Leave out the type for a list of the largest.");
+    if (!answer.live.empty()) page.line("  {:>9} {:>10}  type", "objects", "bytes");
     for (const LiveType& live : answer.live) {
         page.line("  {:>9} {:>10}  {}", live.count, size_in_words(static_cast<double>(live.bytes)),
                   live.type);
@@ -75,9 +82,13 @@ void add_answer(Page& page, const TypeAnswer& answer) {
 
 std::string render_finding_text(const Finding& finding) {
     Page page;
-    page.line("{}  {}: {}", finding.id, rate_in_words(finding.bytes_per_unit, finding.unit), finding.summary);
+    page.line("{}  {}: {}", finding.id, amount_in_words(finding), finding.summary);
     page.holder(finding.holder, finding.advice);
     add_objects(page, finding);
+    if (!finding.sites.empty()) {
+        page.line("");
+        page.line("  Stacks start at the allocation, and * marks your code.");
+    }
     for (const Site& site : finding.sites) {
         page.line("");
         page.line("  {} of {}, allocated at", rate_in_words(site.bytes_per_unit, finding.unit),
@@ -96,6 +107,7 @@ std::string render_finding_text(const Finding& finding) {
 std::string render_types_text(std::span<const TypeAnswer> answers) {
     Page page;
     for (const TypeAnswer& answer : answers) {
+        if (!has_news(answer) && answer.role != Role::main && &answer != answers.data()) continue;
         if (&answer != answers.data()) page.line("");
         add_answer(page, answer);
     }

@@ -21,6 +21,7 @@ struct ShownGroup {
 struct TypeAnswer {
     std::uint32_t pid = 0;
     std::optional<int> rank;
+    Role role = Role::main;
     std::string moment;  // Of the graph, in words.
     bool truncated = false;
     std::vector<LiveType> live;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 
 namespace stepleak::analyzer {
@@ -62,14 +63,30 @@ std::string limit_in_words(double bytes, Unit unit) {
 }
 
 std::string count_in_words(double count, std::string_view noun) {
-    const bool shows_fraction = std::abs(count) < 10 && std::abs(count - std::round(count)) >= 0.05;
-    std::string number = fmt::format("{:.{}f}", count, shows_fraction ? 1 : 0);
+    const bool is_rare = count > 0 && count < 0.1;
+    const bool shows_fraction =
+        is_rare || (std::abs(count) < 10 && std::abs(count - std::round(count)) >= 0.05);
+    std::string number =
+        is_rare ? fmt::format("{:.1g}", count) : fmt::format("{:.{}f}", count, shows_fraction ? 1 : 0);
     const std::size_t sign = number.starts_with('-') ? 1 : 0;
     for (std::size_t end = number.size(); end > 3 + sign && !shows_fraction; end -= 3)
         number.insert(end - 3, 1, ',');
     if (noun.empty()) return number;
     if (number == "1") return fmt::format("1 {}", noun);
     return fmt::format("{} {}{}", number, noun, noun.ends_with('s') ? "es" : "s");
+}
+
+std::string estimate_in_words(double count, Unit unit) {
+    constexpr double minute = 60;
+    constexpr double hour = 60 * minute;
+    constexpr double day = 24 * hour;
+    if (unit == Unit::second) {
+        if (count >= 2 * day) return count_in_words(std::round(count / day), "day");
+        if (count >= 2 * hour) return count_in_words(std::round(count / hour), "hour");
+        if (count >= 2 * minute) return count_in_words(std::round(count / minute), "minute");
+    }
+    const double grain = count < 10'000 ? 1 : std::pow(10, std::floor(std::log10(count)) - 1);
+    return count_in_words(std::floor(count / grain) * grain, name_of(unit));
 }
 
 std::string ranks_in_words(std::span<const int> ranks) {
@@ -99,10 +116,23 @@ std::string frame_in_words(const Frame& frame) {
     return fmt::format("{} ({})", frame.function, frame.module);
 }
 
-std::string path_in_words(std::span<const std::string> path) {
+std::string path_in_words(std::span<const std::string> path) { return joined(path, " -> "); }
+
+std::string joined(std::span<const std::string> parts, std::string_view separator) {
     std::string text;
-    for (const std::string& name : path) text += (text.empty() ? "" : " -> ") + name;
+    for (const std::string& part : parts) text.append(text.empty() ? "" : separator).append(part);
     return text;
+}
+
+std::string shell_word(std::string_view word) {
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 ||
+               std::string_view("/._-+:@,").find(static_cast<char>(letter)) != std::string_view::npos;
+    };
+    if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    return quoted + '\'';
 }
 
 const Frame* blamed_frame(const Site& site) {

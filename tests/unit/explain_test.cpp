@@ -10,7 +10,7 @@
 #include "explain/cause.hpp"
 #include "explain/holder.hpp"
 #include "explain/instances.hpp"
-#include "render/joined.hpp"
+#include "render/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -102,6 +102,16 @@ void add_ownerless(Builder& builder, std::uint32_t pointed_at) {
         for (int i = 0; i < 8; ++i)
             builder.link(inner, Edge::item, builder.add(Kind::object, "Spec", 3, step, 400));
     }
+}
+
+TEST_CASE("less than one object in a step is counted over several steps") {
+    Builder builder;
+    const NodeId log = builder.global("log", builder.add(Kind::sequence, "list"));
+    for (std::uint32_t step = 1; step <= steps; step += 3)
+        builder.link(log, Edge::item, builder.add(Kind::object, "Entry", 1, step, 3000));
+    const Cause cause = causes_of(builder, 1).at(0);
+    CHECK(cause.summary == "Keeps 2 Entry every 5 steps");
+    CHECK(cause.advice.starts_with("stop adding to __main__.log,"));
 }
 
 TEST_CASE("the site that makes ownerless tuples leads, though free lists blame another") {

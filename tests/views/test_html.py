@@ -6,7 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import product, samples
+from support import product, samples, scenes
+from support.dumpfile import DOMAINS
+from support.dumpwriter import ProcessWriter
 from support.samples import HOSTILE
 
 SOURCE = "".join(f"line_{number} = '<b>{number}</b>'\n" for number in range(1, 20))
@@ -59,6 +61,7 @@ def test_it_opens_on_the_verdict_and_explains_the_finding(open_report, tmp_path)
     finding = page.locator(".finding")
     expect(finding.locator(".path")).to_be_in_viewport()
     expect(finding.locator(".path")).to_contain_text("history")
+    expect(finding.locator(".path .arrow")).to_have_text(["", "[*]"])
     expect(finding.locator("mark")).to_have_text("line_7 = '<b>7</b>'")
     expect(finding.locator("path.line")).to_have_count(1)
     finding.locator(".site summary").click()
@@ -102,6 +105,34 @@ def test_the_flame_graph_and_charts_work_by_keyboard(open_report):
     for key in ("Home", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator("[data-domain=cpu_tensor] .readout")).to_have_text("step 3: 8.15 MB (+100 kB)")
+
+
+def test_a_trainers_frames_are_folded_unless_they_are_searched_for(open_report):
+    writer = ProcessWriter(python="3.12.0")
+    trainer = [(f"level{depth}", "/site-packages/trainer.py", depth) for depth in range(30)]
+    site = writer.site("heap", ("step", "train.py", 7), *trainer, ("main", "train.py", 1), ("libc.so.6", 1))
+    page = open_report(scenes.play(writer, {site: scenes.leak(9000)}).end())
+    boxes = page.locator(".flames button")
+    expect(boxes).to_contain_text(["all that grew", "main", "level29", "library frames", "step"])
+    expect(boxes).to_have_count(5)
+    page.fill("#flame-search", "level12")
+    expect(page.locator(".flames .match")).to_have_text("level12 trainer.py:12")
+    page.select_option("#flame-frames", "all")
+    expect(boxes).to_have_count(34)
+
+
+@pytest.mark.parametrize(("findings", "depth"), [(64, 60), (8, 1000)])
+def test_a_page_that_would_pass_5_mb_keeps_the_largest_finding(open_report, findings, depth):
+    writer, sites = ProcessWriter(), {}
+    for number in range(findings):
+        names = [f"{number}-{level}" + "<" * 300 for level in range(depth)]
+        library = [(name, f"/site-packages/{name}.py", 1) for name in names]
+        domain = DOMAINS[number % len(DOMAINS)]
+        site = writer.site(domain, *library, (f"keep{number}", "train.py", number + 1))
+        sites[site] = scenes.leak(10_000 * (findings - number))
+    page = open_report(scenes.play(writer, sites).end())
+    expect(page.locator(".finding").first).to_contain_text("train.py:1 in keep0")
+    expect(page.locator("#findings")).to_contain_text("more, which stepleak report --all lists")
 
 
 def test_hostile_names_stay_text_in_both_themes_and_on_a_phone(open_report):

@@ -28,6 +28,7 @@ constexpr std::size_t max_close_looks = 4;
 constexpr std::size_t max_list = 64;
 
 constexpr std::size_t max_name = 300;
+constexpr std::size_t shortest_name = 16;
 constexpr std::size_t max_sentence = 1500;
 constexpr std::size_t max_sources = 3;
 constexpr std::size_t peak_lines = 8;
@@ -62,12 +63,12 @@ Json curve_json(const Curve& curve, std::size_t points) {
     return {{"from", curve.front().position}, {"to", curve.back().position}, {"deltas", std::move(steps)}};
 }
 
-Json frame_json(const Frame& frame) {
+Json frame_json(const Frame& frame, std::size_t limit) {
     std::string_view kind = frame.kind == FrameKind::python ? "python" : "native";
     if (frame.kind > FrameKind::python) kind = "label";
     const std::string place =
         frame.file.empty() ? frame.module : fmt::format("{}:{}", frame.file, frame.line);
-    return {text(frame.function), text(place), kind, frame.user ? 1 : 0};
+    return {text(frame.function, limit), text(place, limit), kind, frame.user ? 1 : 0};
 }
 
 std::string tensor_in_words(const TensorInfo& tensor) {
@@ -126,6 +127,7 @@ public:
     Json build() {
         Json json = {{"dump", text(report_.dump)},
                      {"verdict", name_of(report_.verdict)},
+                     {"leak", leak_phrase(report_)},
                      {"sentence", text(verdict_sentence(report_), max_sentence)},
                      {"forecast", text(forecast_in_words(report_))},
                      {"findingCount", report_.findings.size()},
@@ -145,7 +147,11 @@ public:
         json["processes"] = processes(closely_seen);
         json["closeLooks"] =
             first_of(closely_seen, max_close_looks, [&](auto index) { return close_look(index); });
-        json["frames"] = first_of(tree_.frames(), SIZE_MAX, frame_json);
+        // One stack of long names can fill the page, so they are cut too once there is little else to leave
+        // out.
+        const std::size_t name_size = std::clamp(scaled(8 * max_name), shortest_name, max_name);
+        json["frames"] =
+            first_of(tree_.frames(), SIZE_MAX, [&](auto& frame) { return frame_json(frame, name_size); });
         json["nodes"] =
             first_of(tree_.nodes(), SIZE_MAX, [](auto node) { return Json{node.parent, node.frame}; });
         return json;
@@ -334,7 +340,7 @@ private:
         for (const Drift& drift : accounts.drifts)
             lines.push_back("Unexplained growth: " + drift_in_words(drift));
         if (!accounts.out_of_memory) return;
-        Screen screen(false);
+        Screen screen;
         put_out_of_memory(screen, summary);
         json["failure"] = live_set(peaks.at_failure);
         json["failure"]["text"] = screen.text();

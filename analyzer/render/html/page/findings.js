@@ -9,17 +9,32 @@ const holderKinds = {
   unknown: { meaning: "The holder is not known" },
 };
 
+// In a path, objects alternate with the steps between them: `.name`, `[0]`, `key` or `variable x`.
+const isStep = (word) => /^(\.\w|\[|key$|variable )/.test(word);
+
+// A box for each object, with its step written on the arrow that leads to it.
+function pathDiagram(words, origin) {
+  const links = origin ? [element("li.nothing", element("code", origin))] : [];
+  let step = "";
+  words.forEach((word, at) => {
+    if (at > 0 && !step && isStep(word) && at + 1 < words.length) {
+      step = word;
+      return;
+    }
+    links.push(element("li", links.length > 0 && element("span.arrow", step), element("code", word)));
+    step = "";
+  });
+  return element("ol.path", links);
+}
+
 function holderDiagram({ kind, detail, path, others }) {
   const { meaning, origin } = holderKinds[kind];
-  const box = (selector, name) => element(selector, element("code", name));
-  const diagram = (names, start) =>
-    element("ol.path", start && box("li.nothing", start), names.map((name) => box("li", name)));
   return [
     element("h4", "Held by"),
     element("p", element("b", kind), ` \u00b7 ${detail ? capitalized(detail) : meaning}.`),
-    path.length > 0 && diagram(path, origin),
+    path.length > 0 && pathDiagram(path, origin),
     others.length > 0 && element("p.dim", "These must let go too:"),
-    ...others.map((names) => diagram(names)),
+    ...others.map((names) => pathDiagram(names)),
   ];
 }
 
@@ -50,7 +65,7 @@ function growthCurve(finding) {
 function findingBody(finding) {
   const titled = (title, isThere, build) => (isThere ? [element("h4", title), build()].flat() : []);
   const { sites, siteCount } = finding;
-  const objects = finding.objects.filter((object) => object.count !== "0" || object.bytes !== 0);
+  const objects = finding.objects.filter((object, at) => object.bytes !== 0 || (at === 0 && object.count !== "0"));
   const hasFlame = sites.length > 0 && data.closeLooks.some((look) => look.process === finding.process);
   const left = element(
     "div",
@@ -72,8 +87,8 @@ function findingBody(finding) {
 function findingCard(finding, position) {
   const standing = finding.gating ? "over the limit" : finding.excuse ? "excused" : "under the limit";
   const facts = [finding.growth, finding.excuse, finding.id].filter(Boolean).join(" \u00b7 ");
-  const title = element("div", element("h3", `${position + 1}. ${finding.summary}`), element("span.dim", facts));
-  const summary = element("summary", title, element("span.badge", standing));
+  const title = element("h3", `${position + 1}. ${finding.summary}`);
+  const summary = element("summary", element("div", title, element("span.badge", standing), element("span.dim", facts)));
   const isOpen = finding.gating && position < openFindings;
   const card = lazyDetails(`details.card.finding.${finding.gating ? "leak" : "quiet"}`, summary, () => findingBody(finding), isOpen);
   card.id = `finding-${finding.id}`;

@@ -2,14 +2,36 @@
 const rowHeight = 20;
 const narrowestShare = 0.002;
 
-const frameFilters = {
-  all: ["Python and native", () => true],
-  python: ["Python only", (frame) => frame.kind !== "native"],
-  user: ["Your code only", (frame) => frame.isUser || frame.kind === "label"],
+const longestUnfolded = 3;
+const foldedFrames = { text: "\u22ef library frames", style: "label" };
+
+// A trainer puts dozens of its own frames above each of the user's, which would push those out of sight.
+function foldLibraries(stack, isWanted) {
+  const folded = [];
+  let run = [];
+  for (const frame of stack) {
+    if (!frame.isUser && !isWanted(frame)) {
+      run.push(frame);
+      continue;
+    }
+    if (run.length > longestUnfolded) run = [run[0], foldedFrames];
+    if (folded.length > 0 || run.some((one) => one.kind !== "native")) folded.push(...run);
+    folded.push(frame);
+    run = [];
+  }
+  return [...folded, ...run];
+}
+
+// Each takes a stack, outermost first, and gives the frames to draw.
+const frameViews = {
+  folded: ["Callers in libraries folded", foldLibraries],
+  all: ["All, Python and native", (stack) => stack],
+  python: ["Python only", (stack) => stack.filter((frame) => frame.kind !== "native")],
+  user: ["Your code only", (stack) => stack.filter((frame) => frame.isUser || frame.kind === "label")],
 };
 
 // Each stack counts with its net change, so what one stack frees does not hide what another gains.
-function growthTree(look, { from, to, domain, keep, sign }) {
+function growthTree(look, { from, to, domain, view, sign }) {
   const branch = (frame, parent) => ({ frame, parent, bytes: 0, children: new Map() });
   const root = branch({ text: sign > 0 ? "all that grew" : "all that shrank", style: "label" }, null);
   root.net = 0;
@@ -20,7 +42,7 @@ function growthTree(look, { from, to, domain, keep, sign }) {
     if (sign * change <= 0) continue;
     let at = root;
     at.bytes += sign * change;
-    for (const frame of stackOf(node).reverse().filter(keep)) {
+    for (const frame of view(stackOf(node).reverse())) {
       if (!at.children.has(frame)) at.children.set(frame, branch(frame, at));
       at = at.children.get(frame);
       at.bytes += sign * change;
@@ -74,9 +96,9 @@ const flame = {
     this.from = select("flame-from");
     this.to = select("flame-to");
     this.domain = select("flame-domain");
-    this.frames = select("flame-frames", Object.entries(frameFilters).map(([key, [text]]) => [key, text]));
+    this.frames = select("flame-frames", Object.entries(frameViews).map(([key, [text]]) => [key, text]));
     this.sign = select("flame-sign", [[1, "What grew"], [-1, "What shrank"]]);
-    this.search = element("input", { id: "flame-search", type: "search", placeholder: "function or file", input: () => this.mark() });
+    this.search = element("input", { id: "flame-search", type: "search", placeholder: "function or file", input: () => this.find() });
     this.total = element("p", { id: "flame-total", "aria-live": "polite" });
     this.status = element("p.code.dim", { id: "flame-status" });
     this.canvas = element("div", { keydown: (event) => this.press(event) });
@@ -115,8 +137,9 @@ const flame = {
 
   rebuild() {
     const [from, to, sign] = [this.from, this.to, this.sign].map((select) => Number(select.value));
-    const keep = frameFilters[this.frames.value][1];
-    this.root = growthTree(this.look, { from, to, sign, keep, domain: this.domain.value });
+    const matches = this.matcher();
+    const view = (stack) => frameViews[this.frames.value][1](stack, matches);
+    this.root = growthTree(this.look, { from, to, sign, view, domain: this.domain.value });
     this.draw(this.root);
   },
 
@@ -145,13 +168,23 @@ const flame = {
     this.boxes.find((box) => box.branch === branch).button.focus();
   },
 
-  mark() {
+  matcher() {
     const wanted = this.search.value.trim().toLowerCase();
-    const matches = (frame) => wanted !== "" && frame.text.toLowerCase().includes(wanted);
+    return (frame) => wanted !== "" && frame !== foldedFrames && frame.text.toLowerCase().includes(wanted);
+  },
+
+  // Frames that match are never folded.
+  find() {
+    if (this.frames.value === "folded") this.rebuild();
+    else this.mark();
+  },
+
+  mark() {
+    const matches = this.matcher();
     for (const { branch, button } of this.boxes) button.classList.toggle("match", matches(branch.frame));
     const verb = this.sign.value === "1" ? "grew" : "shrank";
     const total = this.root.bytes > 0 ? `These stacks ${verb} by ${size(this.root.bytes)}` : `Nothing ${verb}`;
-    const found = wanted && ` Matching the search: ${size(matchingBytes(this.root, matches))}.`;
+    const found = this.search.value.trim() && ` Matching the search: ${size(matchingBytes(this.root, matches))}.`;
     this.total.textContent = `${total}; the net change is ${signedSize(this.root.net)}.${found}`;
   },
 

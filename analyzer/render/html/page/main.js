@@ -14,7 +14,7 @@ function runFacts() {
 }
 
 function showVerdict(header) {
-  const headlines = { leak: data.findings[0]?.growth, clean: "No leak over the limits", inconclusive: "This run could have hidden a leak" };
+  const headlines = { leak: capitalized(data.leak), clean: "No leak over the limits", inconclusive: "This run could have hidden a leak" };
   const remark = ({ label, text }) =>
     element(`p.remark.${label === "Note" ? "quiet" : "inconclusive"}`, element("b", `${label}: `), text);
   const failure = data.closeLooks[0]?.failure;

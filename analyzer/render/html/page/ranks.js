@@ -63,6 +63,7 @@ function showRanks(section) {
   const card = section.appendChild(element("div.card"));
   const mains = data.processes.filter(isMain);
   if (mains.length > 1) card.append(element("div.grid.columns", ranksChart(worstFirst.filter(isMain)), ranksMap(mains)));
+  else section.querySelector("h2").textContent = document.querySelector('nav a[href="#ranks"]').textContent = "Processes";
   card.append(processTable(worstFirst.slice(0, firstRows)));
   if (worstFirst.length > firstRows) {
     const summary = element("summary", `The other ${number(worstFirst.length - firstRows)}`);
