@@ -43,6 +43,17 @@ def test_the_command_line_overrides_the_file(leak, configure):
     leak.check("--config", "/dev/null", status=1)
 
 
+@pytest.mark.parametrize(
+    ("table", "remedy"),
+    [("[stepleak]", "tool.stepleak\n"), ("[tool.stepleak]\n[domain.heap]", "tool.stepleak.domain\n")],
+)
+def test_a_table_of_a_pyproject_that_lacks_its_prefix_is_not_ignored(
+    leak, configure, stepleak, table, remedy
+):
+    configure(f'{table}\nmax-growth = "1kB/step"', "pyproject.toml")
+    assert stepleak("check", leak.dump, status=2).stderr.endswith(remedy)
+
+
 def test_the_nearest_file_in_the_repository_is_used(leak, configure, stepleak, tmp_path):
     configure('[tool.stepleak]\nmax-growth = "12kB/step"', "pyproject.toml")
     inner = tmp_path / "a/b"

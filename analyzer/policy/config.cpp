@@ -173,6 +173,7 @@ std::string_view syntax_hint(std::string_view text, std::size_t line_number) {
     const std::size_t equals = line.find('=');
     if (line.find("expires") < equals) return "; write a date as year-month-day, such as 2030-01-31";
     if (line.find("\u201c") != std::string_view::npos) return "; replace the curly quotes with straight ones";
+    if (line.find("\u00a0") != std::string_view::npos) return "; replace the no-break space with a plain one";
     if (line.find('[') < equals) return "";
     if (equals == std::string_view::npos) return "; a setting looks like max-growth = \"4KiB/step\"";
     return line.find_first_of("\"'") == std::string_view::npos ? "; put the value in double quotes" : "";
@@ -187,12 +188,24 @@ toml::table parse_document(std::string_view text, const std::string& path) {
     }
 }
 
+// No other tool would complain of these, and their limits would be lost.
+void refuse_misplaced_tables(const toml::table& pyproject) {
+    for (const std::string_view name : {"stepleak", "tools.stepleak", "domain", "suppress"}) {
+        const toml::node* table = pyproject.at_path(name).node();
+        if (table == nullptr) continue;
+        throw Error(fmt::format("{}: in a pyproject.toml, '{}' must be written tool.stepleak{}",
+                                place_of(table->source()), name,
+                                name.ends_with("stepleak") ? "" : fmt::format(".{}", name)));
+    }
+}
+
 }  // namespace
 
 std::optional<Config> parse_config(std::string_view text, const std::string& path) {
     const toml::table document = parse_document(text, path);
     const toml::node* settings = document["tool"]["stepleak"].node();
     const bool is_pyproject = path == "pyproject.toml" || path.ends_with("/pyproject.toml");
+    if (is_pyproject) refuse_misplaced_tables(document);
     if (settings == nullptr && is_pyproject) return std::nullopt;
     // In a file of our own, anything beside [tool.stepleak] is a mistake, which the check of keys reports.
     const bool has_strays = document.size() > 1 && !is_pyproject && !document.contains("project");

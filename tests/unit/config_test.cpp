@@ -58,6 +58,7 @@ TEST_CASE("a mistake gets its file, its line and a suggestion") {
         {"[[suppress]]\nreason = 'r'", 1, "give it an id, frame, type or holder"},
         {"[[suppress]]\nframe = '*'", 2, "every finding"},
         {"[[suppress]]\nframe = ' '", 2, "is empty"},
+        {"warm-up\u00a0= 5", 1, "no-break space"},
         {"[[suppress]]\nid = '7c1e'", 2, "8 hexadecimal digits"},
         {"[[suppress]]\nexpires = '01/02/2030'", 2, "year-month-day"},
         {"[[suppress]]\nexpires = 01/02/2030", 2, "year-month-day"},
