@@ -6,6 +6,7 @@ from support import dumpfile
 from support.dumpwriter import ProcessWriter, encode, framed, signed
 from support.programs import execute
 
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"  # Debian has it in libdevel-nytprof-perl.
 LEAK_PER_STEP = 50_000
 WEIGHTS = 8_000_000
 HOSTILE = (

@@ -10,9 +10,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
 from support import samples
 from support.programs import execute
-from support.samples import HOSTILE, LEAK_PER_STEP, WEIGHTS
-
-FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"  # Debian has it in libdevel-nytprof-perl.
+from support.samples import FLAMEGRAPH, HOSTILE, LEAK_PER_STEP, WEIGHTS
 
 
 @pytest.fixture(scope="module")

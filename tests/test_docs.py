@@ -1,0 +1,174 @@
+"""The manual against the product: its commands run, its links resolve, and neither has a name that the other lacks."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support import product, samples
+from support.programs import ROOT, execute
+
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+MANUAL = "\n".join(PAGES.values())
+COMMANDS = "run report check diff why peak watch snapshot export lib pack doctor".split()  # noqa: SIM905
+
+# Lines with these need a cluster, PyTorch or the user's own files. Other tests run their like.
+NOT_RUN = re.compile(r"torchrun|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b")
+
+TRAIN = """
+import ctypes
+for step in range(100):
+    ctypes.CDLL(None).stepleak_step()
+"""
+
+
+def tokens(text):
+    blocks = MarkdownIt("commonmark").enable("table").parse(text)
+    return [token for block in blocks for token in (block, *(block.children or ()))]
+
+
+def code_spans(text):
+    return [token.content for token in tokens(text) if token.type == "code_inline"]
+
+
+def code_lines(text):
+    return [line for token in tokens(text) if token.type == "fence" for line in token.content.splitlines()]
+
+
+def first_columns(page, heading):
+    """The names in the first column of the tables that have such a heading."""
+    tables = re.findall(rf"^\| (?:{heading}) \|.*\n((?:\|.*\n)+)", PAGES[ROOT / page], re.MULTILINE)
+    assert tables
+    return {name for row in "".join(tables).splitlines() for name in code_spans(row.split(" | ")[0])}
+
+
+def sources(*folders):
+    files = (path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file())
+    return "\n".join(path.read_text(errors="replace") for path in files)
+
+
+@pytest.fixture(scope="module")
+def helps(module_stepleak):
+    return {command: module_stepleak(command, "--help").stdout for command in COMMANDS}
+
+
+@pytest.fixture
+def run_lines(tmp_path):
+    """Runs lines in a shell, beside a dump of eight ranks. Those that start a job do so in another folder."""
+    for rank in range(8):
+        writer = samples.training(trials=3, rank=rank, world_size=8, pid=100 + rank)
+        writer.snapshot({}, "mark", "loaded").end().save(tmp_path / "dump")
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/train.py").write_text(TRAIN)
+    (tmp_path / "job/python").symlink_to(sys.executable)
+    folders = (product.EXECUTABLE.parent, tmp_path / "job", Path(samples.FLAMEGRAPH).parent)
+    env = {"PATH": ":".join([*map(str, folders), os.environ["PATH"]]), "GITHUB_STEP_SUMMARY": "summary"}
+    finding = product.Run(None, tmp_path / "dump").report()["findings"][0]["id"]
+
+    def run(lines):
+        for line in lines:
+            line = re.sub(r"^ *(- )?(run: )?| &$", "", line).replace("7c1e90ab", finding)
+            if not re.match(r"stepleak [a-z]|LD_PRELOAD=", line) or NOT_RUN.search(line):
+                continue
+            folder = tmp_path / ("job" if "train.py" in line else "")
+            result = execute("bash", "-o", "pipefail", "-c", line, status=None, cwd=folder, env=env)
+            if line.startswith("stepleak snapshot"):
+                assert "no job is running" in result.stderr, line
+            else:
+                assert result.returncode in ((0, 1) if " check " in line else (0,)), (line, result.stderr)
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_commands_of_a_page_run(run_lines, page):
+    whole = [span for span in code_spans(PAGES[page]) if re.match(r"stepleak \w+ dump\b(?! ID)", span)]
+    run_lines([*code_lines(PAGES[page]), *whole])
+
+
+def test_the_examples_of_help_run(run_lines, helps):
+    run_lines(line for text in helps.values() for line in text.split("Examples:")[1].splitlines())
+
+
+def test_links_resolve():
+    def anchors(text):
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    for page, text in PAGES.items():
+        for link in (token.attrs["href"] for token in tokens(text) if token.type == "link_open"):
+            file, _, anchor = link.partition("#")
+            if not file.startswith("https://"):
+                target = (page.parent / file).resolve() if file else page
+                assert anchor in anchors(target.read_text()), (page.name, link)
+    assert all(f"(docs/{page.name})" in PAGES[ROOT / "README.md"] for page in list(PAGES)[1:])
+
+
+def test_files_of_the_tree_that_are_named_exist():
+    tree = r"(analyzer|benchmarks|examples|scripts|shim|tests)/[\w./-]*"
+    named = [match[0] for span in code_spans(MANUAL) if (match := re.match(tree, span))]
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_commands_and_options_are_those_of_help(module_stepleak, helps):
+    listing = module_stepleak("--help").stdout.lower().split("subcommands:")[1].split("examples:")[0]
+    assert re.findall(r"^  (\w+)", listing, re.MULTILINE) == COMMANDS
+    assert {name.split()[0] for name in first_columns("docs/reference.md", "command")} == set(COMMANDS)
+
+    option = re.compile(r"--[a-z][a-z-]+")
+    offered = set(option.findall("\n".join(text.split("Examples:")[0] for text in helps.values())))
+    assert offered - set(option.findall(MANUAL)) == set()
+    named = {match[0] for span in code_spans(MANUAL) if (match := option.match(span))}
+    assert (
+        named - offered - set(option.findall(sources("scripts", "benchmarks", "shim/python/stepleak")))
+        == set()
+    )
+
+
+def test_variables_are_those_that_are_read():
+    variable = r"STEPLEAK_[A-Z_]*[A-Z]"
+    read = set(re.findall(rf'"({variable})[="]', sources("analyzer", "shim")))
+    named = set(re.findall(variable, MANUAL))
+    assert read - named == set()
+    assert (
+        named
+        - read
+        - set(
+            re.findall(
+                variable, sources("scripts", "tests/support") + (ROOT / "tests/test_fuzz.py").read_text()
+            )
+        )
+        == set()
+    )
+
+
+def test_keys_of_the_configuration_are_those_that_are_accepted(stepleak, tmp_path):
+    def accepted(table):
+        (tmp_path / "stepleak.toml").write_text(f"{table}\nx = 1")
+        return set(
+            re.split(", | or ", stepleak("check", "dump", status=2).stderr.split("expected ")[1].strip())
+        )
+
+    named = {key.split(".")[0] for key in first_columns("docs/ci.md", "key")}
+    assert named == accepted("") | accepted("[[suppress]]")
+
+
+def test_fields_of_the_json_are_those_that_are_written(stepleak, tmp_path):
+    def fields(value):
+        if isinstance(value, dict):
+            return set(value).union(*map(fields, value.values()))
+        return set().union(*map(fields, value)) if isinstance(value, list) else set()
+
+    samples.training(trials=3).end().save(tmp_path / "leak")
+    samples.out_of_memory().end(1).save(tmp_path / "full")
+    (tmp_path / "stepleak.toml").write_text(
+        'max-peak = "1MB"\n[[suppress]]\ntype = "Tensor"\nreason = "known"'
+    )
+    commands = ("report leak", "report full", "diff leak step:1 step:9", "why leak Tensor", "peak full")
+    written = fields([json.loads(stepleak(*command.split(), "-f", "json").stdout) for command in commands])
+    assert written - set(code_spans(PAGES[ROOT / "docs/reference.md"])) == set()
+    assert first_columns("docs/reference.md", "field|in a process|in a finding") - written == set()
