@@ -49,6 +49,12 @@ public:
         return (traced_[index / 64].load(std::memory_order_relaxed) >> index % 64 & 1) != 0;
     }
 
+    // Whether or not an audit traces it at the moment.
+    [[nodiscard]] bool is_muted(CallerId caller) const {
+        const auto index = static_cast<std::size_t>(caller);
+        return (muted_[index / 64] >> index % 64 & 1) != 0;
+    }
+
     // One in 2^bits of the caller's blocks is traced. The rate halves each time the caller has another
     // few thousand live, which bounds the table at a logarithm of the leak.
     [[nodiscard]] int sampling_bits(CallerId caller) const {

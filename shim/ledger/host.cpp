@@ -8,10 +8,17 @@ namespace {
 
 constinit std::size_t new_sites_left = 0;
 
-// What the sites account for of the memory that is also counted without them. On the heap that is the
-// untraced blocks which a sampled one stands for; in the pools it is every traced block as well.
-constinit Counters claimed_from_heap;
-constinit Counters claimed_from_pools;
+// The heap, or Python's pools.
+struct Source {
+    // What the sites account for of the memory that is also counted without them. On the heap that is the
+    // untraced blocks which a sampled one stands for; in the pools it is every traced block as well.
+    Counters claimed;
+    std::int64_t traced_while_muted = 0;  // Bytes that came, less those that went.
+    std::int64_t muted_level = 0;         // As of the last settling.
+};
+
+constinit Source heap;
+constinit Source pools;
 
 bool wins_draw(int bits) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t draws = 0;
@@ -23,10 +30,12 @@ bool wins_draw(int bits) {
 inline void account(const Locked& locked, const Block& block, std::size_t rounded_size, std::int64_t sign) {
     const std::int64_t weight = sign * (std::int64_t{1} << block.weight_bits);
     sites(locked).charge(block.site, {weight * static_cast<std::int64_t>(block.size), weight});
-    Counters& claimed = block.pooled != 0 ? claimed_from_pools : claimed_from_heap;
+    Source& source = block.pooled != 0 ? pools : heap;
     const std::int64_t blocks = block.pooled != 0 ? weight : weight - sign;
-    claimed.bytes += blocks * static_cast<std::int64_t>(rounded_size);
-    claimed.blocks += blocks;
+    source.claimed.bytes += blocks * static_cast<std::int64_t>(rounded_size);
+    source.claimed.blocks += blocks;
+    if (block.caller != 0 && callers.is_muted(static_cast<CallerId>(block.caller)))
+        source.traced_while_muted += weight * static_cast<std::int64_t>(rounded_size);
 }
 
 inline void leave(const Locked& locked, const Block& block, std::size_t rounded_size) {
@@ -61,13 +70,14 @@ inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t roun
     return sites(locked).add(key, stack, allocation.domain, host_device);
 }
 
-void set_untraced(const Locked& locked, Domain domain, Counters counted, Counters claimed) {
+void settle(const Locked& locked, Source& source, Domain domain, Counters counted) {
+    const Counters untraced{counted.bytes - source.claimed.bytes, counted.blocks - source.claimed.blocks};
+    source.muted_level = untraced.bytes + source.traced_while_muted;
     SiteTable& table = sites(locked);
     const SiteId id = table.untraced_site(domain);
     if (id == SiteId::none) return;
     const Counters old = table[id].live;
-    table.charge(id,
-                 {counted.bytes - claimed.bytes - old.bytes, counted.blocks - claimed.blocks - old.blocks});
+    table.charge(id, {untraced.bytes - old.bytes, untraced.blocks - old.blocks});
 }
 
 }  // namespace
@@ -134,19 +144,21 @@ void settle_untraced_heap(const Locked& locked) {
         counted.bytes += record->untraced_bytes.get();
         counted.blocks += record->untraced_blocks.get();
     }
-    set_untraced(locked, Domain::heap, counted, claimed_from_heap);
+    settle(locked, heap, Domain::heap, counted);
 }
 
 void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
-    set_untraced(locked, Domain::python, in_all_pools, claimed_from_pools);
+    settle(locked, pools, Domain::python, in_all_pools);
 }
+
+std::int64_t level_of_muted_callers(const Locked& /*locked*/) { return heap.muted_level + pools.muted_level; }
 
 void allow_new_sites(const Locked& /*locked*/, std::size_t count) { new_sites_left = count; }
 
 void reset_host_blocks() {
     host_blocks.release();
     callers.release();
-    claimed_from_heap = claimed_from_pools = {};
+    heap = pools = {};
 }
 
 }  // namespace stepleak::shim

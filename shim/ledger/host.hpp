@@ -50,6 +50,10 @@ void untrace_all_pooled_blocks(const Locked&);
 void settle_untraced_heap(const Locked&);
 void settle_untraced_python(const Locked&, Counters in_all_pools);
 
+// Moves with the untraced bytes as last settled, but not when a caller is muted or audited and its blocks
+// only change sides. So a climb means that something untraced really grows.
+std::int64_t level_of_muted_callers(const Locked&);
+
 // Bounds the memory that a burst of one-off code, such as a compiler's, takes from the default mode:
 // once this many sites are added, small blocks with new stacks stay untraced until the next call.
 void allow_new_sites(const Locked&, std::size_t count);

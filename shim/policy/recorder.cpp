@@ -33,15 +33,6 @@ constinit Suspicion suspicion;
 
 bool is_step(Boundary boundary) { return boundary >= Boundary::explicit_step && boundary <= Boundary::batch; }
 
-std::int64_t untraced_bytes(const Locked& locked) {
-    std::int64_t bytes = 0;
-    for (const Domain domain : {Domain::heap, Domain::python}) {
-        const SiteId site = sites(locked).untraced_site(domain);
-        if (site != SiteId::none) bytes += sites(locked)[site].live.bytes;
-    }
-    return bytes;
-}
-
 std::int64_t all_bytes(const Locked& locked) {
     std::int64_t bytes = 0;
     for (std::size_t domain = 0; domain < format::domain_count; ++domain) {
@@ -109,7 +100,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
         graphs_.note_first_step();
     }
     callers.start_epoch(table.snapshots() + 2, audits_.is_searching());
-    auditing_ = audits_.end_epoch(untraced_bytes(locked));
+    auditing_ = audits_.end_epoch(level_of_muted_callers(locked));
 
     // Until the first step, growth is imports and set-up as long as modules keep loading.
     if (python_minor_version() == 0 || (!has_stepped_ && recent_imports_ > imports_in_a_burst)) return;
