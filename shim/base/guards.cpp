@@ -40,17 +40,14 @@ namespace {
 constexpr Nanoseconds longest_wait = 60 * second;
 constexpr int most_pauses = 512;
 
-// Waiters poll, at growing intervals, so that letting go is a plain store. It also lets the holder's
-// next few allocations find the tables in its own cache.
-alignas(64) constinit std::atomic<bool> is_locked{false};
 constinit long owning_process = 0;
 
 // The job's signal handlers may run on it too.
 alignas(16) constinit std::array<char, std::size_t{256} << 10> side_stack{};
 
-bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
+}  // namespace
 
-[[gnu::noinline]] bool wait_for_lock() {
+bool Locked::wait_for_lock() {
     for (int pauses = 4; pauses <= most_pauses; pauses *= 2) {
         for (int i = 0; i < pauses; ++i) __builtin_ia32_pause();
         if (!is_locked.load(std::memory_order_relaxed) && try_lock()) return true;
@@ -65,23 +62,6 @@ bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
         if (waited > longest_wait) stop_tracking("a thread was stopped inside a hook and never came back");
     }
     return false;
-}
-
-}  // namespace
-
-Locked::Locked() : held_(!this_thread.holds_lock && tracking.load(std::memory_order_relaxed)) {
-    if (!held_) return;
-    this_thread.holds_lock = true;  // First, so that a signal handler never waits for its own thread.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    held_ = try_lock() || wait_for_lock();
-    this_thread.holds_lock = held_;
-}
-
-Locked::~Locked() {
-    if (!held_) return;
-    is_locked.store(false, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    this_thread.holds_lock = false;
 }
 
 bool reset_lock() {

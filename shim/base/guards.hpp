@@ -37,6 +37,10 @@ private:
     int saved_errno_ = 0;
 };
 
+// Waiters poll, at growing intervals, so that letting go is a plain store. It also lets the holder's
+// next few allocations find the tables in its own cache.
+alignas(64) inline constinit std::atomic<bool> is_locked{false};
+
 // Holds the shim's one lock, which guards all its tables. False if this thread
 // holds it already (in a signal handler, say) or tracking is off.
 //
@@ -45,13 +49,27 @@ private:
 // library takes locks under which other threads allocate; a child drops its tables instead.
 class Locked {
 public:
-    Locked();
-    ~Locked();
+    Locked() : held_(!this_thread.holds_lock && tracking.load(std::memory_order_relaxed)) {
+        if (!held_) return;
+        this_thread.holds_lock = true;  // First, so that a signal handler never waits for its own thread.
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        held_ = try_lock() || wait_for_lock();
+        this_thread.holds_lock = held_;
+    }
+    ~Locked() {
+        if (!held_) return;
+        is_locked.store(false, std::memory_order_release);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        this_thread.holds_lock = false;
+    }
     Locked(const Locked&) = delete;
     Locked& operator=(const Locked&) = delete;
     explicit operator bool() const { return held_; }
 
 private:
+    static bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
+    static bool wait_for_lock();
+
     bool held_;
 };
 

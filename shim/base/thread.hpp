@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/system.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::shim {
@@ -42,6 +43,7 @@ struct alignas(128) ThreadRecord {
 struct ThreadState {
     ThreadRecord* record = nullptr;
     std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
+    NativeStack* stack = nullptr;
     std::int64_t last_poll = 0;            // When it last looked at the clock,
     std::int64_t poll_gap = 1;             // and after how many allocations.
     void* block_being_deleted = nullptr;   // operator delete has noted it, and may now call free.
@@ -59,6 +61,13 @@ struct ThreadState {
 ThreadRecord* claim_new_thread_record();
 inline ThreadRecord* claim_thread_record() {
     return this_thread.record != nullptr ? this_thread.record : claim_new_thread_record();
+}
+
+// A number for the size of the stack above a hook's frame, and for the address that the hook returns to.
+// Counted from the thread's own data, a size is the same on all threads but the first.
+inline std::uint64_t place_of(const void* frame) {
+    const std::uintptr_t depth = address_of(__builtin_thread_pointer()) - address_of(frame);
+    return (depth << 32) + load<std::uintptr_t>(address_of(frame) + 8) * 64;
 }
 
 // The list of all records, which only grows.

@@ -22,9 +22,9 @@ struct Block {
 
 // Host blocks by address, with a filter in front that free() reads without the lock.
 //
-// The filter has one bit for each cell of addresses, and behind it the count of that cell's blocks.
-// Neighbouring addresses have neighbouring cells, so the bits take little of the job's cache. A count that
-// reaches its maximum stays there.
+// The filter has one bit for each cell of addresses. Neighbouring addresses have neighbouring cells, so the
+// bits take little of the job's cache. Most blocks die young, so they start in a small nursery, and move
+// to the large table only when another block needs their slot.
 class HostBlocks {
 public:
     // Never false for a block that the calling thread may free.
@@ -33,47 +33,88 @@ public:
         return (filter_[cell / 64].load(std::memory_order_relaxed) >> cell % 64 & 1) != 0;
     }
 
-    [[nodiscard]] const Block* find(const Locked& /*locked*/, std::uintptr_t address) const {
-        return blocks_.find(address);
+    // For a block that is about to be added. It needs no lock.
+    void prefetch(std::uintptr_t address) const {
+        __builtin_prefetch(&filter_[cell_of(address) / 64], 1);
+        __builtin_prefetch(&nursery_[slot_of(address)], 1);
+    }
+
+    [[nodiscard]] Block* find(const Locked& /*locked*/, std::uintptr_t address) {
+        Slot& slot = nursery_[slot_of(address)];
+        return slot.address == address ? &slot.block : elders_.find(address);
     }
 
     // The place for a block: its site is `none` unless the address is still taken. Null without memory.
-    Block* add(const Locked& /*locked*/, std::uintptr_t address) {
-        Block* block = blocks_.find_or_add(address);
-        if (block != nullptr && block->site == SiteId::none) count(address, 1);
-        return block;
+    Block* add(const Locked& locked, std::uintptr_t address) {
+        Slot& slot = nursery_[slot_of(address)];
+        if (may_have(address)) [[unlikely]] {
+            if (Block* taken = find(locked, address)) return taken;
+            if (!share_cell(address)) return nullptr;
+        }
+        if (slot.address != 0 && !elders_.set(slot.address, slot.block)) return nullptr;
+        set_bit(address, true);
+        ++size_;
+        slot = {address, {}};
+        return &slot.block;
     }
 
     bool take(const Locked& /*locked*/, std::uintptr_t address, Block& block) {
-        if (!blocks_.take(address, block)) return false;
-        count(address, -1);
+        if (Slot& slot = nursery_[slot_of(address)]; slot.address == address) {
+            block = slot.block;
+            slot.address = 0;
+        } else if (!elders_.take(address, block)) {
+            return false;
+        }
+        --size_;
+        if (sharers_.size() == 0 || !leave_shared_cell(address)) set_bit(address, false);
         return true;
     }
 
-    [[nodiscard]] const Map<Block>& all(const Locked& /*locked*/) const { return blocks_; }
+    // Calls visit(address, block), which must not add or take blocks.
+    template <typename Visit>
+    void for_each(const Locked& /*locked*/, Visit visit) const {
+        for (const Slot& slot : nursery_) {
+            if (slot.address != 0) visit(slot.address, slot.block);
+        }
+        elders_.for_each(visit);
+    }
 
-    // The filter's pages are dropped rather than written, which would copy them in a forked child.
+    [[nodiscard]] std::size_t size(const Locked& /*locked*/) const { return size_; }
+
+    // The pages are dropped rather than written, which would copy them in a forked child.
     void release();
 
 private:
-    static constexpr std::size_t cell_count = std::size_t{1} << 22;
+    static constexpr std::size_t cell_count = std::size_t{1} << 26;
+    static constexpr int slot_bits = 12;
 
+    struct alignas(32) Slot {
+        std::uintptr_t address;
+        Block block;
+    };
+
+    // Threads' arenas may look alike and lie a round distance apart, hence the second term.
     static std::size_t cell_of(std::uintptr_t address) {
-        return ((address >> 4) + (address >> 26 << 12)) % cell_count;
+        return ((address >> 4) + (address >> 30 << 16)) % cell_count;
     }
 
-    void count(std::uintptr_t address, int change) {
+    static std::size_t slot_of(std::uintptr_t address) { return (address * golden_ratio) >> (64 - slot_bits); }
+
+    void set_bit(std::uintptr_t address, bool is_set) {
         const std::size_t cell = cell_of(address);
-        if (counts_[cell] == UINT8_MAX) return;
-        counts_[cell] += change;
         const std::uint64_t bit = std::uint64_t{1} << cell % 64;
         const std::uint64_t word = filter_[cell / 64].load(std::memory_order_relaxed);
-        filter_[cell / 64].store(counts_[cell] != 0 ? word | bit : word & ~bit, std::memory_order_relaxed);
+        filter_[cell / 64].store(is_set ? word | bit : word & ~bit, std::memory_order_relaxed);
     }
 
+    bool share_cell(std::uintptr_t address);
+    bool leave_shared_cell(std::uintptr_t address);
+
     alignas(page_size) std::array<std::atomic<std::uint64_t>, cell_count / 64> filter_{};
-    std::array<std::uint8_t, cell_count> counts_{};
-    Map<Block> blocks_;
+    std::array<Slot, std::size_t{1} << slot_bits> nursery_{};
+    Map<Block> elders_;
+    Map<std::uint32_t> sharers_;  // How many blocks a cell has beyond its first, by the cell's number from 1.
+    std::size_t size_ = 0;
 };
 
 inline constinit HostBlocks host_blocks;

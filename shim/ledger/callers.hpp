@@ -30,14 +30,10 @@ inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
 
 // `frame` is the hook's frame address.
 inline CallerId caller_of(const void* frame, std::size_t size, std::uint32_t python_position) {
-    // Counted from the thread's own data, a depth is the same on all threads but the first.
-    const std::uintptr_t depth = address_of(__builtin_thread_pointer()) - address_of(frame);
-    const auto return_address = load<std::uintptr_t>(address_of(frame) + 8);
     // An older processor runs this as bsr, which is slower and gives another number for the same classes.
     std::uint64_t size_class = size;
     __asm__("lzcnt %0, %0" : "+r"(size_class) : : "cc");
-    const std::uint64_t key =
-        (depth << 32) + (std::uint64_t{python_position} << 14) + return_address * 64 + size_class;
+    const std::uint64_t key = place_of(frame) + (std::uint64_t{python_position} << 14) + size_class;
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 

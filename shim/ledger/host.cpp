@@ -1,12 +1,10 @@
 #include "ledger/host.hpp"
 
 #include "base/failure.hpp"
-#include "stacks/capture.hpp"
+#include "ledger/current_site.hpp"
 
 namespace stepleak::shim {
 namespace {
-
-constinit std::size_t new_sites_left = 0;
 
 // The heap, or Python's pools.
 struct Source {
@@ -59,17 +57,6 @@ inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t roun
     return true;
 }
 
-[[gnu::noinline]] SiteId add_site(const Locked& locked, std::uint64_t key, const Capture& capture,
-                                  const HostAllocation& allocation) {
-    if (allocation.caller != CallerId{}) {
-        if (new_sites_left == 0) return SiteId::none;
-        if (--new_sites_left == 0) callers.set_coverage(Coverage::none);
-    }
-    StackId stack = StackId::none;
-    run_on_side_stack(locked, [&] { stack = capture.intern(locked); });
-    return sites(locked).add(key, stack, allocation.domain, host_device);
-}
-
 void settle(const Locked& locked, Source& source, Domain domain, Counters counted) {
     const Counters untraced{counted.bytes - source.claimed.bytes, counted.blocks - source.claimed.blocks};
     source.muted_level = untraced.bytes + source.traced_while_muted;
@@ -82,26 +69,16 @@ void settle(const Locked& locked, Source& source, Domain domain, Counters counte
 
 }  // namespace
 
-void HostBlocks::release() {
-    zero_pages(filter_.data(), sizeof filter_);
-    zero_pages(counts_.data(), sizeof counts_);
-    blocks_.release();
-}
-
 bool trace_host_block(const Inside& inside, const HostAllocation& allocation, const void* frame) {
     const int weight_bits = allocation.caller != CallerId{} ? callers.sampling_bits(allocation.caller) : 0;
     if (weight_bits != 0 && !wins_draw(weight_bits)) return false;
 
-    const Capture capture(inside, frame);
-    const std::uint64_t key = SiteTable::key_of(capture.hash(), allocation.domain, host_device);
+    host_blocks.prefetch(allocation.address);
+    Block block{};
+    block.site = site_above(inside, frame, {allocation.domain, host_device, allocation.caller != CallerId{}});
+    if (block.site == SiteId::none) return false;
     const Locked locked;
     if (!locked) return false;
-    Block block{};
-    block.site = sites(locked).find(key);
-    if (block.site == SiteId::none) [[unlikely]] {
-        block.site = add_site(locked, key, capture, allocation);
-        if (block.site == SiteId::none) return false;
-    }
     block.size = allocation.size;
     block.caller = static_cast<std::uint32_t>(allocation.caller);
     block.weight_bits = weight_bits;
@@ -132,7 +109,7 @@ void retrace_host_block(const Locked& locked, std::uintptr_t address, std::size_
 
 void untrace_all_pooled_blocks(const Locked& locked) {
     Scoped<Vector<std::uintptr_t>> addresses;
-    host_blocks.all(locked).for_each([&addresses](std::uintptr_t address, const Block& block) {
+    host_blocks.for_each(locked, [&addresses](std::uintptr_t address, const Block& block) {
         if (block.pooled != 0 && !addresses.push_back(address)) stop_for_lack_of_memory();
     });
     for (const std::uintptr_t address : addresses) untrace_host_block(locked, address, 0, true);
@@ -152,8 +129,6 @@ void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
 }
 
 std::int64_t level_of_muted_callers(const Locked& /*locked*/) { return heap.muted_level + pools.muted_level; }
-
-void allow_new_sites(const Locked& /*locked*/, std::size_t count) { new_sites_left = count; }
 
 void reset_host_blocks() {
     host_blocks.release();

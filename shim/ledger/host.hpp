@@ -54,10 +54,6 @@ void settle_untraced_python(const Locked&, Counters in_all_pools);
 // only change sides. So a climb means that something untraced really grows.
 std::int64_t level_of_muted_callers(const Locked&);
 
-// Bounds the memory that a burst of one-off code, such as a compiler's, takes from the default mode:
-// once this many sites are added, small blocks with new stacks stay untraced until the next call.
-void allow_new_sites(const Locked&, std::size_t count);
-
 void reset_host_blocks();
 
 constexpr std::size_t pool_block_size(std::size_t size) { return (size + 15) & ~std::size_t{15}; }

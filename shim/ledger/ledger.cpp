@@ -5,8 +5,8 @@
 #include "base/failure.hpp"
 #include "ledger/host.hpp"
 #include "ledger/mappings.hpp"
+#include "ledger/site_cache.hpp"
 #include "ledger/sites.hpp"
-#include "stacks/capture.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -38,17 +38,6 @@ LiveBlock describe(const Locked& locked, std::uintptr_t address, const Block& bl
 }
 
 }  // namespace
-
-SiteId current_site(const Inside& inside, Domain domain, int device) {
-    const Capture capture(inside, __builtin_frame_address(0));
-    const std::uint64_t key = SiteTable::key_of(capture.hash(), domain, device);
-    const Locked locked;
-    if (!locked) return SiteId::none;
-    SiteId site = sites(locked).find(key);
-    if (site != SiteId::none) return site;
-    run_on_side_stack(locked, [&] { site = sites(locked).add(key, capture.intern(locked), domain, device); });
-    return site;
-}
 
 void charge(const Locked& locked, SiteId site, std::int64_t bytes, std::int64_t blocks) {
     if (site != SiteId::none) sites(locked).charge(site, {bytes, blocks});
@@ -88,7 +77,7 @@ void for_each_block(const Locked& locked, void (*visit)(const LiveBlock&, void* 
     const auto pass_on = [&](std::uintptr_t address, const Block& block) {
         visit(describe(locked, address, block), context);
     };
-    host_blocks.all(locked).for_each(pass_on);
+    host_blocks.for_each(locked, pass_on);
     for (const Map<Block>& blocks : blocks_by_domain) blocks.for_each(pass_on);
 }
 
@@ -117,6 +106,7 @@ void reset_ledger(const Locked& locked) {
     ceded_ranges.release();
     reset_host_blocks();
     reset_mappings();
+    site_cache.release();
     sites(locked).release();
 }
 

@@ -8,6 +8,7 @@
 #include "dump/snapshot.hpp"
 #include "dump/usage.hpp"
 #include "hooks/cuda/cuda.hpp"
+#include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 #include "policy/suspicion.hpp"
 #include "python/frames.hpp"
@@ -130,7 +131,7 @@ void Recorder::choose_coverage(const Locked& locked, Boundary boundary) {
         boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
     const std::size_t sites_left = allowance - std::min(sites(locked).key_count(), allowance);
     allow_new_sites(locked, std::max(sites_left / 4, fewest_new_sites));
-    callers.set_pressure(std::min<unsigned>(2 * (host_blocks.all(locked).size() / block_allowance), 8));
+    callers.set_pressure(std::min<unsigned>(2 * (host_blocks.size(locked) / block_allowance), 8));
 }
 
 // Ticks are frequent at first, so that a short life has enough of them, and keep out of a step of the

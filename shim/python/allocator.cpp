@@ -128,7 +128,7 @@ void release(void* context, void* block) {
     const std::uintptr_t address = address_of(block);
     const bool is_block = block != nullptr;
     if (domain == object_domain && is_block && was_code_object(address)) [[unlikely]]
-        ++generation_of_code(address);
+        note_death_of_code(address);
     if (host_blocks.may_have(address) && is_block) [[unlikely]] {
         release_traced<domain>(context, block);
     } else {

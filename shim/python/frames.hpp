@@ -6,10 +6,12 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <span>
 
 #include "base/guards.hpp"
+#include "base/hash.hpp"
 #include "base/system.hpp"
 #include "python/layout.hpp"
 #include "stacks/stack_table.hpp"
@@ -76,8 +78,29 @@ inline std::atomic<std::uint32_t>& generation_of_code(std::uintptr_t code) {
     return generations[(code >> 7) % generations.size()];
 }
 
-// Of the calling thread's frames; 0 if it has none.
+inline constinit std::atomic<std::uint64_t> deaths_of_code{0};
+
+inline void note_death_of_code(std::uintptr_t code) {
+    ++generation_of_code(code);
+    ++deaths_of_code;
+}
+
+// Hashes of the calling thread's frames; 0 if it has none. The second reads nothing but the frames, and so
+// has to change whenever any code object dies.
 std::uint64_t hash_own_python_stack(std::uintptr_t state);
+inline std::uint64_t outline_own_python_stack(std::uintptr_t state) {
+    std::uintptr_t frame = innermost_python_frame(state);
+    if (frame == 0) return 0;
+    const PythonLayout layout = python_layout;
+    std::uint64_t hash = deaths_of_code.load(std::memory_order_relaxed);
+    for (std::size_t depth = 0; frame != 0 && depth < max_python_depth; ++depth) {
+        const std::uint64_t position = load<std::uint32_t>(frame + layout.frame_position);
+        hash = std::rotl(hash * golden_ratio, 29) + load<std::uintptr_t>(frame + layout.frame_code) +
+               (position << 32);
+        frame = load<std::uintptr_t>(frame + layout.frame_previous);
+    }
+    return mix(0, hash) | 1;
+}
 
 struct PythonFrame {
     FrameId frame;

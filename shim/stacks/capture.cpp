@@ -44,6 +44,8 @@ bool adopt_as_waiter(const Locked& locked, const ThreadRecord& record) {
     return true;
 }
 
+}  // namespace
+
 StackId stack_of_waiter() {
     if (waiter.record != nullptr && waiter.record->allocations.get() == waiter.allocations)
         return waiter.stack;
@@ -59,21 +61,11 @@ StackId stack_of_waiter() {
     return StackId::none;
 }
 
-}  // namespace
-
-Capture::Capture(const Inside& /*inside*/, const void* frame) : native_(own_native_stack()) {
-    if (native_ == nullptr) return;
-    native_->update(frame);
-    const std::uint64_t python_hash =
-        python_state_.get() != 0 ? hash_own_python_stack(python_state_.get()) : 0;
-    if (this_thread.runs_backward) [[unlikely]] {
-        outer_ = stack_of_waiter();
-    } else if (python_hash == 0) {
-        outer_ = this_thread.origin;
-    } else {
-        this_thread.record->python_state.store(python_state_.get(), std::memory_order_relaxed);
-    }
-    hash_ = mix(native_->hash() + static_cast<std::uint32_t>(outer_), python_hash);
+std::uint64_t Capture::unwind() {
+    if (native_ == nullptr) return 0;
+    native_->update(frame_);
+    const std::uint64_t python = python_state_.get() != 0 ? hash_own_python_stack(python_state_.get()) : 0;
+    return mix(native_->hash() + static_cast<std::uint32_t>(outer_), python);
 }
 
 StackId Capture::intern(const Locked& locked) const {

@@ -113,16 +113,13 @@ bool NativeStack::extend_to(std::uintptr_t address) {
     return true;
 }
 
-NativeStack* own_native_stack() {
-    [[gnu::tls_model("initial-exec")]] static constinit thread_local NativeStack* stack = nullptr;
-    if (stack != nullptr) [[likely]]
-        return stack;
+NativeStack* claim_native_stack() {
     ThreadRecord* record = claim_thread_record();
     if (record == nullptr) return nullptr;
     if (record->stack == nullptr) record->stack = static_cast<NativeStack*>(map_pages(sizeof(NativeStack)));
     if (record->stack != nullptr) record->stack->forget();  // It may come from a thread that has ended.
-    stack = record->stack;
-    return stack;
+    this_thread.stack = record->stack;
+    return record->stack;
 }
 
 }  // namespace stepleak::shim

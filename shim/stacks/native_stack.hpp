@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/thread.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
 
@@ -34,6 +35,11 @@ public:
     [[nodiscard]] std::uint64_t hash() const { return hashes_[depth_]; }
     [[nodiscard]] bool is_cut_short() const { return depth_ == max_depth; }
 
+    // 0 for a frame on another stack than the last update's.
+    [[nodiscard]] std::size_t readable_bytes_above(const void* frame) const {
+        return readable_.contains(address_of(frame)) ? readable_.end - address_of(frame) : 0;
+    }
+
     void forget();
 
 private:
@@ -60,6 +66,9 @@ private:
 };
 
 // The calling thread's, or null if there is no memory for it.
-NativeStack* own_native_stack();
+NativeStack* claim_native_stack();
+inline NativeStack* own_native_stack() {
+    return this_thread.stack != nullptr ? this_thread.stack : claim_native_stack();
+}
 
 }  // namespace stepleak::shim

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 #include "ledger/mappings.hpp"
 #include "stacks/unwind_rule.hpp"
@@ -107,7 +108,7 @@ void compare_with_model(const Locked& locked) {
         ++expected[site].blocks;
     }
     require(expected.size() == 1 << path_bits, "two stacks share a site");
-    require(host_blocks.all(locked).size() == model.size(), "the table has blocks that were freed");
+    require(host_blocks.size(locked) == model.size(), "the table has blocks that were freed");
     for (const auto& [site, counters] : expected)
         require(sites(locked)[site].live == counters, "a site is miscounted");
 

@@ -1,0 +1,81 @@
+// Finds the site of a stack that has been seen before, without unwinding it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/guards.hpp"
+#include "base/hash.hpp"
+#include "ledger/ledger.hpp"
+#include "stacks/native_stack.hpp"
+
+namespace stepleak::shim {
+
+// Unwinding misses the processor's cache at nearly every frame, because the job has run since the last time.
+// An entry here says in a few lines of memory where a site's return addresses lay on the stack, and what they
+// hashed to. If the words in those places hash to the same again, the stack is the same.
+//
+// Entries are filed under a *guess*: a hash of whatever is known before unwinding. They are read without the
+// lock. The hash also covers the guess and the site, so an entry that is rewritten meanwhile matches nothing.
+class SiteCache {
+public:
+    // `none` unless the stack above `frame` is one that was remembered under this guess.
+    [[nodiscard]] SiteId find(std::uint64_t guess, const NativeStack& stack, const void* frame) const {
+        const std::size_t reach = stack.readable_bytes_above(frame);
+        for (const std::atomic<Link>& place : buckets_[guess % bucket_count]) {
+            const Link link = place.load(std::memory_order_relaxed);
+            if (link.tag == 0) break;
+            if (link.tag != tag_of(guess)) continue;
+            const Entry& entry = entries_[link.entry];
+            const SiteId site = entry.site.load(std::memory_order_relaxed);
+            if (hash_of(entry, guess, site, frame, reach) == entry.hash.load(std::memory_order_relaxed))
+                return site;
+        }
+        return SiteId::none;
+    }
+
+    // `stack` was just unwound from `frame`.
+    void remember(const Locked&, std::uint64_t guess, const NativeStack& stack, const void* frame, SiteId site);
+
+    void release();
+
+private:
+    static constexpr std::size_t bucket_count = 2048;
+    static constexpr std::size_t entry_count = 8192;
+
+    struct alignas(4) Link {
+        std::uint16_t tag;  // 0 in a free place.
+        std::uint16_t entry;
+    };
+
+    struct alignas(64) Entry {
+        std::atomic<std::uint64_t> hash;
+        std::atomic<SiteId> site;
+        std::atomic<std::uint8_t> count;
+        std::array<std::atomic<std::uint16_t>, 121> places;  // In words above the frame.
+    };
+
+    static std::uint16_t tag_of(std::uint64_t guess) { return guess >> 48 | 1; }
+
+    static std::uint64_t hash_of(const Entry& entry, std::uint64_t guess, SiteId site, const void* frame,
+                                 std::size_t reach) {
+        std::uint64_t hash = guess + static_cast<std::uint32_t>(site);
+        const std::size_t count = entry.count.load(std::memory_order_relaxed);
+        for (std::size_t index = 0; index < count; ++index) {
+            const std::size_t offset = entry.places[index].load(std::memory_order_relaxed) * std::size_t{8};
+            if (offset >= reach) [[unlikely]]
+                return 0;
+            hash += mix(offset << 48, load<std::uint64_t>(address_of(frame) + offset));
+        }
+        return hash;
+    }
+
+    alignas(page_size) std::array<std::array<std::atomic<Link>, 8>, bucket_count> buckets_{};
+    std::array<Entry, entry_count> entries_{};
+    std::size_t used_ = 0;
+};
+
+inline constinit SiteCache site_cache;
+
+}  // namespace stepleak::shim
