@@ -25,11 +25,14 @@ def main() -> None:
     parser.add_argument("--long-steps", type=int, default=10_000, help="of the long healthy job")
     parser.add_argument("--ranks", type=int, default=1024, help="of the generated dump")
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
+    parser.add_argument("--lanes", type=int, default=1, help="rounds of training at once, on two cores each")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
+    if arguments.core + 2 * (arguments.lanes - 1) >= len(os.sched_getaffinity(0)):
+        parser.error("this machine has too few cores: lower --core or --lanes")
 
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.update(OMP_NUM_THREADS="1", PYTHONHASHSEED="0")
     setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds)
     for part in arguments.parts or PARTS:
         if part == "micro":
@@ -39,7 +42,7 @@ def main() -> None:
         elif part == "ranks":
             ranks.measure(setup, arguments.ranks)
         else:
-            steps.measure(setup, part, arguments.trackers, arguments.steps)
+            steps.measure(setup, part, arguments.trackers, arguments.steps, arguments.lanes)
 
 
 if __name__ == "__main__":

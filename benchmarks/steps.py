@@ -5,58 +5,74 @@ steps, so a machine whose speed drifts slows them all alike. Each round starts n
 """
 
 import contextlib
+import dataclasses
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from subprocess import PIPE
 
 from common import HERE, Setup, print_row, rotated, spread
 
-STEPS_PER_TURN = 10
+STEPS_PER_TURN = 5
 
 
-def answer(job: "subprocess.Popen[str]", label: str) -> list[str]:
-    for line in job.stdout or ():
-        if line.startswith(label):
-            return line.split()[1:]
-    raise SystemExit(f"{job.args!r} ended early; run it by hand to see why")
+class Job:
+    """One process of train.py."""
 
+    def __init__(self, setup: Setup, workload: str, tracker: str, cleanup: contextlib.ExitStack) -> None:
+        command = setup.tracked(tracker, setup.python, HERE / "train.py", workload, tracker)
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self._errors = folder / "errors"
+        with self._errors.open("w") as errors:
+            process = subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=errors, text=True)
+        self._process = cleanup.enter_context(process)
+        self.times: list[float] = []
 
-def take_turn(job: "subprocess.Popen[str]") -> list[float]:
-    print(STEPS_PER_TURN, file=job.stdin, flush=True)
-    return [float(word) for word in answer(job, "times")]
+    def answer(self, label: str) -> list[str]:
+        for line in self._process.stdout or ():
+            if line.startswith(label):
+                return line.split()[1:]
+        raise SystemExit(f"{self._process.args!r} ended early:\n{self._errors.read_text()[-2000:]}")
+
+    def take_turn(self) -> None:
+        print(STEPS_PER_TURN, file=self._process.stdin, flush=True)
+        self.times += map(float, self.answer("times"))
+
+    def end(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
 
 
 def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) -> dict[str, float]:
     with contextlib.ExitStack() as cleanup:
-        jobs = {}
-        for tracker in trackers:
-            command = setup.tracked(tracker, setup.python, HERE / "train.py", workload, tracker)
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory())
-            pipe, discard = subprocess.PIPE, subprocess.DEVNULL
-            job = subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=discard, text=True)
-            jobs[tracker] = cleanup.enter_context(job)
+        jobs = {tracker: Job(setup, workload, tracker, cleanup) for tracker in trackers}
         for job in jobs.values():
-            setup.pin(int(answer(job, "ready")[0]))
-        times: dict[str, list[float]] = {tracker: [] for tracker in trackers}
+            setup.pin(int(job.answer("ready")[0]))
         for turn in range(steps // STEPS_PER_TURN):
             for tracker in rotated(trackers, turn):
-                times[tracker] += take_turn(jobs[tracker])
-        means = {tracker: statistics.mean(seconds[len(seconds) // 2 :]) for tracker, seconds in times.items()}
-        print(
-            workload, *(f"{tracker} {1000 * mean:.2f} ms" for tracker, mean in means.items()), file=sys.stderr
-        )
+                jobs[tracker].take_turn()
         for job in jobs.values():
-            assert job.stdin is not None
-            job.stdin.close()
+            job.end()
+    means = {tracker: statistics.mean(job.times[len(job.times) // 2 :]) for tracker, job in jobs.items()}
+    print(workload, *(f"{tracker} {1000 * mean:.2f} ms" for tracker, mean in means.items()), file=sys.stderr)
     return means
 
 
-def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int) -> None:
+def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int, lanes: int) -> None:
     # The second bare process shows how much two equal ones differ.
     everyone = ["bare", "bare-again", *trackers]
-    rounds = [run_round(setup, workload, rotated(everyone, turn), steps) for turn in range(setup.rounds)]
+
+    def run_lane(lane: int) -> list[dict[str, float]]:
+        own = dataclasses.replace(setup, core=setup.core + 2 * lane)
+        turns = range(lane, setup.rounds, lanes)
+        return [run_round(own, workload, rotated(everyone, turn), steps) for turn in turns]
+
+    with ThreadPoolExecutor(lanes) as pool:
+        rounds = [means for lane in pool.map(run_lane, range(lanes)) for means in lane]
     bare = [(means["bare"] + means["bare-again"]) / 2 for means in rounds]
     print_row(f"{workload}: bare step, ms", spread(1000 * seconds for seconds in bare))
     print_row(

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "base/guards.hpp"
@@ -21,18 +22,33 @@ namespace stepleak::shim {
 class SiteCache {
 public:
     // `none` unless the stack above `frame` is one that was remembered under this guess.
-    [[nodiscard]] SiteId find(std::uint64_t guess, const NativeStack& stack, const void* frame) const {
+    [[nodiscard]] SiteId find(std::uint64_t guess, const NativeStack& stack, const void* frame) {
         const std::size_t reach = stack.readable_bytes_above(frame);
+        const auto site_if_same = [&](std::uint16_t index) {
+            const Entry& entry = entries_[index];
+            const SiteId site = entry.site.load(std::memory_order_relaxed);
+            if (hash_of(entry, guess, site, frame, reach) != entry.hash.load(std::memory_order_relaxed))
+                return SiteId::none;
+            this_thread.last_cached_site = index;
+            const Entry& next = entries_[entry.successor.load(std::memory_order_relaxed).entry];
+            __builtin_prefetch(&next);
+            __builtin_prefetch(&next.places[32]);
+            return site;
+        };
+        std::atomic<Link>& successor = entries_[this_thread.last_cached_site].successor;
+        const Link expected = successor.load(std::memory_order_relaxed);
+        SiteId site = expected.tag == tag_of(guess) ? site_if_same(expected.entry) : SiteId::none;
+        if (site != SiteId::none) [[likely]]
+            return site;
         for (const std::atomic<Link>& place : buckets_[guess % bucket_count]) {
             const Link link = place.load(std::memory_order_relaxed);
             if (link.tag == 0) break;
-            if (link.tag != tag_of(guess)) continue;
-            const Entry& entry = entries_[link.entry];
-            const SiteId site = entry.site.load(std::memory_order_relaxed);
-            if (hash_of(entry, guess, site, frame, reach) == entry.hash.load(std::memory_order_relaxed))
-                return site;
+            if (link.tag == tag_of(guess) && (site = site_if_same(link.entry)) != SiteId::none) {
+                successor.store(link, std::memory_order_relaxed);
+                break;
+            }
         }
-        return SiteId::none;
+        return site;
     }
 
     // `stack` was just unwound from `frame`.
@@ -52,8 +68,9 @@ private:
     struct alignas(64) Entry {
         std::atomic<std::uint64_t> hash;
         std::atomic<SiteId> site;
+        std::atomic<Link> successor;  // What came next last time. Steps repeat, so it is fetched ahead.
         std::atomic<std::uint8_t> count;
-        std::array<std::atomic<std::uint16_t>, 121> places;  // In words above the frame.
+        std::array<std::atomic<std::uint16_t>, 119> places;  // In words above the frame.
     };
 
     static std::uint16_t tag_of(std::uint64_t guess) { return guess >> 48 | 1; }
@@ -66,7 +83,7 @@ private:
             const std::size_t offset = entry.places[index].load(std::memory_order_relaxed) * std::size_t{8};
             if (offset >= reach) [[unlikely]]
                 return 0;
-            hash += mix(offset << 48, load<std::uint64_t>(address_of(frame) + offset));
+            hash = std::rotl(hash, 13) + load<std::uint64_t>(address_of(frame) + offset) * golden_ratio;
         }
         return hash;
     }

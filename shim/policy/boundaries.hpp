@@ -32,7 +32,7 @@ void poll_clock(const Inside&);
 
 // For hooks on small blocks, whose fast paths must give way whenever the thread's count of allocations
 // is a multiple of this.
-inline constexpr std::int64_t allocations_per_poll = 64;
+inline constexpr std::int64_t allocations_per_poll = 256;
 void poll_clock_now_and_then(const Inside&);
 
 // The interpreter has started to load a module.
