@@ -58,11 +58,11 @@ bool stepleak::shim::start_malloc_hooks() {
     return record->allocations.get() != before;
 }
 
-STEPLEAK_EXPORT void* malloc(std::size_t size) noexcept {
+STEPLEAK_EXPORT [[gnu::hot, gnu::aligned(64)]] void* malloc(std::size_t size) noexcept {
     return note_allocation(forward(next_malloc, size), size);
 }
 
-STEPLEAK_EXPORT void free(void* block) noexcept {
+STEPLEAK_EXPORT [[gnu::hot, gnu::aligned(64)]] void free(void* block) noexcept {
     auto* function = next_free.if_known();
     if (function == nullptr || !note_release_quickly(block)) [[unlikely]]
         function = release_slowly;

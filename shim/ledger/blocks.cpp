@@ -3,6 +3,7 @@
 namespace stepleak::shim {
 
 bool HostBlocks::share_cell(std::uintptr_t address) {
+    ++sharings_;
     std::uint32_t* count = sharers_.find_or_add(cell_of(address) + 1);
     if (count != nullptr) ++*count;
     return count != nullptr;

@@ -47,26 +47,29 @@ public:
     // The place for a block: its site is `none` unless the address is still taken. Null without memory.
     Block* add(const Locked& locked, std::uintptr_t address) {
         Slot& slot = nursery_[slot_of(address)];
-        if (may_have(address)) [[unlikely]] {
+        const bool is_shared = may_have(address);
+        if (is_shared) [[unlikely]] {
             if (Block* taken = find(locked, address)) return taken;
             if (!share_cell(address)) return nullptr;
         }
         if (slot.address != 0 && !elders_.set(slot.address, slot.block)) return nullptr;
         set_bit(address, true);
         ++size_;
-        slot = {address, {}};
+        slot = {address, {}, is_shared ? sharings_ - 1 : sharings_};
         return &slot.block;
     }
 
     bool take(const Locked& /*locked*/, std::uintptr_t address, Block& block) {
+        bool is_alone = sharers_.size() == 0;
         if (Slot& slot = nursery_[slot_of(address)]; slot.address == address) {
             block = slot.block;
             slot.address = 0;
+            is_alone |= slot.sharings == sharings_;
         } else if (!elders_.take(address, block)) {
             return false;
         }
         --size_;
-        if (sharers_.size() == 0 || !leave_shared_cell(address)) set_bit(address, false);
+        if (is_alone || !leave_shared_cell(address)) set_bit(address, false);
         return true;
     }
 
@@ -91,6 +94,7 @@ private:
     struct alignas(32) Slot {
         std::uintptr_t address;
         Block block;
+        std::uint64_t sharings;  // While it equals the table's count, the block has its cell to itself.
     };
 
     // Threads' arenas may look alike and lie a round distance apart, hence the second term.
@@ -114,6 +118,7 @@ private:
     std::array<Slot, std::size_t{1} << slot_bits> nursery_{};
     Map<Block> elders_;
     Map<std::uint32_t> sharers_;  // How many blocks a cell has beyond its first, by the cell's number from 1.
+    std::uint64_t sharings_ = 0;
     std::size_t size_ = 0;
 };
 

@@ -24,7 +24,7 @@ namespace {
 constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
 
 constinit Recorder recorder;
-constinit TimeBudget slow_gauge_budget{20 * millisecond, 800};
+constinit TimeBudget slow_gauge_budget{20 * millisecond, 2000};
 constinit std::atomic<bool> measuring{false};
 
 constinit std::atomic<Nanoseconds> next_poll{0};

@@ -35,11 +35,14 @@ constinit AccessAllocator set_allocator = nullptr;
 constinit const void* code_type = nullptr;
 constinit std::array<Allocator, 3> originals{};
 
-[[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size) {
+// A training loop is short of instruction cache, so these paths are laid out straight for the main thread.
+[[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size, std::uintptr_t state) {
     ThreadRecord* record = this_thread.record;
-    return record != nullptr && record->allocations.add(1) % allocations_per_poll != 0 &&
-           size <= largest_pooled_size &&
-           !callers.is_traced(caller_of(frame, size, python_position_hint(own_python_state())));
+    if (record == nullptr || record->allocations.add(1) % allocations_per_poll == 0 ||
+        size > largest_pooled_size) [[unlikely]] {
+        return false;
+    }
+    return !callers.is_traced(caller_of(frame, size, python_position_hint(state)));
 }
 
 bool lies_in_pool(void* block) {
@@ -77,19 +80,37 @@ template <typename Call>
 }
 
 template <PythonDomain domain>
-void* allocate(void* context, std::size_t size) {
-    const void* frame = __builtin_frame_address(0);
-    if (stays_untraced(frame, size)) [[likely]]
+[[gnu::noinline]] void* allocate_slowly(void* context, std::size_t size) {
+    return after_call(allocate_traced(size, false, __builtin_frame_address(0),
+                                      [=] { return originals[domain].allocate(context, size); }));
+}
+
+// Both ways out are jumps, so it needs no frame, and allocate_slowly has its own where this one's would be.
+template <PythonDomain domain>
+[[gnu::always_inline]] inline void* allocate_in(std::uintptr_t state, void* context, std::size_t size) {
+    const void* frame = static_cast<const char*>(__builtin_dwarf_cfa()) - 16;
+    if (stays_untraced(frame, size, state)) [[likely]]
         return originals[domain].allocate(context, size);
-    return after_call(
-        allocate_traced(size, false, frame, [=] { return originals[domain].allocate(context, size); }));
+    return allocate_slowly<domain>(context, size);
+}
+
+template <PythonDomain domain>
+[[gnu::noinline]] void* allocate_on_other_thread(void* context, std::size_t size) {
+    return allocate_in<domain>(own_python_state(), context, size);
+}
+
+template <PythonDomain domain>
+[[gnu::hot, gnu::aligned(64)]] void* allocate(void* context, std::size_t size) {
+    if (this_thread.main_python_state == 0) [[unlikely]]
+        return allocate_on_other_thread<domain>(context, size);
+    return allocate_in<domain>(this_thread.main_python_state, context, size);
 }
 
 template <PythonDomain domain>
 void* allocate_zeroed(void* context, std::size_t count, std::size_t size) {
     const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].allocate_zeroed(context, count, size); };
-    if (stays_untraced(frame, count * size)) [[likely]]
+    if (stays_untraced(frame, count * size, own_python_state())) [[likely]]
         return call();
     return after_call(allocate_traced(count * size, false, frame, call));
 }
@@ -99,7 +120,7 @@ void* reallocate(void* context, void* old, std::size_t size) {
     const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].reallocate(context, old, size); };
     const bool may_be_traced = old != nullptr && host_blocks.may_have(address_of(old));
-    if (stays_untraced(frame, size) && !may_be_traced) [[likely]]
+    if (stays_untraced(frame, size, own_python_state()) && !may_be_traced) [[likely]]
         return call();
     const std::optional<Block> before = may_be_traced ? untrace(old) : std::nullopt;
     void* block = after_call(allocate_traced(size, old != nullptr, frame, call));
@@ -112,28 +133,33 @@ void* reallocate(void* context, void* old, std::size_t size) {
 }
 
 // A dead object still names its type. The smallest blocks of some allocators have no room for one.
-[[gnu::always_inline]] inline bool was_code_object(std::uintptr_t block) {
+bool was_code_object(std::uintptr_t block) {
     const std::uintptr_t type_field = block + object_type_offset;
     return type_field % page_size != 0 && load<const void*>(type_field) == code_type;
 }
 
 template <PythonDomain domain>
-[[gnu::noinline]] void release_traced(void* context, void* block) {
-    untrace(block);
+[[gnu::noinline]] void release_slowly(void* context, void* block) {
+    const std::uintptr_t address = address_of(block);
+    if (block != nullptr) {
+        if (domain == object_domain && was_code_object(address)) note_death_of_code(address);
+        if (host_blocks.may_have(address)) untrace(block);
+    }
     originals[domain].release(context, block);
 }
 
 template <PythonDomain domain>
-void release(void* context, void* block) {
+[[gnu::hot, gnu::aligned(64)]] void release(void* context, void* block) {
     const std::uintptr_t address = address_of(block);
-    const bool is_block = block != nullptr;
-    if (domain == object_domain && is_block && was_code_object(address)) [[unlikely]]
-        note_death_of_code(address);
-    if (host_blocks.may_have(address) && is_block) [[unlikely]] {
-        release_traced<domain>(context, block);
-    } else {
-        originals[domain].release(context, block);
+    if constexpr (domain == object_domain) {
+        if (block == nullptr || address % 16 != 0 || load<const void*>(address + object_type_offset) == code_type)
+            [[unlikely]] {
+            return release_slowly<domain>(context, block);
+        }
     }
+    if (host_blocks.may_have(address)) [[unlikely]]
+        return release_slowly<domain>(context, block);
+    originals[domain].release(context, block);
 }
 
 // The wrapper shares the original's context, so a thread that sees half of the change is still right.

@@ -60,14 +60,19 @@ private:
 
 inline std::uintptr_t innermost_python_frame(std::uintptr_t state) {
     const auto pointer = load<std::uintptr_t>(state + python_layout.state_frame);
-    if (!python_layout.frame_is_in_loop_record || pointer == 0) return pointer;
+    if (!python_layout.frame_is_in_loop_record || pointer == 0) [[unlikely]]
+        return pointer;
     return load<std::uintptr_t>(pointer + python_layout.record_frame);
 }
 
 // A number that tells the bytecode instructions of the calling thread apart, as far as one field can.
 inline std::uint32_t python_position_hint(std::uintptr_t state) {
-    const std::uintptr_t frame = state != 0 ? innermost_python_frame(state) : 0;
-    return frame != 0 ? load<std::uint32_t>(frame + python_layout.frame_position) : 0;
+    if (state == 0) [[unlikely]]
+        return 0;
+    const std::uintptr_t frame = innermost_python_frame(state);
+    if (frame == 0) [[unlikely]]
+        return 0;
+    return load<std::uint32_t>(frame + python_layout.frame_position);
 }
 
 // Frames are known by the address of their code object, and a new object may get the address of a dead

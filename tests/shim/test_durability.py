@@ -109,7 +109,7 @@ def test_a_full_or_read_only_disk(stepleak, compiled, shim, options, cause):
 
 def test_tables_that_cannot_grow(stepleak, compiled):
     def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (100 << 20, 100 << 20))
+        resource.setrlimit(resource.RLIMIT_AS, (128 << 20, 128 << 20))
 
     run = stepleak.preload(compiled("shim/loop.c"), "steps=2800", "keep=300", exact=True, preexec_fn=limit)
     assert_one_line(run.job, "no memory is left")

@@ -20,7 +20,7 @@ namespace {
 
 using format::Gauge;
 
-constexpr TimeBudget fresh_budget{50 * millisecond, 400};
+constexpr TimeBudget fresh_budget{50 * millisecond, 1000};
 
 constinit TimeBudget budget = fresh_budget;
 constinit Payload usage_record;
