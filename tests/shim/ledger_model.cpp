@@ -89,8 +89,8 @@ void end_epoch() {
 void work(int thread) {
     std::mt19937 random(thread);
     for (std::uint32_t i = 1; i <= operations; ++i) {
-        // An odd factor spreads the addresses, and repeats none.
-        const std::uint32_t address = (i * thread_count + thread) * 2654435761U << 4;
+        // An odd factor spreads the addresses, and repeats none. Each two share a cell of the filter.
+        const std::uint32_t address = (((i + 1) / 2 * thread_count + thread) * 2654435761U << 4) + i % 2 * 8;
         if (random() % 5 < 3) allocate(address, random);
         if (random() % 5 < 2) release_one(random);
         if (random() % 8 == 0) map_or_unmap(thread, random);
@@ -122,6 +122,14 @@ void compare_with_model(const Locked& locked) {
     require(at_peak == sites(locked).total(Domain::heap).peak_bytes, "the peak's sites do not add up to it");
 }
 
+void release_all(const Locked& locked) {
+    for (const auto& [address, block] : model) {
+        require(host_blocks.may_have(address), "the filter missed a block");
+        untrace_host_block(locked, address, block.size, false);
+    }
+    for (const auto& [address, block] : model) require(!host_blocks.may_have(address), "the filter kept a block");
+}
+
 }  // namespace
 
 int main() {
@@ -135,5 +143,6 @@ int main() {
         for (int thread = 0; thread < thread_count; ++thread) threads.emplace_back(work, thread);
     }
     compare_with_model(Locked());
+    release_all(Locked());
     std::printf("%zu blocks agree\n", model.size());
 }

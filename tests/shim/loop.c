@@ -1,10 +1,11 @@
 // A loop with many short-lived blocks in each step, some of which it can start to keep.
 //
 //     loop [steps=N] [blocks=N] [keep=BLOCKS] [from=STEP] [every=STEPS]
-//          [pause=MICROSECONDS] [announce=1] [silent=1]
+//          [carry=BLOCKS] [pause=MICROSECONDS] [announce=1] [silent=1]
 //
 // It keeps BLOCKS blocks of 64 bytes in every `every`th step after `from`. They come from the same call as
-// the others. `announce` prints the number of each finished step, and `silent` leaves out stepleak_step().
+// the others. `carry` is how many more live until the next step.
+// `announce` prints the number of each finished step, and `silent` leaves out stepleak_step().
 #include <stdio.h>
 #include <stdlib.h>
 #include <stepleak/stepleak.h>
@@ -24,6 +25,21 @@ __attribute__((noinline)) void* make_record(void) {
     return block;
 }
 
+static void** replace_list(void** list, long length) {
+    while (list != NULL) {
+        void** rest = (void**)*list;
+        free((void*)list);
+        list = rest;
+    }
+    for (long i = 0; i < length; i++) {
+        void** node = (void**)malloc(256);
+        if (node == NULL) break;
+        *node = (void*)list;
+        list = node;
+    }
+    return list;
+}
+
 int main(int count, char** arguments) {
     (void)count;
     const long steps = setting(arguments, "steps=", 100);
@@ -32,15 +48,19 @@ int main(int count, char** arguments) {
     const long from = setting(arguments, "from=", 0);
     const long every = setting(arguments, "every=", 1);
     const long pause = setting(arguments, "pause=", 0);
+    const long carry = setting(arguments, "carry=", 0);
+    void** carried = NULL;
     for (long step = 1; step <= steps; step++) {
         const long kept = step > from && step % every == 0 ? keep : 0;
         for (long i = 0; i < blocks_per_step; i++) {
             void* block = make_record();
             if (i >= kept) free(block);
         }
+        carried = replace_list(carried, carry);
         if (!setting(arguments, "silent=", 0)) stepleak_step();
         if (setting(arguments, "announce=", 0)) dprintf(STDOUT_FILENO, "%ld\n", step);
         if (pause > 0) usleep(pause);
     }
+    replace_list(carried, 0);
     return puts("done") < 0;
 }

@@ -21,6 +21,14 @@ def test_a_muted_caller_that_starts_to_leak_late_is_traced_again(stepleak, compi
     assert finding["bytes_per_unit"] == pytest.approx(64 * keep / every, rel=0.25)
 
 
+def test_blocks_that_only_turn_untraced_start_no_audit(stepleak, compiled):
+    def audited_steps(*settings):
+        [process] = stepleak.run(compiled("shim/loop.c"), "steps=400", *settings).processes()
+        return sum(step.coverage == "all" for step in process.at("explicit_step"))
+
+    assert audited_steps("carry=600") == audited_steps()
+
+
 def test_a_healthy_loop_is_hardly_ever_audited(stepleak, compiled):
     run = stepleak.run(compiled("shim/loop.c"), "steps=6000")
     [process] = run.processes()
