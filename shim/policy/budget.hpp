@@ -13,6 +13,8 @@ public:
 
     [[nodiscard]] bool allows(Nanoseconds now) const { return now >= repaid_at_ - allowance_ * divisor_; }
 
+    [[nodiscard]] bool is_repaid(Nanoseconds now) const { return now >= repaid_at_; }
+
     void spend(Nanoseconds start, Nanoseconds end) {
         repaid_at_ = std::max(repaid_at_, start) + (end - start) * divisor_;
     }

@@ -21,10 +21,14 @@ public:
                                            : growth_per_second * (now - window_started_at_) / second;
         before_window_ = growth;
         window_started_at_ = now;
+        last_window_ = recent.fresh + recent.covered;
+        pace_.fresh += (recent.fresh - pace_.fresh) / 4;
+        pace_.covered += (recent.covered - pace_.covered) / 4;
         if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
         const std::int64_t least = exact ? usual / 16 : usual;
         return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth)) ||
-               (graphs_ > 0 && last_graph_is_stale() && recent.fresh + recent.covered > least);
+               (graphs_ > 0 && last_graph_is_stale() && last_window_ > least &&
+                (has_changed_pace(least) || budget_.is_repaid(now)));
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
@@ -57,6 +61,8 @@ public:
         epoch_of_last_graph_ = epochs_;
         budget_.spend(start, end);
         before_window_ = {};
+        window_before_graph_ = last_window_;
+        pace_ = {0, last_window_};
     }
 
 private:
@@ -70,6 +76,12 @@ private:
     // Small leaks hide behind a large one, and were hardly there when the first graphs were taken.
     [[nodiscard]] bool last_graph_is_stale() const { return epochs_ >= 12 * (epoch_of_last_graph_ + 1); }
 
+    // A leak that only goes on as before has little to add to its graphs, and waits until another is cheap.
+    [[nodiscard]] bool has_changed_pace(std::int64_t least) const {
+        return pace_.fresh > least || pace_.covered < window_before_graph_ / 2 ||
+               pace_.covered > window_before_graph_ * 2;
+    }
+
     // Python's free lists scatter part of any leak over ever new sites.
     static bool stands_out(Growth growth, std::int64_t least) {
         return growth.fresh > std::max(least, growth.covered / 3);
@@ -79,6 +91,9 @@ private:
     std::int64_t epochs_ = 0;
     std::int64_t epoch_of_last_graph_ = 0;
     Growth before_window_;
+    Growth pace_;  // A moving average of the windows.
+    std::int64_t last_window_ = 0;
+    std::int64_t window_before_graph_ = 0;
     Nanoseconds window_started_at_ = 0;
     std::int64_t bytes_in_last_trial_ = 0;
     int graphs_ = 0;

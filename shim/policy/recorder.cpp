@@ -105,6 +105,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
 
     // Until the first step, growth is imports and set-up as long as modules keep loading.
     if (python_minor_version() == 0 || (!has_stepped_ && recent_imports_ > imports_in_a_burst)) return;
+    suspicion.count_epoch();
     for (const SiteId site : table.changed()) {
         if (table[site].stack != StackId::none) suspicion.observe(site, table[site].live);
     }

@@ -27,7 +27,8 @@ void Suspicion::observe(SiteId id, Counters live) {
     }
 
     if (site.last_graph != next_graph_) {
-        if (site.graphs >= 2 && live.bytes < 16 * site.bytes_at_graph) {
+        const std::int64_t ageing = epochs_ / std::max(site.epochs_at_graph, 1U);
+        if (site.graphs >= 2 && live.bytes / std::max<std::int64_t>(16, 4 * ageing) < site.bytes_at_graph) {
             growth_.covered += rise;
             return;
         }
@@ -35,6 +36,7 @@ void Suspicion::observe(SiteId id, Counters live) {
         site.last_graph = next_graph_;
     }
     site.bytes_at_graph = live.bytes;
+    site.epochs_at_graph = epochs_;
     growth_.fresh += rise;
 }
 
@@ -46,6 +48,7 @@ void Suspicion::note_graph() {
 void Suspicion::release() {
     histories_.release();
     growth_ = {};
+    epochs_ = 0;
     next_graph_ = 1;
 }
 

@@ -16,11 +16,11 @@ struct Growth {
 // no verdict: a wrong guess costs a pause or a holder.
 //
 // A site grows when it reaches a new high and has done so before. Its growth is *covered* once it has
-// grown into two graphs, until it is sixteen times as large. So a leak costs a number of graphs that is
-// logarithmic in the length of the run.
+// grown into two graphs, until it is sixteen times as large and has grown much faster than the run.
 class Suspicion {
 public:
-    // For each site that has changed, at the end of an epoch.
+    // At the end of an epoch, and then for each site that has changed.
+    void count_epoch() { ++epochs_; }
     void observe(SiteId id, Counters live);
 
     // Since the last graph.
@@ -32,6 +32,7 @@ private:
     struct History {
         Counters high;
         std::int64_t bytes_at_graph;
+        std::uint32_t epochs_at_graph;
         std::uint16_t last_graph;  // The graph that its growth was last counted towards.
         std::uint8_t graphs;
         std::uint8_t byte_rises;
@@ -40,6 +41,7 @@ private:
 
     Vector<History> histories_;
     Growth growth_;
+    std::uint32_t epochs_ = 0;
     std::uint16_t next_graph_ = 1;
 };
 

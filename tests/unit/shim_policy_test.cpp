@@ -1,9 +1,11 @@
 #include <cstdint>
 #include <random>
+#include <vector>
 
 #include "catch.hpp"
 #include "policy/audits.hpp"
 #include "policy/budget.hpp"
+#include "policy/graph_schedule.hpp"
 
 using namespace stepleak::shim;
 
@@ -15,6 +17,27 @@ int count_audits(AuditSchedule& schedule, int first, int last, UntracedBytes unt
     for (int epoch = first; epoch < last; ++epoch)
         audits += schedule.end_epoch(untraced_bytes(epoch)) ? 1 : 0;
     return audits;
+}
+
+// Steps take 50 ms, and a graph a second. What grows from the start is covered after two graphs.
+template <typename GrowthInStep>
+std::vector<int> steps_with_graphs(int steps, GrowthInStep growth_in_step) {
+    GraphSchedule schedule;
+    std::vector<int> taken;
+    Growth growth;
+    Nanoseconds now = second;
+    for (int step = 1; step <= steps; ++step) {
+        const Growth more = growth_in_step(step);
+        growth.fresh += more.fresh;
+        (taken.size() < 2 ? growth.fresh : growth.covered) += more.covered;
+        now += 50 * millisecond;
+        if (!schedule.is_due_after_epoch(growth, true, false, now)) continue;
+        schedule.note_graph(now, now + second);
+        now += second;
+        growth = {};
+        taken.push_back(step);
+    }
+    return taken;
 }
 
 }  // namespace
@@ -38,6 +61,18 @@ TEST_CASE("A late climb is audited at once, even far below the level of start-up
     AuditSchedule schedule;
     count_audits(schedule, 0, 5000, [](int epoch) { return epoch < 3 ? 500'000'000 : 1'000'000; });
     CHECK(count_audits(schedule, 0, 10, [](int epoch) { return 1'000'000 + epoch * 8192; }) >= 3);
+}
+
+TEST_CASE("A steady leak gets two graphs, and more only at a hundredth of the job's time") {
+    const auto taken = steps_with_graphs(10'000, [](int) { return Growth{0, 40'000}; });
+    REQUIRE(taken.size() == 3);
+    CHECK(taken[1] == 18);
+    CHECK(taken[2] > 3900);
+}
+
+TEST_CASE("A small leak beside or after large growth gets a later graph") {
+    CHECK(steps_with_graphs(300, [](int step) { return Growth{step > 50 ? 5000 : 0, 400'000}; }).size() == 3);
+    CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() == 3);
 }
 
 TEST_CASE("A time budget gives its allowance and then its share") {
