@@ -67,6 +67,7 @@ analyzer_sources = files(
   'render/screen.cpp',
   'render/text.cpp',
   'render/text_diff.cpp',
+  'render/text_finding.cpp',
   'render/text_peaks.cpp',
   'render/watch.cpp',
   'render/why.cpp',

@@ -10,58 +10,25 @@
 #include "accounts/peaks.hpp"
 #include "render/accounts_text.hpp"
 #include "render/describe.hpp"
+#include "render/html/findings.hpp"
 #include "render/html/flame.hpp"
-#include "render/html/source.hpp"
+#include "render/html/values.hpp"
 #include "render/json.hpp"
 #include "render/words.hpp"
 
-namespace stepleak::analyzer {
+namespace stepleak::analyzer::page {
 namespace {
 
 // At full detail.
 constexpr std::size_t max_findings = 64;
-constexpr std::size_t max_sites = 8;
 constexpr std::size_t max_processes = 4096;
 constexpr std::size_t max_curve_values = 160'000;
 constexpr std::size_t max_flame_nodes = 12'000;
 constexpr std::size_t max_close_looks = 4;
-constexpr std::size_t max_list = 64;
 
-constexpr std::size_t max_name = 300;
 constexpr std::size_t shortest_name = 16;
-constexpr std::size_t max_sentence = 1500;
-constexpr std::size_t max_sources = 3;
 constexpr std::size_t peak_lines = 8;
 constexpr std::size_t fewest_points = 8;
-
-std::string text(std::string_view untrusted, std::size_t limit = max_name) {
-    if (untrusted.size() <= limit) return printable(untrusted);
-    while (limit > 0 && (static_cast<unsigned char>(untrusted[limit]) & 0xc0U) == 0x80) --limit;
-    return printable(untrusted.substr(0, limit)) + "...";
-}
-
-std::int64_t whole(double value) { return std::llround(std::clamp(value, -9e18, 9e18)); }
-
-template <typename Entry, typename Convert>
-Json first_of(const std::vector<Entry>& list, std::size_t limit, const Convert& convert) {
-    Json array = Json::array();
-    for (std::size_t i = 0; i < std::min(list.size(), limit); ++i) array.push_back(convert(list[i]));
-    return array;
-}
-
-// Evenly spaced values, each as its difference from the one before.
-Json curve_json(const Curve& curve, std::size_t points) {
-    if (curve.empty()) return nullptr;
-    points = std::min(points, curve.size());
-    Json steps = Json::array();
-    double before = 0;
-    for (std::size_t point = 0; point < points; ++point) {
-        const double bytes =
-            std::round(curve[point * (curve.size() - 1) / std::max<std::size_t>(points - 1, 1)].bytes);
-        steps.push_back(whole(bytes - std::exchange(before, bytes)));
-    }
-    return {{"from", curve.front().position}, {"to", curve.back().position}, {"deltas", std::move(steps)}};
-}
 
 Json frame_json(const Frame& frame, std::size_t limit) {
     std::string_view kind = frame.kind == FrameKind::python ? "python" : "native";
@@ -71,57 +38,12 @@ Json frame_json(const Frame& frame, std::size_t limit) {
     return {text(frame.function, limit), text(place, limit), kind, frame.user ? 1 : 0};
 }
 
-std::string tensor_in_words(const TensorInfo& tensor) {
-    std::string words = "[";
-    for (const std::int64_t size : tensor.shape)
-        words += fmt::format("{}{}", words.size() > 1 ? ", " : "", size);
-    words += ']';
-    for (const std::string& part :
-         {tensor.dtype, tensor.device, tensor.placement, tensor.mesh, tensor.name}) {
-        if (!part.empty()) words += ' ' + part;
-    }
-    return words;
-}
-
-std::size_t largest_share(const Finding& finding) {
-    const auto share = std::ranges::max_element(finding.shares, {}, &Share::bytes_per_unit);
-    return share == finding.shares.end() ? 0 : share->process;
-}
-
-// The user's line of each site, and the innermost Python line of the cause.
-std::vector<const Frame*> frames_to_quote(const Finding& finding) {
-    std::vector<const Frame*> frames;
-    const auto add = [&](const Frame* frame) {
-        const auto is_same = [&](const Frame* other) {
-            return other->path == frame->path && other->line == frame->line;
-        };
-        if (frame != nullptr && frame->line != 0 && std::ranges::none_of(frames, is_same))
-            frames.push_back(frame);
-    };
-    add(blamed_frame(finding));
-    if (finding.sites.empty()) return frames;
-    const auto& cause = finding.sites.front().frames;
-    if (const auto inner = std::ranges::find(cause, FrameKind::python, &Frame::kind); inner != cause.end())
-        add(&*inner);
-    for (const Site& site : finding.sites) add(blamed_frame(site));
-    return frames;
-}
-
-// 0 if its first record is damaged.
-std::uint64_t start_time(const ProcessSummary& process) {
-    try {
-        return read_process_record(process.path).wall_clock_ns;
-    } catch (const MalformedRecord&) {
-        return 0;
-    }
-}
-
 class PageData {
 public:
     PageData(const Report& report, const Settings& settings, unsigned coarseness)
         : report_(report),
           settings_(settings),
-          coarseness_(coarseness),
+          detail_{coarseness},
           symbolizer_(settings.symbol_folders) {}
 
     Json build() {
@@ -135,8 +57,8 @@ public:
         for (std::size_t domain = 0; domain < format::domain_count; ++domain)
             json["domains"][format::domain_names.at(domain)] = domain_in_words(static_cast<Domain>(domain));
         json["findings"] =
-            first_of(report_.findings, scaled(max_findings), [&](auto& one) { return finding(one); });
-        json["remarks"] = first_of(remarks_on(report_), scaled(max_list), [](const Fact& fact) {
+            first_of(report_.findings, detail_.of(max_findings), [&](auto& one) { return finding_json(one, report_, detail_, tree_); });
+        json["remarks"] = first_of(remarks_on(report_), detail_.of(max_list), [](const Fact& fact) {
             return Json{{"label", fact.label}, {"text", text(fact.text, max_sentence)}};
         });
         json["levelledOff"] = first_of(report_.levelled_off, max_list, [](const Plateau& plateau) {
@@ -149,7 +71,7 @@ public:
             first_of(closely_seen, max_close_looks, [&](auto index) { return close_look(index); });
         // One stack of long names can fill the page, so they are cut too once there is little else to leave
         // out.
-        const std::size_t name_size = std::clamp(scaled(8 * max_name), shortest_name, max_name);
+        const std::size_t name_size = std::clamp(detail_.of(8 * max_name), shortest_name, max_name);
         json["frames"] =
             first_of(tree_.frames(), SIZE_MAX, [&](auto& frame) { return frame_json(frame, name_size); });
         json["nodes"] =
@@ -158,65 +80,6 @@ public:
     }
 
 private:
-    [[nodiscard]] std::size_t scaled(std::size_t limit) const {
-        return std::max<std::size_t>(limit >> coarseness_, 1);
-    }
-
-    Json finding(const Finding& finding) {
-        const std::size_t process = largest_share(finding);
-        Json json = {{"id", finding.id},
-                     {"gating", finding.gating},
-                     {"summary", text(finding.summary, max_sentence)},
-                     {"growth", growth_phrase(finding)},
-                     {"advice", text(finding.advice, max_sentence)},
-                     {"unit", name_of(finding.unit)},
-                     {"from", finding.from},
-                     {"to", finding.to},
-                     {"process", process},
-                     {"curve", curve_json(finding.curve, SIZE_MAX)},
-                     {"holder", holder(finding.holder)},
-                     {"siteCount", finding.site_count}};
-        if (finding.excuse)
-            json["excuse"] = text(finding.excuse->kind + ": " + finding.excuse->reason, max_sentence);
-        json["objects"] = first_of(finding.objects, scaled(max_sites), [](const ObjectGrowth& object) {
-            return Json{{"type", text(object.type)},
-                        {"count", count_in_words(object.per_unit, "")},
-                        {"bytes", whole(object.bytes_per_unit)},
-                        {"tensor", object.tensor ? text(tensor_in_words(*object.tensor)) : ""}};
-        });
-        json["sites"] = first_of(finding.sites, scaled(max_sites),
-                                 [&](const Site& one) { return site(one, whole(one.bytes_per_unit)); });
-        const std::uint64_t start = finding.sites.empty() ? 0 : start_time(report_.processes.at(process));
-        json["sources"] = first_of(frames_to_quote(finding), max_sources, [&](const Frame* frame) {
-            const Excerpt excerpt = read_excerpt(*frame, start);
-            return Json{{"place", text(frame_in_words(*frame))},
-                        {"line", frame->line},
-                        {"first", excerpt.first_line},
-                        {"lines", first_of(excerpt.lines, SIZE_MAX, [](auto& line) { return text(line); })},
-                        {"problem", excerpt.problem}};
-        });
-        return json;
-    }
-
-    [[nodiscard]] Json holder(const Holder& holder) const {
-        const auto path = [&](const std::vector<std::string>& names) {
-            Json json = first_of(names, max_list, [](const std::string& name) { return text(name); });
-            if (names.size() > max_list) json.back() = "... " + text(names.back());
-            return json;
-        };
-        return {{"kind", name_of(holder.kind)},
-                {"detail", text(holder.detail, max_sentence)},
-                {"path", path(holder.path)},
-                {"others", first_of(holder.other_paths, scaled(max_sites), path)}};
-    }
-
-    Json site(const Site& site, std::int64_t bytes) {
-        return {{"bytes", bytes},
-                {"domain", name_of(site.domain)},
-                {"place", text(folded_stack(site.frames).front())},
-                {"node", tree_.add(0, site.frames)}};
-    }
-
     // The processes that get a flame graph and a peak: the one that ran out, the ones most to blame, the
     // fullest, and the first ranks.
     [[nodiscard]] std::vector<std::size_t> choose_close_looks() const {
@@ -224,7 +87,7 @@ private:
         std::vector<std::size_t> chosen;
         const auto add = [&](std::size_t index) {
             const bool is_new = index < all.size() && std::ranges::count(chosen, index) == 0;
-            if (is_new && !all[index].curves.empty() && chosen.size() < scaled(max_close_looks))
+            if (is_new && !all[index].curves.empty() && chosen.size() < detail_.of(max_close_looks))
                 chosen.push_back(index);
         };
         if (const ProcessSummary* failed = find_failed_process(report_)) add(failed - all.data());
@@ -242,15 +105,15 @@ private:
         for (const Finding& finding : report_.findings) {
             for (const Share& share : finding.shares) {
                 growth[share.process][finding.unit] += share.bytes_per_unit;
-                if (shown.size() < scaled(max_processes)) shown.insert(share.process);
+                if (shown.size() < detail_.of(max_processes)) shown.insert(share.process);
             }
         }
-        for (std::size_t index = 0; index < all.size() && shown.size() < scaled(max_processes); ++index) {
+        for (std::size_t index = 0; index < all.size() && shown.size() < detail_.of(max_processes); ++index) {
             if (all[index].role == Role::main || !all[index].curves.empty()) shown.insert(index);
         }
         std::size_t curves = 1;
         for (const std::size_t index : shown) curves += all.at(index).curves.size();
-        const std::size_t points = std::max(scaled(max_curve_values) / curves, fewest_points);
+        const std::size_t points = std::max(detail_.of(max_curve_values) / curves, fewest_points);
 
         Json array = Json::array();
         for (const std::size_t index : shown) {
@@ -296,7 +159,7 @@ private:
     }
 
     void add_flame(std::size_t index, Json& json) {
-        FlameRequest request{{}, scaled(max_flame_nodes)};
+        FlameRequest request{{}, detail_.of(max_flame_nodes)};
         for (const Finding& finding : report_.findings) {
             if (largest_share(finding) == index && request.wanted.size() < max_sites)
                 request.wanted.emplace_back(finding.unit, finding.from);
@@ -319,9 +182,9 @@ private:
     }
 
     void add_peaks(const ProcessSummary& summary, Json& json) {
-        const Peaks peaks = find_peaks(summary, settings_, scaled(peak_lines), symbolizer_);
+        const Peaks peaks = find_peaks(summary, settings_, detail_.of(peak_lines), symbolizer_);
         const auto live_set = [&](const LiveSet& set) {
-            const auto line = [&](const LiveLine& one) { return site(one.largest, one.live.bytes); };
+            const auto line = [&](const LiveLine& one) { return site_json(one.largest, one.live.bytes, tree_); };
             return Json{{"bytes", set.bytes},
                         {"sites", first_of(set.lines, SIZE_MAX, line)},
                         {"rest", set.bytes_left_out}};
@@ -348,15 +211,15 @@ private:
 
     const Report& report_;
     const Settings& settings_;
-    unsigned coarseness_;
+    Detail detail_;
     Symbolizer symbolizer_;
     CallTree tree_;
 };
 
 }  // namespace
 
-std::string page_data(const Report& report, const Settings& settings, unsigned coarseness) {
+std::string data(const Report& report, const Settings& settings, unsigned coarseness) {
     return PageData(report, settings, coarseness).build().dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-}  // namespace stepleak::analyzer
+}  // namespace stepleak::analyzer::page

@@ -5,9 +5,9 @@
 
 #include "model/report.hpp"
 
-namespace stepleak::analyzer {
+namespace stepleak::analyzer::page {
 
 // JSON in ASCII. Each step of `coarseness` halves how many findings, stacks and points it holds.
-std::string page_data(const Report& report, const Settings& settings, unsigned coarseness);
+std::string data(const Report& report, const Settings& settings, unsigned coarseness);
 
-}  // namespace stepleak::analyzer
+}  // namespace stepleak::analyzer::page

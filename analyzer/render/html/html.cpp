@@ -33,10 +33,10 @@ std::string render_html(const Report& report, const RenderOptions& options) {
     std::string page(page_files::html);
     fill_in(page, "/*STYLE*/", page_files::style);
     fill_in(page, "/*SCRIPT*/", page_files::script);
-    std::string data = inert(page_data(report, settings, 0));
+    std::string data = inert(page::data(report, settings, 0));
     for (unsigned coarseness = 1; page.size() + data.size() > max_page_size && coarseness <= max_coarseness;
          ++coarseness)
-        data = inert(page_data(report, settings, coarseness));
+        data = inert(page::data(report, settings, coarseness));
     fill_in(page, "/*DATA*/", data);
     return page;
 }

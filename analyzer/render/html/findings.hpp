@@ -1,0 +1,13 @@
+#pragma once
+
+#include "render/html/values.hpp"
+
+namespace stepleak::analyzer::page {
+
+// The position among the report's processes of the one that has the most of it.
+std::size_t largest_share(const Finding& finding);
+
+// What a finding's card shows, source lines included. Its stacks go into the tree.
+Json finding_json(const Finding& finding, const Report& report, Detail detail, CallTree& tree);
+
+}  // namespace stepleak::analyzer::page
