@@ -34,8 +34,7 @@ constexpr std::array rows = {
 
 constexpr std::size_t help_column = 34;
 
-constexpr const char* overview = R"(Examples:
-  stepleak run -o dump -- python train.py
+constexpr const char* overview = R"(  stepleak run -o dump -- python train.py
   stepleak report dump
   stepleak check dump --max-growth 4KiB/step
 
@@ -68,7 +67,13 @@ void describe(CLI::App& parser, Command& command) {
     parser.allow_extras()->prefix_command(command.job() != nullptr);
     if (command.job() != nullptr) parser.formatter(std::make_shared<JobFormatter>());
     parser.get_formatter()->column_width(help_column);
-    parser.footer("Examples:\n" + std::string(command.examples()));
+}
+
+// Newer versions of the parser would wrap a footer, which breaks its commands.
+std::string help_text(const CLI::App& app, const Command* command) {
+    std::string text = app.help();
+    text.erase(text.find_last_not_of(" \n") + 1);
+    return text.append("\n\nExamples:\n").append(command != nullptr ? command->examples() : overview) + '\n';
 }
 
 // The job starts after `--`, or at the first word that is not ours.
@@ -87,7 +92,6 @@ int parse_and_run(std::vector<std::string> words) {
     CLI::App app("stepleak finds what keeps growing in a training job, and who holds it.", "stepleak");
     app.set_version_flag("--version", "stepleak " STEPLEAK_VERSION);
     app.require_subcommand(0, 1);
-    app.footer(overview);
     app.get_formatter()->column_width(help_column);
 
     std::unique_ptr<Command> chosen;
@@ -108,13 +112,16 @@ int parse_and_run(std::vector<std::string> words) {
     std::vector<std::string> reversed(std::make_reverse_iterator(dashes), words.rend());
     try {
         app.parse(reversed);
+    } catch (const CLI::CallForHelp&) {
+        write_output("", help_text(app, chosen.get()));
+        return exit_clean;
     } catch (const CLI::ParseError& error) {
         if (error.get_exit_code() == 0) return app.exit(error);
         if (chosen) throw wrong_usage(error.what(), *chosen);
         throw Error("the command comes first, and then its options; `stepleak --help` lists the commands");
     }
     if (!chosen) {
-        std::cerr << app.help();
+        std::cerr << help_text(app, nullptr);
         return exit_usage;
     }
     std::vector<std::string> unparsed = app.remaining(true);

@@ -24,106 +24,103 @@ std::string stretch_in_words(const Finding& finding) {
                        count_in_words(finding.to, ""));
 }
 
-    std::string standing(const Finding& finding) {
-        if (finding.excuse) return fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason);
-        if (finding.gating) return "over the limit";
-        return finding.summary == scattered_growth ? "each under the limit" : "under the limit";
-    }
+std::string standing(const Finding& finding) {
+    if (finding.excuse) return fmt::format("{}: {}", finding.excuse->kind, finding.excuse->reason);
+    if (finding.gating) return "over the limit";
+    return finding.summary == scattered_growth ? "each under the limit" : "under the limit";
+}
 
 }  // namespace
 
-    void FindingWriter::in_brief(const Finding& finding) {
-        const bool has_place = !finding.sites.empty() && finding.summary != scattered_growth;
-        const std::string place =
-            has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
-        const std::string amount = fmt::format("   {:<19}", amount_in_words(finding));
-        screen_.put(amount).put(fmt::format(" {}  [{}]", place, finding.id), Style::plain, amount.size() + 1);
-        screen_
-            .put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim,
-                 amount.size() + 1)
-            .end_line();
-    }
+void FindingWriter::in_brief(const Finding& finding) {
+    const bool has_place = !finding.sites.empty() && finding.summary != scattered_growth;
+    const std::string place =
+        has_place ? folded_stack(finding.sites.front().frames).front() : finding.summary;
+    const std::string amount = fmt::format("   {:<19}", amount_in_words(finding));
+    screen_.put(amount).put(fmt::format(" {}  [{}]", place, finding.id), Style::plain, amount.size() + 1);
+    screen_
+        .put(fmt::format("  ({})", standing(finding)), finding.gating ? Style::red : Style::dim,
+             amount.size() + 1)
+        .end_line();
+}
 
-    void FindingWriter::in_full(std::size_t number, const Finding& finding) {
-        screen_.put(fmt::format("{}. {}", number, finding.summary), Style::bold)
-            .put("  [" + finding.id + ']', Style::dim)
-            .end_line();
-        if (!finding.curve.empty()) {
-            screen_.field("grows", fmt::format("{}  {}, {}", sparkline(finding.curve, spark_width),
-                                               rate_in_words(finding.bytes_per_unit, finding.unit),
-                                               stretch_in_words(finding)));
-        }
-        if (!finding.gating) screen_.field("passes", standing(finding));
-        if (const std::string where = processes_in_words(finding); !where.empty())
-            screen_.field("where", where);
-        holder(finding.holder);
-        sites(finding);
-        if (!finding.advice.empty()) screen_.field("next", finding.advice);
+void FindingWriter::in_full(std::size_t number, const Finding& finding) {
+    screen_.put(fmt::format("{}. {}", number, finding.summary), Style::bold)
+        .put("  [" + finding.id + ']', Style::dim)
+        .end_line();
+    if (!finding.curve.empty()) {
+        screen_.field("grows", fmt::format("{}  {}, {}", sparkline(finding.curve, spark_width),
+                                           rate_in_words(finding.bytes_per_unit, finding.unit),
+                                           stretch_in_words(finding)));
     }
+    if (!finding.gating) screen_.field("passes", standing(finding));
+    if (const std::string where = processes_in_words(finding); !where.empty()) screen_.field("where", where);
+    holder(finding.holder);
+    sites(finding);
+    if (!finding.advice.empty()) screen_.field("next", finding.advice);
+}
 
-    // Names the ranks that have it, and the one that has far more of it than the others.
-    std::string FindingWriter::processes_in_words(const Finding& finding) const {
-        std::vector<std::string> parts;
-        std::map<Role, double> roles;
-        std::map<int, double> by_rank;
-        for (const Share& share : finding.shares) {
-            const ProcessSummary& process = report_.processes.at(share.process);
-            roles[process.role] += 1;
-            if (process.rank) by_rank[*process.rank] += share.bytes_per_unit;
-        }
-        if (roles.contains(Role::worker))
-            parts.push_back(count_in_words(roles[Role::worker], "DataLoader worker"));
-        if (roles.contains(Role::helper))
-            parts.push_back(count_in_words(roles[Role::helper], "child process"));
-        if (rank_count_ < 2 || by_rank.empty()) return joined(parts, ", ");
-        parts.push_back(by_rank.size() == rank_count_
-                            ? fmt::format("all {} ranks", rank_count_)
-                            : fmt::format("{} only, of {}", ranks_in_words(finding.ranks),
-                                          count_in_words(static_cast<double>(rank_count_), "")));
-        std::vector<double> rates;
-        rates.reserve(by_rank.size());
-        for (const auto& entry : by_rank) rates.push_back(entry.second);
-        std::sort(rates.begin(), rates.end());
-        const double usual = rates[(rates.size() - 1) / 2];
-        std::vector<int> higher;
-        for (const auto& [rank, rate] : by_rank) {
-            if (rate > 2 * usual) higher.push_back(rank);
-        }
-        if (by_rank.size() > 1) parts.push_back(fmt::format("typically {} each", size_in_words(usual)));
-        if (!higher.empty())
-            parts.push_back(
-                fmt::format("but up to {} on {}", size_in_words(rates.back()), ranks_in_words(higher)));
-        return joined(parts, ", ");
+// Names the ranks that have it, and the one that has far more of it than the others.
+std::string FindingWriter::processes_in_words(const Finding& finding) const {
+    std::vector<std::string> parts;
+    std::map<Role, double> roles;
+    std::map<int, double> by_rank;
+    for (const Share& share : finding.shares) {
+        const ProcessSummary& process = report_.processes.at(share.process);
+        roles[process.role] += 1;
+        if (process.rank) by_rank[*process.rank] += share.bytes_per_unit;
     }
+    if (roles.contains(Role::worker))
+        parts.push_back(count_in_words(roles[Role::worker], "DataLoader worker"));
+    if (roles.contains(Role::helper)) parts.push_back(count_in_words(roles[Role::helper], "child process"));
+    if (rank_count_ < 2 || by_rank.empty()) return joined(parts, ", ");
+    parts.push_back(by_rank.size() == rank_count_
+                        ? fmt::format("all {} ranks", rank_count_)
+                        : fmt::format("{} only, of {}", ranks_in_words(finding.ranks),
+                                      count_in_words(static_cast<double>(rank_count_), "")));
+    std::vector<double> rates;
+    rates.reserve(by_rank.size());
+    for (const auto& entry : by_rank) rates.push_back(entry.second);
+    std::sort(rates.begin(), rates.end());
+    const double usual = rates[(rates.size() - 1) / 2];
+    std::vector<int> higher;
+    for (const auto& [rank, rate] : by_rank) {
+        if (rate > 2 * usual) higher.push_back(rank);
+    }
+    if (by_rank.size() > 1) parts.push_back(fmt::format("typically {} each", size_in_words(usual)));
+    if (!higher.empty())
+        parts.push_back(
+            fmt::format("but up to {} on {}", size_in_words(rates.back()), ranks_in_words(higher)));
+    return joined(parts, ", ");
+}
 
-    void FindingWriter::holder(const Holder& holder) {
-        if (holder.kind == HolderKind::unknown) return;
-        std::string text = path_in_words(holder.path);
-        if (holder.kind != HolderKind::python)
-            text = fmt::format("{}{}{}", name_of(holder.kind), text.empty() ? "" : ": ", text);
-        if (!holder.detail.empty()) text += fmt::format(" ({})", holder.detail);
-        screen_.field("held by", text);
-        for (const auto& path :
-             std::span(holder.other_paths).first(std::min(holder.other_paths.size(), at_most(1)))) {
-            screen_.field("and by", path_in_words(path));
-        }
+void FindingWriter::holder(const Holder& holder) {
+    if (holder.kind == HolderKind::unknown) return;
+    std::string text = path_in_words(holder.path);
+    if (holder.kind != HolderKind::python)
+        text = fmt::format("{}{}{}", name_of(holder.kind), text.empty() ? "" : ": ", text);
+    if (!holder.detail.empty()) text += fmt::format(" ({})", holder.detail);
+    screen_.field("held by", text);
+    for (const auto& path :
+         std::span(holder.other_paths).first(std::min(holder.other_paths.size(), at_most(1)))) {
+        screen_.field("and by", path_in_words(path));
     }
+}
 
-    // The cause's stack, and the other lines that add to the finding.
-    void FindingWriter::sites(const Finding& finding) {
-        std::vector<std::string> places;
-        for (const Site& site : finding.sites) {
-            const std::vector<std::string> lines = folded_stack(site.frames);
-            if (std::find(places.begin(), places.end(), lines.front()) != places.end()) continue;
-            places.push_back(lines.front());
-            if (places.size() > 1) continue;
-            screen_.field("allocated", lines.front());
-            for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
-        }
-        if (places.size() > 1)
-            screen_.field(
-                "also at",
-                joined(std::span(places).subspan(1, std::min(places.size() - 1, at_most(3))), ", "));
+// The cause's stack, and the other lines that add to the finding.
+void FindingWriter::sites(const Finding& finding) {
+    std::vector<std::string> places;
+    for (const Site& site : finding.sites) {
+        const std::vector<std::string> lines = folded_stack(site.frames);
+        if (std::find(places.begin(), places.end(), lines.front()) != places.end()) continue;
+        places.push_back(lines.front());
+        if (places.size() > 1) continue;
+        screen_.field("allocated", lines.front());
+        for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
     }
+    if (places.size() > 1)
+        screen_.field("also at",
+                      joined(std::span(places).subspan(1, std::min(places.size() - 1, at_most(3))), ", "));
+}
 
 }  // namespace stepleak::analyzer

@@ -41,10 +41,7 @@ Json frame_json(const Frame& frame, std::size_t limit) {
 class PageData {
 public:
     PageData(const Report& report, const Settings& settings, unsigned coarseness)
-        : report_(report),
-          settings_(settings),
-          detail_{coarseness},
-          symbolizer_(settings.symbol_folders) {}
+        : report_(report), settings_(settings), detail_{coarseness}, symbolizer_(settings.symbol_folders) {}
 
     Json build() {
         Json json = {{"dump", text(report_.dump)},
@@ -56,8 +53,8 @@ public:
                      {"processCount", report_.processes.size()}};
         for (std::size_t domain = 0; domain < format::domain_count; ++domain)
             json["domains"][format::domain_names.at(domain)] = domain_in_words(static_cast<Domain>(domain));
-        json["findings"] =
-            first_of(report_.findings, detail_.of(max_findings), [&](auto& one) { return finding_json(one, report_, detail_, tree_); });
+        json["findings"] = first_of(report_.findings, detail_.of(max_findings),
+                                    [&](auto& one) { return finding_json(one, report_, detail_, tree_); });
         json["remarks"] = first_of(remarks_on(report_), detail_.of(max_list), [](const Fact& fact) {
             return Json{{"label", fact.label}, {"text", text(fact.text, max_sentence)}};
         });
@@ -184,7 +181,9 @@ private:
     void add_peaks(const ProcessSummary& summary, Json& json) {
         const Peaks peaks = find_peaks(summary, settings_, detail_.of(peak_lines), symbolizer_);
         const auto live_set = [&](const LiveSet& set) {
-            const auto line = [&](const LiveLine& one) { return site_json(one.largest, one.live.bytes, tree_); };
+            const auto line = [&](const LiveLine& one) {
+                return site_json(one.largest, one.live.bytes, tree_);
+            };
             return Json{{"bytes", set.bytes},
                         {"sites", first_of(set.lines, SIZE_MAX, line)},
                         {"rest", set.bytes_left_out}};

@@ -43,17 +43,17 @@ std::uint64_t start_time(const ProcessSummary& process) {
     }
 }
 
-    Json holder_json(const Holder& holder, Detail detail) {
-        const auto path = [&](const std::vector<std::string>& names) {
-            Json json = first_of(names, max_list, [](const std::string& name) { return text(name); });
-            if (names.size() > max_list) json.back() = "... " + text(names.back());
-            return json;
-        };
-        return {{"kind", name_of(holder.kind)},
-                {"detail", text(holder.detail, max_sentence)},
-                {"path", path(holder.path)},
-                {"others", first_of(holder.other_paths, detail.of(max_sites), path)}};
-    }
+Json holder_json(const Holder& holder, Detail detail) {
+    const auto path = [&](const std::vector<std::string>& names) {
+        Json json = first_of(names, max_list, [](const std::string& name) { return text(name); });
+        if (names.size() > max_list) json.back() = "... " + text(names.back());
+        return json;
+    };
+    return {{"kind", name_of(holder.kind)},
+            {"detail", text(holder.detail, max_sentence)},
+            {"path", path(holder.path)},
+            {"others", first_of(holder.other_paths, detail.of(max_sites), path)}};
+}
 
 }  // namespace
 
@@ -62,40 +62,41 @@ std::size_t largest_share(const Finding& finding) {
     return share == finding.shares.end() ? 0 : share->process;
 }
 
-    Json finding_json(const Finding& finding, const Report& report, Detail detail, CallTree& tree) {
-        const std::size_t process = largest_share(finding);
-        Json json = {{"id", finding.id},
-                     {"gating", finding.gating},
-                     {"summary", text(finding.summary, max_sentence)},
-                     {"growth", growth_phrase(finding)},
-                     {"advice", text(finding.advice, max_sentence)},
-                     {"unit", name_of(finding.unit)},
-                     {"from", finding.from},
-                     {"to", finding.to},
-                     {"process", process},
-                     {"curve", curve_json(finding.curve, SIZE_MAX)},
-                     {"holder", holder_json(finding.holder, detail)},
-                     {"siteCount", finding.site_count}};
-        if (finding.excuse)
-            json["excuse"] = text(finding.excuse->kind + ": " + finding.excuse->reason, max_sentence);
-        json["objects"] = first_of(finding.objects, detail.of(max_sites), [](const ObjectGrowth& object) {
-            return Json{{"type", text(object.type)},
-                        {"count", count_in_words(object.per_unit, "")},
-                        {"bytes", whole(object.bytes_per_unit)},
-                        {"tensor", object.tensor ? text(tensor_and_name(*object.tensor)) : ""}};
-        });
-        json["sites"] = first_of(finding.sites, detail.of(max_sites),
-                                 [&](const Site& one) { return site_json(one, whole(one.bytes_per_unit), tree); });
-        const std::uint64_t start = finding.sites.empty() ? 0 : start_time(report.processes.at(process));
-        json["sources"] = first_of(frames_to_quote(finding), max_sources, [&](const Frame* frame) {
-            const Excerpt excerpt = read_excerpt(*frame, start);
-            return Json{{"place", text(frame_in_words(*frame))},
-                        {"line", frame->line},
-                        {"first", excerpt.first_line},
-                        {"lines", first_of(excerpt.lines, SIZE_MAX, [](auto& line) { return text(line); })},
-                        {"problem", excerpt.problem}};
-        });
-        return json;
-    }
+Json finding_json(const Finding& finding, const Report& report, Detail detail, CallTree& tree) {
+    const std::size_t process = largest_share(finding);
+    Json json = {{"id", finding.id},
+                 {"gating", finding.gating},
+                 {"summary", text(finding.summary, max_sentence)},
+                 {"growth", growth_phrase(finding)},
+                 {"advice", text(finding.advice, max_sentence)},
+                 {"unit", name_of(finding.unit)},
+                 {"from", finding.from},
+                 {"to", finding.to},
+                 {"process", process},
+                 {"curve", curve_json(finding.curve, SIZE_MAX)},
+                 {"holder", holder_json(finding.holder, detail)},
+                 {"siteCount", finding.site_count}};
+    if (finding.excuse)
+        json["excuse"] = text(finding.excuse->kind + ": " + finding.excuse->reason, max_sentence);
+    json["objects"] = first_of(finding.objects, detail.of(max_sites), [](const ObjectGrowth& object) {
+        return Json{{"type", text(object.type)},
+                    {"count", count_in_words(object.per_unit, "")},
+                    {"bytes", whole(object.bytes_per_unit)},
+                    {"tensor", object.tensor ? text(tensor_and_name(*object.tensor)) : ""}};
+    });
+    json["sites"] = first_of(finding.sites, detail.of(max_sites), [&](const Site& one) {
+        return site_json(one, whole(one.bytes_per_unit), tree);
+    });
+    const std::uint64_t start = finding.sites.empty() ? 0 : start_time(report.processes.at(process));
+    json["sources"] = first_of(frames_to_quote(finding), max_sources, [&](const Frame* frame) {
+        const Excerpt excerpt = read_excerpt(*frame, start);
+        return Json{{"place", text(frame_in_words(*frame))},
+                    {"line", frame->line},
+                    {"first", excerpt.first_line},
+                    {"lines", first_of(excerpt.lines, SIZE_MAX, [](auto& line) { return text(line); })},
+                    {"problem", excerpt.problem}};
+    });
+    return json;
+}
 
 }  // namespace stepleak::analyzer::page

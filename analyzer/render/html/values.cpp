@@ -29,11 +29,11 @@ Json curve_json(const Curve& curve, std::size_t points) {
     return {{"from", curve.front().position}, {"to", curve.back().position}, {"deltas", std::move(steps)}};
 }
 
-    Json site_json(const Site& site, std::int64_t bytes, CallTree& tree) {
-        return {{"bytes", bytes},
-                {"domain", name_of(site.domain)},
-                {"place", text(folded_stack(site.frames).front())},
-                {"node", tree.add(0, site.frames)}};
-    }
+Json site_json(const Site& site, std::int64_t bytes, CallTree& tree) {
+    return {{"bytes", bytes},
+            {"domain", name_of(site.domain)},
+            {"place", text(folded_stack(site.frames).front())},
+            {"node", tree.add(0, site.frames)}};
+}
 
 }  // namespace stepleak::analyzer::page

@@ -23,7 +23,9 @@ inline constexpr std::size_t max_sentence = 1500;
 struct Detail {
     unsigned coarseness = 0;
 
-    [[nodiscard]] std::size_t of(std::size_t limit) const { return std::max<std::size_t>(limit >> coarseness, 1); }
+    [[nodiscard]] std::size_t of(std::size_t limit) const {
+        return std::max<std::size_t>(limit >> coarseness, 1);
+    }
 };
 
 // Printable, and cut at so many bytes.
