@@ -21,7 +21,8 @@ public:
 
     Arc* find(Address target) {
         const NodeId node = target != 0 ? walk_.object_at(target) : 0;
-        for (std::size_t tried = 0; node != 0 && tried < arcs_.size(); ++tried) {
+        for (std::size_t tried = 0; node != 0 && tried < arcs_.size() && looks_left_ > 0; ++tried) {
+            --looks_left_;
             if (next_ == arcs_.size()) next_ = 0;
             Arc& arc = arcs_[next_++];
             if (arc.target == node && arc.label == label(unlabelled_)) return &arc;
@@ -45,6 +46,8 @@ private:
     std::span<Arc> arcs_;
     Edge unlabelled_;
     std::size_t next_ = 0;
+    // A miss goes round all arcs, and a full walk leaves a large dict with many of both.
+    std::size_t looks_left_ = (std::size_t{1} << 16) + 16 * arcs_.size();
 };
 
 // Where an instance keeps its attributes while it has no dict, from 3.11. Zero if it has none there.

@@ -83,8 +83,9 @@ private:
         const Type& type = walk_.types[node.type];
         Extra extra = node.flags != 0 || type.kind == Kind::frame ? walk_.extra(id) : Extra{};
         if (type.shape == Shape::function && node.tracked) {
-            const Address file =
-                field(field(node.address, offset::function_code), walk_.runtime.layout.code_file);
+            // Python 3.10's collector takes the code from a function that it is about to free.
+            const Address code = field(node.address, offset::function_code);
+            const Address file = code != 0 ? field(code, walk_.runtime.layout.code_file) : 0;
             const bool is_agents = walk_.runtime.text(file).starts_with(format::graph::agent_prefix);
             extra.name = walk_.names.add_str(is_agents ? file : field(node.address, offset::function_name));
         } else if (type.shape == Shape::type && node.tracked) {
