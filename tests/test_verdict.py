@@ -106,6 +106,25 @@ def test_a_buffer_being_overwritten_is_a_transfer_and_hides_no_leak(tmp_path, so
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(9, "step", 8000)]
 
 
+@pytest.mark.parametrize(
+    ("lost", "gained", "gates"),
+    [
+        pytest.param(50_000, {"cpu_tensor": [50_000]}, False, id="arrays become tensors"),
+        pytest.param(50_000, {"cpu_tensor": [25_000, 25_000]}, False, id="on two lines"),
+        pytest.param(50_000, {"cpu_tensor": [30_000], "python": [20_000]}, False, id="in two domains"),
+        pytest.param(500_000, {"cpu_tensor": [50_000]}, True, id="using up a data set hides no leak"),
+        pytest.param(50_000, {"cpu_tensor": [50_000], "heap": [50_000]}, True, id="a loss counts once"),
+        pytest.param(50_000, {"cuda_tensor": [50_000]}, True, id="the device does fill up"),
+    ],
+)
+def test_a_transfer_may_cross_the_domains_of_the_host(tmp_path, lost, gained, gates):
+    writer = ProcessWriter()
+    sites = {line(writer, 3): lambda step: leak(lost)(1000 - step)}
+    for domain, sizes in gained.items():
+        sites |= {line(writer, 7 + index, domain): leak(size) for index, size in enumerate(sizes)}
+    assert bool(gating(check(play(writer, sites).end().save(tmp_path), status=int(gates)))) == gates
+
+
 def test_untraced_growth_is_a_finding_that_asks_for_exact_mode(tmp_path):
     writer = ProcessWriter(exact=False)
     play(writer, {writer.site("python"): leak(9000)}, coverage="selective")

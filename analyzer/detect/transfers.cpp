@@ -56,32 +56,82 @@ void scale(Growth& growth, double factor) {
     growth.blocks_per_unit *= factor;
 }
 
-// A decline goes to the growth that mirrors it. The rest are spread over all that remains.
-void discount(const std::vector<Growth*>& growths, const std::vector<double>& rates) {
+using Group = std::vector<Growth*>;
+
+double rate_of(const Group& growths) {
+    double total = 0;
+    for (const Growth* growth : growths) total += growth->bytes_per_unit;
+    return total;
+}
+
+bool mirrors(double growth, double decline) {
+    return std::abs(growth - decline) <= (1 - all_of_it) * decline;
+}
+
+// Gives each decline to the growth that mirrors it, and returns the sum of the others.
+double discount_mirrored(const Group& growths, const std::vector<double>& rates) {
     double unmatched = 0;
     for (const double rate : rates) {
         const auto distance = [&](const Growth* growth) { return std::abs(growth->bytes_per_unit - rate); };
-        Growth* nearest =
-            *std::min_element(growths.begin(), growths.end(),
-                              [&](const Growth* a, const Growth* b) { return distance(a) < distance(b); });
-        if (distance(nearest) <= (1 - all_of_it) * rate) {
-            scale(*nearest, 0);
+        const auto nearest = std::ranges::min_element(growths, {}, distance);
+        if (nearest != growths.end() && mirrors((*nearest)->bytes_per_unit, rate)) {
+            scale(**nearest, 0);
         } else {
             unmatched += rate;
         }
     }
-    double total = 0;
-    for (const Growth* growth : growths) total += growth->bytes_per_unit;
+    return unmatched;
+}
+
+// Declines that nothing mirrors are spread over all that remains. Returns what is left of them.
+double discount(const Group& growths, const std::vector<double>& rates) {
+    const double unmatched = discount_mirrored(growths, rates);
+    const double total = rate_of(growths);
     for (Growth* growth : growths) scale(*growth, unmatched >= all_of_it * total ? 0 : 1 - unmatched / total);
+    return std::max(unmatched - total, 0.0);
 }
 
 // The error of a sampled site's estimate is booked to the untraced site, where it wanders.
-void drop_sampling_error(const Process& process, const std::vector<Growth*>& growths) {
-    double total = 0;
-    for (const Growth* growth : growths) total += growth->bytes_per_unit;
+void drop_sampling_error(const Process& process, const Group& growths) {
+    const double total = rate_of(growths);
     for (Growth* growth : growths) {
         if (process.site(growth->site)->stack == 0 && growth->bytes_per_unit < total / 10) scale(*growth, 0);
     }
+}
+
+// An array becomes a tensor, say, and a forked child frees every kind of inherited block to its untraced
+// heap. Only a mirror image counts here, so that using up a data set hides no smaller leak of another kind.
+void discount_between_domains(const std::vector<Group>& domains, const std::vector<double>& rates) {
+    Group all;
+    for (const Group& group : domains) all.insert(all.end(), group.begin(), group.end());
+    const double unmatched = discount_mirrored(all, rates);
+    const auto one =
+        std::ranges::find_if(domains, [&](const Group& group) { return mirrors(rate_of(group), unmatched); });
+    if (one == domains.end() && !mirrors(rate_of(all), unmatched)) return;
+    for (Growth* growth : one != domains.end() ? *one : all) scale(*growth, 0);
+}
+
+void discount_in_unit(const Process& process, const Sampler& sampler, const Sites& others, const Group& all) {
+    const auto largest = [](const Group& group) {
+        return **std::ranges::max_element(group, {}, &Growth::bytes_per_unit);
+    };
+    const Growth largest_of_all = largest(all);
+    std::map<Domain, std::pair<Group, Sites>> domains;
+    for (Growth* growth : all) domains[process.site(growth->site)->domain].first.push_back(growth);
+    for (const SiteHistory* site : others) domains[site->domain].second.push_back(site);
+
+    std::vector<Group> on_host;
+    std::vector<double> left_on_host;
+    for (const auto& [domain, members] : domains) {
+        const auto& [group, neighbours] = members;
+        const double left =
+            discount(group, declines(sampler, neighbours, group.empty() ? largest_of_all : largest(group)));
+        drop_sampling_error(process, group);
+        if (domain > Domain::cpu_tensor) continue;
+        on_host.push_back(group);
+        if (left > 0) left_on_host.push_back(left);
+    }
+    discount_between_domains(on_host, left_on_host);
 }
 
 }  // namespace
@@ -97,19 +147,9 @@ Sites with_audited_sites(const SiteHistory& untraced, const Sites& others) {
 
 void discount_transfers(const Process& process, const Scales& scales, const Sites& others,
                         std::vector<Growth>& growths) {
-    std::map<std::pair<Domain, Unit>, std::vector<Growth*>> groups;
-    for (Growth& growth : growths)
-        groups[{process.site(growth.site)->domain, growth.unit}].push_back(&growth);
-    for (const auto& [key, group] : groups) {
-        Sites neighbours = others;
-        std::erase_if(neighbours,
-                      [domain = key.first](const SiteHistory* site) { return site->domain != domain; });
-        const Growth largest = **std::max_element(
-            group.begin(), group.end(),
-            [](const Growth* a, const Growth* b) { return a->bytes_per_unit < b->bytes_per_unit; });
-        discount(group, declines(*scales.sampler(key.second), neighbours, largest));
-        drop_sampling_error(process, group);
-    }
+    std::map<Unit, Group> by_unit;
+    for (Growth& growth : growths) by_unit[growth.unit].push_back(&growth);
+    for (const auto& [unit, group] : by_unit) discount_in_unit(process, *scales.sampler(unit), others, group);
     std::erase_if(growths, [](const Growth& growth) { return growth.bytes_per_unit <= 0; });
 }
 

@@ -13,8 +13,8 @@ namespace stepleak::analyzer {
 // when an audit starts or ends.
 Sites with_audited_sites(const SiteHistory& untraced, const Sites& others);
 
-// Takes off the growth what `others` of the same domain steadily lose, such as the first contents of a buffer
-// that is being overwritten.
+// Takes off the growth what `others` steadily lose, such as the first contents of a buffer that is being
+// overwritten: in the same domain, or at the same rate in another domain of the host.
 void discount_transfers(const Process& process, const Scales& scales, const Sites& others,
                         std::vector<Growth>& growths);
 
