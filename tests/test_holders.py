@@ -158,6 +158,40 @@ def small_dump(module_stepleak, python_for):
     return module_stepleak.run(python_for("3.12"), JOBS / "walks_job.py").dump
 
 
+def test_a_walk_that_fills_up_inside_a_large_dict_ends_in_time(stepleak, python_for):
+    script = """if True:
+        import collections, ctypes
+        item = [1]
+        filler = [item] * 7_700_000
+        table = collections.defaultdict(list, dict.fromkeys(map(str, range(500_000)), item))
+        ctypes.PyDLL(None).stepleak_snapshot(b"full")
+    """
+    run = stepleak.preload(python_for("3.12"), "-c", script, timeout=60)
+    assert why(stepleak, run.dump)["truncated"]
+
+
+@pytest.mark.parametrize(("maker", "is_named"), [("other", False), ("own", True)])
+def test_one_word_of_static_data_does_not_claim_what_another_library_made(
+    stepleak, python_for, compiled, maker, is_named
+):
+    script = """if True:
+        import ctypes, sys
+        process, keeper = ctypes.PyDLL(None), ctypes.PyDLL(sys.argv[1])
+        process.malloc.restype = keeper.make.restype = ctypes.c_void_p
+        allocate, head = keeper.make if sys.argv[2] == "own" else process.malloc, 0
+        for _ in range(40):
+            block = allocate(20_000)
+            ctypes.c_size_t.from_address(block).value, head = ~head if head else 0, ~block
+            keeper.see(ctypes.c_void_p(block))
+            del block
+            process.stepleak_step()
+    """
+    keeper = compiled.library("holders/keeper.c", name="libkeeper.so")
+    report = stepleak.preload(python_for("3.12"), "-c", script, keeper, maker).check(status=1)
+    holder = report["findings"][0]["holder"]
+    assert (holder["kind"], "libkeeper.so" in holder["detail"]) == ("native", is_named)
+
+
 def test_a_graph_that_was_cut_short_is_ignored(stepleak, small_dump, tmp_path):
     dump = shutil.copytree(small_dump, tmp_path / "cut")
     (file,) = dump.glob("*.stepleak")

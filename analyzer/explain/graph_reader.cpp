@@ -4,6 +4,7 @@
 
 #include "dump/cursor.hpp"
 #include "explain/graph.hpp"
+#include "explain/static_data.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -157,6 +158,7 @@ Graph load_graph(const Process& process, const StoredGraph& stored) {
     }
     Graph graph = decode_graph(stream);
     graph.sequence = stored.sequence;
+    doubt_static_pointers(process, graph);
     return graph;
 }
 

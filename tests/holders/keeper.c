@@ -16,3 +16,10 @@ void keep(void* object) {
     *link = (struct Link){links, object};
     links = link;
 }
+
+// Only remembers it.
+void* last_seen;
+
+void see(void* block) { last_seen = block; }
+
+void* make(size_t size) { return malloc(size); }
