@@ -1,67 +1,116 @@
-"""Fuzzes each parser briefly. STEPLEAK_FUZZ_SECONDS gives each target that long instead."""
+"""Fuzzes each parser briefly. STEPLEAK_FUZZ_SECONDS shares that time among optimised targets."""
 
 import os
 import re
 
 import pytest
 
-from support import fuzzer, samples
+from support import fuzzer, samples, scenes, seeds
 from support.dumpwriter import encode
-from support.programs import execute
+from support.programs import ROOT, execute
 
 SECONDS = int(os.environ.get("STEPLEAK_FUZZ_SECONDS", "0"))
-INPUTS = {"dump": 150, "graph": 20_000, "pack": 1000, "words": 5000}
-
-
-def dumps():
-    yield samples.training(steps=24).end().data
-    yield samples.training(steps=6, trials=3, name=samples.HOSTILE, rank=1, world_size=2).end().data
-    yield samples.out_of_memory().end(1).data
-
-
-def packs():
-    symbols = encode("libtorch.so", b"", 0, 0, 1, 0x1234, 2, "inlined", "a.h", 3, "add", "a.cpp", 9)
-    members = [(b"a.stepleak", samples.training(steps=2, pid=pid).end().data) for pid in (100, 101)]
-    yield samples.pack_content(members[:1], symbols)
-    yield samples.pack_content([members[0], (b"b.stepleak", members[1][1]), (b"empty.stepleak", b"")])
-
-
-SEEDS = {
-    "dump": dumps,
-    "graph": lambda: [samples.graph_stream(1, 3), samples.graph_stream(1, 30)],
-    "pack": packs,
-    "words": lambda: [
-        b"4KiB/step",
-        b"2 MB per 1,000 steps",
-        b"1.5e3gb",
-        b"90 s",
-        b"train.py:*2\ntrain.py:22",
-    ],
+RELEASED = ROOT / "tests/released/1"
+# The inputs of a brief run, and the share of a long one.
+EFFORT = {
+    "dump": (150, 0.5),
+    "graph": (1000, 0.25),
+    "pack": (1000, 0.05),
+    "policy": (2000, 0.1),
+    "words": (5000, 0.1),
 }
 
 
 @pytest.fixture(scope="module")
+def excerpts(module_stepleak, python_for, compiled):
+    """Small files and graphs, cut from the dumps of real jobs."""
+    jobs = [(python_for("3.12"), "python_job.py", compiled.library("holders/keeper.c"))]
+    if SECONDS:
+        jobs.append((python_for("torch-2.10"), "torch_job.py"))
+    runs = [module_stepleak.preload(*job, cwd=ROOT / "tests/holders") for job in jobs]
+    return [excerpt for run in runs for excerpt in seeds.excerpts(run.processes()[0])]
+
+
+@pytest.fixture
+def dump_seeds(excerpts, stepleak, compiled):
+    """A seed of several files has them end to end."""
+    leaking = {7: scenes.leak(10_000)}
+    families = [
+        [
+            scenes.job(leaking, 22, pid=pid, rank=pid % 2, world_size=2, restart=pid // 4)
+            for pid in range(2, 6)
+        ],
+        [scenes.job({}, 22), scenes.job(leaking, 22, "batch", pid=101, parent_pid=100, origin="fork")],
+        [scenes.job(leaking, 12, "time", 10**9), scenes.job({}, 2, pid=102, run="older")],
+        [samples.training(steps=24)],
+        [samples.training(steps=6, trials=3, name=samples.HOSTILE, rank=1, world_size=2)],
+        [samples.out_of_memory()],
+    ]
+    native = stepleak.preload(compiled("shim/family.c")).processes()
+    return [
+        *(file for file, _ in excerpts),
+        *(b"".join(writer.end().data for writer in family) for family in families),
+        b"".join(process.path.read_bytes() for process in native),
+    ]
+
+
+@pytest.fixture
+def graph_seeds(excerpts):
+    return [samples.graph_stream(1, 3), *(graph for _, graph in excerpts)]
+
+
+@pytest.fixture
+def pack_seeds(tmp_path):
+    symbols = encode("libtorch.so", b"", 0, 0, 1, 0x1234, 2, "inlined", "a.h", 3, "add", "a.cpp", 9)
+    first, second = (samples.training(steps=2, pid=pid).end().data for pid in (100, 101))
+    one = samples.pack_content([(b"a.stepleak", first)], symbols)
+    three = samples.pack_content([(b"a.stepleak", first), (b"b.stepleak", second), (b"empty.stepleak", b"")])
+    return [one, three, samples.compress(one, tmp_path / "seed.steppack").read_bytes()]
+
+
+@pytest.fixture
+def policy_seeds():
+    return [
+        (RELEASED / "stepleak.toml").read_bytes(),
+        (RELEASED / "baseline.json").read_bytes(),
+        b'[tool.stepleak]\nmax-unexplained = "1MB/step"\n'
+        b'[[tool.stepleak.suppress]]\nid = "7c1e90ab"\nreason = "x"',
+        b'suppress = [{frame = "train.py:*", holder = "history", reason = "x", expires = 2001-01-31}]',
+    ]
+
+
+@pytest.fixture
+def words_seeds():
+    return [
+        *(b"4KiB/step", b"2 MB per 1,000 steps", b"1.5e3gb", b"90 s", b"step:1", b"mark:warm", b"time:0.5"),
+        *(b"train.py:*2\ntrain.py:22", b"_ZNKSt6vectorIiSaIiEEixEm", b"--token=x a://u:p@h?key=y Bearer z"),
+    ]
+
+
+@pytest.fixture(scope="module")
 def program():
-    return fuzzer.build()
+    return fuzzer.build(optimised=SECONDS > 0)
 
 
-@pytest.mark.parametrize("target", SEEDS)
-def test_no_input_crashes_hangs_or_takes_a_gibibyte(program, target, tmp_path):
+@pytest.mark.parametrize("target", EFFORT)
+def test_no_input_crashes_hangs_or_takes_a_gibibyte(program, target, tmp_path, request):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
-    seeds = list(SEEDS[target]())
-    if target == "pack":
-        seeds.append(samples.compress(seeds[0], tmp_path / "seed.steppack").read_bytes())
-    for number, seed in enumerate(seeds):
+    for number, seed in enumerate(request.getfixturevalue(f"{target}_seeds")):
         (corpus / f"seed{number}").write_bytes(seed)
 
-    limits = ("-timeout=60", "-rss_limit_mb=1024", "-max_len=8192", "-print_funcs=0")
-    length = (f"-max_total_time={SECONDS}",) if SECONDS else ("-seed=1", f"-runs={INPUTS[target]}")
-    env = {"FUZZ_TARGET": target, "TMPDIR": tmp_path, "ASAN_OPTIONS": "quarantine_size_mb=32"}
+    inputs, share = EFFORT[target]
+    limits = ("-timeout=60", "-rss_limit_mb=1024", "-max_len=16384", "-print_funcs=0")
+    length = (f"-max_total_time={SECONDS * share + 1:.0f}",) if SECONDS else ("-seed=1", f"-runs={inputs}")
+    env = {
+        "FUZZ_TARGET": target,
+        "TMPDIR": tmp_path,
+        "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=0",
+    }
     result = execute(
         program, *limits, *length, corpus, env=env, cwd=tmp_path, status=None, timeout=SECONDS + 900
     )
     assert result.returncode == 0, f"the input is in {tmp_path}:\n{result.stderr[-6000:]}"
     runs, edges = map(int, re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", result.stderr).groups())
     print(f"{target}: {runs} inputs reached {edges} edges")
-    assert runs > len(seeds) and edges > 100
+    assert runs > 100 and edges > 500

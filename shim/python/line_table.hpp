@@ -31,7 +31,7 @@ inline int line_in_location_table(std::span<const std::uint8_t> table, int first
         }
         return static_cast<int>(value >> 1) * ((value & 1) != 0 ? -1 : 1);
     };
-    int line = first_line;
+    std::int64_t line = first_line;  // A job may give its code any table.
     std::int64_t end = 0;
     for (std::size_t i = 0; i < table.size(); ++i) {
         if ((table[i] & 0x80) == 0) continue;
@@ -39,7 +39,7 @@ inline int line_in_location_table(std::span<const std::uint8_t> table, int first
         if (form >= same_line && form <= two_lines_on) line += form - same_line;
         if (form > two_lines_on && form != no_location) line += signed_varint_at(i + 1);
         end += 2L * ((table[i] & 7) + 1);
-        if (offset < end) return form != no_location ? line : 0;
+        if (offset < end) return form != no_location ? static_cast<int>(line) : 0;
     }
     return 0;
 }

@@ -6,11 +6,7 @@ from support.product import BUILD
 from support.programs import ROOT, execute
 
 # No target needs these.
-LEFT_OUT = (
-    *("cli/*", "doctor/*", "detect/difference.cpp", "dump/pack_writer.cpp", "model/liveness.cpp"),
-    *(f"policy/{name}.cpp" for name in ("baseline", "config", "config_search", "policy")),
-    *(f"render/{name}.cpp" for name in ("formats", "junit", "markdown", "sarif", "text_diff", "text_peaks")),
-)
+LEFT_OUT = ("cli/*", "doctor/*", "dump/pack_writer.cpp", "model/liveness.cpp")
 SANITIZERS = (
     "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr,function -fno-sanitize-recover=all"
 )
@@ -19,12 +15,13 @@ rule precompile
   command = clang++ $flags -fpch-instantiate-templates -MD -MF $out.d -x c++-header $in -o $out
   depfile = $out.d
 rule compile
+  description = $in
   command = clang++ $flags -include-pch headers.pch -MD -MF $out.d -c $in -o $out
   depfile = $out.d
 rule archive
   command = rm -f $out && ar crsT $out $in
 rule link
-  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out -lfmt -ldw -lelf -lzstd -lz
+  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out -lfmt -ldw -lelf -lzstd -lz $toml_library
 """
 
 
@@ -32,12 +29,26 @@ def escaped(path):
     return str(path).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
 
 
-def build():
-    folder = BUILD / "fuzz"
+def build(optimised):
+    """Optimising takes several times as long, which only a long run repays."""
+    folder = BUILD / ("fuzz-optimised" if optimised else "fuzz")
     folder.mkdir(exist_ok=True)
-    includes = " ".join(f"'-I{path}'" for path in (ROOT / "include", ROOT / "analyzer", BUILD / "analyzer"))
+    # toml++ is the system's, or else the headers that Meson has fetched.
+    toml = ROOT.glob("subprojects/tomlplusplus*/include")
+    toml_flags, toml_library = (
+        execute("pkg-config", kind, "tomlplusplus", status=None).stdout.strip()
+        for kind in ("--cflags", "--libs")
+    )
+    folders = (ROOT / "include", ROOT / "analyzer", BUILD / "analyzer", ROOT / "shim", *toml)
+    includes = " ".join(f"'-I{path}'" for path in folders)
     checks = "$sanitizers -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS"
-    lines = [f"sanitizers = {SANITIZERS}", f"flags = -std=c++20 -O0 -w {checks} {includes}", RULES]
+    level = "-O1 -gline-tables-only" if optimised else "-O0"
+    lines = [
+        f"sanitizers = {SANITIZERS}",
+        f"flags = -std=c++20 {level} -w {checks} {includes} {toml_flags}",
+        RULES,
+    ]
+    lines.append(f"toml_library = {toml_library}")
     lines.append(f"build headers.pch: precompile {escaped(ROOT / 'tests/fuzz/precompiled.hpp')}")
 
     def objects(sources):
@@ -49,7 +60,8 @@ def build():
 
     analyzer = [path for path in sorted(ROOT.glob("analyzer/**/*.cpp")) if not any(map(path.match, LEFT_OUT))]
     lines.append(f"build analyzer.a: archive {objects(analyzer)}")
-    lines.append(f"build fuzzer: link {objects(sorted(ROOT.glob('tests/fuzz/*.cpp')))} analyzer.a")
+    targets = objects([*sorted(ROOT.glob("tests/fuzz/*.cpp")), ROOT / "shim/dump/secrets.cpp"])
+    lines.append(f"build fuzzer: link {targets} analyzer.a")
     (folder / "build.ninja").write_text("\n".join(lines) + "\n")
     execute("ninja", "-C", folder, "-j", len(os.sched_getaffinity(0)), timeout=3600)
     return folder / "fuzzer"
