@@ -59,6 +59,7 @@ shim_sources = ledger_sources + files(
   'hooks/mmap.cpp',
   'hooks/new.cpp',
   'hooks/process.cpp',
+  'hooks/thread_stacks.cpp',
   'hooks/torch_cpu.cpp',
   'policy/boundaries.cpp',
   'policy/recorder.cpp',

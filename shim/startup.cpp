@@ -1,16 +1,20 @@
 // Starts tracking when the shim is loaded, and again in each forked child.
 #include <pthread.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/failure.hpp"
 #include "base/guards.hpp"
 #include "base/options.hpp"
+#include "base/symbols.hpp"
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
 #include "hooks/cuda/cuda.hpp"
 #include "hooks/heap.hpp"
 #include "hooks/hooks.hpp"
+#include "hooks/thread_stacks.hpp"
 #include "ledger/ledger.hpp"
 #include "policy/boundaries.hpp"
 #include "python/frames.hpp"
@@ -34,6 +38,7 @@ void start_in_child() {
     keep_pages_mapped(tables_may_be_torn);
     reset_thread_records_after_fork();
     reset_ledger(locked);
+    reset_thread_stacks();
     reset_rule_cache();
     reset_modules();
     reset_python_frames();
@@ -49,16 +54,38 @@ void report(Severity severity, std::string_view cause_and_remedy) {
     if (const Locked locked; locked) write_problem(locked, severity, cause_and_remedy);
 }
 
+// Asking one for the size of a block would change its report of a bad free, and it would take the shim's
+// reading of the heap for the job's errors.
+bool has_sanitizer() {
+    constexpr std::array names = {"__asan_init", "__lsan_init", "__msan_init", "__tsan_init"};
+    return std::ranges::any_of(names, find_global_symbol);
+}
+
+void stand_aside_for_sanitizer() {
+    reset_lock();
+    tracking = true;
+    const Inside inside;
+    if (const Locked locked; locked) {
+        start_dump(locked, Origin::exec);
+        flush_dump(locked);
+    }
+    stop_tracking("the program runs under a sanitizer, which owns its heap; track a build without one");
+}
+
 [[gnu::constructor]] void start() {
     const int saved_errno = errno;
     remember_standard_error();
     read_options();
-    const bool knows_block_sizes = identify_allocator();
+    // First: a look-up that fails allocates its message, and must not start another look-up by that.
     const bool sees_malloc = start_malloc_hooks();
+    const bool is_sanitized = has_sanitizer();
+    const bool knows_block_sizes = !is_sanitized && identify_allocator();
     start_new_hooks();
     start_mmap_hooks();
     start_process_hooks();
-    if (!options().disabled) {
+    if (!options().disabled && is_sanitized) {
+        stand_aside_for_sanitizer();
+    } else if (!options().disabled) {
         if (!knows_block_sizes) require_exact_mode();
         const bool can_unwind = load_libunwind();
         hide_own_frames();
@@ -91,3 +118,6 @@ void report(Severity severity, std::string_view cause_and_remedy) {
 
 }  // namespace
 }  // namespace stepleak::shim
+
+// AddressSanitizer refuses to start behind another library, lest that take its calls. The hooks pass all on.
+STEPLEAK_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }

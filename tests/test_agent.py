@@ -54,6 +54,17 @@ def test_training_job_sees_no_difference(stepleak, python_for):
     assert (len(main.at("update")), main.problems) == (606, [])
 
 
+def test_losses_are_bit_identical_and_the_dump_holds_no_data(stepleak, python_for):
+    job = (python_for("torch-2.10"), JOBS / "seeded_job.py")
+    losses = execute(*job).stdout
+    assert len(set(losses.split())) == 30
+    for exact in (False, True):
+        run = stepleak.preload(*job, exact=exact)
+        assert run.job.stdout == losses
+        assert run.processes()[0].payloads("graph")
+        assert not any(b"EMASES" in file.read_bytes() for file in run.dump.iterdir())
+
+
 PLAIN_JOB = """
 import sys
 print(sorted(sys.modules), len(sys.meta_path), sorted(globals()))

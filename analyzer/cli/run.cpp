@@ -81,6 +81,8 @@ private:
             {"LD_PRELOAD", preload_list(preloadable(find_shim()))},
             {"STEPLEAK_DIR", std::filesystem::absolute(dump_)},
             {"STEPLEAK_RUN", token_},
+            // The shim's default says the same, but a program may have defaults of its own.
+            {"ASAN_OPTIONS", "verify_asan_link_order=0:" + variable_or("ASAN_OPTIONS", "")},
         };
         if (exact_) variables["STEPLEAK_EXACT"] = "1";
         if (!cuda_.empty()) {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "render/words.hpp"
+#include "stepleak/thread_size.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -100,6 +101,13 @@ std::string owner_in_words(const Subject& subject, SiteId owner) {
     return caller != frames.end() ? "; the pointer is in a block from " + frame_in_words(*caller) : "";
 }
 
+bool starts_threads(const Process& process, const Growth& growth) {
+    const SiteHistory& site = *process.site(growth.site);
+    const Live live = site.at(growth.last);
+    return site.domain == Domain::mmap && live.blocks > 0 && live.bytes % format::thread_bytes == 0 &&
+           live.bytes / format::thread_bytes == live.blocks;
+}
+
 Finding make_finding(const Subject& subject, std::span<const Growth> growths, Cause cause) {
     Finding finding;
     Share share;
@@ -126,6 +134,11 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Ca
     finding.holder.detail += owner_in_words(subject, cause.owner_site);
     finding.summary = std::move(cause.summary);
     finding.advice = std::move(cause.advice);
+    if (starts_threads(subject.process, *largest)) {
+        finding.holder = {HolderKind::native, {"a thread"}, {}, "it still runs, or was never joined"};
+        finding.summary = "Threads pile up, each with its stack";
+        finding.advice = "let the threads that this line starts end, and join or detach them; or use a pool";
+    }
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));
     if (!subject.scales.suffices(finding.unit))
         finding.excuse = {"note", "too few steps to tell it from warm-up"};

@@ -55,6 +55,24 @@ void report_damage(const Run& run, std::vector<std::string>& gaps) {
         gaps.push_back(fmt::format("{} more files are damaged or truncated", count - max_named));
 }
 
+// A script that only waits for the real job looks like a healthy program without steps.
+void report_unrecorded_children(const Run& run, Remarks& gaps) {
+    constexpr double least_seconds = 2;
+    std::vector<double> recorded(run.members.size());
+    for (const Member& member : run.members) {
+        if (member.parent) recorded[*member.parent] += seconds(member.info.duration_ns);
+    }
+    for (std::size_t index = 0; index < run.members.size(); ++index) {
+        const ProcessInfo& info = run.members[index].info;
+        const double worked =
+            std::min(info.number_property("children_cpu_ms").value_or(0) / 1000.0, seconds(info.duration_ns));
+        if (worked < least_seconds || recorded[index] >= worked / 4) continue;
+        gaps.add(
+            run.members[index],
+            "its children did most of the work and were not recorded; `stepleak doctor -- COMMAND` says why");
+    }
+}
+
 // A few forward calls say little about a program. A few updates or marked steps are a loop that was too
 // short.
 bool is_too_short(const Member& member, const ProcessSummary& summary, const Settings& settings) {
@@ -84,16 +102,21 @@ void find_gaps(const Run& run, const Settings& settings, Report& report) {
     report_damage(run, report.gaps);
     Remarks gaps;
     Remarks warnings;
+    if (!report.sensitivity.contains(Unit::step) && !report.sensitivity.contains(Unit::trial))
+        report_unrecorded_children(run, gaps);
     std::set<std::optional<int>> ranks;
     for (std::size_t index = 0; index < run.members.size(); ++index) {
         const Member& member = run.members[index];
         const bool is_job = member.role == Role::main || member.role == Role::worker;
         bool has_stopped = false;
-        for (const Problem& problem : member.info.problems) {
-            has_stopped |= problem.severity == format::Severity::stopped;
-            if (is_job || problem.severity == format::Severity::stopped) {
-                (is_job && problem.severity != format::Severity::note ? gaps : warnings)
-                    .add(member, problem.message);
+        for (const auto& [severity, message] : member.info.problems) {
+            const bool stops = severity == format::Severity::stopped;
+            has_stopped |= stops;
+            // Nothing tells how long a helper went on after that, or what it did.
+            if (stops ? member.role != Role::launcher : is_job && severity == format::Severity::blind) {
+                gaps.add(member, message);
+            } else if (is_job || stops) {
+                warnings.add(member, message);
             }
         }
         if (member.role != Role::main) continue;

@@ -91,8 +91,10 @@ int PrivateFile::read_at(std::size_t offset, std::span<std::uint8_t> bytes) {
 }
 
 void PrivateFile::mark_as_cut_short() {
-    if (verify_descriptor() == 0 && size_ < soft_limit(RLIMIT_FSIZE))
-        system_call(SYS_ftruncate, descriptor_, ++size_);
+    if (size_ == 0 || verify_descriptor() != 0) return;
+    // At the file-size limit the last record pays for it.
+    size_ = size_ < soft_limit(RLIMIT_FSIZE) ? size_ + 1 : size_ - 1;
+    system_call(SYS_ftruncate, descriptor_, size_);
 }
 
 int PrivateFile::replace(PrivateFile& other) {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -87,6 +88,13 @@ std::int64_t find_memory_limit(std::span<char> buffer) {
     return limit;
 }
 
+std::int64_t processor_milliseconds(int whose) {
+    rusage usage{};
+    system_call(SYS_getrusage, whose, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000;
+}
+
 void add_gauge(Payload& payload, Gauge gauge, std::int64_t value) {
     if (value >= 0) payload.number(gauge).number(0).number(value);
 }
@@ -119,6 +127,13 @@ void write_usage(const Locked& locked, std::uint32_t snapshot,
         add_gauge(payload, slow->gauge, slow->value.exchange(not_measured));
     }
     write_record(locked, format::Record::usage, payload);
+}
+
+void write_time_of_children(const Locked& locked) {
+    const std::int64_t children = processor_milliseconds(RUSAGE_CHILDREN);
+    if (children <= processor_milliseconds(RUSAGE_SELF)) return;
+    Text<24> number;
+    write_property(locked, "children_cpu_ms", (number << children).view());
 }
 
 void find_heap_statistics() {

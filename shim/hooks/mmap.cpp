@@ -1,5 +1,6 @@
-// mmap, munmap and mremap. Only mappings that take memory are recorded: anonymous ones and those of
-// files in memory. Reserved address space takes none, and the kernel can drop the pages of other files.
+// mmap, munmap, mremap and mprotect. Only mappings that take memory are counted: anonymous ones and those of
+// files in memory. Reserved address space takes none until it is made writable, and the kernel can drop the
+// pages of other files.
 
 // With this set, the headers would rename the mmap below to mmap64.
 #undef _FILE_OFFSET_BITS
@@ -26,6 +27,7 @@ namespace {
 constinit Next<void*(void*, std::size_t, int, int, int, off_t)> next_mmap("mmap");
 constinit Next<int(void*, std::size_t)> next_munmap("munmap");
 constinit Next<void*(void*, std::size_t, std::size_t, int, ...)> next_mremap("mremap");
+constinit Next<int(void*, std::size_t, int)> next_mprotect("mprotect");
 
 constexpr int keeps_old_range = 4;  // MREMAP_DONTUNMAP, which older headers lack.
 
@@ -66,12 +68,31 @@ void record(void* start, std::size_t size, SiteId site = SiteId::none) {
     if (const Locked locked; locked) add_mapping(locked, site, address_of(start), whole_pages(size));
 }
 
+void reserve(void* start, std::size_t size) {
+    const Inside inside;
+    if (const Locked locked; locked) add_mapping(locked, SiteId::none, address_of(start), whole_pages(size));
+}
+
+// Compilers and collectors protect pages all the time, so a stack is only taken where memory is gained.
+void note_protection(std::uintptr_t start, std::size_t size, int protection) {
+    const Inside inside;
+    if (!inside) return;
+    if (const Locked locked; locked) {
+        if (protection == PROT_NONE) commit_mappings(locked, SiteId::none, start, size);
+        if ((protection & PROT_WRITE) == 0 || !has_reservation(locked, start, size)) return;
+    }
+    poll_clock(inside);
+    const SiteId site = current_site(inside, Domain::mmap);
+    if (const Locked locked; locked) commit_mappings(locked, site, start, size);
+}
+
 }  // namespace
 
 void stepleak::shim::start_mmap_hooks() {
     next_mmap.get();
     next_munmap.get();
     next_mremap.get();
+    next_mprotect.get();
 }
 
 STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
@@ -83,6 +104,8 @@ STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int fla
     if (start == MAP_FAILED || is_allocator(__builtin_return_address(0))) return start;
     if (takes_memory(protection, flags, file)) {
         record(start, size);
+    } else if ((flags & MAP_ANONYMOUS) != 0) {
+        reserve(start, size);
     } else if ((flags & MAP_FIXED) != 0) {
         forget(start, size);
     }
@@ -121,4 +144,14 @@ STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, 
         forget(start, size);
     }
     return start;
+}
+
+STEPLEAK_EXPORT int mprotect(void* start, std::size_t size, int protection) noexcept {
+    auto* next = next_mprotect.get();
+    const int result = next != nullptr
+                           ? next(start, size, protection)
+                           : static_cast<int>(with_errno(system_call(SYS_mprotect, start, size, protection)));
+    if (result == 0 && !is_allocator(__builtin_return_address(0)))
+        note_protection(address_of(start), whole_pages(size), protection);
+    return result;
 }

@@ -10,6 +10,7 @@
 #include "base/system.hpp"
 #include "hooks/hooks.hpp"
 #include "hooks/next.hpp"
+#include "hooks/thread_stacks.hpp"
 #include "policy/boundaries.hpp"
 #include "stacks/capture.hpp"
 #include "stacks/rule_cache.hpp"
@@ -82,9 +83,11 @@ STEPLEAK_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attr
     auto* next = next_pthread_create.get();
     if (next == nullptr) return EAGAIN;
     Launch* launch = prepare_launch(body, argument);
-    if (launch == nullptr) return next(thread, attributes, body, argument);
-    const int error = next(thread, attributes, start_thread, launch);
-    if (error != 0) launch->taken = false;
+    const SiteId site = site_for_new_stack(attributes);
+    const int error = launch != nullptr ? next(thread, attributes, start_thread, launch)
+                                        : next(thread, attributes, body, argument);
+    if (error == 0) add_thread_stack(site, thread);
+    if (error != 0 && launch != nullptr) launch->taken = false;
     return error;
 }
 

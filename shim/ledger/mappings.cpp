@@ -12,7 +12,7 @@ namespace {
 struct Mapping {
     std::uintptr_t start;
     std::uintptr_t end;
-    SiteId site;
+    SiteId site;  // `none` in reserved address space.
 };
 
 // Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new
@@ -35,12 +35,38 @@ void replace(const Locked& locked, std::size_t first, std::size_t last, std::spa
     if (!mappings.replace(first, last, added)) stop_for_lack_of_memory();
 }
 
+void put(const Locked& locked, const Mapping& mapping) {
+    remove_mappings(locked, mapping.start, mapping.end - mapping.start);
+    const std::size_t place = first_that_starts_below(mapping.start);
+    replace(locked, place, place, std::array{mapping});
+}
+
+// The highest part of the range that is reserved, or that is not. It is empty if there is none.
+Mapping last_part(std::uintptr_t start, std::uintptr_t end, bool reserved) {
+    for (std::size_t i = first_that_starts_below(end); i < mappings.size() && mappings[i].end > start; ++i) {
+        const Mapping& mapping = mappings[i];
+        if ((mapping.site == SiteId::none) == reserved)
+            return {std::max(mapping.start, start), std::min(mapping.end, end), mapping.site};
+    }
+    return {};
+}
+
 }  // namespace
 
 void add_mapping(const Locked& locked, SiteId site, std::uintptr_t start, std::size_t size) {
-    remove_mappings(locked, start, size);
-    const std::size_t place = first_that_starts_below(start);
-    if (site != SiteId::none) replace(locked, place, place, std::array{Mapping{start, start + size, site}});
+    put(locked, {start, start + size, site});
+}
+
+bool has_reservation(const Locked& /*locked*/, std::uintptr_t start, std::size_t size) {
+    const Mapping part = last_part(start, start + size, true);
+    return part.start < part.end;
+}
+
+void commit_mappings(const Locked& locked, SiteId site, std::uintptr_t start, std::size_t size) {
+    for (Mapping part = last_part(start, start + size, site != SiteId::none); part.start < part.end;
+         part = last_part(start, part.start, site != SiteId::none)) {
+        put(locked, {part.start, part.end, site});
+    }
 }
 
 SiteId remove_mappings(const Locked& locked, std::uintptr_t start, std::size_t size) {

@@ -13,6 +13,7 @@
 #include "dump/dump.hpp"
 #include "dump/usage.hpp"
 #include "hooks/cuda/cuda.hpp"
+#include "hooks/thread_stacks.hpp"
 #include "policy/recorder.hpp"
 #include "python/allocator.hpp"
 #include "python/graph/graph.hpp"
@@ -74,7 +75,8 @@ void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
 
 int take_graph_when_idle(void* /*context*/) {
     idle_call_is_pending = false;
-    if (graph_is_wanted) reach_boundary(Boundary::request);
+    // In a second interpreter no graph may be possible, and asking again from here would starve it.
+    if (graph_is_wanted && holds_gil()) reach_boundary(Boundary::request);
     return 0;
 }
 
@@ -106,7 +108,10 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
 
 std::uint32_t take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
     std::uint32_t sequence = 0;
-    run_on_side_stack(locked, [&] { sequence = recorder.take_snapshot(locked, boundary, label); });
+    run_on_side_stack(locked, [&] {
+        settle_thread_stacks(locked, boundary > Boundary::batch);
+        sequence = recorder.take_snapshot(locked, boundary, label);
+    });
     follow_recorder(locked);
     return sequence;
 }
@@ -188,6 +193,7 @@ void finish_recording(int status) {
     take_snapshot(locked, Boundary::exit);
     run_on_side_stack(locked, [&] {
         Scoped<Payload> payload;
+        write_time_of_children(locked);
         write_record(locked, format::Record::end, payload.number(status + 1));
         flush_dump(locked);
     });

@@ -3,6 +3,7 @@
 import random
 import resource
 import shutil
+import sys
 import time
 
 import pytest
@@ -114,3 +115,49 @@ def test_tables_that_cannot_grow(stepleak, compiled):
     run = stepleak.preload(compiled("shim/loop.c"), "steps=2800", "keep=300", exact=True, preexec_fn=limit)
     assert_one_line(run.job, "no memory is left")
     run.check("--max-growth", "1MiB/step", status=3)
+
+
+# The child's file may grow by so much, and the parent ends it by a signal, as a pool or a loader would.
+CHILD_AT_ITS_LIMIT = """
+import ctypes, glob, os, resource, signal, sys
+shim = ctypes.PyDLL(None)
+ready, tell = os.pipe()
+if (child := os.fork()) == 0:
+    shim.stepleak_mark(b"started")
+    [file] = glob.glob(f"{os.environ['STEPLEAK_DIR']}/*-{os.getpid()}-*")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(file) + int(sys.argv[1]),) * 2)
+    for _ in range(3):
+        shim.stepleak_mark(b"x" * 1000)
+    os.write(tell, b".")
+    signal.pause()
+os.read(ready, 1)
+for _ in range(30):
+    shim.stepleak_step()
+os.kill(child, signal.SIGKILL)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("room", "gap"), [(0, "truncated"), (20, "damaged"), (900, "ulimit -f"), (10**7, None)]
+)
+def test_a_child_that_cannot_write_is_not_taken_for_one_that_its_parent_ended(stepleak, room, gap):
+    run = stepleak.preload(sys.executable, "-c", CHILD_AT_ITS_LIMIT, room)
+    assert [gap in line for line in run.check(status=3 if gap else 0)["gaps"]] == [True] * bool(gap)
+
+
+@pytest.mark.parametrize("suffix", ["", ".new"], ids=["the file", "its thinned copy"])
+def test_a_planted_link_is_never_followed(stepleak, suffix):
+    script = """if True:
+        import ctypes, glob, os, sys
+        [file] = glob.glob(os.environ["STEPLEAK_DIR"] + "/*.stepleak")
+        os.symlink(os.path.abspath("victim"), "link")
+        os.replace("link", file + sys.argv[1])
+        os.closerange(3, 2000)
+        for _ in range(200):
+            ctypes.PyDLL(None).stepleak_mark(b"x" * 1000)
+    """
+    (stepleak.folder / "victim").write_text("mine")
+    run = stepleak.preload(sys.executable, "-c", script, suffix, env={"STEPLEAK_MAX_SIZE": "64KiB"})
+    assert (stepleak.folder / "victim").read_text() == "mine"
+    assert ("tracking stopped" in run.job.stderr) == (suffix == "")

@@ -1,6 +1,7 @@
 """Children, ranks and what a process says about itself."""
 
 import stat
+import sys
 
 import pytest
 
@@ -68,3 +69,17 @@ def test_a_bad_value_is_named_and_the_job_is_still_recorded(stepleak):
     assert "STEPLEAK_EXACT=maybe: give 1 or 0" in run.job.stderr
     assert "STEPLEAK_MAX_SIZE=big: give a whole number" in run.job.stderr
     assert run.processes()[0].ended
+
+
+def test_a_long_chain_of_assignments_in_an_argument_is_masked_on_a_small_stack(stepleak, compiled):
+    run = stepleak.preload(compiled("shim/family.c"), "a=" * 7000 + "token=sesame")
+    assert all(b"sesame" not in process.path.read_bytes() for process in run.processes())
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_script_that_starts_the_job_without_the_shim_does_not_pass_for_it(stepleak, is_recorded):
+    work = "import time\nwhile time.process_time() < 2.1: bytes(20_000)"
+    env = None if is_recorded else {}
+    script = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {work!r}], env={env})"
+    gaps = stepleak.preload(sys.executable, "-c", script).check(status=None)["gaps"]
+    assert any("were not recorded" in gap for gap in gaps) != is_recorded
