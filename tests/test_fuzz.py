@@ -100,7 +100,8 @@ def test_no_input_crashes_hangs_or_takes_a_gibibyte(program, target, tmp_path, r
         (corpus / f"seed{number}").write_bytes(seed)
 
     inputs, share = EFFORT[target]
-    limits = ("-timeout=60", "-rss_limit_mb=1024", "-max_len=16384", "-print_funcs=0")
+    # The entropic schedule's bookkeeping would take most of the time.
+    limits = ("-timeout=60", "-rss_limit_mb=1024", "-max_len=16384", "-print_funcs=0", "-entropic=0")
     length = (f"-max_total_time={SECONDS * share + 1:.0f}",) if SECONDS else ("-seed=1", f"-runs={inputs}")
     env = {
         "FUZZ_TARGET": target,
