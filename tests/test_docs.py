@@ -1,4 +1,4 @@
-"""The manual against the product: its commands run, its links resolve, and neither has a name that the other lacks."""
+"""The manual against the product: its commands run, its links resolve, and both have the same names."""
 
 import json
 import os

@@ -109,7 +109,7 @@ void let_go_of_input_and_output() {
 }
 
 std::string why_not_started(const std::string& program, int error) {
-    const std::string cause = error == ENOENT ? "command not found" : std::generic_category().message(error);
+    std::string cause = error == ENOENT ? "command not found" : std::generic_category().message(error);
     const bool exists = ::access(program.c_str(), F_OK) == 0;
     const std::string word = shell_word(program);
     if (exists && program.ends_with(".py")) return fmt::format("{}; write `-- python {}`", cause, word);
