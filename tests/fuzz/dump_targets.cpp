@@ -1,6 +1,7 @@
 // Dumps and packs, from their bytes to every output.
 #include <zstd.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>

@@ -34,6 +34,7 @@ std::vector<Growth> growth_of_every_site(const Graph& graph, Unit unit) {
     for (const Node& node : graph.nodes) sites.insert(node.site);
     sites.erase(0);
     std::vector<Growth> growths;
+    growths.reserve(sites.size());
     for (const SiteId site : sites)
         growths.push_back({site, unit, 8192, site % 4 / 2.0, 0, History::length - 1});
     return growths;

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <string>
 
-#include "../../shim/dump/secrets.hpp"
-#include "../../shim/python/line_table.hpp"
 #include "detect/analysis.hpp"
+#include "dump/secrets.hpp"
 #include "model/timeline.hpp"
 #include "policy/pattern.hpp"
 #include "policy/policy.hpp"
 #include "policy/quantity.hpp"
+#include "python/line_table.hpp"
 #include "render/words.hpp"
 #include "symbols/names.hpp"
 #include "targets.hpp"
