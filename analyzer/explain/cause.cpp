@@ -143,11 +143,11 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
 // The two ways in which a tensor keeps far more than it shows.
 void explain_tensor(const Ownership& owners, const Tensors& tensors, const Contents& contents,
                     const Holding& holding, Unit unit, Cause& cause) {
-    constexpr double most = 0.5;
+    constexpr double much = 0.25;
     const NodeId keeper = last_object(owners.graph, holding.path);
     const bool has_plain_holder = holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
     if (owners.graph.kind(keeper) != Kind::tensor) return;
-    if (contents.autograd_share >= most) {
+    if (contents.autograd_share >= much) {
         const bool is_one_tensor = keeper != contents.example;
         cause.summary = is_one_tensor ? fmt::format("One tensor pins an autograd graph that gains {} per {}",
                                                     amount(contents.autograd_nodes, "nodes"), name_of(unit))
