@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "render/describe.hpp"
 #include "render/formats.hpp"
@@ -36,20 +36,35 @@ std::string code(std::string_view printable_text) {
     return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", printable_text);
 }
 
+bool is_markup(std::string_view word) {
+    return word.find_first_of("\\`*_[]<>&|~$@#!{}") != std::string_view::npos ||
+           word.find(':') < word.size() - 1 || word.find("www.") != std::string_view::npos;
+}
+
+// The sentence's own comma stays outside.
+std::string code_in_sentence(std::string_view words) {
+    const std::size_t end = words.find_last_not_of(",;") + 1;
+    return code(words.substr(0, end)).append(words.substr(end));
+}
+
 // Sites turn `@name`, `#12` and addresses into links after they have removed the escapes. Only code is safe,
-// so each word with a character that means something becomes code.
+// so each run of words with a character that means something becomes code.
 std::string prose(std::string_view untrusted) {
     const std::string text = shortened(untrusted);
-    std::string markdown;
+    std::vector<std::string> parts;
+    std::vector<std::string> run;
+    const auto end_run = [&] {
+        if (!run.empty()) parts.push_back(code_in_sentence(joined(run, " ")));
+        run.clear();
+    };
     for (std::size_t start = 0; start < text.size();) {
-        const std::string_view word = std::string_view(text).substr(start, text.find(' ', start) - start);
-        const bool is_markup = word.find_first_of("\\`*_[]<>&|~$@#!{}") != std::string_view::npos ||
-                               word.find(':') < word.size() - 1 ||
-                               word.find("www.") != std::string_view::npos;
-        markdown += (start == 0 ? "" : " ") + (is_markup ? code(word) : std::string(word));
+        const std::string word = text.substr(start, text.find(' ', start) - start);
         start += word.size() + 1;
+        if (!is_markup(word)) end_run();
+        (is_markup(word) ? run : parts).push_back(word);
     }
-    return markdown;
+    end_run();
+    return joined(parts, " ");
 }
 
 std::string item(const Fact& fact) {
