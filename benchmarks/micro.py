@@ -15,7 +15,7 @@ def added_cost(setup: Setup, name: str, tracker: str, *job: object) -> None:
 
     pairs = [(nanoseconds("bare"), nanoseconds(tracker)) for _ in range(setup.rounds)]
     added = spread((tracked - bare for bare, tracked in pairs), 1)
-    print_row(f"{name}, {tracker}", f"+{added} ns over {min(bare for bare, _ in pairs):.1f}")
+    print_row(f"{name}, {tracker}", f"{added} ns more than {min(bare for bare, _ in pairs):.1f}")
 
 
 def measure(setup: Setup) -> None:

@@ -92,20 +92,23 @@ public:
     }
 
 private:
-    static constexpr std::size_t filter_bits = std::size_t{1} << 18;
+    static constexpr std::size_t filter_bits = std::size_t{1} << 21;
+    static constexpr std::size_t cell_size = 128;
     static constexpr std::size_t max_static_size = std::size_t{1} << 20;
 
     bool prepare() {
-        if (!words_.resize(chunk_pages * page_size / word_size) || !filter_.resize(filter_bits / 64))
+        if (!words_.resize(chunk_pages * page_size / word_size) || !candidates_.resize(words_.size()) ||
+            !filter_.resize(filter_bits / 64)) {
             return false;
+        }
         for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
             if (!is_wanted(walk_, id)) continue;
             const Node& node = walk_.nodes[id];
             const std::size_t size =
                 node.block != 0 && !node.verified ? walk_.blocks[node.block].live.size : 1;
             const Address last = node.address + std::min(size, max_inside) - (size != 0 ? 1 : 0);
-            for (Address page = node.address / page_size; page <= last / page_size; ++page) {
-                filter_[page % filter_bits / 64] |= std::uint64_t{1} << (page % 64);
+            for (Address cell = node.address / cell_size; cell <= last / cell_size; ++cell) {
+                filter_[cell % filter_bits / 64] |= std::uint64_t{1} << (cell % 64);
             }
             lowest_ = std::min(lowest_, node.address);
             highest_ = std::max(highest_, last);
@@ -164,12 +167,14 @@ private:
     void search(Address start, std::size_t size) {
         if (!copy_checked(words_.data(), start, size)) return;  // It has just been unmapped.
         const Address span = highest_ - lowest_;
+        // Without a branch, since which words are pointers cannot be predicted.
+        std::size_t count = 0;
         for (std::size_t i = 0; i < size / word_size; ++i) {
-            const Address word = words_[i];
-            if (word - lowest_ > span) continue;
-            const Address page = word / page_size;
-            if ((filter_[page % filter_bits / 64] >> (page % 64) & 1) != 0) note(word, start + i * word_size);
+            const Address cell = words_[i] / cell_size;
+            candidates_[count] = static_cast<std::uint16_t>(i);
+            count += filter_[cell % filter_bits / 64] >> (cell % 64) & Address{words_[i] - lowest_ <= span};
         }
+        for (const std::size_t i : std::span(candidates_.data(), count)) note(words_[i], start + i * word_size);
     }
 
     NodeId node_around(Address address) {
@@ -211,7 +216,8 @@ private:
     NameId library_name_ = 0;
     std::array<std::uint8_t, 1024> resident_{};
     Scoped<Vector<Address>> words_;
-    Scoped<Vector<std::uint64_t>> filter_;  // The pages of wanted nodes, modulo its size.
+    Scoped<Vector<std::uint16_t>> candidates_;  // Indices of words.
+    Scoped<Vector<std::uint64_t>> filter_;  // The cells of wanted nodes, modulo its size.
     Scoped<Vector<const Block*>> large_;
 };
 
