@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 
 #include "base/system.hpp"
 
@@ -31,6 +32,20 @@ private:
     Nanoseconds allowance_;
     int divisor_;
     Nanoseconds repaid_at_ = 0;
+};
+
+// Gives a slow gauge each of its first few dozen chances, and then ever fewer, down to one in sixteen.
+class GrowingGaps {
+public:
+    bool is_due() {
+        if (++chances_ < next_) return false;
+        next_ = chances_ + std::min<std::int64_t>(1 + chances_ / 24, 16);
+        return true;
+    }
+
+private:
+    std::int64_t chances_ = 0;
+    std::int64_t next_ = 0;
 };
 
 }  // namespace stepleak::shim

@@ -75,6 +75,18 @@ TEST_CASE("A small leak beside or after large growth gets a later graph") {
     CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() == 3);
 }
 
+TEST_CASE("Growing gaps give every early chance and one in sixteen of the late ones") {
+    GrowingGaps gaps;
+    const auto due_among = [&gaps](int chances) {
+        int due = 0;
+        while (chances-- > 0) due += gaps.is_due() ? 1 : 0;
+        return due;
+    };
+    CHECK(due_among(24) == 24);
+    due_among(1000);
+    CHECK(due_among(1600) == 100);
+}
+
 TEST_CASE("A time budget gives its allowance and then its share") {
     TimeBudget budget(10 * millisecond, 100);
     Nanoseconds spent = 0;

@@ -23,6 +23,7 @@ using format::Gauge;
 constexpr TimeBudget fresh_budget{50 * millisecond, 1000};
 
 constinit TimeBudget budget = fresh_budget;
+constinit GrowingGaps turns;
 constinit Payload usage_record;
 constinit std::array<DeviceReading, max_devices> readings{};
 constinit std::atomic<bool> is_reading = false;
@@ -92,6 +93,7 @@ void forget_gauges() {
     is_reading = false;
     next_poll = 0;
     budget = fresh_budget;
+    turns = {};
     usage_record.release();
 }
 
@@ -107,7 +109,7 @@ void refresh_device_gauges(const Inside& inside, bool forced) {
     // cost.
     if (cuda::devices_read.exchange(devices) != devices) {
         read_all();
-    } else {
+    } else if (forced || cuda::turns.is_due() || coarse_time() >= cuda::next_poll) {
         cuda::budget.run_if(forced, read_all);
     }
     cuda::next_poll = coarse_time() + second;
