@@ -44,10 +44,10 @@ struct ThreadState {
     ThreadRecord* record = nullptr;
     std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
     NativeStack* stack = nullptr;
-    std::int64_t last_poll = 0;            // When it last looked at the clock,
-    std::int64_t poll_gap = 1;             // and after how many allocations.
-    void* block_being_deleted = nullptr;   // operator delete has noted it, and may now call free.
-    StackId origin = StackId::none;        // The Python stack that started this thread.
+    std::int64_t last_poll = 0;           // When it last looked at the clock,
+    std::int64_t poll_gap = 1;            // and after how many allocations.
+    void* block_being_deleted = nullptr;  // operator delete has noted it, and may now call free.
+    StackId origin = StackId::none;       // The Python stack that started this thread.
     std::uint16_t last_cached_site = 0;
     format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
     bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.

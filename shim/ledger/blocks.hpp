@@ -2,11 +2,11 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
 
 #include "base/guards.hpp"
 #include "base/map.hpp"
+#include "base/relaxed.hpp"
 #include "ledger/ledger.hpp"
 
 namespace stepleak::shim {
@@ -30,7 +30,7 @@ public:
     // Never false for a block that the calling thread may free.
     [[nodiscard]] bool may_have(std::uintptr_t address) const {
         const std::size_t cell = cell_of(address);
-        return (filter_[cell / 64].load(std::memory_order_relaxed) >> cell % 64 & 1) != 0;
+        return (filter_[cell / 64].get() >> cell % 64 & 1) != 0;
     }
 
     // For a block that is about to be added. It needs no lock.
@@ -102,19 +102,21 @@ private:
         return ((address >> 4) + (address >> 30 << 16)) % cell_count;
     }
 
-    static std::size_t slot_of(std::uintptr_t address) { return (address * golden_ratio) >> (64 - slot_bits); }
+    static std::size_t slot_of(std::uintptr_t address) {
+        return (address * golden_ratio) >> (64 - slot_bits);
+    }
 
     void set_bit(std::uintptr_t address, bool is_set) {
         const std::size_t cell = cell_of(address);
         const std::uint64_t bit = std::uint64_t{1} << cell % 64;
-        const std::uint64_t word = filter_[cell / 64].load(std::memory_order_relaxed);
-        filter_[cell / 64].store(is_set ? word | bit : word & ~bit, std::memory_order_relaxed);
+        const std::uint64_t word = filter_[cell / 64].get();
+        filter_[cell / 64].set(is_set ? word | bit : word & ~bit);
     }
 
     bool share_cell(std::uintptr_t address);
     bool leave_shared_cell(std::uintptr_t address);
 
-    alignas(page_size) std::array<std::atomic<std::uint64_t>, cell_count / 64> filter_{};
+    alignas(page_size) std::array<Relaxed<std::uint64_t>, cell_count / 64> filter_{};
     std::array<Slot, std::size_t{1} << slot_bits> nursery_{};
     Map<Block> elders_;
     Map<std::uint32_t> sharers_;  // How many blocks a cell has beyond its first, by the cell's number from 1.

@@ -27,8 +27,8 @@ SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteKind kind) {
         if (new_sites_left == 0) return SiteId::none;
         if (--new_sites_left == 0) callers.set_coverage(Coverage::none);
     }
-    run_on_side_stack(locked,
-                      [&] { site = sites(locked).add(key, capture.intern(locked), kind.domain, kind.device); });
+    run_on_side_stack(
+        locked, [&] { site = sites(locked).add(key, capture.intern(locked), kind.domain, kind.device); });
     return site;
 }
 

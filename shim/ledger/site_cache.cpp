@@ -14,7 +14,7 @@ void SiteCache::remember(const Locked& /*locked*/, std::uint64_t guess, const Na
                          const void* frame, SiteId site) {
     if (used_ == entry_count) {
         for (auto& bucket : buckets_) {
-            for (std::atomic<Link>& place : bucket) place.store({}, std::memory_order_relaxed);
+            for (Relaxed<Link>& place : bucket) place.set({});
         }
         used_ = 0;
     }
@@ -25,20 +25,19 @@ void SiteCache::remember(const Locked& /*locked*/, std::uint64_t guess, const Na
         if (count >= innermost_frames && stack.frame_at(depth) == FrameId::none) continue;
         const std::size_t place = (frames[depth].sp - address_of(frame)) / 8 - 1;
         if (count == entry.places.size() || place > UINT16_MAX) return;
-        entry.places[count++].store(place, std::memory_order_relaxed);
+        entry.places[count++].set(place);
     }
-    entry.count.store(count, std::memory_order_relaxed);
+    entry.count.set(count);
     const std::uint64_t hash = hash_of(entry, guess, site, frame, stack.readable_bytes_above(frame));
     if (hash == 0) return;
-    entry.site.store(site, std::memory_order_relaxed);
-    entry.hash.store(hash, std::memory_order_relaxed);
+    entry.site.set(site);
+    entry.hash.set(hash);
 
     auto& bucket = buckets_[guess % bucket_count];
-    auto* place = std::find_if(bucket.begin(), bucket.end(), [](const std::atomic<Link>& link) {
-        return link.load(std::memory_order_relaxed).tag == 0;
-    });
+    auto* place = std::find_if(bucket.begin(), bucket.end(),
+                               [](const Relaxed<Link>& link) { return link.get().tag == 0; });
     if (place == bucket.end()) place = &bucket[used_ % bucket.size()];
-    place->store({tag_of(guess), static_cast<std::uint16_t>(used_++)}, std::memory_order_relaxed);
+    place->set({tag_of(guess), static_cast<std::uint16_t>(used_++)});
 }
 
 void SiteCache::release() {

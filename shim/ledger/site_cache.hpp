@@ -2,12 +2,12 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cstdint>
 
 #include "base/guards.hpp"
 #include "base/hash.hpp"
+#include "base/relaxed.hpp"
 #include "ledger/ledger.hpp"
 #include "stacks/native_stack.hpp"
 
@@ -26,33 +26,33 @@ public:
         const std::size_t reach = stack.readable_bytes_above(frame);
         const auto site_if_same = [&](std::uint16_t index) {
             const Entry& entry = entries_[index];
-            const SiteId site = entry.site.load(std::memory_order_relaxed);
-            if (hash_of(entry, guess, site, frame, reach) != entry.hash.load(std::memory_order_relaxed))
-                return SiteId::none;
+            const SiteId site = entry.site.get();
+            if (hash_of(entry, guess, site, frame, reach) != entry.hash.get()) return SiteId::none;
             this_thread.last_cached_site = index;
-            const Entry& next = entries_[entry.successor.load(std::memory_order_relaxed).entry];
+            const Entry& next = entries_[entry.successor.get().entry];
             __builtin_prefetch(&next);
             __builtin_prefetch(&next.places[32]);
             return site;
         };
-        std::atomic<Link>& successor = entries_[this_thread.last_cached_site].successor;
-        const Link expected = successor.load(std::memory_order_relaxed);
+        Relaxed<Link>& successor = entries_[this_thread.last_cached_site].successor;
+        const Link expected = successor.get();
         SiteId site = expected.tag == tag_of(guess) ? site_if_same(expected.entry) : SiteId::none;
         if (site != SiteId::none) [[likely]]
             return site;
-        for (const std::atomic<Link>& place : buckets_[guess % bucket_count]) {
-            const Link link = place.load(std::memory_order_relaxed);
+        for (const Relaxed<Link>& place : buckets_[guess % bucket_count]) {
+            const Link link = place.get();
             if (link.tag == 0) break;
-            if (link.tag == tag_of(guess) && (site = site_if_same(link.entry)) != SiteId::none) {
-                successor.store(link, std::memory_order_relaxed);
-                break;
-            }
+            site = link.tag == tag_of(guess) ? site_if_same(link.entry) : SiteId::none;
+            if (site == SiteId::none) continue;
+            successor.set(link);
+            break;
         }
         return site;
     }
 
     // `stack` was just unwound from `frame`.
-    void remember(const Locked&, std::uint64_t guess, const NativeStack& stack, const void* frame, SiteId site);
+    void remember(const Locked&, std::uint64_t guess, const NativeStack& stack, const void* frame,
+                  SiteId site);
 
     void release();
 
@@ -66,11 +66,11 @@ private:
     };
 
     struct alignas(64) Entry {
-        std::atomic<std::uint64_t> hash;
-        std::atomic<SiteId> site;
-        std::atomic<Link> successor;  // What came next last time. Steps repeat, so it is fetched ahead.
-        std::atomic<std::uint8_t> count;
-        std::array<std::atomic<std::uint16_t>, 119> places;  // In words above the frame.
+        Relaxed<std::uint64_t> hash;
+        Relaxed<SiteId> site;
+        Relaxed<Link> successor;  // What came next last time. Steps repeat, so it is fetched ahead.
+        Relaxed<std::uint8_t> count;
+        std::array<Relaxed<std::uint16_t>, 119> places;  // In words above the frame.
     };
 
     static std::uint16_t tag_of(std::uint64_t guess) { return guess >> 48 | 1; }
@@ -78,9 +78,9 @@ private:
     static std::uint64_t hash_of(const Entry& entry, std::uint64_t guess, SiteId site, const void* frame,
                                  std::size_t reach) {
         std::uint64_t hash = guess + static_cast<std::uint32_t>(site);
-        const std::size_t count = entry.count.load(std::memory_order_relaxed);
+        const std::size_t count = entry.count.get();
         for (std::size_t index = 0; index < count; ++index) {
-            const std::size_t offset = entry.places[index].load(std::memory_order_relaxed) * std::size_t{8};
+            const std::size_t offset = entry.places[index].get() * std::size_t{8};
             if (offset >= reach) [[unlikely]]
                 return 0;
             hash = std::rotl(hash, 13) + load<std::uint64_t>(address_of(frame) + offset) * golden_ratio;
@@ -88,7 +88,7 @@ private:
         return hash;
     }
 
-    alignas(page_size) std::array<std::array<std::atomic<Link>, 8>, bucket_count> buckets_{};
+    alignas(page_size) std::array<std::array<Relaxed<Link>, 8>, bucket_count> buckets_{};
     std::array<Entry, entry_count> entries_{};
     std::size_t used_ = 0;
 };

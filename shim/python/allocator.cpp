@@ -152,8 +152,8 @@ template <PythonDomain domain>
 [[gnu::hot, gnu::aligned(64)]] void release(void* context, void* block) {
     const std::uintptr_t address = address_of(block);
     if constexpr (domain == object_domain) {
-        if (block == nullptr || address % 16 != 0 || load<const void*>(address + object_type_offset) == code_type)
-            [[unlikely]] {
+        if (block == nullptr || address % 16 != 0 ||
+            load<const void*>(address + object_type_offset) == code_type) [[unlikely]] {
             return release_slowly<domain>(context, block);
         }
     }

@@ -127,7 +127,8 @@ void release_all(const Locked& locked) {
         require(host_blocks.may_have(address), "the filter missed a block");
         untrace_host_block(locked, address, block.size, false);
     }
-    for (const auto& [address, block] : model) require(!host_blocks.may_have(address), "the filter kept a block");
+    for (const auto& [address, block] : model)
+        require(!host_blocks.may_have(address), "the filter kept a block");
 }
 
 }  // namespace

@@ -72,7 +72,8 @@ TEST_CASE("A steady leak gets two graphs, and more only at a hundredth of the jo
 
 TEST_CASE("A small leak beside or after large growth gets a later graph") {
     CHECK(steps_with_graphs(300, [](int step) { return Growth{step > 50 ? 5000 : 0, 400'000}; }).size() == 3);
-    CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() == 3);
+    CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() ==
+          3);
 }
 
 TEST_CASE("Growing gaps give every early chance and one in sixteen of the late ones") {

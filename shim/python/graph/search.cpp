@@ -174,7 +174,8 @@ private:
             candidates_[count] = static_cast<std::uint16_t>(i);
             count += filter_[cell % filter_bits / 64] >> (cell % 64) & Address{words_[i] - lowest_ <= span};
         }
-        for (const std::size_t i : std::span(candidates_.data(), count)) note(words_[i], start + i * word_size);
+        for (const std::size_t i : std::span(candidates_.data(), count))
+            note(words_[i], start + i * word_size);
     }
 
     NodeId node_around(Address address) {
@@ -217,7 +218,7 @@ private:
     std::array<std::uint8_t, 1024> resident_{};
     Scoped<Vector<Address>> words_;
     Scoped<Vector<std::uint16_t>> candidates_;  // Indices of words.
-    Scoped<Vector<std::uint64_t>> filter_;  // The cells of wanted nodes, modulo its size.
+    Scoped<Vector<std::uint64_t>> filter_;      // The cells of wanted nodes, modulo its size.
     Scoped<Vector<const Block*>> large_;
 };
 
