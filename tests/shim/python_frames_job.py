@@ -36,6 +36,10 @@ def recurse(depth):
     return recurse(depth - 1) if depth else libc.malloc(70_004)  # 70004
 
 
+def allocate(size):
+    libc.malloc(size)
+
+
 def on_thread():
     libc.malloc(70_005)  # 70005
 
@@ -64,7 +68,14 @@ start_native_thread()
 for index in range(10):
     kept[index] = make(300, 3000)
 for number in range(20):  # Each code object dies before the next takes its address.
-    exec(compile("\n" * number + f"libc.malloc({71_000 + number})", f"generated{number}.py", "exec"))
+    exec(
+        compile(
+            "\n" * number + f"for _ in 'abcd': libc.malloc({71_000 + number})", f"made{number}.py", "exec"
+        )
+    )
+for _ in range(5):
+    allocate(72_001)  # 72001
+    allocate(72_002)  # 72002
 process.stepleak_mark(b"kept")
 kept.clear()
 process.stepleak_mark(b"freed")

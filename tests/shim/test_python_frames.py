@@ -18,13 +18,14 @@ def process(module_stepleak, every_python):
     return module_stepleak.preload(every_python, JOB, exact=True).processes()[0]
 
 
-def frames_of(process, size):
-    [site] = [site for site, live in process.mark("kept").live.items() if live == (size, 1)]
+def frames_of(process, size, blocks=1):
+    [site] = [site for site, live in process.mark("kept").live.items() if live == (size * blocks, blocks)]
     return site.frames
 
 
-def python_frames_of(process, size):
-    return [(frame.function, frame.line) for frame in frames_of(process, size) if frame.kind == "python"]
+def python_frames_of(process, size, blocks=1):
+    frames = frames_of(process, size, blocks)
+    return [(frame.function, frame.line) for frame in frames if frame.kind == "python"]
 
 
 def test_names_and_lines_are_read_without_the_gil(process):
@@ -55,10 +56,15 @@ def test_a_native_thread_is_charged_to_the_line_that_started_it(process):
     assert python_frames_of(process, 70_006)[0] == ("start_native_thread", line_of("# 70006"))
 
 
+def test_repeated_stacks_that_differ_only_in_an_outer_line_stay_apart(process):
+    for size in (72_001, 72_002):
+        assert python_frames_of(process, size, 5)[1] == ("<module>", line_of(f"# {size}"))
+
+
 def test_code_at_a_reused_address_gets_its_own_name(process):
     for number in range(20):
-        frame = next(frame for frame in frames_of(process, 71_000 + number) if frame.kind == "python")
-        assert (frame.file, frame.line) == (f"generated{number}.py", number + 1)
+        frame = next(frame for frame in frames_of(process, 71_000 + number, 4) if frame.kind == "python")
+        assert (frame.file, frame.line) == (f"made{number}.py", number + 1)
 
 
 @pytest.mark.parametrize(("label", "length"), [("# small", 300), ("# large", 3000)])
