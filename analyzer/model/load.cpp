@@ -208,7 +208,7 @@ private:
             charge(table_entry_bytes);
             require_frame(0);
         }
-        return node->second.depth;
+        return node->depth;
     }
 
     void read_stack(Cursor& fields) {
@@ -227,7 +227,7 @@ private:
             charge(table_entry_bytes + 2 * sizeof(SiteHistory));
             process_.sites.emplace_back().id = id;
         }
-        return process_.sites[position->second];
+        return process_.sites[*position];
     }
 
     void read_site(Cursor& fields) {

@@ -32,8 +32,8 @@ Live SiteHistory::at(SnapshotIndex snapshot) const {
 }
 
 const SiteHistory* Process::site(SiteId id) const {
-    const auto found = site_positions.find(id);
-    return found == site_positions.end() ? nullptr : &sites[found->second];
+    const std::uint32_t* position = site_positions.find(id);
+    return position != nullptr ? &sites[*position] : nullptr;
 }
 
 std::string_view Process::string(StringId id) const {
@@ -43,8 +43,8 @@ std::string_view Process::string(StringId id) const {
 
 std::vector<FrameId> Process::frames_of(StackId stack) const {
     std::vector<FrameId> result;
-    for (auto node = stacks.find(stack); node != stacks.end(); node = stacks.find(node->second.outer)) {
-        result.push_back(node->second.frame);
+    for (const StackNode* node = stacks.find(stack); node != nullptr; node = stacks.find(node->outer)) {
+        result.push_back(node->frame);
     }
     return result;
 }

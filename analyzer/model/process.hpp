@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "dump/reader.hpp"
+#include "model/id_map.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::analyzer {
@@ -138,9 +139,9 @@ struct Process {
     std::unordered_map<ModuleId, Module> modules;
     std::unordered_map<StringId, std::string> strings;
     std::unordered_map<FrameId, RawFrame> frames;
-    std::unordered_map<StackId, StackNode> stacks;
+    IdMap<StackNode> stacks;
     std::vector<SiteHistory> sites;
-    std::unordered_map<SiteId, std::uint32_t> site_positions;
+    IdMap<std::uint32_t> site_positions;
     std::vector<Snapshot> snapshots;  // By ascending sequence number and time.
     std::vector<Trial> trials;
     std::vector<DeferredRecord> deferred;  // In file order.

@@ -98,13 +98,14 @@ UserLines::Facts UserLines::frame_facts(FrameId id) {
 // The recursion is as deep as a stack, which the loader limits.
 UserLines::Facts UserLines::facts(StackId stack) {
     if (stack == 0) return {};
-    if (const auto known = stacks_.find(stack); known != stacks_.end()) return known->second;
+    if (const Facts* known = stacks_.find(stack)) return *known;
     const StackNode& node = process_.stacks.at(stack);
     const Facts outer = facts(node.outer);
     const Facts inner = frame_facts(node.frame);
     Facts result = inner.preference >= outer.preference ? inner : outer;
     result.is_in_import = inner.is_in_import || outer.is_in_import;
-    return stacks_[stack] = result;
+    stacks_.try_emplace(stack, result);
+    return result;
 }
 
 }  // namespace stepleak::analyzer

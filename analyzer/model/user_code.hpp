@@ -39,7 +39,7 @@ private:
     Facts frame_facts(FrameId id);
 
     const Process& process_;
-    std::unordered_map<StackId, Facts> stacks_;
+    IdMap<Facts> stacks_;
     std::unordered_map<FrameId, Facts> frames_;
     std::unordered_map<std::string, FrameId> lines_;
 };

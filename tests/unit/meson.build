@@ -13,7 +13,7 @@ suites += {'shim': {'sources': files('shim_policy_test.cpp'), 'include_directori
 suites += {'explain': {'sources': files('explain_test.cpp'), 'dependencies': analyzer_dependency}}
 
 # The analyzer's suites.
-detect_tests = files('names_test.cpp', 'trend_property_test.cpp')
+detect_tests = files('id_map_test.cpp', 'names_test.cpp', 'trend_property_test.cpp')
 suites += {'detect': {'sources': detect_tests, 'dependencies': analyzer_dependency}}
 suites += {'accounts': {'sources': files('blame_test.cpp'), 'dependencies': analyzer_dependency}}
 suites += {'terminal': {'sources': files('progress_test.cpp', 'words_test.cpp'), 'dependencies': analyzer_dependency}}
