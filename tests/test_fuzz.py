@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support import fuzzer, samples, scenes, seeds
-from support.dumpwriter import encode
+from support.dumpwriter import ProcessWriter, encode
 from support.programs import ROOT, execute
 
 SECONDS = int(os.environ.get("STEPLEAK_FUZZ_SECONDS", "0"))
@@ -35,7 +35,10 @@ def excerpts(module_stepleak, python_for, compiled):
 def dump_seeds(excerpts, stepleak, compiled):
     """A seed of several files has them end to end."""
     leaking = {7: scenes.leak(10_000)}
+    absurd = ProcessWriter()
+    scenes.play(absurd, {absurd.site("heap"): scenes.flat, scenes.line(absurd, 7): lambda _: (1, 2**50)}, 22)
     families = [
+        [absurd],
         [
             scenes.job(leaking, 22, pid=pid, rank=pid % 2, world_size=2, restart=pid // 4)
             for pid in range(2, 6)

@@ -16,7 +16,7 @@ constexpr double all_of_it = 0.75;
 
 bool comes_and_goes(const SiteHistory& site) {
     const auto is_small = [](const Change& change) {
-        return change.live.bytes <= change.live.blocks * small_block;
+        return (change.live.bytes + small_block - 1) / small_block <= change.live.blocks;
     };
     const auto is_empty = [](const Change& change) { return change.live.blocks == 0; };
     return std::all_of(site.changes.begin(), site.changes.end(), is_small) &&
