@@ -38,6 +38,7 @@ namespace {
 // Longer than any object graph takes. A holder that was cancelled, suspended by a signal or left by
 // longjmp never lets go, and the job must go on all the same.
 constexpr Nanoseconds longest_wait = 60 * second;
+constexpr Nanoseconds brief_wait = millisecond / 5;
 constexpr int most_pauses = 512;
 
 constinit long owning_process = 0;
@@ -47,7 +48,7 @@ alignas(16) constinit std::array<char, std::size_t{256} << 10> side_stack{};
 
 }  // namespace
 
-bool Locked::wait_for_lock() {
+bool Locked::wait_for_lock(Patience patience) {
     for (int pauses = 4; pauses <= most_pauses; pauses *= 2) {
         for (int i = 0; i < pauses; ++i) __builtin_ia32_pause();
         if (!is_locked.load(std::memory_order_relaxed) && try_lock()) return true;
@@ -59,6 +60,7 @@ bool Locked::wait_for_lock() {
         system_call(SYS_nanosleep, &nap, 0);
         if (try_lock()) return true;
         waited += nap.tv_nsec;
+        if (patience == Patience::brief && waited > brief_wait) return false;
         if (waited > longest_wait) stop_tracking("a thread was stopped inside a hook and never came back");
     }
     return false;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdint>
 
 #include "base/thread.hpp"
 
@@ -41,6 +42,9 @@ private:
 // next few allocations find the tables in its own cache.
 alignas(64) inline constinit std::atomic<bool> is_locked{false};
 
+// `brief` is for a hook that would rather miss an event than wait for a holder that has been stopped.
+enum class Patience : std::uint8_t { full, brief };
+
 // Holds the shim's one lock, which guards all its tables. False if this thread
 // holds it already (in a signal handler, say) or tracking is off.
 //
@@ -49,11 +53,12 @@ alignas(64) inline constinit std::atomic<bool> is_locked{false};
 // library takes locks under which other threads allocate; a child drops its tables instead.
 class Locked {
 public:
-    Locked() : held_(!this_thread.holds_lock && tracking.load(std::memory_order_relaxed)) {
+    explicit Locked(Patience patience = Patience::full)
+        : held_(!this_thread.holds_lock && tracking.load(std::memory_order_relaxed)) {
         if (!held_) return;
         this_thread.holds_lock = true;  // First, so that a signal handler never waits for its own thread.
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        held_ = try_lock() || wait_for_lock();
+        held_ = try_lock() || wait_for_lock(patience);
         this_thread.holds_lock = held_;
     }
     ~Locked() {
@@ -68,7 +73,7 @@ public:
 
 private:
     static bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
-    static bool wait_for_lock();
+    static bool wait_for_lock(Patience patience);
 
     bool held_;
 };

@@ -1,6 +1,6 @@
-// mmap, munmap, mremap and mprotect. Only mappings that take memory are counted: anonymous ones and those of
-// files in memory. Reserved address space takes none until it is made writable, and the kernel can drop the
-// pages of other files.
+// mmap, munmap, mremap, mprotect and madvise. Only mappings that take memory are counted: anonymous ones and
+// those of files in memory. Reserved address space takes none until it is made writable, and the kernel can
+// drop the pages of other files.
 
 // With this set, the headers would rename the mmap below to mmap64.
 #undef _FILE_OFFSET_BITS
@@ -28,6 +28,7 @@ constinit Next<void*(void*, std::size_t, int, int, int, off_t)> next_mmap("mmap"
 constinit Next<int(void*, std::size_t)> next_munmap("munmap");
 constinit Next<void*(void*, std::size_t, std::size_t, int, ...)> next_mremap("mremap");
 constinit Next<int(void*, std::size_t, int)> next_mprotect("mprotect");
+constinit Next<int(void*, std::size_t, int)> next_madvise("madvise");
 
 constexpr int keeps_old_range = 4;  // MREMAP_DONTUNMAP, which older headers lack.
 
@@ -74,16 +75,28 @@ void reserve(void* start, std::size_t size) {
 }
 
 // Compilers and collectors protect pages all the time, so a stack is only taken where memory is gained.
-void note_protection(std::uintptr_t start, std::size_t size, int protection) {
+// A collector may also have stopped the thread that holds the lock.
+void commit(void* start, std::size_t size) {
     const Inside inside;
     if (!inside) return;
-    if (const Locked locked; locked) {
-        if (protection == PROT_NONE) commit_mappings(locked, SiteId::none, start, size);
-        if ((protection & PROT_WRITE) == 0 || !has_reservation(locked, start, size)) return;
-    }
+    if (const Locked locked(Patience::brief); !locked || !has_reservation(locked, address_of(start), size))
+        return;
     poll_clock(inside);
     const SiteId site = current_site(inside, Domain::mmap);
-    if (const Locked locked; locked) commit_mappings(locked, site, start, size);
+    if (const Locked locked; locked) commit_mappings(locked, site, address_of(start), whole_pages(size));
+}
+
+void decommit(void* start, std::size_t size) {
+    const Inside inside;
+    if (!inside) return;
+    if (const Locked locked(Patience::brief); locked)
+        commit_mappings(locked, SiteId::none, address_of(start), whole_pages(size));
+}
+
+int forward(Next<int(void*, std::size_t, int)>& next, long call, void* start, std::size_t size, int how) {
+    auto* function = next.get();
+    return function != nullptr ? function(start, size, how)
+                               : static_cast<int>(with_errno(system_call(call, start, size, how)));
 }
 
 }  // namespace
@@ -93,6 +106,7 @@ void stepleak::shim::start_mmap_hooks() {
     next_munmap.get();
     next_mremap.get();
     next_mprotect.get();
+    next_madvise.get();
 }
 
 STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
@@ -147,11 +161,16 @@ STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, 
 }
 
 STEPLEAK_EXPORT int mprotect(void* start, std::size_t size, int protection) noexcept {
-    auto* next = next_mprotect.get();
-    const int result = next != nullptr
-                           ? next(start, size, protection)
-                           : static_cast<int>(with_errno(system_call(SYS_mprotect, start, size, protection)));
-    if (result == 0 && !is_allocator(__builtin_return_address(0)))
-        note_protection(address_of(start), whole_pages(size), protection);
+    const int result = forward(next_mprotect, SYS_mprotect, start, size, protection);
+    if (result != 0 || is_allocator(__builtin_return_address(0))) return result;
+    if (protection == PROT_NONE) decommit(start, size);
+    if ((protection & PROT_WRITE) != 0) commit(start, size);
+    return result;
+}
+
+STEPLEAK_EXPORT int madvise(void* start, std::size_t size, int advice) noexcept {
+    const int result = forward(next_madvise, SYS_madvise, start, size, advice);
+    const bool drops_pages = advice == MADV_DONTNEED || advice == MADV_FREE;
+    if (result == 0 && drops_pages && !is_allocator(__builtin_return_address(0))) decommit(start, size);
     return result;
 }

@@ -12,7 +12,8 @@ namespace {
 struct Mapping {
     std::uintptr_t start;
     std::uintptr_t end;
-    SiteId site;  // `none` in reserved address space.
+    SiteId site;        // `none` in reserved address space.
+    bool was_reserved;  // Only then does it count by its protection.
 };
 
 // Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new
@@ -35,18 +36,27 @@ void replace(const Locked& locked, std::size_t first, std::size_t last, std::spa
     if (!mappings.replace(first, last, added)) stop_for_lack_of_memory();
 }
 
-void put(const Locked& locked, const Mapping& mapping) {
+// A reservation may be committed a page at a time, so its like pieces join.
+void put(const Locked& locked, Mapping mapping) {
     remove_mappings(locked, mapping.start, mapping.end - mapping.start);
-    const std::size_t place = first_that_starts_below(mapping.start);
-    replace(locked, place, place, std::array{mapping});
+    std::size_t first = first_that_starts_below(mapping.start);
+    std::size_t last = first;
+    const auto is_like = [&mapping](const Mapping& other) {
+        return mapping.was_reserved && other.was_reserved && other.site == mapping.site;
+    };
+    if (first > 0 && mappings[first - 1].start == mapping.end && is_like(mappings[first - 1]))
+        mapping.end = mappings[--first].end;
+    if (last < mappings.size() && mappings[last].end == mapping.start && is_like(mappings[last]))
+        mapping.start = mappings[last++].start;
+    replace(locked, first, last, std::array{mapping});
 }
 
-// The highest part of the range that is reserved, or that is not. It is empty if there is none.
+// The highest part of the range that is reserved, or that was and is committed. It is empty if there is none.
 Mapping last_part(std::uintptr_t start, std::uintptr_t end, bool reserved) {
     for (std::size_t i = first_that_starts_below(end); i < mappings.size() && mappings[i].end > start; ++i) {
         const Mapping& mapping = mappings[i];
-        if ((mapping.site == SiteId::none) == reserved)
-            return {std::max(mapping.start, start), std::min(mapping.end, end), mapping.site};
+        if (mapping.was_reserved && (mapping.site == SiteId::none) == reserved)
+            return {std::max(mapping.start, start), std::min(mapping.end, end), mapping.site, true};
     }
     return {};
 }
@@ -54,7 +64,7 @@ Mapping last_part(std::uintptr_t start, std::uintptr_t end, bool reserved) {
 }  // namespace
 
 void add_mapping(const Locked& locked, SiteId site, std::uintptr_t start, std::size_t size) {
-    put(locked, {start, start + size, site});
+    put(locked, {start, start + size, site, site == SiteId::none});
 }
 
 bool has_reservation(const Locked& /*locked*/, std::uintptr_t start, std::size_t size) {
@@ -65,7 +75,7 @@ bool has_reservation(const Locked& /*locked*/, std::uintptr_t start, std::size_t
 void commit_mappings(const Locked& locked, SiteId site, std::uintptr_t start, std::size_t size) {
     for (Mapping part = last_part(start, start + size, site != SiteId::none); part.start < part.end;
          part = last_part(start, part.start, site != SiteId::none)) {
-        put(locked, {part.start, part.end, site});
+        put(locked, {part.start, part.end, site, true});
     }
 }
 
@@ -80,8 +90,8 @@ SiteId remove_mappings(const Locked& locked, std::uintptr_t start, std::size_t s
     const Mapping lowest = mappings[last - 1];
     std::array<Mapping, 2> remnants{};
     std::size_t count = 0;
-    if (highest.end > end) remnants[count++] = {end, highest.end, highest.site};
-    if (lowest.start < start) remnants[count++] = {lowest.start, start, lowest.site};
+    if (highest.end > end) remnants[count++] = {end, highest.end, highest.site, highest.was_reserved};
+    if (lowest.start < start) remnants[count++] = {lowest.start, start, lowest.site, lowest.was_reserved};
     replace(locked, first, last, {remnants.data(), count});
     return lowest.site;
 }

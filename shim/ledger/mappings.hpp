@@ -13,7 +13,7 @@ void add_mapping(const Locked&, SiteId site, std::uintptr_t start, std::size_t s
 
 bool has_reservation(const Locked&, std::uintptr_t start, std::size_t size);
 
-// Charges the reserved parts of the range to the site. With `none`, the other parts become reserved.
+// Charges the reserved parts of the range to the site. With `none`, such parts are reserved again.
 void commit_mappings(const Locked&, SiteId site, std::uintptr_t start, std::size_t size);
 
 // Gives the site of the first mapping that lost bytes, or `none`.

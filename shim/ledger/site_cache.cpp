@@ -28,8 +28,9 @@ void SiteCache::remember(const Locked& /*locked*/, std::uint64_t guess, const Na
         entry.places[count++].set(place);
     }
     entry.count.set(count);
-    const std::uint64_t hash = hash_of(entry, guess, site, frame, stack.readable_bytes_above(frame));
+    const std::uint64_t hash = hash_of(entry, guess, site, frame, stack.bytes_above(frame));
     if (hash == 0) return;
+    entry.guess.set(guess);
     entry.site.set(site);
     entry.hash.set(hash);
 

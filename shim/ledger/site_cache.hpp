@@ -23,9 +23,10 @@ class SiteCache {
 public:
     // `none` unless the stack above `frame` is one that was remembered under this guess.
     [[nodiscard]] SiteId find(std::uint64_t guess, const NativeStack& stack, const void* frame) {
-        const std::size_t reach = stack.readable_bytes_above(frame);
+        const std::size_t reach = stack.bytes_above(frame);
         const auto site_if_same = [&](std::uint16_t index) {
             const Entry& entry = entries_[index];
+            if (entry.guess.get() != guess) return SiteId::none;
             const SiteId site = entry.site.get();
             if (hash_of(entry, guess, site, frame, reach) != entry.hash.get()) return SiteId::none;
             this_thread.last_cached_site = index;
@@ -66,11 +67,12 @@ private:
     };
 
     struct alignas(64) Entry {
+        Relaxed<std::uint64_t> guess;
         Relaxed<std::uint64_t> hash;
         Relaxed<SiteId> site;
         Relaxed<Link> successor;  // What came next last time. Steps repeat, so it is fetched ahead.
         Relaxed<std::uint8_t> count;
-        std::array<Relaxed<std::uint16_t>, 119> places;  // In words above the frame.
+        std::array<Relaxed<std::uint16_t>, 115> places;  // In words above the frame.
     };
 
     static std::uint16_t tag_of(std::uint64_t guess) { return guess >> 48 | 1; }

@@ -10,7 +10,7 @@ namespace stepleak::shim {
 // Decides in which epochs the default mode traces every block, muted callers included.
 //
 // The first steps are audited, then single ones at growing gaps, the same on every rank. When the
-// untraced bytes reach a new high, some muted caller may have begun to leak: that starts an audit too,
+// level of the muted callers reaches a new high, one may have begun to leak: that starts an audit too,
 // and one twice as long each time it happens again, which catches leaks that come only now and then.
 // Credits keep audits to one epoch in 48 in the long run, however noisy the job is.
 class AuditSchedule {
@@ -20,10 +20,10 @@ public:
     void request(int epochs) { left_ = std::max(left_, std::min(epochs, credits_ / epochs_per_credit)); }
 
     // True if the next epoch is to be audited.
-    bool end_epoch(std::int64_t untraced_bytes) {
+    bool end_epoch(std::int64_t level) {
         ++epoch_;
         credits_ = std::min(credits_ + 1, most_credits);
-        if (!auditing_) watch(untraced_bytes);
+        if (!auditing_) watch(level);
         if (epoch_ == next_routine_) {
             request(1);
             // The gaps are odd and differ, so that they do not keep missing a loop's every Nth step.
@@ -48,15 +48,15 @@ private:
     static constexpr std::int64_t window = 256;
     static constexpr std::int64_t tolerance = std::int64_t{16} << 10;
 
-    void watch(std::int64_t untraced_bytes) {
-        high_in_window_ = std::max(high_in_window_, untraced_bytes);
-        if (high_ == unknown) high_ = untraced_bytes;
-        if (untraced_bytes > high_ + tolerance && credits_ >= length_ * epochs_per_credit) {
+    void watch(std::int64_t level) {
+        high_in_window_ = std::max(high_in_window_, level);
+        if (high_ == unknown) high_ = level;
+        if (level > high_ + tolerance && credits_ >= length_ * epochs_per_credit) {
             request(length_);
             // One climb is often the callers that were just muted.
             if (length_ > 1) search_ends_ = epoch_ + length_ + 2;
             length_ = std::min(length_ * 2, longest_audit);
-            high_ = untraced_bytes;
+            high_ = level;
             window_start_ = epoch_;
         } else if (epoch_ - window_start_ >= window) {
             // An old high, such as start-up's, must not hide a later climb.

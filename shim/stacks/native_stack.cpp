@@ -1,5 +1,7 @@
 #include "stacks/native_stack.hpp"
 
+#include <algorithm>
+
 #include "base/hash.hpp"
 #include "base/system.hpp"
 #include "stacks/rule_cache.hpp"
@@ -88,10 +90,17 @@ void NativeStack::update(const void* frame) {
         hashes_[++kept] = hash;
     }
     depth_ = kept;
+
+    const std::uintptr_t top = entries_[0].sp;
+    if (top == extent_.end) {
+        extent_.start = std::min(extent_.start, base);
+    } else if (!extent_.contains(base) || top > extent_.end) {  // Otherwise this stack was only cut short.
+        extent_ = {base, top};
+    }
 }
 
 void NativeStack::forget() {
-    readable_ = {};
+    readable_ = extent_ = {};
     depth_ = 0;
 }
 

@@ -10,7 +10,7 @@
 
 namespace stepleak::shim {
 
-// One thread's native stack, as of its last traced allocation. All zero is its empty state.
+// One thread's native stack, as it was last unwound. All zero is its empty state.
 //
 // An update unwinds only until it meets a frame of the previous stack, and then checks that each return
 // address outside that frame is still in its place. Those loads do not depend on each other, so they
@@ -35,9 +35,10 @@ public:
     [[nodiscard]] std::uint64_t hash() const { return hashes_[depth_]; }
     [[nodiscard]] bool is_cut_short() const { return depth_ == max_depth; }
 
-    // 0 for a frame on another stack than the last update's.
-    [[nodiscard]] std::size_t readable_bytes_above(const void* frame) const {
-        return readable_.contains(address_of(frame)) ? readable_.end - address_of(frame) : 0;
+    // How far up from a frame the stack is known to go. 0 on another stack than the last update's, since
+    // fibers may have neighbouring ones and free them.
+    [[nodiscard]] std::size_t bytes_above(const void* frame) const {
+        return extent_.contains(address_of(frame)) ? extent_.end - address_of(frame) : 0;
     }
 
     void forget();
@@ -57,6 +58,7 @@ private:
     bool extend_to(std::uintptr_t address);
 
     AddressRange readable_;
+    AddressRange extent_;  // From the innermost frame seen on the present stack to its outermost.
     std::size_t depth_;
     std::uint32_t generation_;
     std::array<Entry, max_depth> entries_;

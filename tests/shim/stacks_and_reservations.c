@@ -35,6 +35,18 @@ static void sliding_window(char* start) {
           mprotect(start - PIECE, PIECE, PROT_NONE) == 0);
 }
 
+// Taking all access away does not give the pages back.
+static void hide(void) {
+    char* piece = map_anonymous(PIECE, PROT_READ | PROT_WRITE);
+    memset(piece, 1, PIECE);
+    CHECK(mprotect(piece, PIECE, PROT_NONE) == 0);
+}
+
+static void use_and_drop(char* start) {
+    commit(start, PIECE);
+    CHECK(madvise(start, PIECE, MADV_DONTNEED) == 0);
+}
+
 int main(int count, char** arguments) {
     CHECK(count == 2);
     char* reserved = map_anonymous(1024 * MIB, PROT_NONE);
@@ -43,9 +55,11 @@ int main(int count, char** arguments) {
         if (strcmp(arguments[1], "waiting_thread") == 0) waiting_thread();
         if (strcmp(arguments[1], "unjoined_thread") == 0) unjoined_thread();
         if (strcmp(arguments[1], "commit") == 0) commit(reserved, step * PIECE);
+        if (strcmp(arguments[1], "hide") == 0) hide();
         if (strcmp(arguments[1], "healthy") == 0) {
             ever_more_threads_at_once(step);
             sliding_window(reserved + step * PIECE);
+            use_and_drop(reserved + 512 * MIB + step * PIECE);
             commit(heap + step * PIECE, PIECE);
             CHECK(mprotect(map_anonymous(PIECE, PROT_NONE), PIECE, PROT_READ) == 0);
         }

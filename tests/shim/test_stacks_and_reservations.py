@@ -10,7 +10,8 @@ PROGRAM = "shim/stacks_and_reservations.c"
     [
         ("waiting_thread", 32_000, "Threads"),
         ("unjoined_thread", 32_000, "Threads"),
-        ("commit", 65_536, "Mappings"),
+        ("commit", 65_536, "A buffer"),
+        ("hide", 65_536, "Mappings"),
     ],
 )
 def test_a_leak_gates_with_its_function(stepleak, compiled, way, size, summary):
@@ -20,6 +21,11 @@ def test_a_leak_gates_with_its_function(stepleak, compiled, way, size, summary):
     assert (site["domain"], site["bytes_per_unit"]) == ("mmap", size)
     assert way in [frame["function"] for frame in site["frames"]]
     assert finding["summary"].startswith(summary)
+
+
+def test_pieces_of_a_reservation_that_one_site_commits_join(stepleak, compiled):
+    [process] = stepleak.preload(compiled(PROGRAM), "commit").processes()
+    assert process.at("explicit_step")[-1].total("mmap") == (60 * 65_536, 1)
 
 
 def test_threads_that_end_and_pages_that_are_given_back_or_counted_already_pass(stepleak, compiled):
