@@ -134,7 +134,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Ca
     finding.holder.detail += owner_in_words(subject, cause.owner_site);
     finding.summary = std::move(cause.summary);
     finding.advice = std::move(cause.advice);
-    if (starts_threads(subject.process, *largest)) {
+    if (finding.holder.kind != HolderKind::python && starts_threads(subject.process, *largest)) {
         finding.holder = {HolderKind::native, {"a thread"}, {}, "it still runs, or was never joined"};
         finding.summary = "Threads pile up, each with its stack";
         finding.advice = "let the threads that this line starts end, and join or detach them; or use a pool";
