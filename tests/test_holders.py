@@ -170,26 +170,35 @@ def test_a_walk_that_fills_up_inside_a_large_dict_ends_in_time(stepleak, python_
     assert why(stepleak, run.dump)["truncated"]
 
 
-@pytest.mark.parametrize(("maker", "is_named"), [("other", False), ("own", True)])
+@pytest.mark.parametrize(
+    ("word", "detail"),
+    [
+        ("own", "reached from the static data of libkeeper.so"),
+        ("newest", "reached from the static data of libkeeper.so, which may only remember the newest"),
+        ("stale", "native memory points to it"),
+    ],
+)
 def test_one_word_of_static_data_does_not_claim_what_another_library_made(
-    stepleak, python_for, compiled, maker, is_named
+    stepleak, python_for, compiled, word, detail
 ):
     script = """if True:
         import ctypes, sys
         process, keeper = ctypes.PyDLL(None), ctypes.PyDLL(sys.argv[1])
         process.malloc.restype = keeper.make.restype = ctypes.c_void_p
         allocate, head = keeper.make if sys.argv[2] == "own" else process.malloc, 0
-        for _ in range(40):
+        for step in range(40):
             block = allocate(20_000)
-            ctypes.c_size_t.from_address(block).value, head = ~head if head else 0, ~block
-            keeper.see(ctypes.c_void_p(block))
-            del block
+            if head:
+                ctypes.c_size_t.from_address(block).value = ~head
+                ctypes.c_size_t.from_address(~head + 8).value = block
+            if sys.argv[2] != "stale" or step == 3:
+                keeper.see(ctypes.c_void_p(block))
+            head, block = ~block, None
             process.stepleak_step()
     """
     keeper = compiled.library("holders/keeper.c", name="libkeeper.so")
-    report = stepleak.preload(python_for("3.12"), "-c", script, keeper, maker).check(status=1)
-    holder = report["findings"][0]["holder"]
-    assert (holder["kind"], "libkeeper.so" in holder["detail"]) == ("native", is_named)
+    report = stepleak.preload(python_for("3.12"), "-c", script, keeper, word).check(status=1)
+    assert report["findings"][0]["holder"]["detail"] == detail
 
 
 def test_a_graph_that_was_cut_short_is_ignored(stepleak, small_dump, tmp_path):

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "model/user_code.hpp"
 
@@ -27,9 +29,11 @@ bool is_in_stack(const Process& process, StackId stack, std::string_view library
 }  // namespace
 
 void doubt_static_pointers(const Process& process, Graph& graph) {
-    std::map<std::pair<SiteId, std::string_view>, std::vector<NodeId>> claims;
+    std::map<std::pair<SiteId, std::string>, std::vector<NodeId>> claims;
+    std::unordered_map<SiteId, std::uint32_t> last_births;
     for (NodeId id = 1; id < graph.end(); ++id) {
         const Node& node = graph.nodes[id];
+        if (graph.is_block(id)) last_births[node.site] = std::max(last_births[node.site], node.birth);
         if (node.has(NodeFlag::pointed_at) && node.origin != 0 && graph.is_block(id))
             claims[{node.site, graph.names[node.origin]}].push_back(id);
     }
@@ -37,7 +41,12 @@ void doubt_static_pointers(const Process& process, Graph& graph) {
         const SiteHistory* site = process.site(claim.first);
         if (blocks.size() >= several || (site != nullptr && is_in_stack(process, site->stack, claim.second)))
             continue;
-        for (const NodeId id : blocks) graph.nodes[id].origin = 0;
+        for (const NodeId id : blocks) {
+            // The head of a list follows the newest block, and so does a note of the last pointer seen.
+            const bool is_newest = graph.nodes[id].birth == last_births[claim.first];
+            graph.nodes[id].origin = is_newest ? graph.names.size() : 0;
+            if (is_newest) graph.names.push_back(claim.second + ", which may only remember the newest");
+        }
     }
 }
 

@@ -6,7 +6,8 @@
 namespace stepleak::analyzer {
 
 // Takes the library's name off a native block unless that library had a part in allocating it, or points to
-// several blocks of its site. One such word would otherwise claim a whole list or tree.
+// several blocks of its site. One such word would otherwise claim a whole list or tree. For the site's newest
+// block the name stays, with a caveat.
 void doubt_static_pointers(const Process& process, Graph& graph);
 
 }  // namespace stepleak::analyzer
