@@ -55,22 +55,29 @@ void report_damage(const Run& run, std::vector<std::string>& gaps) {
         gaps.push_back(fmt::format("{} more files are damaged or truncated", count - max_named));
 }
 
-// A script that only waits for the real job looks like a healthy program without steps.
+// A script that only waits for the real job looks like a healthy program without steps. But it is told the
+// processor time of its children, of which the dump then explains little.
 void report_unrecorded_children(const Run& run, Remarks& gaps) {
-    constexpr double least_seconds = 2;
-    std::vector<double> recorded(run.members.size());
+    constexpr double least_seconds = 0.25;
+    const auto time_of = [](const Member& member, std::string_view key) {
+        return member.info.number_property(key).value_or(0) / 1000.0;
+    };
+    const auto family_time = [&](const Member& member) {
+        return time_of(member, "cpu_ms") + time_of(member, "children_cpu_ms");
+    };
+    const auto head = std::ranges::max_element(run.members, {}, family_time);
+    if (head == run.members.end()) return;
+    double recorded = 0;
     for (const Member& member : run.members) {
-        if (member.parent) recorded[*member.parent] += seconds(member.info.duration_ns);
+        // One that was killed does not say what it took, and on many cores that could be all of it.
+        const ProcessInfo& info = member.info;
+        if (!info.ended && !member.replaced && info.duration_ns > head->info.duration_ns / 4) return;
+        recorded += info.ended || member.replaced ? time_of(member, "cpu_ms") : seconds(info.duration_ns);
     }
-    for (std::size_t index = 0; index < run.members.size(); ++index) {
-        const ProcessInfo& info = run.members[index].info;
-        const double worked =
-            std::min(info.number_property("children_cpu_ms").value_or(0) / 1000.0, seconds(info.duration_ns));
-        if (worked < least_seconds || recorded[index] >= worked / 4) continue;
-        gaps.add(
-            run.members[index],
-            "its children did most of the work and were not recorded; `stepleak doctor -- COMMAND` says why");
-    }
+    if (family_time(*head) - recorded <= std::max(recorded, least_seconds)) return;
+    gaps.add(
+        *head,
+        "its children did most of the work and were not recorded; `stepleak doctor -- COMMAND` says why");
 }
 
 // A few forward calls say little about a program. A few updates or marked steps are a loop that was too

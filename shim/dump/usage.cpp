@@ -32,6 +32,7 @@ struct SlowGauge {
 };
 
 using ReadHeapStatistics = HeapStatistics (*)();
+constinit std::int64_t earlier_children_ms = 0;
 constinit ReadHeapStatistics heap_statistics = nullptr;
 constinit SlowGauge private_bytes{Gauge::private_bytes}, shared_bytes{Gauge::shared_bytes},
     heap_slack{Gauge::heap_slack_bytes}, descriptors{Gauge::descriptors},
@@ -129,11 +130,14 @@ void write_usage(const Locked& locked, std::uint32_t snapshot,
     write_record(locked, format::Record::usage, payload);
 }
 
-void write_time_of_children(const Locked& locked) {
-    const std::int64_t children = processor_milliseconds(RUSAGE_CHILDREN);
-    if (children <= processor_milliseconds(RUSAGE_SELF)) return;
+// The children's time survives exec.
+void start_processor_times() { earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN); }
+
+void write_processor_times(const Locked& locked) {
     Text<24> number;
-    write_property(locked, "children_cpu_ms", (number << children).view());
+    write_property(locked, "cpu_ms", (number << processor_milliseconds(RUSAGE_SELF)).view());
+    number.clear() << processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms;
+    write_property(locked, "children_cpu_ms", number.view());
 }
 
 void find_heap_statistics() {

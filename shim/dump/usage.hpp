@@ -14,9 +14,10 @@ void measure_slow_gauges(const Inside&);
 
 void write_usage(const Locked&, std::uint32_t snapshot, std::optional<std::int64_t> python_slack_bytes);
 
-// At exit, if the children that have ended took more processor time than the process itself. That shows a job
-// which was started without the shim.
-void write_time_of_children(const Locked&);
+// The processor time of this process and of its children since its dump began. It shows a job that was
+// started without the shim.
+void start_processor_times();
+void write_processor_times(const Locked&);
 
 // Call it at start-up, if the C library's allocator serves the job.
 void find_heap_statistics();

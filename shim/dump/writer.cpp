@@ -14,6 +14,7 @@
 #include "dump/file.hpp"
 #include "dump/identity.hpp"
 #include "dump/thinning.hpp"
+#include "dump/usage.hpp"
 #include "stepleak/checksum.hpp"
 
 namespace stepleak::shim {
@@ -141,6 +142,7 @@ void start_dump(const Locked& locked, format::Origin origin) {
     process_start = {origin, is_forked ? own_process : system_call(SYS_getppid), monotonic_time()};
     own_process = system_call(SYS_getpid);
     size_to_thin_at = options().max_dump_size;
+    start_processor_times();
     file.close();
     queued.release();
     reset_definitions();

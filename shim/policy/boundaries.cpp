@@ -193,7 +193,7 @@ void finish_recording(int status) {
     take_snapshot(locked, Boundary::exit);
     run_on_side_stack(locked, [&] {
         Scoped<Payload> payload;
-        write_time_of_children(locked);
+        write_processor_times(locked);
         write_record(locked, format::Record::end, payload.number(status + 1));
         flush_dump(locked);
     });

@@ -76,10 +76,11 @@ def test_a_long_chain_of_assignments_in_an_argument_is_masked_on_a_small_stack(s
     assert all(b"sesame" not in process.path.read_bytes() for process in run.processes())
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_a_script_that_starts_the_job_without_the_shim_does_not_pass_for_it(stepleak, is_recorded):
-    work = "import time\nwhile time.process_time() < 2.1: bytes(20_000)"
-    env = None if is_recorded else {}
-    script = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {work!r}], env={env})"
-    gaps = stepleak.preload(sys.executable, "-c", script).check(status=None)["gaps"]
+@pytest.mark.parametrize(
+    ("script", "is_recorded"), [("$JOB", True), ("env -i $JOB", False), ("env -i $JOB | cat", False)]
+)
+def test_a_script_that_starts_the_job_without_the_shim_does_not_pass_for_it(stepleak, script, is_recorded):
+    (stepleak.folder / "job.py").write_text("import time\nwhile time.process_time() < 1: bytes(20_000)")
+    launcher = (sys.executable, "-S", "-c", f"import os; os.system({script!r})")
+    gaps = stepleak.preload(*launcher, env={"JOB": f"{sys.executable} job.py"}).check(status=None)["gaps"]
     assert any("were not recorded" in gap for gap in gaps) != is_recorded
