@@ -112,6 +112,8 @@ def test_a_buffer_being_overwritten_is_a_transfer_and_hides_no_leak(tmp_path, so
         pytest.param(50_000, {"cpu_tensor": [50_000]}, False, id="arrays become tensors"),
         pytest.param(50_000, {"cpu_tensor": [25_000, 25_000]}, False, id="on two lines"),
         pytest.param(50_000, {"cpu_tensor": [30_000], "python": [20_000]}, False, id="in two domains"),
+        pytest.param(10**6, {"mmap": [1_240_000]}, True, id="what is left over still grows"),
+        pytest.param(10**6, {"mmap": [500_000, 500_000, 8000]}, True, id="a small leak beside it stays"),
         pytest.param(500_000, {"cpu_tensor": [50_000]}, True, id="using up a data set hides no leak"),
         pytest.param(50_000, {"cpu_tensor": [50_000], "heap": [50_000]}, True, id="a loss counts once"),
         pytest.param(50_000, {"cuda_tensor": [50_000]}, True, id="the device does fill up"),
@@ -123,6 +125,13 @@ def test_a_transfer_may_cross_the_domains_of_the_host(tmp_path, lost, gained, ga
     for domain, sizes in gained.items():
         sites |= {line(writer, 7 + index, domain): leak(size) for index, size in enumerate(sizes)}
     assert bool(gating(check(play(writer, sites).end().save(tmp_path), status=int(gates)))) == gates
+
+
+def test_a_job_that_never_gets_past_its_imports_is_inconclusive(tmp_path):
+    writer = ProcessWriter(exact=False)
+    play(writer, {writer.site("python"): leak(10**6)}, 18, boundary="time", coverage="none", elapsed_ns=10**9)
+    writer.snapshot({}, "exit", coverage="none").record("end", 2)
+    assert "were not traced" in check(writer.save(tmp_path), status=3)["gaps"][0]
 
 
 def test_untraced_growth_is_a_finding_that_asks_for_exact_mode(tmp_path):

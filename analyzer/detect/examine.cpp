@@ -58,7 +58,7 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
 }
 
 // A traced site is counted to the byte. Where small blocks had no site, a leak had to outgrow the swings of
-// their sum.
+// their sum, and by time it cannot be told from the imports.
 double sensitivity(const Subject& subject, Unit unit) {
     const Sampler& sampler = *subject.scales.sampler(unit);
     const Axis& axis = sampler.axis();
@@ -68,8 +68,10 @@ double sensitivity(const Subject& subject, Unit unit) {
     const double span = axis.back().position - axis.front().position;
     if (was_traced || span <= 0) return smallest;
     for (const SiteHistory& site : subject.process.sites) {
-        if (site.stack == 0)
-            smallest = std::max(smallest, 4 * Floor(sampler.series(site), &Sample::bytes).swing() / span);
+        if (site.stack != 0) continue;
+        const Floor floor(sampler.series(site), &Sample::bytes);
+        const double gain = unit == Unit::second ? floor.at(floor.end()) - floor.at(floor.start()) : 0;
+        smallest = std::max(smallest, std::max(4 * floor.swing(), gain) / span);
     }
     return smallest;
 }

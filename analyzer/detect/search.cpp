@@ -138,7 +138,12 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
     if (const Sampler* time = scales.sampler(Unit::second)) {
         // On a slow machine, imports alone climb for longer than a verdict needs.
         Sites sites = sites_without_growth(process, growths);
-        std::erase_if(sites, [&](const SiteHistory* site) { return lines.is_in_import(site->stack); });
+        const bool only_starts_up = std::ranges::all_of(process.snapshots, [](const Snapshot& snapshot) {
+            return snapshot.coverage == format::Coverage::none;
+        });
+        std::erase_if(sites, [&](const SiteHistory* site) {
+            return site->stack == 0 ? only_starts_up : lines.is_in_import(site->stack);
+        });
         const auto timed = Search(scales, &Scales::by_time, *time, std::move(sites)).run(lines);
         growths.insert(growths.end(), timed.begin(), timed.end());
     }

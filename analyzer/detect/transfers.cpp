@@ -68,14 +68,21 @@ bool mirrors(double growth, double decline) {
     return std::abs(growth - decline) <= (1 - all_of_it) * decline;
 }
 
+// What remains is dropped if it is within this share of the decline.
+void take_off(const Group& growths, double decline, double error) {
+    const double total = rate_of(growths);
+    for (Growth* growth : growths)
+        scale(*growth, total - decline > error * decline ? 1 - decline / total : 0);
+}
+
 // Gives each decline to the growth that mirrors it, and returns the sum of the others.
-double discount_mirrored(const Group& growths, const std::vector<double>& rates) {
+double discount_mirrored(const Group& growths, const std::vector<double>& rates, double error) {
     double unmatched = 0;
     for (const double rate : rates) {
         const auto distance = [&](const Growth* growth) { return std::abs(growth->bytes_per_unit - rate); };
         const auto nearest = std::ranges::min_element(growths, {}, distance);
         if (nearest != growths.end() && mirrors((*nearest)->bytes_per_unit, rate)) {
-            scale(**nearest, 0);
+            take_off({*nearest}, rate, error);
         } else {
             unmatched += rate;
         }
@@ -85,7 +92,7 @@ double discount_mirrored(const Group& growths, const std::vector<double>& rates)
 
 // Declines that nothing mirrors are spread over all that remains. Returns what is left of them.
 double discount(const Group& growths, const std::vector<double>& rates) {
-    const double unmatched = discount_mirrored(growths, rates);
+    const double unmatched = discount_mirrored(growths, rates, 1 - all_of_it);
     const double total = rate_of(growths);
     for (Growth* growth : growths) scale(*growth, unmatched >= all_of_it * total ? 0 : 1 - unmatched / total);
     return std::max(unmatched - total, 0.0);
@@ -101,14 +108,17 @@ void drop_sampling_error(const Process& process, const Group& growths) {
 
 // An array becomes a tensor, say, and a forked child frees every kind of inherited block to its untraced
 // heap. Only a mirror image counts here, so that using up a data set hides no smaller leak of another kind.
-void discount_between_domains(const std::vector<Group>& domains, const std::vector<double>& rates) {
-    Group all;
-    for (const Group& group : domains) all.insert(all.end(), group.begin(), group.end());
-    const double unmatched = discount_mirrored(all, rates);
-    const auto one =
-        std::ranges::find_if(domains, [&](const Group& group) { return mirrors(rate_of(group), unmatched); });
-    if (one == domains.end() && !mirrors(rate_of(all), unmatched)) return;
-    for (Growth* growth : one != domains.end() ? *one : all) scale(*growth, 0);
+void discount_between_domains(Group growths, const std::vector<double>& rates) {
+    constexpr double error = 0.1;  // A decline is measured to a step or two, in as few as 20.
+    const double unmatched = discount_mirrored(growths, rates, error);
+    std::ranges::stable_sort(growths, std::greater{}, &Growth::bytes_per_unit);
+    Group largest;
+    double total = 0;
+    for (auto next = growths.begin(); next != growths.end() && total < (1 - error) * unmatched; ++next) {
+        largest.push_back(*next);
+        total += (*next)->bytes_per_unit;
+    }
+    if (mirrors(total, unmatched)) take_off(largest, unmatched, error);
 }
 
 void discount_in_unit(const Process& process, const Sampler& sampler, const Sites& others, const Group& all) {
@@ -120,7 +130,7 @@ void discount_in_unit(const Process& process, const Sampler& sampler, const Site
     for (Growth* growth : all) domains[process.site(growth->site)->domain].first.push_back(growth);
     for (const SiteHistory* site : others) domains[site->domain].second.push_back(site);
 
-    std::vector<Group> on_host;
+    Group on_host;
     std::vector<double> left_on_host;
     for (const auto& [domain, members] : domains) {
         const auto& [group, neighbours] = members;
@@ -128,7 +138,7 @@ void discount_in_unit(const Process& process, const Sampler& sampler, const Site
             discount(group, declines(sampler, neighbours, group.empty() ? largest_of_all : largest(group)));
         drop_sampling_error(process, group);
         if (domain > Domain::cpu_tensor) continue;
-        on_host.push_back(group);
+        on_host.insert(on_host.end(), group.begin(), group.end());
         if (left > 0) left_on_host.push_back(left);
     }
     discount_between_domains(on_host, left_on_host);
