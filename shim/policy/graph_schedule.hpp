@@ -26,9 +26,10 @@ public:
         pace_.covered += (recent.covered - pace_.covered) / 4;
         if (epochs_ == epochs_per_window || !can_afford(now)) return false;  // The first is warm-up.
         const std::int64_t least = exact ? usual / 16 : usual;
+        const bool is_stale = graphs_ > 0 && last_graph_is_stale();
+        if (is_stale && goes_on_as_before(growth, least) && !budget_.is_repaid(now)) return false;
         return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth)) ||
-               (graphs_ > 0 && last_graph_is_stale() && last_window_ > least &&
-                (has_changed_pace(least) || budget_.is_repaid(now)));
+               (is_stale && last_window_ > least);
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
@@ -76,10 +77,11 @@ private:
     // Small leaks hide behind a large one, and were hardly there when the first graphs were taken.
     [[nodiscard]] bool last_graph_is_stale() const { return epochs_ >= 12 * (epoch_of_last_graph_ + 1); }
 
-    // A leak that only goes on as before has little to add to its graphs, and waits until another is cheap.
-    [[nodiscard]] bool has_changed_pace(std::int64_t least) const {
-        return pace_.fresh > least || pace_.covered < window_before_graph_ / 2 ||
-               pace_.covered > window_before_graph_ * 2;
+    // Such a leak has little to add to its graphs, and waits until another is cheap. One jump is no change.
+    [[nodiscard]] bool goes_on_as_before(Growth growth, std::int64_t least) const {
+        return (pace_.fresh <= least || growth.fresh < slow_growth) &&
+               pace_.covered > std::max(least, window_before_graph_ / 2) &&
+               pace_.covered < window_before_graph_ * 2;
     }
 
     // Python's free lists scatter part of any leak over ever new sites.

@@ -70,6 +70,11 @@ TEST_CASE("A steady leak gets two graphs, and more only at a hundredth of the jo
     CHECK(taken[2] > 3900);
 }
 
+TEST_CASE("One jump beside a steady leak gets no graph") {
+    CHECK(steps_with_graphs(600, [](int step) { return Growth{step == 230 ? 150'000 : 0, 40'000}; }).size() ==
+          2);
+}
+
 TEST_CASE("A small leak beside or after large growth gets a later graph") {
     CHECK(steps_with_graphs(300, [](int step) { return Growth{step > 50 ? 5000 : 0, 400'000}; }).size() == 3);
     CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() ==
