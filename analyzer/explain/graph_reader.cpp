@@ -4,7 +4,7 @@
 
 #include "dump/cursor.hpp"
 #include "explain/graph.hpp"
-#include "explain/static_data.hpp"
+#include "explain/doubtful_pointers.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -159,6 +159,7 @@ Graph load_graph(const Process& process, const StoredGraph& stored) {
     Graph graph = decode_graph(stream);
     graph.sequence = stored.sequence;
     doubt_static_pointers(process, graph);
+    drop_driver_pointers(process, graph);
     return graph;
 }
 

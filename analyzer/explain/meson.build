@@ -13,6 +13,6 @@ analyzer_sources += files(
   'path_words.cpp',
   'patterns.cpp',
   'piles.cpp',
-  'static_data.cpp',
+  'doubtful_pointers.cpp',
   'tensors.cpp',
 )

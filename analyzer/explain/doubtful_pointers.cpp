@@ -1,4 +1,4 @@
-#include "explain/static_data.hpp"
+#include "explain/doubtful_pointers.hpp"
 
 #include <algorithm>
 #include <map>
@@ -48,6 +48,32 @@ void doubt_static_pointers(const Process& process, Graph& graph) {
             if (is_newest) graph.names.push_back(claim.second + ", which may only remember the newest");
         }
     }
+}
+
+void drop_driver_pointers(const Process& process, Graph& graph) {
+    const auto is_from_driver = [&](NodeId id) {
+        const SiteHistory* site = process.site(graph.nodes[id].site);
+        return site != nullptr && site->domain == Domain::heap &&
+               is_in_stack(process, site->stack, "libcuda");
+    };
+    const auto is_handed_out = [&](NodeId id) {
+        const SiteHistory* site = graph.is_block(id) ? process.site(graph.nodes[id].site) : nullptr;
+        return site != nullptr && site->domain != Domain::heap && site->domain != Domain::python;
+    };
+    std::size_t kept = 0;
+    for (NodeId id = 1; id < graph.end(); ++id) {
+        const std::span<const Arc> arcs = graph.arcs_of(id);
+        graph.nodes[id].first_arc = kept;
+        for (const Arc arc : arcs) {
+            if (!arc.is_certain() && graph.is_block(id) && is_handed_out(arc.target) && is_from_driver(id)) {
+                // The search did not look for a block that seemed to be reached, so it cannot be called lost.
+                graph.nodes[arc.target].flags |= NodeFlag::pointed_into;
+            } else {
+                graph.arcs[kept++] = arc;
+            }
+        }
+    }
+    graph.arcs.resize(kept);
 }
 
 }  // namespace stepleak::analyzer
