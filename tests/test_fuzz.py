@@ -111,9 +111,9 @@ def test_no_input_crashes_hangs_or_takes_a_gibibyte(program, target, tmp_path, r
         "TMPDIR": tmp_path,
         "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=0",
     }
-    result = execute(
-        program, *limits, *length, corpus, env=env, cwd=tmp_path, status=None, timeout=SECONDS + 900
-    )
+    # libFuzzer goes by the peak of resident memory, which a direct child would inherit from pytest.
+    command = ("sh", "-c", '"$@"; exit', "sh", program, *limits, *length, corpus)
+    result = execute(*command, env=env, cwd=tmp_path, status=None, timeout=SECONDS + 900)
     assert result.returncode == 0, f"the input is in {tmp_path}:\n{result.stderr[-6000:]}"
     runs, edges = map(int, re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", result.stderr).groups())
     print(f"{target}: {runs} inputs reached {edges} edges")

@@ -217,7 +217,7 @@ def test_a_graph_that_was_cut_short_is_ignored(stepleak, small_dump, tmp_path):
         (["0123abcd"], "has no finding 0123abcd"),
         (["Item", "--pid", "1"], "has no process 1"),
         (["Item", "--since", "mark:absent"], "absent"),
-        (["Item", "--format", "html"], "use text or json"),
+        (["Item", "--format", "html"], "expected text or json"),
     ],
 )
 def test_why_says_what_is_wrong(stepleak, small_dump, arguments, message):

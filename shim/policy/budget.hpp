@@ -34,12 +34,12 @@ private:
     Nanoseconds repaid_at_ = 0;
 };
 
-// Gives a slow gauge each of its first few dozen chances, and then ever fewer, down to one in sixteen.
+// Gives a slow gauge each of its first 80 chances, and then ever fewer, down to one in sixteen.
 class GrowingGaps {
 public:
     bool is_due() {
         if (++chances_ < next_) return false;
-        next_ = chances_ + std::min<std::int64_t>(1 + chances_ / 24, 16);
+        next_ = chances_ + (chances_ < 80 ? 1 : std::min<std::int64_t>(chances_ / 16, 16));
         return true;
     }
 

@@ -88,7 +88,7 @@ TEST_CASE("Growing gaps give every early chance and one in sixteen of the late o
         while (chances-- > 0) due += gaps.is_due() ? 1 : 0;
         return due;
     };
-    CHECK(due_among(24) == 24);
+    CHECK(due_among(80) == 80);
     due_among(1000);
     CHECK(due_among(1600) == 100);
 }
