@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "dump/cursor.hpp"
-#include "explain/graph.hpp"
 #include "explain/doubtful_pointers.hpp"
+#include "explain/graph.hpp"
 
 namespace stepleak::analyzer {
 namespace {
