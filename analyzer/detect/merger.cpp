@@ -25,13 +25,21 @@ bool is_named_by_holder(const Finding& finding) {
     return (holder.kind == HolderKind::python || holder.kind == HolderKind::cycle) && !holder.path.empty();
 }
 
+// As in ".layers.3.weight", where any of a model's like layers may stand for all.
+bool has_numbered_child(std::string_view part) {
+    return std::ranges::adjacent_find(part, [](char dot, unsigned char next) {
+               return dot == '.' && std::isdigit(next) != 0;
+           }) != part.end();
+}
+
 // Indices, thread numbers and addresses differ between runs.
 std::string holder_signature(const Holder& holder) {
     std::string signature;
     for (const std::string& part : holder.path) {
-        const bool is_name = !part.empty() && std::all_of(part.begin(), part.end(), [](unsigned char letter) {
-            return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
-        });
+        const bool is_name =
+            !has_numbered_child(part) && std::all_of(part.begin(), part.end(), [](unsigned char letter) {
+                return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
+            });
         std::copy_if(part.begin(), part.end(), std::back_inserter(signature),
                      [&](unsigned char letter) { return is_name || std::isdigit(letter) == 0; });
         signature += '\n';
