@@ -119,6 +119,26 @@ def test_why_prints_a_findings_path_and_stacks(stepleak, python_run, python_repo
     assert "in in_slot" in text
 
 
+STRAY_POINTER_JOB = """
+import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+for function in (library.push, library.record):
+    function.restype, function.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+chain, records = None, []
+for step in range(40):
+    chain = library.push(chain)
+    records.append(library.record(chain if step % 8 == 7 else None))
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+def test_a_stray_pointer_into_a_chain_does_not_take_it_from_its_holder(stepleak, python_for, compiled):
+    library = compiled.library("holders/chains.c", name="libchains.so")
+    report = stepleak.run(python_for("3.12"), "-c", STRAY_POINTER_JOB, library).check(status=1)
+    assert held_by(report, "__main__.chain")["bytes_per_unit"] == pytest.approx(10_000, rel=0.05)
+    assert held_by(report, "__main__.records")["bytes_per_unit"] == pytest.approx(6_000, rel=0.05)
+
+
 @pytest.fixture(scope="module")
 def walks_run(module_stepleak, every_python):
     return module_stepleak.run(every_python, JOBS / "walks_job.py", flags=["--exact"])
@@ -263,6 +283,13 @@ def test_a_tensor_is_said_to_pin_its_autograd_graph(torch_report, variable):
     finding = held_by(torch_report, f"__main__.{variable}")
     assert "autograd graph" in finding["summary"]
     assert "detach()" in finding["advice"]
+
+
+def test_two_autograd_graphs_do_not_share_their_bytes(torch_report):
+    for variable, lines in [("total_loss", {28, 29, 30}), ("predictions", {34})]:
+        sites = held_by(torch_report, f"__main__.{variable}")["sites"]
+        frames = [frame for site in sites for frame in site["frames"]]
+        assert {f["line"] for f in frames if f.get("file", "").endswith("torch_job.py")} <= lines
 
 
 def test_a_dtensor_shows_its_placement_mesh_and_shard(torch_report):

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "model/user_code.hpp"
 
@@ -12,6 +13,10 @@ namespace stepleak::analyzer {
 namespace {
 
 constexpr std::size_t several = 3;
+constexpr std::size_t max_arcs_tried = 8;
+
+// At most one in so many of a site's blocks has a stray pointer to a given line.
+constexpr std::size_t rarity = 4;
 
 // The loader knows a library by the name of a link, and the kernel by that of the file.
 std::string_view library_stem(std::string_view path) {
@@ -24,6 +29,21 @@ bool is_in_stack(const Process& process, StackId stack, std::string_view library
         const auto module = process.modules.find(process.frames.at(frame).module);
         return module != process.modules.end() && library_stem(module->second.path) == library_stem(library);
     });
+}
+
+// The line that allocated a node. A block with no site goes by the first one that it leads to.
+FrameId line_behind(const Process& process, const Graph& graph, UserLines& lines, NodeId id) {
+    constexpr int max_hops = 4;
+    const auto has_site = [&](const Arc& arc) { return graph.nodes[arc.target].site != 0; };
+    for (int hop = 0; hop < max_hops && graph.nodes[id].site == 0 && graph.is_block(id); ++hop) {
+        const std::span<const Arc> arcs =
+            graph.arcs_of(id).first(std::min(graph.arcs_of(id).size(), max_arcs_tried));
+        if (arcs.empty()) break;
+        const auto next = std::ranges::find_if(arcs, has_site);
+        id = (next != arcs.end() ? *next : arcs.front()).target;
+    }
+    const SiteHistory* site = process.site(graph.nodes[id].site);
+    return site != nullptr ? lines.line(site->stack) : 0;
 }
 
 }  // namespace
@@ -74,6 +94,35 @@ void drop_driver_pointers(const Process& process, Graph& graph) {
         }
     }
     graph.arcs.resize(kept);
+}
+
+void mark_stray_pointers(const Process& process, Graph& graph) {
+    struct Crossing {
+        std::size_t sources = 0;
+        NodeId last_source = 0;
+        std::vector<std::uint32_t> arcs;
+    };
+    UserLines lines(process);
+    std::map<std::pair<SiteId, FrameId>, Crossing> crossings;
+    std::unordered_map<SiteId, std::size_t> populations;
+    for (NodeId id = 1; id < graph.end(); ++id) {
+        const Node& node = graph.nodes[id];
+        if (node.site == 0 || !graph.is_block(id)) continue;
+        ++populations[node.site];
+        const FrameId own_line = line_behind(process, graph, lines, id);
+        for (std::uint32_t i = node.first_arc; i < node.first_arc + graph.arcs_of(id).size(); ++i) {
+            if (graph.arcs[i].is_certain()) continue;
+            const FrameId line = line_behind(process, graph, lines, graph.arcs[i].target);
+            if (line == 0 || line == own_line) continue;
+            Crossing& crossing = crossings[{node.site, line}];
+            crossing.sources += std::exchange(crossing.last_source, id) != id ? 1 : 0;
+            crossing.arcs.push_back(i);
+        }
+    }
+    for (const auto& [ends, crossing] : crossings) {
+        if (crossing.sources * rarity > populations[ends.first]) continue;
+        for (const std::uint32_t arc : crossing.arcs) graph.arcs[arc].label = Arc::stray;
+    }
 }
 
 }  // namespace stepleak::analyzer

@@ -14,4 +14,8 @@ void doubt_static_pointers(const Process& process, Graph& graph);
 // word that leads into its lists would make its object the holder of any allocation.
 void drop_driver_pointers(const Process& process, Graph& graph);
 
+// The blocks of one site are alike. A pointer to what another line allocated is stray if few of them have
+// one. It must not be the shortest way into a chain that has a real holder.
+void mark_stray_pointers(const Process& process, Graph& graph);
+
 }  // namespace stepleak::analyzer

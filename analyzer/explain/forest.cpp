@@ -78,13 +78,13 @@ void place_garbage(const Graph& graph, Forest& forest) {
 
 // Of all that the search finds, only a pointer in static data is trusted over an owner in the graph: freed
 // memory is full of stale ones.
-void place_static_data(const Graph& graph, Forest& forest, const Forest::Filter& is_plausible) {
+void place_static_data(const Graph& graph, Forest& forest, const Forest::Filter& passes) {
     const std::size_t first = forest.order().size();
     for (NodeId id = 1; id < graph.end(); ++id) {
         if (graph.nodes[id].has(NodeFlag::pointed_at) && graph.nodes[id].origin != 0)
             forest.plant(id, HolderKind::native);
     }
-    forest.grow(first, is_plausible);
+    forest.grow(first, passes);
 }
 
 HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
@@ -179,8 +179,12 @@ Forest find_owners(const Graph& graph, const Roots& roots) {
     forest.grow_from(roots, is_certain);
     if (!graph.truncated) place_garbage(graph, forest);
     const Forest::Filter is_plausible = plausible_arcs(graph);
+    const Forest::Filter is_usual = [&](NodeId source, const Arc& arc) {
+        return !arc.is_stray() && is_plausible(source, arc);
+    };
+    forest.grow(0, is_usual);
+    place_static_data(graph, forest, is_usual);
     forest.grow(0, is_plausible);
-    place_static_data(graph, forest, is_plausible);
     place_rest(graph, forest);
     return forest;
 }

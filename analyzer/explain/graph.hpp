@@ -36,6 +36,10 @@ struct Arc {
 
     // A pointer may be stale or borrowed. Every other arc owns its target.
     [[nodiscard]] bool is_certain() const { return kind() != Edge::pointer; }
+
+    // A pointer that is most likely stale. See mark_stray_pointers.
+    static constexpr std::uint32_t stray = format::graph::label(Edge::pointer, 1);
+    [[nodiscard]] bool is_stray() const { return label == stray; }
 };
 
 struct Node {

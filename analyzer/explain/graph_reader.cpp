@@ -160,6 +160,7 @@ Graph load_graph(const Process& process, const StoredGraph& stored) {
     graph.sequence = stored.sequence;
     doubt_static_pointers(process, graph);
     drop_driver_pointers(process, graph);
+    mark_stray_pointers(process, graph);
     return graph;
 }
 

@@ -1,6 +1,7 @@
 // Ties native memory to its owners by scanning for addresses, which needs no struct layouts: a tensor leads
 // to its autograd graph, an array to its data and a bound C++ object to all that it points to.
 #include <algorithm>
+#include <utility>
 
 #include "python/graph/passes.hpp"
 #include "python/graph/tensors.hpp"
@@ -25,6 +26,9 @@ constexpr Address max_offset_in_python_block = 48;
 // further inside are mostly padding, where a flag has replaced the low byte of a stale pointer, or mere
 // numbers.
 constexpr Address max_alignment = 64;
+
+constexpr Address lowest_address = 16 * page_size;
+constexpr Address highest_address = Address{1} << 47;
 
 // A block in Python's allocator that no reference led to may still be an object, which C code owns.
 bool adopt_as_object(Walk& walk, NodeId id, const LiveBlock& block) {
@@ -160,6 +164,7 @@ private:
     void scan(Address start, std::size_t size) {
         const std::size_t owning_size = walk_.types[source_.type].owning_size;
         const bool is_gradient_function = walk_.types[source_.type].shape == Shape::backward;
+        has_passed_edges_ = false;
         constexpr std::size_t page_words = page_size / word_size;
         std::array<Address, page_words> words;
         for (std::size_t left = size / word_size; left > 0;) {
@@ -172,7 +177,7 @@ private:
                 const bool may_own_block =
                     owning_size == 0 || start + i * word_size < source_.address + owning_size;
                 if (may_own_block || walk_.object_at(words[i] & ~Address{1}) != 0) {
-                    follow(words[i], is_gradient_function && !starts_vector(start + i * word_size));
+                    follow(words[i], is_gradient_function && !starts_own_vector(start + i * word_size));
                 }
             }
             if (count == page_words && walk_.pointers.open_arcs().size() == found_before) return;
@@ -181,19 +186,33 @@ private:
         }
     }
 
-    // A std::vector is its start, its end and the end of its capacity.
-    bool starts_vector(Address place) {
+    // A std::vector is its start, its end and the end of its capacity. A gradient function's first one lists
+    // its edges. What looks like a later one may be padding, copied from a stack that once held a vector of
+    // edges.
+    bool starts_own_vector(Address place) {
         const Address start = walk_.memory.word(place);
         const Address end = walk_.memory.word(place + word_size);
         const Address capacity = walk_.memory.word(place + 2 * word_size);
-        return start < end && end <= capacity && capacity - start < (Address{1} << 24);
+        if (start < lowest_address || start >= end || end > capacity || capacity - start >= Address{1} << 24)
+            return false;
+        if (!std::exchange(has_passed_edges_, true)) return true;
+        const NodeId items = walk_.node_around(start);
+        const BlockId block = items != 0 ? walk_.nodes[items].block : 0;
+        return block != 0 && walk_.blocks[block].live.size == capacity - start && !lists_edges(start, end);
     }
 
-    // A gradient function's padding is copied from the stack, and may point to another graph's edges by now.
-    // It owns only objects of some class, and vectors.
+    bool lists_edges(Address start, Address end) {
+        constexpr std::size_t first_few = 12 * word_size;
+        for (Address place = start; place < std::min(end, start + first_few); place += word_size) {
+            const NodeId target = walk_.node_around(walk_.memory.word(place));
+            if (target != 0 && walk_.type(target).shape == Shape::backward) return true;
+        }
+        return false;
+    }
+
+    // Of the words in a gradient function, only its vectors and its pointers to objects of some class own
+    // anything.
     void follow(Address word, bool must_have_class = false) {
-        constexpr Address lowest_address = 16 * page_size;
-        constexpr Address highest_address = Address{1} << 47;
         if (word < lowest_address || word >= highest_address) return;
         NodeId target = walk_.node_around(word);
         if (target == 0 && hops_ > 0) target = add_block_without_site(word);
@@ -269,6 +288,7 @@ private:
     NodeId source_id_ = 0;
     Node source_{};
     std::uint8_t hops_ = 0;
+    bool has_passed_edges_ = false;
     std::size_t left_behind_tensors_ = max_blocks_behind_tensors;
     std::size_t left_elsewhere_ = max_blocks_without_site;
 };
