@@ -44,6 +44,7 @@ ledger_sources = files(
   'stacks/unwind_rule.cpp',
 )
 shim_sources = ledger_sources + files(
+  'base/memory_limit.cpp',
   'base/options.cpp',
   'dump/definitions.cpp',
   'dump/file.cpp',

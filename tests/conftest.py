@@ -21,6 +21,16 @@ def shim():
 
 
 @pytest.fixture(scope="session")
+def own_mounts(tmp_path_factory):
+    """Put in front of a command, it lets that mount what no other process sees."""
+    prefix = ("unshare", "--user", "--map-root-user", "--mount")
+    trial = (*prefix, "mount", "-t", "tmpfs", "none", tmp_path_factory.mktemp("mount"))
+    if programs.execute(*trial, status=None).returncode != 0:
+        pytest.skip("this machine allows no private mounts")
+    return prefix
+
+
+@pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
     """`compiled("programs/threads.cpp", "-O2")` gives a program, and `.library(...)` a shared library."""
     return programs.Compiler(tmp_path_factory.mktemp("compiled"))

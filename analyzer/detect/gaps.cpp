@@ -69,10 +69,16 @@ void report_unrecorded_children(const Run& run, Remarks& gaps) {
     if (head == run.members.end()) return;
     double recorded = 0;
     for (const Member& member : run.members) {
-        // One that was killed does not say what it took, and on many cores that could be all of it.
         const ProcessInfo& info = member.info;
-        if (!info.ended && !member.replaced && info.duration_ns > head->info.duration_ns / 4) return;
-        recorded += info.ended || member.replaced ? time_of(member, "cpu_ms") : seconds(info.duration_ns);
+        if (info.ended || member.replaced) {
+            recorded += time_of(member, "cpu_ms");
+        } else if (info.number_property("cpu_ms")) {
+            recorded += 2 * time_of(member, "cpu_ms");  // It went on for a while after it last said so.
+        } else if (info.duration_ns > head->info.duration_ns / 4) {
+            return;  // It does not say what it took, and on many cores that could be all of it.
+        } else {
+            recorded += seconds(info.duration_ns);
+        }
     }
     if (family_time(*head) - recorded <= std::max(recorded, least_seconds)) return;
     gaps.add(

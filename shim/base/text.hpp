@@ -90,4 +90,17 @@ inline std::optional<std::uint64_t> take_number(std::string_view& text) {
     return number;
 }
 
+// The number on the line of a kernel's file that starts with `label`. Kilobytes become bytes.
+inline std::optional<std::int64_t> number_after(std::string_view text, std::string_view label) {
+    while (!text.empty()) {
+        std::string_view line = take_until(text, "\n");
+        if (!line.starts_with(label)) continue;
+        line.remove_prefix(std::min(line.find_first_of("0123456789"), line.size()));
+        const std::optional number = take_number(line);
+        if (!number) break;
+        return static_cast<std::int64_t>(*number) * (line == " kB" ? 1024 : 1);
+    }
+    return std::nullopt;
+}
+
 }  // namespace stepleak::shim

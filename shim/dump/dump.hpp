@@ -21,4 +21,7 @@ void write_problem(const Locked&, format::Severity severity, std::string_view ca
 
 void flush_dump(const Locked&);
 
+// A child that cannot create its file leaves no trace in the dump, so its parent tries the same and says so.
+void report_if_folder_is_closed(const Locked&);
+
 }  // namespace stepleak::shim

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/memory_limit.hpp"
 #include "base/symbols.hpp"
 #include "base/text.hpp"
 #include "dump/dump.hpp"
@@ -33,21 +34,14 @@ struct SlowGauge {
 
 using ReadHeapStatistics = HeapStatistics (*)();
 constinit std::int64_t earlier_children_ms = 0;
+constinit std::int64_t next_own_ms = 0;
 constinit ReadHeapStatistics heap_statistics = nullptr;
 constinit SlowGauge private_bytes{Gauge::private_bytes}, shared_bytes{Gauge::shared_bytes},
     heap_slack{Gauge::heap_slack_bytes}, descriptors{Gauge::descriptors},
     memory_limit{Gauge::memory_limit_bytes};
 
-// The number on the line that starts with `label`.
 std::int64_t field_of(std::string_view text, std::string_view label) {
-    while (!text.empty()) {
-        std::string_view line = take_until(text, "\n");
-        if (!line.starts_with(label)) continue;
-        line.remove_prefix(std::min(line.find_first_of("0123456789"), line.size()));
-        const std::optional number = take_number(line);
-        return number ? static_cast<std::int64_t>(*number) * (line == " kB" ? 1024 : 1) : not_measured;
-    }
-    return not_measured;
+    return number_after(text, label).value_or(not_measured);
 }
 
 std::int64_t sum_of(std::string_view text, std::string_view one, std::string_view other) {
@@ -67,33 +61,26 @@ std::int64_t count_descriptors(std::span<char> buffer) {
     return std::max<std::int64_t>(count, 0);
 }
 
-// The machine's memory, or less where the process's control group or one above it has a limit.
-std::int64_t find_memory_limit(std::span<char> buffer) {
-    std::int64_t limit = field_of(read_file("/proc/meminfo", buffer), "MemTotal:");
-    const auto lower_to = [&](const char* path) {
-        const std::int64_t found = field_of(read_file(path, buffer), "");
-        if (found > 0 && found < limit) limit = found;
-    };
-    lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-    Text<512> group;
-    for (std::string_view lines = read_file("/proc/self/cgroup", buffer); !lines.empty();) {
-        if (const std::string_view line = take_until(lines, "\n"); line.starts_with("0::"))
-            group << last_piece(line, ":");
-    }
-    Text<512> folder;
-    folder << "/sys/fs/cgroup";
-    for (std::string_view rest = group.view(); !rest.empty();) {
-        Text<512> path = folder << take_until(rest, "/") << '/';
-        lower_to((path << "memory.max").c_str());
-    }
-    return limit;
-}
-
 std::int64_t processor_milliseconds(int whose) {
     rusage usage{};
     system_call(SYS_getrusage, whose, &usage);
     return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
            (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000;
+}
+
+// A forked child must not inherit these, as it does other properties.
+void write_milliseconds(const Locked& locked, std::string_view key, std::int64_t milliseconds) {
+    Text<24> number;
+    Scoped<Payload> payload;
+    write_record(locked, format::Record::property, payload.text(key).text((number << milliseconds).view()));
+}
+
+// A process that is killed leaves its time to within a quarter.
+void update_processor_time(const Locked& locked) {
+    const std::int64_t own_ms = processor_milliseconds(RUSAGE_SELF);
+    if (own_ms < next_own_ms) return;
+    next_own_ms = own_ms + own_ms / 4 + 50;
+    write_milliseconds(locked, "cpu_ms", own_ms);
 }
 
 void add_gauge(Payload& payload, Gauge gauge, std::int64_t value) {
@@ -111,7 +98,8 @@ void measure_slow_gauges(const Inside& /*inside*/) {
     if (heap_statistics != nullptr)
         heap_slack.value = static_cast<std::int64_t>(heap_statistics().free_bytes);
     static constinit std::atomic<bool> knows_limit{false};
-    if (!knows_limit.exchange(true)) memory_limit.value = find_memory_limit(buffer);
+    if (knows_limit.exchange(true)) return;
+    if (const std::optional limit = find_memory_limit(buffer)) memory_limit.value = limit->bytes;
 }
 
 void write_usage(const Locked& locked, std::uint32_t snapshot,
@@ -128,16 +116,21 @@ void write_usage(const Locked& locked, std::uint32_t snapshot,
         add_gauge(payload, slow->gauge, slow->value.exchange(not_measured));
     }
     write_record(locked, format::Record::usage, payload);
+    update_processor_time(locked);
 }
 
 // The children's time survives exec.
-void start_processor_times() { earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN); }
+void start_processor_times() {
+    earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);
+    next_own_ms = 0;
+}
+
+bool has_waited_for_children() { return processor_milliseconds(RUSAGE_CHILDREN) > earlier_children_ms; }
 
 void write_processor_times(const Locked& locked) {
-    Text<24> number;
-    write_property(locked, "cpu_ms", (number << processor_milliseconds(RUSAGE_SELF)).view());
-    number.clear() << processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms;
-    write_property(locked, "children_cpu_ms", number.view());
+    write_milliseconds(locked, "cpu_ms", processor_milliseconds(RUSAGE_SELF));
+    write_milliseconds(locked, "children_cpu_ms",
+                       processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms);
 }
 
 void find_heap_statistics() {

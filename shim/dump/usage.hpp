@@ -18,6 +18,7 @@ void write_usage(const Locked&, std::uint32_t snapshot, std::optional<std::int64
 // started without the shim.
 void start_processor_times();
 void write_processor_times(const Locked&);
+bool has_waited_for_children();
 
 // Call it at start-up, if the C library's allocator serves the job.
 void find_heap_statistics();

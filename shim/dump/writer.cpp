@@ -177,6 +177,17 @@ void write_problem(const Locked& locked, format::Severity severity, std::string_
     write_heritable(locked, Record::problem, payload.number(severity).text(cause_and_remedy));
 }
 
+void report_if_folder_is_closed(const Locked& locked) {
+    static constinit PathText path;
+    static constinit PrivateFile probe;
+    const int error = probe.create((path.clear() << new_file_path(locked) << ".new").view());
+    probe.remove();
+    if (error != EACCES && error != EPERM && error != EROFS && error != EDQUOT && error != ENOSPC) return;
+    Text<300> message;
+    message << "the dump's folder took no new files, so its children may be missing: " << explain(error);
+    write_problem(locked, format::Severity::blind, message.view());
+}
+
 void flush_dump(const Locked& locked) {
     if (!queued.empty() && tracking && owns_tables()) {
         int error = file.exists() ? 0 : create_file(locked);

@@ -194,6 +194,7 @@ void finish_recording(int status) {
     run_on_side_stack(locked, [&] {
         Scoped<Payload> payload;
         write_processor_times(locked);
+        if (has_waited_for_children()) report_if_folder_is_closed(locked);
         write_record(locked, format::Record::end, payload.number(status + 1));
         flush_dump(locked);
     });

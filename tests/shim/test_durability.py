@@ -93,10 +93,7 @@ def test_a_file_in_the_place_of_the_folder(stepleak, compiled):
 
 
 @pytest.mark.parametrize(("options", "cause"), [("size=16k", "disk is full"), ("ro", "read-only")])
-def test_a_full_or_read_only_disk(stepleak, compiled, shim, options, cause):
-    own_mounts = ("unshare", "--user", "--map-root-user", "--mount")
-    if execute(*own_mounts, "mount", "-t", "tmpfs", "none", stepleak.folder, status=None).returncode != 0:
-        pytest.skip("this machine allows no private mounts")
+def test_a_full_or_read_only_disk(stepleak, compiled, shim, own_mounts, options, cause):
     script = (
         'mkdir disk && mount -t tmpfs -o "$1" none disk && LD_PRELOAD=$2 STEPLEAK_DIR=disk "$3" steps=5000'
         " && cp -r disk dump"
@@ -106,6 +103,29 @@ def test_a_full_or_read_only_disk(stepleak, compiled, shim, options, cause):
     )
     assert_one_line(job, cause)
     stepleak("check", "dump", status=3)
+
+
+JOB_WITH_A_CHILD = """
+import ctypes, subprocess, sys
+subprocess.run([sys.executable, "-c", "sum(range(10**6))"])
+for _ in range(30):
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+@pytest.mark.parametrize(("files", "status"), [(1, 3), (5, 0)])
+def test_a_child_that_cannot_create_its_file_is_missed(stepleak, shim, own_mounts, files, status):
+    script = (
+        'mkdir disk && mount -t tmpfs -o "nr_inodes=$1" none disk'
+        ' && LD_PRELOAD=$2 STEPLEAK_DIR=disk "$3" -c "$4" && cp -r disk dump'
+    )
+    arguments = (files + 1, shim, sys.executable, JOB_WITH_A_CHILD)
+    job = execute(*own_mounts, "sh", "-c", script, "sh", *arguments, cwd=stepleak.folder)
+    run = Run(job, stepleak.folder / "dump")
+    assert ["children may be missing" in gap for gap in run.check(status=status)["gaps"]] == [True] * bool(
+        status
+    )
+    assert {file.suffix for file in run.dump.iterdir()} == {".stepleak"}
 
 
 def test_tables_that_cannot_grow(stepleak, compiled):

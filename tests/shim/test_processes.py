@@ -77,10 +77,19 @@ def test_a_long_chain_of_assignments_in_an_argument_is_masked_on_a_small_stack(s
 
 
 @pytest.mark.parametrize(
-    ("script", "is_recorded"), [("$JOB", True), ("env -i $JOB", False), ("env -i $JOB | cat", False)]
+    ("script", "is_recorded"),
+    [
+        ("$JOB", True),
+        ("env -i $JOB", False),
+        ("env -i $JOB | cat", False),
+        ("$SERVER & $JOB; kill -9 $!; wait", True),
+        ("$SERVER & env -i $JOB; kill -9 $!; wait", False),
+    ],
 )
 def test_a_script_that_starts_the_job_without_the_shim_does_not_pass_for_it(stepleak, script, is_recorded):
-    (stepleak.folder / "job.py").write_text("import time\nwhile time.process_time() < 1: bytes(20_000)")
+    (stepleak.folder / "job.py").write_text("import time\nwhile time.process_time() < 2: bytes(20_000)")
+    (stepleak.folder / "server.py").write_text("import time\nwhile bytes(20_000): time.sleep(0.05)")
     launcher = (sys.executable, "-S", "-c", f"import os; os.system({script!r})")
-    gaps = stepleak.preload(*launcher, env={"JOB": f"{sys.executable} job.py"}).check(status=None)["gaps"]
+    env = {"JOB": f"{sys.executable} job.py", "SERVER": f"{sys.executable} -S server.py"}
+    gaps = stepleak.preload(*launcher, env=env).check(status=None)["gaps"]
     assert any("were not recorded" in gap for gap in gaps) != is_recorded

@@ -9,6 +9,7 @@ namespace {
 
 void copy_block(const LiveBlock& block, void* context) {
     auto& walk = *static_cast<Walk*>(context);
+    if (walk.starved) return;
     // Half of the nodes are left for objects without a site.
     walk.check(walk.blocks.size() < format::graph::max_nodes / 2 && walk.blocks.push_back({block, 0}));
 }
@@ -33,7 +34,7 @@ void add_blocks(Walk& walk) {
     for (BlockId id = 1; id < walk.blocks.size(); ++id) {
         const LiveBlock& block = walk.blocks[id].live;
         const std::size_t indexed = std::clamp<std::size_t>(block.size, 1, max_indexed_size);
-        walk.check(walk.index.fill(block.address, indexed, Walk::block_entry | id));
+        if (!walk.check(walk.index.fill(block.address, indexed, Walk::block_entry | id))) return;
     }
 }
 

@@ -1,6 +1,9 @@
 #include "python/graph/walk.hpp"
 
 #include <algorithm>
+#include <iterator>
+
+#include "base/memory_limit.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
@@ -33,16 +36,31 @@ bool count_atom(Walk& walk, Address object, bool borrowed) {
 
 }  // namespace
 
+void Walk::look_at_headroom() {
+    constexpr std::int64_t reserve = std::int64_t{64} << 20;
+    constexpr std::int64_t later_bytes_per_node = 32;  // For the search and the writer.
+    constexpr std::int64_t bytes_per_addition = 4096;  // Ample for many ranks.
+    std::array<char, 3072> buffer{};
+    const std::optional limit = find_memory_limit(buffer);
+    const std::int64_t spare =
+        limit ? limit->headroom - reserve - later_bytes_per_node * std::ssize(nodes) : INT64_MAX;
+    starved |= spare < 0;
+    additions_until_look = std::clamp<std::int64_t>(spare / bytes_per_addition, 1 << 13, 1 << 20);
+}
+
 bool Walk::start() {
-    return memory.open() && types.start() && references.start() && pointers.start() && nodes.resize(1) &&
-           blocks.resize(1);
+    look_at_headroom();
+    return !starved && memory.open() && types.start() && references.start() && pointers.start() &&
+           nodes.resize(1) && blocks.resize(1);
 }
 
 NodeId Walk::add_node(Address address, TypeId type) {
     Node node{};
     node.address = address;
     node.type = type;
-    return check(nodes.size() < format::graph::max_nodes && nodes.push_back(node)) ? nodes.size() - 1 : 0;
+    return check(!starved && nodes.size() < format::graph::max_nodes && nodes.push_back(node))
+               ? nodes.size() - 1
+               : 0;
 }
 
 NodeId Walk::add_object(Address object) {
@@ -69,7 +87,7 @@ NodeId Walk::add_object(Address object) {
 }
 
 void Walk::add_reference(Address object, std::uint32_t arc_label, bool borrowed) {
-    if (object == 0) return;
+    if (object == 0 || starved) return;
     const std::uint32_t entry = index.at(object);
     NodeId target = (entry & block_entry) == 0 ? entry : 0;
     if (entry == block_entry || (entry == 0 && count_atom(*this, object, borrowed))) return;

@@ -129,8 +129,13 @@ struct Walk {
     // Notes that a table is full, if `added` is false.
     bool check(bool added) {
         truncated |= !added;
-        return added;
+        if (--additions_until_look == 0) [[unlikely]]
+            look_at_headroom();
+        return added && !starved;
     }
+
+    // Other ranks walk at the same step and from the same memory, so one look at the start is not enough.
+    void look_at_headroom();
 
     void set_extra(NodeId node, const Extra& extra) { check(extras.set(node, extra)); }
     [[nodiscard]] Extra extra(NodeId node) const {
@@ -156,6 +161,8 @@ struct Walk {
     Scoped<Vector<Tensor>> tensors;
     Arcs references;  // Certain.
     Arcs pointers;    // Found by scanning, so some are stale.
+    std::uint32_t additions_until_look = 0;
+    bool starved = false;  // Going on could make the kernel end the job. Nothing more is added or written.
     bool truncated = false;
     bool searched = false;
 };
