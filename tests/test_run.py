@@ -115,6 +115,15 @@ def test_check_gives_its_status_to_a_job_that_succeeds(stepleak, size, job_statu
     assert run.job.stderr.startswith("stepleak: LEAK" if size else "stepleak: CLEAN")
 
 
+@pytest.mark.parametrize(("world_size", "is_partial"), [("1", False), ("4", True)])
+def test_the_summary_of_one_launch_says_that_other_ranks_are_not_in_it(
+    stepleak, compiled, world_size, is_partial
+):
+    run = stepleak.run(compiled("shim/loop.c"), "steps=30", env={"RANK": "0", "WORLD_SIZE": world_size})
+    assert "CLEAN" in run.job.stderr
+    assert ("this covers 1 of 4 ranks" in run.job.stderr) == is_partial
+
+
 def test_an_unrecorded_job_does_not_pass_on_an_earlier_run(stepleak):
     command = ("run", "--check", "-o", "dump", "--", sys.executable, "-c", STEPS, 0, 0)
     stepleak(*command)

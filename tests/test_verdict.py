@@ -106,6 +106,19 @@ def test_a_buffer_being_overwritten_is_a_transfer_and_hides_no_leak(tmp_path, so
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(9, "step", 8000)]
 
 
+def test_a_leak_a_little_faster_than_a_loss_is_their_difference(tmp_path):
+    writer = job({3: lambda step: leak(MB)(1000 - step), 7: leak(1_200_000)})
+    assert gating(check(writer.end().save(tmp_path), status=1)) == [(7, "step", 200_000)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_overwriting_a_buffer_of_ragged_items_is_no_leak(tmp_path, seed):
+    sizes = random.Random(seed)
+    old, new = ([sizes.randrange(MB // 2, MB) for _ in range(300)] for _ in range(2))
+    sites = {3: lambda step: (sum(old[step:]), 300 - step), 7: lambda step: (sum(new[:step]), step)}
+    check(job(sites, steps=20 + 10 * seed).end().save(tmp_path), status=0)
+
+
 @pytest.mark.parametrize(
     ("lost", "gained", "gates"),
     [
@@ -230,6 +243,14 @@ def test_a_long_stretch_after_the_last_step_is_judged_by_time(tmp_path):
     writer = job({7: flat})
     play(writer, {line(writer, 9): leak(MB)}, 30, boundary="time", elapsed_ns=10**9)
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(9, "second", MB)]
+
+
+@pytest.mark.parametrize(("live", "is_noted"), [(leak(MB), True), (lambda _: (30 * MB, 30), False)])
+def test_a_short_stretch_after_the_last_step_gets_a_note_if_it_keeps_growing(tmp_path, live, is_noted):
+    writer = job({7: flat})
+    play(writer, {line(writer, 9): live}, 30, boundary="time", elapsed_ns=10**8)
+    notes = check(writer.end().save(tmp_path), status=0)["notes"]
+    assert ["train.py:9 piles up 30.0 MB after the last step" in note for note in notes] == [True] * is_noted
 
 
 def test_slow_imports_are_no_leak(tmp_path):

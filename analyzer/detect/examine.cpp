@@ -18,6 +18,7 @@ namespace stepleak::analyzer {
 namespace {
 
 constexpr double min_plateau_bytes = 256 << 10;
+constexpr std::int64_t min_bytes_after_steps = 4 << 20;
 
 Sites all_sites(const Process& process) {
     Sites sites;
@@ -76,6 +77,30 @@ double sensitivity(const Subject& subject, Unit unit) {
     return smallest;
 }
 
+// What the sites keep gaining after the last step, as in an evaluation. One pass over a data set may well
+// collect its results, so that is only worth a note.
+std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
+    constexpr std::size_t least_rises = 3;
+    if (subject.timeline.steps.empty() || subject.scales.suffices(Unit::second)) return 0;
+    const SnapshotIndex last_step = subject.timeline.steps.back().snapshot;
+    std::int64_t gain = 0;
+    for (const SiteHistory* site : sites) {
+        if (subject.lines.is_in_import(site->stack)) continue;
+        const Live before = site->at(last_step);
+        Live most = before;
+        std::size_t rises = 0;
+        for (const Change& change : site->changes) {
+            if (change.snapshot <= last_step || change.live.blocks <= most.blocks) continue;
+            most = change.live;
+            ++rises;
+        }
+        if (rises < least_rises || most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
+            continue;
+        gain += most.bytes - before.bytes;
+    }
+    return gain;
+}
+
 void describe_what_stopped(const Subject& subject, const std::vector<Growth>& growths,
                            Examination& examination) {
     const Sampler* steps = subject.scales.sampler(Unit::step);
@@ -90,6 +115,13 @@ void describe_what_stopped(const Subject& subject, const std::vector<Growth>& gr
                 "{} grows by {} within a trial and is freed with it, so a longer trial needs more memory",
                 place_of(subject, sites.front()->stack),
                 rate_in_words(in_trial->bytes_per_unit, Unit::step)));
+        } else if (const std::int64_t gain = gain_after_steps(subject, sites);
+                   gain >= min_bytes_after_steps) {
+            examination.notes.push_back(fmt::format(
+                "{} piles up {} after the last step, too briefly to judge; call stepleak.step() in that loop "
+                "to "
+                "gate on it",
+                place_of(subject, sites.front()->stack), size_in_words(static_cast<double>(gain))));
         } else if (settling.bytes >= min_plateau_bytes) {
             examination.plateaus.push_back(
                 {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});

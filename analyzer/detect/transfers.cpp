@@ -98,6 +98,47 @@ double discount(const Group& growths, const std::vector<double>& rates) {
     return std::max(unmatched - total, 0.0);
 }
 
+// Two rates that nearly cancel leave little but their errors. The sum of the sites themselves has none,
+// unless some of the memory came from blocks with no site, which are counted at their rounded size.
+double net_growth(const Process& process, const Sampler& sampler, const Group& growths,
+                  const Sites& neighbours, const Growth& stretch) {
+    Sites sites;
+    for (const Growth* growth : growths) sites.push_back(process.site(growth->site));
+    for (const SiteHistory* site : neighbours) {
+        const std::int64_t loss = site->at(stretch.first).bytes - site->at(stretch.last).bytes;
+        if (loss > 0) sites.push_back(site);
+        if (site->stack == 0 && loss > small_block) return 0;
+    }
+    const auto trend = find_trend(sampler.sum(sites), stretch.unit);
+    return trend ? trend->bytes_per_unit : 0;
+}
+
+// Gives back part of what was taken off, in proportion, if the net growth shows that it was too much.
+void restore(const Group& growths, const std::vector<Growth>& before, double net) {
+    constexpr double least_share = 0.05;
+    const double left = rate_of(growths);
+    double taken = -left;
+    for (const Growth& growth : before) taken += growth.bytes_per_unit;
+    if (net - left <= least_share * taken || net - left >= taken) return;
+    for (std::size_t i = 0; i < growths.size(); ++i) {
+        const double kept = growths[i]->bytes_per_unit / before[i].bytes_per_unit;
+        *growths[i] = before[i];
+        scale(*growths[i], kept + (1 - kept) * (net - left) / taken);
+    }
+}
+
+// Returns what is left of the domain's declines.
+double discount_in_domain(const Process& process, const Sampler& sampler, const Group& growths,
+                          const Sites& neighbours, const Growth& stretch) {
+    std::vector<Growth> before;
+    for (const Growth* growth : growths) before.push_back(*growth);
+    const std::vector<double> rates = declines(sampler, neighbours, stretch);
+    const double left = discount(growths, rates);
+    if (!rates.empty() && !growths.empty())
+        restore(growths, before, net_growth(process, sampler, growths, neighbours, stretch));
+    return left;
+}
+
 // The error of a sampled site's estimate is booked to the untraced site, where it wanders.
 void drop_sampling_error(const Process& process, const Group& growths) {
     const double total = rate_of(growths);
@@ -134,8 +175,8 @@ void discount_in_unit(const Process& process, const Sampler& sampler, const Site
     std::vector<double> left_on_host;
     for (const auto& [domain, members] : domains) {
         const auto& [group, neighbours] = members;
-        const double left =
-            discount(group, declines(sampler, neighbours, group.empty() ? largest_of_all : largest(group)));
+        const Growth stretch = group.empty() ? largest_of_all : largest(group);
+        const double left = discount_in_domain(process, sampler, group, neighbours, stretch);
         drop_sampling_error(process, group);
         if (domain > Domain::cpu_tensor) continue;
         on_host.insert(on_host.end(), group.begin(), group.end());

@@ -125,7 +125,7 @@ void check_ranks(Run& run, const Settings& settings) {
         for (const Member& member : run.members)
             keep.push_back(member.rank ? wanted.contains(*member.rank) : member.role != Role::main);
         keep_members(run.members, keep);
-    } else if (!settings.one_launch) {
+    } else {
         for (int rank = 0; rank < std::min(world_size, max_world_size); ++rank)
             wanted.insert(wanted.end(), rank);
     }
@@ -133,6 +133,13 @@ void check_ranks(Run& run, const Settings& settings) {
     std::set_difference(wanted.begin(), wanted.end(), present.begin(), present.end(),
                         std::back_inserter(missing));
     if (missing.empty()) return;
+    if (settings.one_launch && !settings.ranks) {
+        run.warnings.push_back(
+            fmt::format("this covers {} of {} ranks; once all have ended, `stepleak check` on the dump "
+                        "judges the whole job",
+                        present.size(), world_size));
+        return;
+    }
     run.gaps.push_back(
         fmt::format("{} {} missing{}; gather the files of every node, or choose a subset with --ranks",
                     ranks_in_words(missing), missing.size() == 1 ? "is" : "are",
