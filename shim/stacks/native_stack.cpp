@@ -1,6 +1,7 @@
 #include "stacks/native_stack.hpp"
 
-#include <algorithm>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
 
 #include "base/hash.hpp"
 #include "base/system.hpp"
@@ -13,6 +14,13 @@ namespace {
 constexpr std::size_t largest_frame = std::size_t{8} << 20;
 
 constexpr std::uintptr_t page_of(std::uintptr_t address) { return address & ~(page_size - 1); }
+
+// An address above all frames in the mapping of the thread's own stack. The kernel puts random bytes at the
+// top of the first thread's, and the C library puts the thread's control block at the top of any other's.
+std::uintptr_t top_of_own_stack() {
+    const bool is_first_thread = system_call(SYS_gettid) == system_call(SYS_getpid);
+    return is_first_thread ? getauxval(AT_RANDOM) : address_of(__builtin_thread_pointer());
+}
 
 }  // namespace
 
@@ -58,8 +66,10 @@ void NativeStack::update(const void* frame) {
     const std::uintptr_t base = address_of(frame);
     if (!readable_.contains(base)) [[unlikely]]
         enter_stack_at(base);
+    // A guard page or a gap lies between the thread's own stack and any other.
+    if (base < own_.start && can_read(own_.end)) own_.start = page_of(base);
     const std::uint32_t generation = rule_cache::generation.load(std::memory_order_relaxed);
-    std::size_t old = generation == generation_ && !is_cut_short() ? depth_ : 0;
+    std::size_t old = generation == generation_ && !is_cut_short() && own_.contains(base) ? depth_ : 0;
     generation_ = generation;
 
     Registers registers{load<std::uintptr_t>(base + 8), base + 16, load<std::uintptr_t>(base)};
@@ -90,17 +100,11 @@ void NativeStack::update(const void* frame) {
         hashes_[++kept] = hash;
     }
     depth_ = kept;
-
-    const std::uintptr_t top = entries_[0].sp;
-    if (top == extent_.end) {
-        extent_.start = std::min(extent_.start, base);
-    } else if (!extent_.contains(base) || top > extent_.end) {  // Otherwise this stack was only cut short.
-        extent_ = {base, top};
-    }
 }
 
-void NativeStack::forget() {
-    readable_ = extent_ = {};
+void NativeStack::start_on_this_thread() {
+    readable_ = {};
+    own_.start = own_.end = top_of_own_stack();
     depth_ = 0;
 }
 
@@ -126,7 +130,7 @@ NativeStack* claim_native_stack() {
     ThreadRecord* record = claim_thread_record();
     if (record == nullptr) return nullptr;
     if (record->stack == nullptr) record->stack = static_cast<NativeStack*>(map_pages(sizeof(NativeStack)));
-    if (record->stack != nullptr) record->stack->forget();  // It may come from a thread that has ended.
+    if (record->stack != nullptr) record->stack->start_on_this_thread();
     this_thread.stack = record->stack;
     return record->stack;
 }

@@ -10,12 +10,14 @@
 
 namespace stepleak::shim {
 
-// One thread's native stack, as it was last unwound. All zero is its empty state.
+// One thread's native stack, as it was last unwound.
 //
 // An update unwinds only until it meets a frame of the previous stack, and then checks that each return
 // address outside that frame is still in its place. Those loads do not depend on each other, so they
 // cost a fraction of unwinding. It reads only pages that it has seen to be readable, so wrong unwind
 // tables give a wrong stack and no fault.
+//
+// A fiber's stack may be freed or cut up at any time, so nothing that was learned of one is used again.
 class NativeStack {
 public:
     static constexpr std::size_t max_depth = 480;
@@ -35,13 +37,13 @@ public:
     [[nodiscard]] std::uint64_t hash() const { return hashes_[depth_]; }
     [[nodiscard]] bool is_cut_short() const { return depth_ == max_depth; }
 
-    // How far up from a frame the stack is known to go. 0 on another stack than the last update's, since
-    // fibers may have neighbouring ones and free them.
+    // How much can be read above a frame. 0 unless it is known to lie on the thread's own stack.
     [[nodiscard]] std::size_t bytes_above(const void* frame) const {
-        return extent_.contains(address_of(frame)) ? extent_.end - address_of(frame) : 0;
+        return own_.contains(address_of(frame)) ? own_.end - address_of(frame) : 0;
     }
 
-    void forget();
+    // It may have served a thread that has ended.
+    void start_on_this_thread();
 
 private:
     struct Registers;
@@ -58,7 +60,7 @@ private:
     bool extend_to(std::uintptr_t address);
 
     AddressRange readable_;
-    AddressRange extent_;  // From the innermost frame seen on the present stack to its outermost.
+    AddressRange own_;  // As much of the thread's own stack as it has been seen to use.
     std::size_t depth_;
     std::uint32_t generation_;
     std::array<Entry, max_depth> entries_;
