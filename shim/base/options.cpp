@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/failure.hpp"
+#include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 
@@ -69,8 +70,10 @@ void read_directory() {
         directory << working_directory.data() << '/';
     }
     directory << (given.empty() ? "stepleak-dump" : given);
-    // A child that starts in another directory must write to the same dump.
-    setenv("STEPLEAK_DIR", directory.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): before main
+    // A child that starts in another directory must write to the same dump. Bash defines a setenv of its
+    // own, and its start-up undoes what that has set.
+    if (auto* set = reinterpret_cast<decltype(&setenv)>(find_next_symbol("setenv")))
+        set("STEPLEAK_DIR", directory.c_str(), 1);
 }
 
 }  // namespace

@@ -80,7 +80,9 @@ void reset_thread_records_after_fork() {
         record->python_state = 0;
         record->reads_python = false;
     }
+    // Both lead to stacks in the parent's table.
     this_thread.origin = StackId::none;
+    this_thread.runs_backward = false;
 }
 
 }  // namespace stepleak::shim

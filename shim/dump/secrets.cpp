@@ -54,40 +54,39 @@ std::string_view SecretMasker::mask(std::string_view argument) {
         while (!argument.empty()) {
             const std::string_view rest = argument;
             const std::string_view word = take_until(argument, word_separators);
-            add_word(word);
+            for (std::string_view part = word; !part.empty();) part = add_first_part(part);
             if (word.size() < rest.size()) masked_ << rest[word.size()];
         }
     }
     return masked_.view();
 }
 
-void SecretMasker::add_word(std::string_view word) {
-    if (word.empty()) return;
+std::string_view SecretMasker::add_first_part(std::string_view word) {
     if (word == "Bearer" || word == "Basic") {
         masked_ << word;
         secret_follows_ = true;
-        return;
+        return {};
     }
     if (std::exchange(secret_follows_, false) || looks_like_token(word)) {
         masked_ << hidden;
-        return;
+        return {};
     }
     const std::size_t separator = word.find_first_of("=:");
     const std::size_t at = word.rfind('@');
     if (separator == std::string_view::npos) {
         masked_ << word;
         secret_follows_ = word.starts_with('-') && names_secret(word);
-        return;
+        return {};
     }
     const std::string_view name = first_letters(word, separator);
     masked_ << name << word[separator];
     word.remove_prefix(separator + 1);
     if (word.starts_with("//") && at != std::string_view::npos && at > separator) {
         masked_ << "//" << hidden << '@' << last_piece(word, "@");
-    } else {
-        secret_follows_ = names_secret(name);
-        add_word(word);
+        return {};
     }
+    secret_follows_ = names_secret(name);
+    return word;
 }
 
 }  // namespace stepleak::shim

@@ -15,7 +15,8 @@ public:
     std::string_view mask(std::string_view argument);
 
 private:
-    void add_word(std::string_view word);
+    // Adds a word, or only its `name=` or `name:`, and gives what is left of it.
+    std::string_view add_first_part(std::string_view word);
 
     PathText masked_;
     bool secret_follows_ = false;

@@ -81,14 +81,17 @@ int take_graph_when_idle(void* /*context*/) {
 }
 
 void call_back_for_graph() {
-    if (!idle_call_is_pending.exchange(true))
-        idle_call_is_pending = call_when_python_is_idle(take_graph_when_idle);
+    // The call may have run, and cleared the flag, before this thread learns that it was queued.
+    if (!idle_call_is_pending.exchange(true) && !call_when_python_is_idle(take_graph_when_idle))
+        idle_call_is_pending = false;
 }
 
 void poll_clock_at(const Inside& inside, Nanoseconds now) {
     poll_interpreter_start(inside);
     if (now < next_poll.load(std::memory_order_relaxed)) [[likely]]
         return;
+    // A child of vfork would use up records that only its parent can write.
+    if (!owns_tables()) return;
     bool needs_interpreter = false;
     if (const Locked locked; locked) {
         if (has_new_request(locked, now)) {

@@ -5,6 +5,29 @@ import sys
 
 import pytest
 
+# The shim knows a thread of the autograd engine by the file that starts it.
+FORK_IN_BACKWARD = """
+import ctypes, os
+libc = ctypes.CDLL(None)
+malloc, mark, start, join = libc.malloc, libc.stepleak_mark, libc.pthread_create, libc.pthread_join
+
+def keep():
+    malloc(70_000)
+    mark(b"kept")
+
+@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+def backward(_):
+    keep()
+    if os.fork() == 0:
+        keep()
+        os._exit(0)
+    os.wait()
+
+thread = ctypes.c_ulong()
+start(ctypes.byref(thread), None, backward, None)
+join(thread, None)
+"""
+
 
 def test_every_child_has_its_own_file_and_only_its_own_blocks(stepleak, compiled):
     run = stepleak.preload(compiled("shim/family.c"), env={"STEPLEAK_DIR": "dump1"})
@@ -22,6 +45,31 @@ def test_every_child_has_its_own_file_and_only_its_own_blocks(stepleak, compiled
         True,
         False,
     )
+
+
+def test_a_child_of_vfork_that_allocates_leaves_its_parents_records_whole(stepleak, compiled):
+    run = stepleak.preload(compiled("shim/allocating_vfork.c"))
+    assert 50_000 in [site["bytes"] for site in run.diff("mark:before", "mark:after")["sites"]]
+
+
+def test_a_child_forked_in_a_backward_pass_has_no_thread_that_waits_for_it(stepleak):
+    job = stepleak.folder / "torch/autograd/job.py"
+    job.parent.mkdir(parents=True)
+    job.write_text(FORK_IN_BACKWARD)
+
+    def is_waited_for(process):
+        [site] = [site for site, live in process.mark("kept").live.items() if live == (70_000, 1)]
+        return "waited_for_by" in [frame.kind for frame in site.frames]
+
+    processes = stepleak.preload(sys.executable, job, exact=True).processes()
+    assert [is_waited_for(process) for process in processes] == [True, False]
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_relative_folder_holds_for_a_script_that_changes_directory(stepleak, shell):
+    (stepleak.folder / "elsewhere").mkdir()
+    run = stepleak.preload(shell, "-c", "cd elsewhere && env true", env={"STEPLEAK_DIR": "dump1"})
+    assert ["true"] in [process.arguments for process in run.processes()]
 
 
 @pytest.mark.parametrize(
@@ -71,9 +119,9 @@ def test_a_bad_value_is_named_and_the_job_is_still_recorded(stepleak):
     assert run.processes()[0].ended
 
 
-def test_a_long_chain_of_assignments_in_an_argument_is_masked_on_a_small_stack(stepleak, compiled):
-    run = stepleak.preload(compiled("shim/family.c"), "a=" * 7000 + "token=sesame")
-    assert all(b"sesame" not in process.path.read_bytes() for process in run.processes())
+def test_a_long_chain_of_assignments_in_an_argument_is_masked(stepleak):
+    [process] = stepleak.preload("true", "a=" * 7000 + "token=sesame").processes()
+    assert b"sesame" not in process.path.read_bytes()
 
 
 @pytest.mark.parametrize(
