@@ -119,6 +119,29 @@ def test_why_prints_a_findings_path_and_stacks(stepleak, python_run, python_repo
     assert "in in_slot" in text
 
 
+UNEVEN_RANKS_JOB = """
+import ctypes, os, sys
+class Layer:
+    def __init__(self, size): self.data = bytearray(size)
+class Model: pass
+kept, names = [], sys.argv[1:]
+for _ in range(30):
+    kept.append(Model())
+    setattr(kept[-1], names[int(os.environ["RANK"])], Layer(50_000))
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+@pytest.mark.parametrize("names", [("encoder", "decoder"), ("layers.0", "layers.7")])
+def test_ranks_that_keep_different_parts_in_one_container_are_one_finding(stepleak, python_for, names):
+    script = 'RANK=0 "$@" && RANK=1 "$@"'
+    job = (python_for("3.12"), "-c", UNEVEN_RANKS_JOB, *names)
+    report = stepleak.run("sh", "-c", script, "sh", *job, env={"WORLD_SIZE": "2"}).check(status=1)
+    finding = held_by(report, "__main__.kept")
+    assert finding["ranks"] == [0, 1]
+    assert finding["bytes_per_unit"] == pytest.approx(100_000, rel=0.05)
+
+
 STRAY_POINTER_JOB = """
 import ctypes, sys
 library = ctypes.CDLL(sys.argv[1])
@@ -313,6 +336,22 @@ def test_a_hook_is_followed_into_its_closure(torch_report):
 
 def test_a_tensors_hooks_are_named(torch_report):
     assert held_by(torch_report, "._backward_hooks")["holder"]["path"][0] == "__main__.unused"
+
+
+ARRAY_JOB = """
+import ctypes, numpy
+rows, wholes, step = [], [], ctypes.PyDLL(None).stepleak_step
+for _ in range(30):
+    rows.append(numpy.ones((100, 100))[0])
+    wholes.append(numpy.ones((100, 100)))
+    step()
+"""
+
+
+def test_a_numpy_view_is_said_to_pin_its_base(stepleak, python_for):
+    report = stepleak.run(python_for("torch-2.10"), "-c", ARRAY_JOB).check(status=1)
+    assert "view.copy()" in held_by(report, "__main__.rows")["advice"]
+    assert "view" not in held_by(report, "__main__.wholes")["summary"]
 
 
 LEFTOVER_JOB = """

@@ -148,6 +148,33 @@ void adopt_holders(std::vector<Finding>& findings) {
     std::erase_if(findings, [](const Finding& finding) { return finding.shares.empty(); });
 }
 
+// The path up to the container that gains. What follows leads to one example, which may differ by rank.
+std::string container_signature(const Holder& holder) {
+    const auto element = std::ranges::find_if(
+        holder.path, [](const std::string& part) { return part == "[*]" || part.starts_with("key"); });
+    return holder_signature({.path = {holder.path.begin(), element}});
+}
+
+bool share_a_process(const Finding& a, const Finding& b) {
+    std::set<std::size_t> processes;
+    for (const Share& share : a.shares) processes.insert(share.process);
+    return std::ranges::any_of(b.shares,
+                               [&](const Share& share) { return processes.contains(share.process); });
+}
+
+// What one line adds to one container is one finding, whichever part of it each process took for its example.
+void join_examples(std::vector<Finding>& findings) {
+    std::map<std::tuple<Unit, std::string, std::string>, Finding*> containers;
+    for (Finding& finding : findings) {
+        if (!is_named_by_holder(finding)) continue;
+        const auto [first, is_new] = containers.try_emplace(
+            {finding.unit, line_of(finding), container_signature(finding.holder)}, &finding);
+        if (!is_new && !share_a_process(*first->second, finding))
+            merge(*first->second, std::exchange(finding, {}));
+    }
+    std::erase_if(findings, [](const Finding& finding) { return finding.shares.empty(); });
+}
+
 // Findings in one function are told apart by their order. Small ones come and go, so they are counted last.
 void assign_ids(std::vector<Finding>& findings) {
     const auto order = [](const Finding& finding) {
@@ -223,6 +250,7 @@ std::vector<Finding> Merger::finish(const Report& report) && {
     std::vector<Finding> findings;
     findings.reserve(findings_.size());
     for (auto& entry : findings_) findings.push_back(std::move(entry.second));
+    join_examples(findings);
     adopt_holders(findings);
     assign_ids(findings);
     for (Finding& finding : findings) {

@@ -162,6 +162,25 @@ void explain_tensor(const Ownership& owners, const Tensors& tensors, const Conte
     }
 }
 
+// The only array that a NumPy array points to is its base. Shapes are not recorded, so the view may be all of
+// it.
+void explain_array(const Ownership& owners, const Holding& holding, Cause& cause) {
+    const auto is_array = [&](NodeId node) {
+        return node != 0 && owners.graph.has_type(node, "numpy.ndarray");
+    };
+    const NodeId keeper = last_object(owners.graph, holding.path);
+    const auto is_own_base = [&](const Arc& arc) {
+        return is_array(arc.target) && owners.forest.parent(arc.target) == keeper;
+    };
+    if (!is_array(keeper)) return;
+    if (!is_array(owners.forest.parent(keeper)) &&
+        std::ranges::none_of(owners.graph.arcs_of(keeper), is_own_base))
+        return;
+    cause.summary += ", through views that pin their base arrays";
+    if (holding.holder.kind == HolderKind::python && holding.holder.detail.empty())
+        cause.advice = "if the view is a small part, keep view.copy(); otherwise " + cause.advice;
+}
+
 }  // namespace
 
 DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
@@ -198,6 +217,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     cause.summary = summarise(owners, contents, holding, unit);
     cause.advice = holding.advice;
     explain_tensor(owners, tensors, contents, holding, unit, cause);
+    explain_array(owners, holding, cause);
     cause.owner_site = holding.owner_site;
     cause.holder = std::move(holding.holder);
     return described;
