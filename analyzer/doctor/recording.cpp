@@ -14,9 +14,8 @@ namespace stepleak::analyzer {
 namespace {
 
 constexpr std::string_view keep_preload =
-    "let the script or launcher pass LD_PRELOAD and the STEPLEAK_ variables on (add to LD_PRELOAD at its "
-    "end, "
-    "do not replace it), or move `stepleak run` inside it, right in front of the job";
+    "let the script or launcher pass LD_PRELOAD and the STEPLEAK_ variables on (add to LD_PRELOAD at "
+    "its end, do not replace it), or move `stepleak run` inside it, right in front of the job";
 
 // The shim words a problem as "cause; remedy".
 void add_problem(const Problem& problem, Health health, std::string topic, Diagnosis& diagnosis) {

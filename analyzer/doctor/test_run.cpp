@@ -147,10 +147,14 @@ std::string last_line(const std::string& path) {
 
 }  // namespace
 
-Scratch::Scratch() : path_(fs::absolute(fs::temp_directory_path()) / "stepleak-doctor-XXXXXX") {
-    if (::mkdtemp(path_.data()) == nullptr)
-        throw Error(
-            fmt::format("cannot make {}: {}; set TMPDIR to a writable folder", path_, error_in_words()));
+Scratch::Scratch() {
+    std::error_code error;
+    const fs::path parent = fs::temp_directory_path(error);
+    if (!error) path_ = fs::absolute(parent) / "stepleak-doctor-XXXXXX";
+    if (error || ::mkdtemp(path_.data()) == nullptr) {
+        throw Error(fmt::format("cannot make a temporary folder: {}; set TMPDIR to a writable one",
+                                error ? error.message() : error_in_words()));
+    }
 }
 
 Scratch::~Scratch() {

@@ -17,8 +17,7 @@ namespace {
 
 constexpr std::size_t read_ahead = std::size_t{1} << 20;
 
-// Each false start in a damaged stretch costs a checksum of up to 16 MiB. Past this much, the rest is given
-// up.
+// Each false start in a damaged stretch costs a checksum of up to 16 MiB. Past this much, reading stops.
 constexpr std::uint64_t max_wasted_bytes = std::uint64_t{512} << 20;
 
 std::uint32_t little_endian(std::span<const std::uint8_t> bytes) {

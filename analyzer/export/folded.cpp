@@ -1,5 +1,4 @@
-// A line for each stack, outermost frame first: "domain;frame;frame bytes". The format has no negative
-// counts.
+// A line for each stack, outermost frame first: "domain;frame;frame bytes". No count may be negative.
 #include <fmt/core.h>
 
 #include <algorithm>

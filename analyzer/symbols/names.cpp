@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <memory>
 
@@ -25,12 +26,14 @@ std::size_t operator_length(std::string_view text) {
 std::string shorten(std::string_view full) {
     std::string name;
     int depth = 0;
+    bool is_in_word = false;
     while (!full.empty()) {
         const char next = full.front();
         std::size_t length = 1;
         if (full.starts_with(anonymous_namespace)) {
             length = anonymous_namespace.size();
-        } else if (const std::size_t operator_size = operator_length(full); operator_size != 0) {
+        } else if (const std::size_t operator_size = operator_length(full);
+                   operator_size != 0 && !is_in_word) {
             length = operator_size;
             if (depth == 0) name += full.substr(0, length);
         } else if (next == '<' || next == '(' || next == '[') {
@@ -47,6 +50,7 @@ std::string shorten(std::string_view full) {
         } else if (depth == 0 && next != '&') {
             name += next;
         }
+        is_in_word = length == 1 && (next == '_' || std::isalnum(static_cast<unsigned char>(next)) != 0);
         full.remove_prefix(length);
     }
     return name;

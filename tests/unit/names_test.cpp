@@ -19,6 +19,8 @@ TEST_CASE("a function's name keeps its scopes and nothing else") {
     CHECK(short_function_name("_ZNK3Net4nameB5cxx11Ev") == "Net::name");
     CHECK(short_function_name("_ZZNK3Net3runEvENKUliE_clEi") == "Net::run::{lambda#1}::operator()");
     CHECK(short_function_name("_ZlsIiEvR3LogT_") == "operator<<");
+    CHECK(short_function_name("_Z13make_operatorIfEvv") == "make_operator");
+    CHECK(short_function_name("_Z12run_operatorv") == "run_operator");
     CHECK(short_function_name("_Znam") == "operator new[]");
     CHECK(short_function_name("_Znot_mangled") == "_Znot_mangled");
 }

@@ -19,6 +19,10 @@ def test_a_healthy_machine_and_program(doctor, compiled, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_missing_temporary_folder_gets_a_remedy(doctor, tmp_path):
+    assert "set TMPDIR" in doctor(env={"TMPDIR": tmp_path / "gone"}, status=3)
+
+
 def test_a_static_program_and_the_pointer_from_run(stepleak, doctor, compiled, tmp_path):
     program = compiled("views/future_python.c", "-static")
     assert "stepleak doctor" in stepleak.run(program).job.stderr
