@@ -6,6 +6,7 @@ Standard output and the exit status are compared. A program in hazards/ may carr
     hazard-flags: ...       compiler flags, or interpreter flags for Python
     hazard-env: NAME=VALUE  set for both runs
     hazard-exit: N          its exit status, if not 0 (negative for a signal)
+    hazard-needs: PACKAGE   it imports this, which only the tests' own Python has
 """
 
 import re
@@ -32,6 +33,10 @@ def names(*patterns):
 def directive(source, name, root):
     words = " ".join(re.findall(rf"hazard-{name}: (.*)", source.read_text())).split()
     return [word.replace("{root}", str(root)) for word in words]
+
+
+def needs_package(name):
+    return bool(directive(HAZARDS / "programs" / name, "needs", HAZARDS))
 
 
 def build(source, root, *flags, suffix=""):
@@ -71,12 +76,13 @@ def test_native_program(stepleak, root, name):
 
 
 @pytest.mark.parametrize("name", names("*.py"))
-def test_python_program_in_the_default_mode(stepleak, root, name):
+def test_python_program(stepleak, root, name):
     source = root / "programs" / name
-    compare(stepleak, root, source, [sys.executable, *directive(source, "flags", root), source], ["default"])
+    modes = MODES if needs_package(name) else ["default"]
+    compare(stepleak, root, source, [sys.executable, *directive(source, "flags", root), source], modes)
 
 
-@pytest.mark.parametrize("name", names("*.py"))
+@pytest.mark.parametrize("name", [name for name in names("*.py") if not needs_package(name)])
 def test_python_program_in_exact_mode_on_every_version(stepleak, root, every_python, name):
     source = root / "programs" / name
     compare(stepleak, root, source, [every_python, *directive(source, "flags", root), source], ["exact"])

@@ -50,7 +50,7 @@ static inline void churn(unsigned count) {
     }
 }
 
-// Keeps allocating for about 0.3 s, so that a background writer wakes up meanwhile.
+// Keeps allocating for about 0.3 s, so that snapshots by time fall due meanwhile.
 static inline void churn_slowly(void) {
     for (int i = 0; i < 10; i++) {
         churn(1000);

@@ -1,11 +1,7 @@
 """coverage.py reports the same files, lines and branches."""
 
-import sys
-
-try:
-    import coverage
-except ImportError:
-    sys.exit(77)
+# hazard-needs: coverage
+import coverage
 
 measurement = coverage.Coverage(data_file=None, branch=True, cover_pylib=True, config_file=False)
 with measurement.collect():

@@ -1,13 +1,10 @@
 """Greenlets copy their part of the C stack away and swap the thread's frames, and allocate as they do it."""
 
+# hazard-needs: greenlet
 import ctypes
-import sys
 import threading
 
-try:
-    import greenlet
-except ImportError:
-    sys.exit(77)
+import greenlet
 
 process = ctypes.PyDLL(None)
 totals = []
