@@ -43,15 +43,11 @@ void start_in_child() {
     reset_modules();
     reset_python_frames();
     reset_stack_table();
-    forget_python_arenas();
+    drop_python_arenas_if_torn();
     forget_cuda_after_fork();
     start_dump(locked, Origin::fork);
     start_policy(locked, Origin::fork);
     keep_pages_mapped(false);
-}
-
-void report(Severity severity, std::string_view cause_and_remedy) {
-    if (const Locked locked; locked) write_problem(locked, severity, cause_and_remedy);
 }
 
 // Asking one for the size of a block would change its report of a bad free, and it would take the shim's
@@ -72,6 +68,34 @@ void stand_aside_for_sanitizer() {
     stop_tracking("the program runs under a sanitizer, which owns its heap; track a build without one");
 }
 
+void start_tracking(bool sees_malloc) {
+    const bool can_unwind = load_libunwind();
+    hide_own_frames();
+    reset_lock();
+    tracking = true;
+    const Inside inside;
+    if (const Locked locked; locked) start_dump(locked, Origin::exec);
+    if (!sees_malloc) {
+        report_problem(Severity::blind,
+                       "malloc does not reach stepleak, because the program or a library ahead of it "
+                       "defines its own; put libstepleak.so first in LD_PRELOAD, or link the allocator "
+                       "as a shared library");
+    }
+    if (!can_unwind) {
+        report_problem(Severity::note,
+                       "native stacks have one frame, because libunwind could not be loaded; "
+                       "keep libstepleak.so with the files that were installed beside it");
+    }
+    find_interpreter();
+    pthread_atfork(pause_rule_derivation, resume_rule_derivation, start_in_child);
+    // Registered this early, it runs after the program's handlers and all destructors.
+    on_exit([](int status, void*) { finish_recording(status & 0xff); }, nullptr);
+    if (const Locked locked; locked) {
+        start_policy(locked, Origin::exec);
+        flush_dump(locked);
+    }
+}
+
 [[gnu::constructor]] void start() {
     const int saved_errno = errno;
     remember_standard_error();
@@ -87,31 +111,7 @@ void stand_aside_for_sanitizer() {
         stand_aside_for_sanitizer();
     } else if (!options().disabled) {
         if (!knows_block_sizes) require_exact_mode();
-        const bool can_unwind = load_libunwind();
-        hide_own_frames();
-        reset_lock();
-        tracking = true;
-        const Inside inside;
-        if (const Locked locked; locked) start_dump(locked, Origin::exec);
-        if (!sees_malloc) {
-            report(Severity::blind,
-                   "malloc does not reach stepleak, because the program or a library ahead of it defines its "
-                   "own; "
-                   "put libstepleak.so first in LD_PRELOAD, or link the allocator as a shared library");
-        }
-        if (!can_unwind) {
-            report(Severity::note,
-                   "native stacks have one frame, because libunwind could not be loaded; "
-                   "keep libstepleak.so with the files that were installed beside it");
-        }
-        find_interpreter();
-        pthread_atfork(pause_rule_derivation, resume_rule_derivation, start_in_child);
-        // Registered this early, it runs after the program's handlers and all destructors.
-        on_exit([](int status, void*) { finish_recording(status & 0xff); }, nullptr);
-        if (const Locked locked; locked) {
-            start_policy(locked, Origin::exec);
-            flush_dump(locked);
-        }
+        start_tracking(sees_malloc);
     }
     errno = saved_errno;
 }

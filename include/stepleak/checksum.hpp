@@ -7,6 +7,8 @@
 #include <cstring>
 #include <span>
 
+#include "stepleak/format.hpp"
+
 namespace stepleak::format {
 
 namespace detail {
@@ -45,7 +47,7 @@ inline std::uint32_t crc32(std::span<const std::uint8_t> bytes, std::uint32_t st
 
 // Covers the type, the length and the payload of the record that `record` holds from its first byte.
 inline std::uint32_t record_checksum(std::span<const std::uint8_t> record) {
-    return crc32(record.subspan(10), crc32(record.subspan(1, 5)));
+    return crc32(record.subspan(record_header_size), crc32(record.subspan(1, 5)));
 }
 
 }  // namespace stepleak::format

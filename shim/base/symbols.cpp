@@ -29,6 +29,18 @@ int match_library(dl_phdr_info* library, std::size_t /*size*/, void* context) {
     return 1;
 }
 
+void* find_library_symbol(const char* library, const char* name) {
+    for (int skipped = 0;; ++skipped) {
+        LibrarySearch search{library, skipped, {}};
+        if (dl_iterate_phdr(match_library, &search) == 0) return nullptr;
+        // The handle is kept when it yields the symbol, so that the symbol stays valid.
+        void* handle = without_error(dlopen(search.path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
+        if (handle == nullptr) continue;
+        if (void* symbol = without_error(real_dlsym()(handle, name))) return symbol;
+        dlclose(handle);
+    }
+}
+
 }  // namespace
 
 Dlsym real_dlsym() {
@@ -52,16 +64,11 @@ void* find_next_symbol(const char* name) {
 
 void* find_global_symbol(const char* name) { return without_error(real_dlsym()(RTLD_DEFAULT, name)); }
 
-void* find_library_symbol(const char* library, const char* name) {
-    for (int skipped = 0;; ++skipped) {
-        LibrarySearch search{library, skipped, {}};
-        if (dl_iterate_phdr(match_library, &search) == 0) return nullptr;
-        // The handle is kept when it yields the symbol, so that the symbol stays valid.
-        void* handle = without_error(dlopen(search.path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
-        if (handle == nullptr) continue;
-        if (void* symbol = without_error(real_dlsym()(handle, name))) return symbol;
-        dlclose(handle);
-    }
+void* find_interposed_symbol(const char* library, const char* name) {
+    if (void* next = find_next_symbol(name)) return next;
+    if (void* local = find_library_symbol(library, name)) return local;
+    // It may be linked into another library, or a wheel may carry its own under another name.
+    return find_library_symbol("", name);
 }
 
 }  // namespace stepleak::shim

@@ -20,7 +20,8 @@ Dlsym real_dlsym();
 // These take the loader's lock and clear dlerror. Each gives null if there is no such symbol.
 void* find_next_symbol(const char* name);  // Also null in a hook that this very call has reached.
 void* find_global_symbol(const char* name);
-// Searches the loaded libraries whose file name starts with `library`, local scopes too. Loads nothing.
-void* find_library_symbol(const char* library, const char* name);
+// The function behind a STEPLEAK_INTERPOSE hook, which may lie in a local scope. Loaded libraries whose file
+// name starts with `library` are searched before the others. Loads nothing.
+void* find_interposed_symbol(const char* library, const char* name);
 
 }  // namespace stepleak::shim

@@ -21,6 +21,9 @@ void write_problem(const Locked&, format::Severity severity, std::string_view ca
 
 void flush_dump(const Locked&);
 
+// Writes a problem and flushes. The caller must not hold the lock.
+void report_problem(format::Severity severity, std::string_view cause_and_remedy);
+
 // A child that cannot create its file leaves no trace in the dump, so its parent tries the same and says so.
 void report_if_folder_is_closed(const Locked&);
 

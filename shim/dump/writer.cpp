@@ -199,4 +199,12 @@ void flush_dump(const Locked& locked) {
     queued.clear();
 }
 
+void report_problem(format::Severity severity, std::string_view cause_and_remedy) {
+    const Inside inside;
+    if (const Locked locked; locked) {
+        write_problem(locked, severity, cause_and_remedy);
+        flush_dump(locked);
+    }
+}
+
 }  // namespace stepleak::shim

@@ -45,9 +45,8 @@ void release_slowly(void* block) {
 }  // namespace
 
 bool stepleak::shim::start_malloc_hooks() {
-    [](auto&... next) { (next.get(), ...); }(next_malloc, next_free, next_calloc, next_realloc,
-                                             next_posix_memalign, next_aligned_alloc, next_memalign,
-                                             next_valloc, next_pvalloc);
+    look_up(next_malloc, next_free, next_calloc, next_realloc, next_posix_memalign, next_aligned_alloc,
+            next_memalign, next_valloc, next_pvalloc);
     // An interposer ahead of the shim may well forward to it, so only a call can tell.
     const ThreadRecord* record = claim_thread_record();
     const auto global_malloc = reinterpret_cast<void* (*)(std::size_t)>(find_global_symbol("malloc"));

@@ -11,8 +11,10 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
+#include <type_traits>
 
 #include "base/symbols.hpp"
 #include "hooks/heap.hpp"
@@ -34,10 +36,14 @@ constexpr int keeps_old_range = 4;  // MREMAP_DONTUNMAP, which older headers lac
 
 std::size_t whole_pages(std::size_t size) { return (size + page_size - 1) & ~(page_size - 1); }
 
-long with_errno(long result) {
-    if (result >= 0) return result;
-    errno = static_cast<int>(-result);
-    return -1;
+// Goes straight to the kernel while the next definition is still being looked up.
+template <typename Function, typename... Arguments>
+auto forward(Next<Function>& next, long call, Arguments... arguments) {
+    using Result = std::invoke_result_t<Function, Arguments...>;
+    if (Function* function = next.get()) return function(arguments...);
+    const long result = system_call(call, arguments...);
+    if (result < 0) errno = static_cast<int>(-result);
+    return (Result)std::max(result, -1L);  // NOLINT(*-casting): an integer or a pointer
 }
 
 bool takes_memory(int protection, int flags, int file) {
@@ -93,28 +99,15 @@ void decommit(void* start, std::size_t size) {
         commit_mappings(locked, SiteId::none, address_of(start), whole_pages(size));
 }
 
-int forward(Next<int(void*, std::size_t, int)>& next, long call, void* start, std::size_t size, int how) {
-    auto* function = next.get();
-    return function != nullptr ? function(start, size, how)
-                               : static_cast<int>(with_errno(system_call(call, start, size, how)));
-}
-
 }  // namespace
 
 void stepleak::shim::start_mmap_hooks() {
-    next_mmap.get();
-    next_munmap.get();
-    next_mremap.get();
-    next_mprotect.get();
-    next_madvise.get();
+    look_up(next_mmap, next_munmap, next_mremap, next_mprotect, next_madvise);
 }
 
 STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
                            off_t offset) noexcept {
-    auto* next = next_mmap.get();
-    void* start = next != nullptr ? next(hint, size, protection, flags, file, offset)
-                                  : reinterpret_cast<void*>(with_errno(
-                                        system_call(SYS_mmap, hint, size, protection, flags, file, offset)));
+    void* start = forward(next_mmap, SYS_mmap, hint, size, protection, flags, file, offset);
     if (start == MAP_FAILED || is_allocator(__builtin_return_address(0))) return start;
     if (takes_memory(protection, flags, file)) {
         record(start, size);
@@ -131,9 +124,7 @@ STEPLEAK_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int f
 
 STEPLEAK_EXPORT int munmap(void* start, std::size_t size) noexcept {
     if (!is_allocator(__builtin_return_address(0))) forget(start, size);
-    auto* next = next_munmap.get();
-    return next != nullptr ? next(start, size)
-                           : static_cast<int>(with_errno(system_call(SYS_munmap, start, size)));
+    return forward(next_munmap, SYS_munmap, start, size);
 }
 
 STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, int flags, ...) noexcept {
@@ -144,10 +135,7 @@ STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, 
 
     const bool is_watched = !is_allocator(__builtin_return_address(0));
     const SiteId old_site = is_watched ? forget(old, old_size) : SiteId::none;
-    auto* next = next_mremap.get();
-    void* start = next != nullptr ? next(old, old_size, size, flags, target)
-                                  : reinterpret_cast<void*>(with_errno(
-                                        system_call(SYS_mremap, old, old_size, size, flags, target)));
+    void* start = forward(next_mremap, SYS_mremap, old, old_size, size, flags, target);
     if (old_site != SiteId::none && (start == MAP_FAILED || (flags & keeps_old_range) != 0)) {
         record(old, old_size, old_site);
     }

@@ -31,4 +31,9 @@ private:
     std::atomic<Function*> function_{nullptr};
 };
 
+template <typename... Functions>
+void look_up(Next<Functions>&... next) {
+    (next.get(), ...);
+}
+
 }  // namespace stepleak::shim

@@ -68,11 +68,7 @@ void* start_thread(void* context) {
 
 }  // namespace
 
-void stepleak::shim::start_process_hooks() {
-    next_exit.get();
-    next_pthread_create.get();
-    next_dlclose.get();
-}
+void stepleak::shim::start_process_hooks() { look_up(next_exit, next_pthread_create, next_dlclose); }
 
 // Workers of multiprocessing leave this way, past all exit handlers.
 STEPLEAK_EXPORT void _exit(int status) { leave(status); }

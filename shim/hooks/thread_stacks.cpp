@@ -54,8 +54,8 @@ void add_thread_stack(SiteId site, const pthread_t* thread) {
     has_new_thread = true;
 }
 
-void settle_thread_stacks(const Locked& locked, bool forced) {
-    if (!forced && !has_new_thread) return;
+void settle_thread_stacks(const Locked& locked, format::Boundary boundary) {
+    if (boundary <= format::Boundary::batch && !has_new_thread) return;
     budget.run_if(false, [&locked] {
         has_new_thread = false;
         Scoped<Vector<std::uintptr_t>> gone;

@@ -13,8 +13,8 @@ SiteId site_for_new_stack(const pthread_attr_t* attributes);
 
 void add_thread_stack(SiteId site, const pthread_t* thread);
 
-// Before a snapshot: takes off the stacks that are gone. Unless `forced`, only after a thread was started.
-void settle_thread_stacks(const Locked&, bool forced);
+// Before a snapshot: takes off the stacks that are gone. At a step or a tick, only after a new thread.
+void settle_thread_stacks(const Locked&, format::Boundary boundary);
 
 void reset_thread_stacks();
 

@@ -16,15 +16,11 @@ constinit std::atomic<void* (*)(std::size_t)> real_allocate{nullptr};
 constinit std::atomic<void (*)(void*)> real_release{nullptr};
 constinit std::atomic<bool> has_private_allocator{false};
 
-// libc10 is in a local scope, where RTLD_NEXT does not look.
 template <typename Function>
 Function resolve(std::atomic<Function>& function, const char* name) {
     if (function.load(std::memory_order_relaxed) == nullptr) {
         const Inside inside;
-        void* found = find_next_symbol(name);
-        if (found == nullptr) found = find_library_symbol("libc10", name);
-        if (found == nullptr) found = find_library_symbol("", name);
-        function = reinterpret_cast<Function>(found);
+        function = reinterpret_cast<Function>(find_interposed_symbol("libc10", name));
     }
     return function.load(std::memory_order_relaxed);
 }

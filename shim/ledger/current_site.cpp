@@ -1,7 +1,6 @@
 #include "ledger/current_site.hpp"
 
 #include "ledger/callers.hpp"
-#include "ledger/sites.hpp"
 
 namespace stepleak::shim {
 namespace {

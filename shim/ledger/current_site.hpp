@@ -7,6 +7,7 @@
 #include "base/guards.hpp"
 #include "ledger/ledger.hpp"
 #include "ledger/site_cache.hpp"
+#include "ledger/sites.hpp"
 #include "stacks/capture.hpp"
 
 namespace stepleak::shim {
@@ -28,8 +29,7 @@ SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteKind kind);
     Capture capture(inside, frame);
     if (capture.native() == nullptr) [[unlikely]]
         return unwind_to_site(capture, 0, kind);
-    const std::uint64_t guess =
-        mix(capture.outline(), static_cast<std::uint64_t>(kind.domain) * 256 + kind.device + 1);
+    const std::uint64_t guess = mix(capture.outline(), SiteTable::number_of(kind.domain, kind.device));
     const SiteId site = site_cache.find(guess, *capture.native(), frame);
     return site != SiteId::none ? site : unwind_to_site(capture, guess, kind);
 }

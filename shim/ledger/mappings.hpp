@@ -16,7 +16,7 @@ bool has_reservation(const Locked&, std::uintptr_t start, std::size_t size);
 // Charges the reserved parts of the range to the site. With `none`, such parts are reserved again.
 void commit_mappings(const Locked&, SiteId site, std::uintptr_t start, std::size_t size);
 
-// Gives the site of the first mapping that lost bytes, or `none`.
+// Gives the site of the lowest mapping that lost bytes, or `none`.
 SiteId remove_mappings(const Locked&, std::uintptr_t start, std::size_t size);
 
 void reset_mappings();

@@ -43,8 +43,12 @@ public:
         std::uint32_t snapshot_before_peak;
     };
 
+    static std::uint64_t number_of(Domain domain, int device) {
+        return static_cast<std::uint64_t>(domain) * 256 + device + 1;
+    }
+
     static std::uint64_t key_of(std::uint64_t stack_hash, Domain domain, int device) {
-        return (stack_hash + (static_cast<std::uint64_t>(domain) * 256 + device + 1) * 2) | 1;
+        return (stack_hash + number_of(domain, device) * 2) | 1;
     }
 
     [[nodiscard]] SiteId find(std::uint64_t key) const {

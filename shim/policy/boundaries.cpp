@@ -112,7 +112,7 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
 std::uint32_t take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
     std::uint32_t sequence = 0;
     run_on_side_stack(locked, [&] {
-        settle_thread_stacks(locked, boundary > Boundary::batch);
+        settle_thread_stacks(locked, boundary);
         sequence = recorder.take_snapshot(locked, boundary, label);
     });
     follow_recorder(locked);

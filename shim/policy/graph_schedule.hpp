@@ -42,8 +42,8 @@ public:
         return grew && trials_ > 1 && is_turn && can_afford(now);
     }
 
-    // It takes two graphs to show what grows, so the first pair is taken whatever it costs, and so is the
-    // second of any pair, and a graph much later in the run than the last.
+    // It takes two graphs to show what grows, so the budget never holds back the first pair or the second of
+    // any pair. Once the last graph is stale, it holds back only that of a leak which goes on as before.
     [[nodiscard]] bool can_afford(Nanoseconds now) const {
         return graphs_ == 0 || graphs_ % 2 == 1 || last_graph_is_stale() || budget_.allows(now);
     }

@@ -9,6 +9,7 @@
 #include "base/map.hpp"
 #include "base/text.hpp"
 #include "python/line_table.hpp"
+#include "stepleak/graph_format.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -108,7 +109,7 @@ FrameId describe_frame(const Locked& locked, Whose whose, std::uintptr_t frame, 
     }
     const StringId file =
         intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_filename));
-    if (string_of(locked, file).starts_with("<stepleak>")) return FrameId::none;
+    if (string_of(locked, file).starts_with(format::graph::agent_prefix)) return FrameId::none;
     const StringId function =
         intern_name(locked, whose, load<std::uintptr_t>(code + python_layout.code_name));
     return intern_frame(
@@ -156,8 +157,8 @@ std::span<const PythonFrame> read_python_stack(const Locked& locked, std::uintpt
     std::size_t count = 0;
     std::size_t first_of_loop = 0;
     for (std::size_t depth = 0; next != 0 && depth < max_python_depth; ++depth) {
-        alignas(8) std::array<std::uint8_t, frame_size>
-            buffer;  // NOLINT(*-member-init): filled if it is used
+        // NOLINTNEXTLINE(*-member-init): filled if it is used
+        alignas(8) std::array<std::uint8_t, frame_size> buffer;
         const std::uintptr_t frame = view(whose, next, frame_size, buffer);
         if (frame == 0) return {};
         if (is_entry_frame(frame)) {

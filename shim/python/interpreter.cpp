@@ -66,7 +66,7 @@ void report_unsupported(std::string_view version) {
     message << "this build of Python " << take_until(version, " ")
             << " is not supported, so its lines, steps and small objects are not recorded;"
                " use CPython 3.10 to 3.14 with the GIL";
-    if (const Locked locked; locked) write_problem(locked, format::Severity::blind, message.view());
+    report_problem(format::Severity::blind, message.view());
 }
 
 // Keeps the agent out of the job's profiles and coverage.
@@ -92,11 +92,9 @@ void resolve_tracing_switches() {
 
 void report_unseen_allocator() {
     if (has_python_arenas() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;
-    if (const Locked locked; locked) {
-        write_problem(
-            locked, format::Severity::blind,
-            "Python's objects are not recorded, because they come from its own mimalloc; unset PYTHONMALLOC");
-    }
+    report_problem(
+        format::Severity::blind,
+        "Python's objects are not recorded, because they come from its own mimalloc; unset PYTHONMALLOC");
 }
 
 void start_running() {

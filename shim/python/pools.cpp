@@ -94,7 +94,7 @@ PoolCensus count_python_pools(const Locked& /*locked*/) {
     return census;
 }
 
-void forget_python_arenas() {
+void drop_python_arenas_if_torn() {
     if (changing_list) arenas.release();
     changing_list = false;
 }

@@ -24,6 +24,6 @@ struct PoolCensus {
 PoolCensus count_python_pools(const Locked&);
 
 // A forked child keeps its arenas, unless another thread was changing the list.
-void forget_python_arenas();
+void drop_python_arenas_if_torn();
 
 }  // namespace stepleak::shim

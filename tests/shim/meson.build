@@ -13,6 +13,6 @@ executable(
   link_args: '-fsanitize=thread',
   link_with: ledger_library,
   include_directories: shim_includes,
-  dependencies: [dependency('dl'), dependency('threads')],
+  dependencies: [compiler.find_library('dl'), dependency('threads')],
   override_options: ['optimization=0'],
 )

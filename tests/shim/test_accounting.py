@@ -7,6 +7,7 @@ import pytest
 from support.product import BUILD, SHIM
 from support.programs import execute
 
+ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
 BLOCKS = 4 * 500
 PAGE = 4096
 HEAP_SIZES = {
@@ -46,7 +47,7 @@ def installed(library):
     return ctypes.util.find_library(library) or pytest.skip(f"lib{library} is not installed")
 
 
-@pytest.mark.parametrize("allocator", [None, "jemalloc", "tcmalloc_minimal", "mimalloc"])
+@pytest.mark.parametrize("allocator", [None, *ALLOCATORS])
 def test_exact_mode_counts_every_site_to_the_byte_across_threads(stepleak, compiled, allocator):
     env = {"LD_PRELOAD": allocator and installed(allocator)}
     run = stepleak.run(compiled("shim/known_sites.cpp", "-O2"), flags=["--exact"], env=env)
@@ -56,7 +57,7 @@ def test_exact_mode_counts_every_site_to_the_byte_across_threads(stepleak, compi
     assert by_function(run.diff("mark:before", "mark:freed")) == {}
 
 
-@pytest.mark.parametrize("allocator", [None, "jemalloc", "tcmalloc_minimal", "mimalloc"])
+@pytest.mark.parametrize("allocator", [None, *ALLOCATORS])
 def test_the_default_mode_counts_each_block_once(stepleak, compiled, allocator):
     env = {"LD_PRELOAD": allocator and installed(allocator)}
     [process] = stepleak.run(compiled("shim/known_sites.cpp", "-O2"), env=env).processes()
@@ -65,7 +66,7 @@ def test_the_default_mode_counts_each_block_once(stepleak, compiled, allocator):
     assert freed.blocks == before.blocks
 
 
-@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal", "mimalloc"])
+@pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_an_allocator_ahead_of_the_shim_serves_the_job_and_fails_the_gate(stepleak, compiled, allocator):
     run = stepleak.preload(
         compiled("shim/loop.c"), "keep=200", env={"LD_PRELOAD": f"{installed(allocator)}:{SHIM}"}

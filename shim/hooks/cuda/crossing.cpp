@@ -6,7 +6,7 @@
 namespace stepleak::shim::cuda {
 namespace {
 
-struct ThreadState {
+struct CrossingState {
     bool in_wrapper = false;
     bool wrapper_accounts = false;
     bool saw_callback = false;
@@ -14,7 +14,7 @@ struct ThreadState {
     Crossing callback;
 };
 
-constinit thread_local ThreadState thread_state;
+constinit thread_local CrossingState thread_state;
 
 }  // namespace
 

@@ -65,9 +65,8 @@ std::string_view subscribe() {
         return "CUPTI has another subscriber, such as a profiler or a debugger, so the hooks track CUDA";
     }
     if (result != CUPTI_SUCCESS) {
-        return "CUPTI does not work with this driver, so the hooks track CUDA; set STEPLEAK_CUPTI_LIBRARY to "
-               "a "
-               "libcupti.so that is no newer than the driver";
+        return "CUPTI does not work with this driver, so the hooks track CUDA; set STEPLEAK_CUPTI_LIBRARY "
+               "to a libcupti.so that is no newer than the driver";
     }
     // An older CUPTI refuses the ids that it does not know. A call of such a function ends in
     // abandon_cupti().

@@ -93,8 +93,7 @@ void on_primary_retain(const Call&, CUcontext* context, CUdevice device);
 void on_primary_release(const Call&, CUdevice device);
 void on_primary_reset(const Call&, CUdevice device);
 
-// nccl.cpp. The types are spelled out, because no one version of nccl.h is on every machine that has the
-// rows.
+// nccl.cpp. The types are spelled out, because no one version of nccl.h has all the rows.
 using Communicator = void*;
 using UniqueId = std::array<char, 128>;
 void on_comm_init_rank(const Call&, Communicator* made, int ranks, UniqueId, int);

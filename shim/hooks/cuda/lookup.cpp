@@ -74,10 +74,7 @@ void* wrapper_for(const Hook& hook, void* function) {
 void* find_linked(const Hook& hook) {
     const Inside inside;
     const char* symbol = hook.symbol.data();  // NOLINT(*-stringview-data-usage): it is a literal.
-    if (void* next = find_next_symbol(symbol)) return next;
-    if (void* local = find_library_symbol(hook.is_driver() ? "libcuda." : "libnccl", symbol)) return local;
-    // NCCL may be linked into another library, and a wheel may carry either under another name.
-    return find_library_symbol("", symbol);
+    return find_interposed_symbol(hook.is_driver() ? "libcuda." : "libnccl", symbol);
 }
 
 void on_get_proc_address(const Call& call, const char* name, void** function, int version, cuuint64_t flags) {

@@ -29,9 +29,7 @@ void forward(std::atomic<void*>& cache, const char* symbol, Arguments... argumen
     void* function = cache.load(std::memory_order_relaxed);
     if (function == nullptr) {
         const Inside inside;
-        function = find_next_symbol(symbol);
-        if (function == nullptr) function = find_library_symbol("libc10", symbol);
-        if (function == nullptr) function = find_library_symbol("", symbol);
+        function = find_interposed_symbol("libc10", symbol);
         cache.store(function, std::memory_order_relaxed);
     }
     if (function != nullptr) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);

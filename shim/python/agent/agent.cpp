@@ -42,14 +42,6 @@ constinit HeldError postponed_error;
 
 Object* none() { return python.build_value(""); }
 
-void report(format::Severity severity, std::string_view cause_and_remedy) {
-    const Inside inside;
-    if (const Locked locked; locked) {
-        write_problem(locked, severity, cause_and_remedy);
-        flush_dump(locked);
-    }
-}
-
 // The agent lets only the job's own exceptions out: those of signal handlers that ran inside it. They
 // are raised again at the job's next instruction.
 void postpone_error() {
@@ -92,7 +84,7 @@ Object* confirm_trial(Object* /*self*/, Object* arguments, Object* /*keywords*/)
     return none();
 }
 
-Object* request_graph(Object* /*self*/, Object* /*arguments*/, Object* /*keywords*/) {
+Object* add_graph_to_next_boundary(Object* /*self*/, Object* /*arguments*/, Object* /*keywords*/) {
     shim::add_graph_to_next_boundary();
     return none();
 }
@@ -114,7 +106,7 @@ Object* write_property(Object* /*self*/, Object* arguments, Object* /*keywords*/
 Object* write_problem(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
     const char* cause_and_remedy = nullptr;
     if (python.parse(arguments, "y", &cause_and_remedy) == 0) return nullptr;
-    report(format::Severity::note, cause_and_remedy);
+    report_problem(format::Severity::note, cause_and_remedy);
     return none();
 }
 
@@ -162,10 +154,14 @@ Object* as_finalizer(Object* /*self*/, Object* arguments, Object* /*keywords*/) 
 }
 
 constinit std::array methods = {
-    c_api::Method{"as_finalizer", as_finalizer},   c_api::Method{"compile_module", compile_module},
-    c_api::Method{"confirm_trial", confirm_trial}, c_api::Method{"reach_boundary", reach_boundary},
-    c_api::Method{"request_graph", request_graph}, c_api::Method{"surround", surround},
-    c_api::Method{"write_problem", write_problem}, c_api::Method{"write_property", write_property},
+    c_api::Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
+    c_api::Method{"as_finalizer", as_finalizer},
+    c_api::Method{"compile_module", compile_module},
+    c_api::Method{"confirm_trial", confirm_trial},
+    c_api::Method{"reach_boundary", reach_boundary},
+    c_api::Method{"surround", surround},
+    c_api::Method{"write_problem", write_problem},
+    c_api::Method{"write_property", write_property},
 };
 
 }  // namespace bridge
@@ -204,9 +200,9 @@ void start_agent() {
         if (import_listener != nullptr) return;
         python.clear_error();
     }
-    report(format::Severity::note,
-           "stepleak's agent did not start in this interpreter, so steps and trials are not found. "
-           "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
+    report_problem(format::Severity::note,
+                   "stepleak's agent did not start in this interpreter, so steps and trials are not found. "
+                   "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
 }
 
 void notice_import() {

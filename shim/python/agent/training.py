@@ -46,7 +46,7 @@ class Job:
         if not self._is_stopped:
             self._trials.finish()
             if self._models.any_held_out_of_sight(born_from=self._first_step):
-                bridge.request_graph()
+                bridge.add_graph_to_next_boundary()
             self.stop()
 
     def notice_module(self, module: object) -> None:
