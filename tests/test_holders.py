@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import dumpfile
+from support.findings import held_by
 
 JOBS = Path(__file__).parent / "holders"
 
@@ -40,12 +41,6 @@ def keeping(report, type_name):
 
 def gained(finding, type_name):
     return [o for o in finding["objects"] if o["type"].endswith("." + type_name) and o["per_unit"] > 0]
-
-
-def held_by(report, word):
-    """The one gating finding with this word on its path."""
-    (finding,) = [f for f in report["findings"] if f["gating"] and word in f["holder"]["path"]]
-    return finding
 
 
 def has_in_order(path, words):
@@ -117,6 +112,25 @@ def test_why_prints_a_findings_path_and_stacks(stepleak, python_run, python_repo
     text = stepleak("why", python_run.dump, keeping(python_report, "InSlot")["id"]).stdout
     assert "__main__.slotted -> Slotted -> .queue -> deque -> [*] -> InSlot" in text
     assert "in in_slot" in text
+
+
+BESIDE_A_BUFFER_JOB = """
+import ctypes, sys
+hard, step = [], ctypes.PyDLL(None).stepleak_step
+for _ in range(5):
+    epoch = []
+    for index in range(40):
+        batch = bytes(60_000)
+        if index % 8 == 0: hard.append(batch)
+        if index % 8 != 0 or sys.argv[1] == "both": epoch.append(batch)
+        step()
+"""
+
+
+@pytest.mark.parametrize("holders", ["both", "either"])
+def test_a_buffer_that_is_cleared_is_not_blamed_for_a_leak_from_the_same_line(stepleak, python_for, holders):
+    report = stepleak.run(python_for("3.12"), "-c", BESIDE_A_BUFFER_JOB, holders).check(status=1)
+    assert [f["holder"]["path"][0] for f in report["findings"] if f["gating"]] == ["__main__.hard"]
 
 
 UNEVEN_RANKS_JOB = """

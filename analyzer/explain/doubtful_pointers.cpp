@@ -106,9 +106,13 @@ void mark_stray_pointers(const Process& process, Graph& graph) {
     std::map<std::pair<SiteId, FrameId>, Crossing> crossings;
     std::unordered_map<SiteId, std::size_t> populations;
     for (NodeId id = 1; id < graph.end(); ++id) {
+        if (graph.nodes[id].site != 0 && graph.is_block(id)) ++populations[graph.nodes[id].site];
+    }
+    for (NodeId id = 1; id < graph.end(); ++id) {
         const Node& node = graph.nodes[id];
-        if (node.site == 0 || !graph.is_block(id)) continue;
-        ++populations[node.site];
+        if (node.site == 0 || !graph.is_block(id) || graph.arcs_of(id).empty() ||
+            populations[node.site] < rarity)
+            continue;
         const FrameId own_line = line_behind(process, graph, lines, id);
         for (std::uint32_t i = node.first_arc; i < node.first_arc + graph.arcs_of(id).size(); ++i) {
             if (graph.arcs[i].is_certain()) continue;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -72,13 +73,23 @@ private:
                                [&](double sum, std::size_t i) { return sum + growths_[i].bytes_per_unit; });
     }
 
-    [[nodiscard]] double progress(const Growth& growth, const StoredGraph& stored) const {
+    [[nodiscard]] double gained_by(const Growth& growth, SnapshotIndex snapshot) const {
         const SiteHistory& site = *process_.site(growth.site);
-        const auto gained = [&](SnapshotIndex snapshot) {
-            return static_cast<double>(site.at(snapshot).bytes - site.at(growth.first).bytes);
+        return static_cast<double>(site.at(snapshot).bytes - site.at(growth.first).bytes);
+    }
+
+    [[nodiscard]] double progress(const Growth& growth, const StoredGraph& stored) const {
+        const double all = gained_by(growth, growth.last);
+        return all > 0 ? std::clamp(gained_by(growth, stored.snapshot) / all, 0.0, 1.0) : 0;
+    }
+
+    // What a site has beyond its rate will be freed again, and would get its holder the blame.
+    [[nodiscard]] double clarity(const Growth& growth, const StoredGraph& stored) const {
+        const auto position = [&](SnapshotIndex snapshot) {
+            return timeline_.position(process_, growth.unit, snapshot);
         };
-        return gained(growth.last) > 0 ? std::clamp(gained(stored.snapshot) / gained(growth.last), 0.0, 1.0)
-                                       : 0;
+        const double lasting = growth.bytes_per_unit * (position(stored.snapshot) - position(growth.first));
+        return std::pow(std::clamp(lasting / std::max(gained_by(growth, stored.snapshot), 1.0), 0.1, 1.0), 4);
     }
 
     [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
@@ -87,7 +98,8 @@ private:
         for (const StoredGraph& stored : stored_) {
             double score = 0;
             for (const std::size_t i : open)
-                score += growths_[i].bytes_per_unit * progress(growths_[i], stored);
+                score +=
+                    growths_[i].bytes_per_unit * progress(growths_[i], stored) * clarity(growths_[i], stored);
             if (is_at_exit(stored)) score *= worth_of_exit;
             if (score > 0 && score >= best_score && std::ranges::find(used_, &stored) == used_.end()) {
                 best = &stored;

@@ -15,6 +15,7 @@ public:
     bool is_due_after_epoch(Growth growth, bool is_step, bool exact, Nanoseconds now) {
         ++epochs_;
         if (window_started_at_ == 0) window_started_at_ = now;
+        if (growth.left_behind > growth_per_step * epochs_per_window && can_afford(now)) return true;
         if (epochs_ % epochs_per_window != 0) return false;
         const Growth recent{growth.fresh - before_window_.fresh, growth.covered - before_window_.covered};
         const std::int64_t usual = is_step ? growth_per_step * epochs_per_window

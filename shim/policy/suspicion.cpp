@@ -1,6 +1,7 @@
 #include "policy/suspicion.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace stepleak::shim {
 namespace {
@@ -9,12 +10,29 @@ namespace {
 constexpr int block_rises_of_a_grower = 3;
 constexpr int byte_rises_of_a_grower = 7;
 
+// A clearing frees this many blocks in one epoch, and a third of all. Only a site's first few are looked at.
+constexpr std::uint32_t blocks_of_a_clearing = 8;
+constexpr int clearings_of_interest = 4;
+
 }  // namespace
+
+void Suspicion::observe_clearing(History& site, Counters live) {
+    const auto blocks = static_cast<std::uint32_t>(live.blocks);
+    const std::uint32_t before = std::exchange(site.last_blocks, blocks);
+    if (before < blocks + std::max(blocks_of_a_clearing, before / 3) ||
+        site.clearings == clearings_of_interest)
+        return;
+    const std::uint32_t left_before = std::exchange(site.blocks_after_clearing, blocks);
+    if (++site.clearings == 1 || site.graphs == 0 || blocks < left_before + 2) return;
+    site.clearings = clearings_of_interest;
+    growth_.left_behind += live.bytes / blocks * (blocks - left_before);
+}
 
 void Suspicion::observe(SiteId id, Counters live) {
     const auto index = static_cast<std::size_t>(id);
     if (index >= histories_.size() && !histories_.resize(index + 1)) return;
     History& site = histories_[index];
+    observe_clearing(site, live);
     const std::int64_t rise = live.bytes - site.high.bytes;
     if (rise <= 0) return;
     const bool more_blocks = live.blocks > site.high.blocks;
