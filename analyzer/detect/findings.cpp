@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "policy/pattern.hpp"
 #include "render/words.hpp"
 #include "stepleak/thread_size.hpp"
 
@@ -138,6 +139,11 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Ca
         finding.holder = {HolderKind::native, {"a thread"}, {}, "it still runs, or was never joined"};
         finding.summary = "Threads pile up, each with its stack";
         finding.advice = "let the threads that this line starts end, and join or detach them; or use a pool";
+    }
+    if (finding.holder.kind != HolderKind::python &&
+        occurs_in("torch::profiler::impl::*", finding.sites.front().frames)) {
+        finding.summary = "PyTorch's profiler keeps every event while it records";
+        finding.advice = "stop it after a few steps, or give it a schedule";
     }
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));
     if (!subject.scales.suffices(finding.unit))

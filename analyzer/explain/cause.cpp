@@ -75,6 +75,7 @@ std::string period_in_words(double period, Unit unit) {
 std::string amount(double count, std::string_view type) {
     constexpr double near_whole = 0.1;
     type.remove_prefix(type.find_last_of(".:") + 1);
+    if (type == "bytes") type = "bytes objects";
     if (count >= 10 || (count >= 0.5 && std::abs(count - std::round(count)) < near_whole))
         return fmt::format("{:.0f} {}", count, type);
     return fmt::format("{:.2g} {}", count, type);
@@ -106,9 +107,14 @@ const ObjectGrowth* find_whole(const Graph& graph, const Contents& contents, con
             type == graph.nodes[contents.example].type)
             continue;
         const auto whole = std::ranges::find(contents.objects, graph.type_name(type), &ObjectGrowth::type);
-        if (whole != contents.objects.end()) return &*whole;
+        if (whole != contents.objects.end() && whole->per_unit > 0) return &*whole;
     }
     return nullptr;
+}
+
+bool gains_objects(const Graph& graph, const Contents& contents) {
+    return !contents.objects.empty() && contents.objects.front().per_unit > 0 &&
+           !graph.is_block(contents.example);
 }
 
 std::string summarise(const Ownership& owners, const Contents& contents, const Holding& holding, Unit unit) {
@@ -117,7 +123,7 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
     const NodeId top = holding.path.front().target;
     const NodeId keeper = last_object(graph, holding.path);
     if (keeper == 0) return holding.holder.kind == HolderKind::lost ? "Native memory is never freed" : "";
-    if (contents.objects.empty() || graph.is_block(contents.example)) {
+    if (!gains_objects(graph, contents)) {
         return fmt::format("One {} keeps more memory in each {}", short_name(keeper), name_of(unit));
     }
 
@@ -140,59 +146,74 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
     return fmt::format("Keeps {} {}", kept, per_unit);
 }
 
+// No known pattern has advice for it.
+bool has_plain_holder(const Holding& holding) {
+    return holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
+}
+
+bool is_array(const Graph& graph, NodeId node) { return node != 0 && graph.has_type(node, "numpy.ndarray"); }
+
 // The two ways in which a tensor keeps far more than it shows.
 void explain_tensor(const Ownership& owners, const Tensors& tensors, const Contents& contents,
                     const Holding& holding, Unit unit, Cause& cause) {
     constexpr double much = 0.25;
     const NodeId keeper = last_object(owners.graph, holding.path);
-    const bool has_plain_holder = holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
     if (owners.graph.kind(keeper) != Kind::tensor) return;
     if (contents.autograd_share >= much) {
-        const bool is_one_tensor = keeper != contents.example;
-        cause.summary = is_one_tensor ? fmt::format("One tensor pins an autograd graph that gains {} per {}",
-                                                    amount(contents.autograd_nodes, "nodes"), name_of(unit))
-                                      : cause.summary + ", each pinning its autograd graph";
-        if (has_plain_holder)
+        const std::string gain =
+            fmt::format("{} per {}", amount(contents.autograd_nodes, "nodes"), name_of(unit));
+        if (keeper != contents.example) {
+            cause.summary = "One tensor pins an autograd graph that gains " + gain;
+        } else if (gains_objects(owners.graph, contents)) {
+            cause.summary += ", each pinning its autograd graph";
+        } else {
+            cause.summary = "Tensors pin autograd graphs that gain " + gain;
+        }
+        if (has_plain_holder(holding))
             cause.advice = "keep tensor.detach() or tensor.item(), not a tensor that has a grad_fn";
     } else if (const std::int64_t pinned = tensors.pinned_bytes(keeper);
                pinned != 0 && keeper == contents.example && tensors.model_of(keeper) == 0) {
         cause.summary += fmt::format(", each a view that pins a storage of {}",
                                      size_in_words(static_cast<double>(pinned)));
-        if (has_plain_holder) cause.advice = "keep view.clone(), which lets the rest of the storage go";
+        if (has_plain_holder(holding))
+            cause.advice = "keep view.clone(), which lets the rest of the storage go";
     }
 }
 
 // The only array that a NumPy array points to is its base. Shapes are not recorded, so the view may be all of
 // it.
 void explain_array(const Ownership& owners, const Holding& holding, Cause& cause) {
-    const auto is_array = [&](NodeId node) {
-        return node != 0 && owners.graph.has_type(node, "numpy.ndarray");
-    };
     const NodeId keeper = last_object(owners.graph, holding.path);
     const auto is_own_base = [&](const Arc& arc) {
-        return is_array(arc.target) && owners.forest.parent(arc.target) == keeper;
+        return is_array(owners.graph, arc.target) && owners.forest.parent(arc.target) == keeper;
     };
-    if (!is_array(keeper)) return;
-    if (!is_array(owners.forest.parent(keeper)) &&
+    if (!is_array(owners.graph, keeper)) return;
+    if (!is_array(owners.graph, owners.forest.parent(keeper)) &&
         std::ranges::none_of(owners.graph.arcs_of(keeper), is_own_base))
         return;
     cause.summary += ", through views that pin their base arrays";
-    if (holding.holder.kind == HolderKind::python && holding.holder.detail.empty())
+    if (has_plain_holder(holding))
         cause.advice = "if the view is a small part, keep view.copy(); otherwise " + cause.advice;
+}
+
+// Unlike a list, a tensor or an array cannot be added to.
+void explain_rebuilding(const Ownership& owners, const Contents& contents, const Holding& holding,
+                        Cause& cause) {
+    const NodeId keeper = last_object(owners.graph, holding.path);
+    if (gains_objects(owners.graph, contents) || !has_plain_holder(holding)) return;
+    if (owners.graph.kind(keeper) != Kind::tensor && !is_array(owners.graph, keeper)) return;
+    cause.advice =
+        "this line makes it anew and larger, as concatenating does: write the parts out, or keep only the "
+        "latest; if "
+        "its size is meant to rise for a while, run past that";
 }
 
 }  // namespace
 
 DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
                             const Pile& pile, std::span<const Growth> growths, bool wants_other_holders) {
-    std::unordered_set<SiteId> sites;
-    double bytes_per_unit = 0;
-    for (const std::size_t growth : pile.growths) {
-        sites.insert(growths[growth].site);
-        bytes_per_unit += growths[growth].bytes_per_unit;
-    }
     const Unit unit = growths[pile.growths.front()].unit;
-    const Contents contents = find_contents(owners, tensors, ages, pile, sites, bytes_per_unit);
+    const Contents contents = find_contents(owners, tensors, ages, pile, growths);
     Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
     if (wants_other_holders) add_other_holders(owners, holding);
 
@@ -216,6 +237,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
         put_origin_first(owners, pile, growths, cause);
     cause.summary = summarise(owners, contents, holding, unit);
     cause.advice = holding.advice;
+    explain_rebuilding(owners, contents, holding, cause);
     explain_tensor(owners, tensors, contents, holding, unit, cause);
     explain_array(owners, holding, cause);
     cause.owner_site = holding.owner_site;

@@ -1,6 +1,7 @@
 #include "explain/contents.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <map>
@@ -8,6 +9,7 @@
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace stepleak::analyzer {
 namespace {
@@ -23,6 +25,7 @@ struct Member {
     std::size_t parent = 0;   // Positions among the members. An entry is its own parent.
     std::size_t account = 0;  // The object whose bytes this one's count as.
     float age = no_age;
+    float latest = -1;  // The age of the newest at or below it.
     double bytes = 0;
     bool is_autograd = false;  // In or behind an autograd node.
 };
@@ -40,17 +43,28 @@ public:
     Counter(const Ownership& owners, const Tensors& tensors, const Ages& ages)
         : graph_(owners.graph), forest_(owners.forest), tensors_(tensors), ages_(ages) {}
 
-    Contents count(const Pile& pile, const std::unordered_set<SiteId>& sites, double bytes_per_unit) {
+    Contents count(const Pile& pile, std::span<const Growth> growths) {
+        std::unordered_set<SiteId> sites;
+        double bytes_per_unit = 0;
+        const Growth* largest = &growths[pile.growths.front()];
+        for (const std::size_t index : pile.growths) {
+            sites.insert(growths[index].site);
+            bytes_per_unit += growths[index].bytes_per_unit;
+            if (growths[index].bytes_per_unit > largest->bytes_per_unit) largest = &growths[index];
+        }
         add_members(pile);
         add_bytes(sites);
+        if (largest->unit == Unit::trial) move_into_their_trials();
         choose_period();
+        correct_period(*largest);
         std::vector<Group> groups = make_groups();
         Contents contents;
         contents.example = contents.example_entry = pile.entries.front();
         if (!groups.empty()) choose_example(groups.front(), contents);
         for (Group& group : groups) {
             if (contents.objects.size() == max_objects) break;
-            group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
+            if (is_gained(group, bytes_per_unit))
+                group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
             group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
             contents.objects.push_back(std::move(group.growth));
         }
@@ -105,18 +119,26 @@ private:
         for (Member& member : members_) {
             const Node& node = graph_.nodes[member.node];
             if (!sites.contains(node.site)) continue;
-            member.age = ages_.of(node.birth);
+            member.age = member.latest = ages_.of(node.birth);
             members_[member.account].bytes += node.bytes();
             total_bytes_ += node.bytes();
             if (member.is_autograd) autograd_bytes_ += node.bytes();
         }
         for (std::size_t i = members_.size(); i-- > 0;) {
             Member& parent = members_[members_[i].parent];
+            parent.latest = std::max(parent.latest, members_[i].latest);
             if (!sites.contains(graph_.nodes[parent.node].site))
                 parent.age = std::min(parent.age, members_[i].age);
         }
         for (Member& member : members_) {
             if (member.age == no_age) member.age = members_[member.parent].age;
+        }
+    }
+
+    // A trial is noticed a little after its outermost objects are made.
+    void move_into_their_trials() {
+        for (Member& member : members_) {
+            if (member.latest == member.age + 1) member.age = member.latest;
         }
     }
 
@@ -130,6 +152,40 @@ private:
         if (ages.size() >= enough_ages) ages.erase(ages.begin());
         first_age_ = ages.empty() ? ages_.now() : *ages.begin();
         period_ = ages.empty() ? 1 : ages_.now() - first_age_;
+    }
+
+    // A graph comes at any point between two rises, and may put some entries into another pile. The blocks of
+    // a site whose rate is known tell how many units the counted members stand for.
+    void correct_period(const Growth& growth) {
+        constexpr double tolerance = 0.1;
+        double blocks = 0;
+        double bytes = 0;
+        float first = no_age;  // Its stack may have changed to this one after a few steps.
+        for (const Member& member : members_) {
+            const Node& node = graph_.nodes[member.node];
+            if (node.site != growth.site || !is_counted(member)) continue;
+            if (node.weight != 1) return;
+            ++blocks;
+            bytes += node.bytes();
+            first = std::min(first, member.age);
+        }
+        if (blocks == 0 || growth.blocks_per_unit <= 0 || first >= ages_.now()) return;
+        const double period = blocks / growth.blocks_per_unit;
+        // Free lists blur the blocks, and ragged sizes the bytes.
+        if (std::abs(period * growth.bytes_per_unit - bytes) > tolerance * bytes) return;
+        const double error = period / (ages_.now() - first);
+        if (error < 0.5 || error > 4 || std::abs(error - 1) <= tolerance) return;
+        first_age_ = first;
+        period_ = period;
+    }
+
+    // Objects of one age are not piling up if others below them are, or if they have just replaced smaller
+    // ones.
+    [[nodiscard]] bool is_gained(const Group& group, double bytes_per_unit) const {
+        const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
+        if (oldest->age != newest->age) return true;
+        const bool is_rebuilt = ages_.is_recent(oldest->age) && group.bytes >= 3 * bytes_per_unit;
+        return oldest->latest <= oldest->age + 1 && !is_rebuilt;
     }
 
     [[nodiscard]] bool is_counted(const Member& member) const {
@@ -218,8 +274,8 @@ private:
 }  // namespace
 
 Contents find_contents(const Ownership& owners, const Tensors& tensors, const Ages& ages, const Pile& pile,
-                       const std::unordered_set<SiteId>& sites, double bytes_per_unit) {
-    return Counter(owners, tensors, ages).count(pile, sites, bytes_per_unit);
+                       std::span<const Growth> growths) {
+    return Counter(owners, tensors, ages).count(pile, growths);
 }
 
 }  // namespace stepleak::analyzer

@@ -161,7 +161,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     if (hidden != 0 && holding.holder.kind == HolderKind::native)
         holding.owner_site = owners.graph.nodes[holding.path[hidden - 1].target].site;
     if (holding.holder.kind == HolderKind::python) {
-        const Pattern pattern = match_pattern(owners.graph, holding.path);
+        const Pattern pattern = match_pattern(owners.graph, holding.path, entry);
         holding.holder.detail = pattern.detail;
         holding.advice = fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding));
     }

@@ -71,7 +71,7 @@ std::vector<std::string> find_leftover_models(const Ownership& owners, const Ten
     std::vector<std::string> notes;
     for (const Leftover& leftover : leftovers) {
         const Path path = owners.forest.path_to(leftover.model);
-        const std::string_view detail = match_pattern(graph, path).detail;
+        const std::string_view detail = match_pattern(graph, path, path.back().target).detail;
         notes.push_back(fmt::format("At exit only a library still holds {} ({}): {}{}",
                                     count_in_words(leftover.count, "model"), size_in_words(leftover.bytes),
                                     joined(path_in_words(graph, owners.info, path), " -> "),

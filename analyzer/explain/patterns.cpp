@@ -49,19 +49,31 @@ constexpr std::array rows = {
          "close() or drop it when you are done, or empty the variable"}},
 };
 
+// A tensor's link to autograd owns no other tensor.
+bool passes_through_gradient(const Graph& graph, const Path& path) {
+    const auto name = [&](const Arc& arc) { return graph.type_name(graph.nodes[arc.target].type); };
+    return std::ranges::adjacent_find(path, [&](const Arc& link, const Arc& owned) {
+               return name(link) == "torch::autograd::AutogradMeta" && name(owned).ends_with("TensorImpl");
+           }) != path.end();
+}
+
+constexpr Pattern gradient = {"through its .grad",
+                              "call zero_grad() in each step, and let it set the gradients to None"};
+
 constexpr Pattern container = {
     "",
     "stop adding to {}, empty it when you are done, or keep less of each item; gc.collect() will not help"};
 
 }  // namespace
 
-Pattern match_pattern(const Graph& graph, const Path& path) {
+Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry) {
     for (const Row& row : rows) {
         if (std::any_of(path.begin() + (graph.kind(path.front().target) == Kind::frame ? 1 : 0), path.end(),
                         [&](const Arc& arc) { return row.matches(graph, arc); }))
             return row.pattern;
     }
-    return container;
+    // Whole tensors that pile up have their gradients too.
+    return graph.is_block(entry) && passes_through_gradient(graph, path) ? gradient : container;
 }
 
 bool start_at_dying_frame(const Graph& graph, Path& path) {

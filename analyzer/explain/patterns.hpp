@@ -13,7 +13,7 @@ struct Pattern {
 };
 
 // Recognises the well-known ways in which a path from a root keeps things.
-Pattern match_pattern(const Graph& graph, const Path& path);
+Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry);
 
 // The frames of a job that died of an exception were running, though only `sys.last_traceback` has them now.
 // Makes a path through that start at the frame, and says whether it was one.
