@@ -35,6 +35,7 @@ analyzer_sources = files(
   'detect/gaps.cpp',
   'detect/geometric.cpp',
   'detect/merger.cpp',
+  'detect/near_misses.cpp',
   'detect/moments.cpp',
   'detect/sampler.cpp',
   'detect/scales.cpp',

@@ -106,6 +106,14 @@ def test_a_buffer_being_overwritten_is_a_transfer_and_hides_no_leak(tmp_path, so
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(9, "step", 8000)]
 
 
+def test_growth_beside_a_faster_loss_gets_a_note_and_has_not_levelled_off(tmp_path):
+    report = check(
+        job({3: lambda step: leak(MB)(1000 - step), 7: leak(MB // 2)}).end().save(tmp_path), status=0
+    )
+    assert report["levelled_off"] == []
+    assert report["notes"][0].startswith("train.py:7 grows by 500 kB per step while other memory shrinks")
+
+
 def test_a_leak_a_little_faster_than_a_loss_is_their_difference(tmp_path):
     writer = job({3: lambda step: leak(MB)(1000 - step), 7: leak(1_200_000)})
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(7, "step", 200_000)]

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -17,6 +18,7 @@ struct Buffer {
     std::string_view bound;
     std::array<std::string_view, 2> frames;  // A site belongs to it if its stack has one of these.
     double max_bytes;  // More than this is not what the entry count leads one to expect, so it is judged.
+    double max_blocks = std::numeric_limits<double>::infinity();
 };
 
 constexpr std::array buffers = {
@@ -28,6 +30,12 @@ constexpr std::array buffers = {
            "it keeps 1,024 kernels, or ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY",
            {"dnnl::impl::*cache*::get_or_create", "ideep::utils::computation_cache::fetch_or_create"},
            1 << 30},
+    // Those of threads that have ended stay for good, and show in their number.
+    Buffer{"MKL's set of work buffers",
+           "it keeps a few for each thread, or none with MKL_DISABLE_FAST_MM=1",
+           {"mkl_serv_allocate", "mkl_blas_*_getbufs*"},
+           256 << 20,
+           16},
     Buffer{"Python's cache of regular expressions",
            "it keeps 512 patterns",
            {"re/_compiler.py:* in compile", "sre_compile.py:* in compile"},
@@ -48,11 +56,15 @@ const Buffer* buffer_of(const Subject& subject, const Growth& growth) {
     return found == buffers.end() ? nullptr : found;
 }
 
-double live_bytes(const Process& process, const std::vector<Growth>& growths) {
+bool is_within_bounds(const Buffer& buffer, const Process& process, const std::vector<Growth>& growths) {
     double bytes = 0;
-    for (const Growth& growth : growths)
-        bytes += static_cast<double>(process.site(growth.site)->at(growth.last).bytes);
-    return bytes;
+    double blocks = 0;
+    for (const Growth& growth : growths) {
+        const SiteHistory& site = *process.site(growth.site);
+        bytes += static_cast<double>(site.at(growth.last).bytes);
+        blocks += static_cast<double>(site.at(growth.last).blocks - site.at(growth.first).blocks);
+    }
+    return bytes <= buffer.max_bytes && blocks <= buffer.max_blocks;
 }
 
 Cause cause_for(const Buffer& buffer, std::size_t growth_count) {
@@ -79,7 +91,7 @@ std::vector<Finding> take_bounded_buffers(const Subject& subject, std::vector<Gr
     std::vector<Finding> findings;
     for (const auto& [key, taken] : by_buffer) {
         const Buffer& buffer = *key.first;
-        if (live_bytes(subject.process, taken) > buffer.max_bytes) continue;
+        if (!is_within_bounds(buffer, subject.process, taken)) continue;
         for (Finding& finding : make_findings(subject, taken, {cause_for(buffer, taken.size())})) {
             finding.excuse = {"bounded", std::string(buffer.name) + ": " + std::string(buffer.bound)};
             findings.push_back(std::move(finding));

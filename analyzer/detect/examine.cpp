@@ -1,7 +1,5 @@
 #include "detect/examine.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
@@ -10,15 +8,12 @@
 #include "detect/bounded_buffers.hpp"
 #include "detect/findings.hpp"
 #include "detect/floor.hpp"
+#include "detect/near_misses.hpp"
 #include "detect/search.hpp"
 #include "explain/explain.hpp"
-#include "render/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
-
-constexpr double min_plateau_bytes = 256 << 10;
-constexpr std::int64_t min_bytes_after_steps = 4 << 20;
 
 Sites all_sites(const Process& process) {
     Sites sites;
@@ -77,58 +72,6 @@ double sensitivity(const Subject& subject, Unit unit) {
     return smallest;
 }
 
-// What the sites keep gaining after the last step, as in an evaluation. One pass over a data set may well
-// collect its results, so that is only worth a note.
-std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
-    constexpr std::size_t least_rises = 3;
-    if (subject.timeline.steps.empty() || subject.scales.suffices(Unit::second)) return 0;
-    const SnapshotIndex last_step = subject.timeline.steps.back().snapshot;
-    std::int64_t gain = 0;
-    for (const SiteHistory* site : sites) {
-        if (subject.lines.is_in_import(site->stack)) continue;
-        const Live before = site->at(last_step);
-        Live most = before;
-        std::size_t rises = 0;
-        for (const Change& change : site->changes) {
-            if (change.snapshot <= last_step || change.live.blocks <= most.blocks) continue;
-            most = change.live;
-            ++rises;
-        }
-        if (rises < least_rises || most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
-            continue;
-        gain += most.bytes - before.bytes;
-    }
-    return gain;
-}
-
-void describe_what_stopped(const Subject& subject, const std::vector<Growth>& growths,
-                           Examination& examination) {
-    const Sampler* steps = subject.scales.sampler(Unit::step);
-    const Unit unit = steps != nullptr ? Unit::step : Unit::second;
-    const Sampler* sampler = subject.scales.sampler(unit);
-    if (sampler == nullptr) return;
-    for (const auto& [line, sites] : sites_at_rest(subject.process, growths, subject.lines)) {
-        const Settling settling = find_settling(sampler->sum(sites));
-        const auto in_trial = subject.scales.within_last_trial(sites);
-        if (in_trial && in_trial->bytes_per_unit > subject.limits.overall.at(Unit::step)) {
-            examination.notes.push_back(fmt::format(
-                "{} grows by {} within a trial and is freed with it, so a longer trial needs more memory",
-                place_of(subject, sites.front()->stack),
-                rate_in_words(in_trial->bytes_per_unit, Unit::step)));
-        } else if (const std::int64_t gain = gain_after_steps(subject, sites);
-                   gain >= min_bytes_after_steps) {
-            examination.notes.push_back(fmt::format(
-                "{} piles up {} after the last step, too briefly to judge; call stepleak.step() in that loop "
-                "to "
-                "gate on it",
-                place_of(subject, sites.front()->stack), size_in_words(static_cast<double>(gain))));
-        } else if (settling.bytes >= min_plateau_bytes) {
-            examination.plateaus.push_back(
-                {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});
-        }
-    }
-}
-
 }  // namespace
 
 Examination examine(const Process& process, const Timeline& timeline, const Settings& settings,
@@ -153,7 +96,7 @@ Examination examine(const Process& process, const Timeline& timeline, const Sett
     examination.findings.insert(examination.findings.end(), buffers.begin(), buffers.end());
     examination.notes = std::move(explanation.notes);
     examination.warnings = std::move(explanation.warnings);
-    describe_what_stopped(subject, growths, examination);
+    describe_near_misses(subject, growths, examination);
     return examination;
 }
 
