@@ -35,8 +35,8 @@ analyzer_sources = files(
   'detect/gaps.cpp',
   'detect/geometric.cpp',
   'detect/merger.cpp',
-  'detect/near_misses.cpp',
   'detect/moments.cpp',
+  'detect/near_misses.cpp',
   'detect/sampler.cpp',
   'detect/scales.cpp',
   'detect/search.cpp',
@@ -90,6 +90,7 @@ subdir('render/html')
 analyzer_library = static_library(
   'analyzer',
   analyzer_sources,
+  cpp_pch: 'precompiled/common.hpp',
   include_directories: analyzer_includes,
   dependencies: analyzer_libraries,
 )

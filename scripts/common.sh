@@ -29,5 +29,6 @@ lock() {
 # usage: compile TARGET...
 compile() {
     [[ -e $build/build.ninja ]] || meson setup "$build" "$root"
-    ninja -C "$build" -j "$cores" "$@"
+    # Without these, ccache skips every file that uses a precompiled header.
+    CCACHE_SLOPPINESS=pch_defines,time_macros ninja -C "$build" -j "$cores" "$@"
 }

@@ -204,8 +204,7 @@ void explain_rebuilding(const Ownership& owners, const Contents& contents, const
     if (owners.graph.kind(keeper) != Kind::tensor && !is_array(owners.graph, keeper)) return;
     cause.advice =
         "this line makes it anew and larger, as concatenating does: write the parts out, or keep only the "
-        "latest; if "
-        "its size is meant to rise for a while, run past that";
+        "latest; if its size is meant to rise for a while, run past that";
 }
 
 }  // namespace

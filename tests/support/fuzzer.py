@@ -49,7 +49,7 @@ def build(optimised):
         RULES,
     ]
     lines.append(f"toml_library = {toml_library}")
-    lines.append(f"build headers.pch: precompile {escaped(ROOT / 'tests/fuzz/precompiled.hpp')}")
+    lines.append(f"build headers.pch: precompile {escaped(ROOT / 'analyzer/precompiled/common.hpp')}")
 
     def objects(sources):
         names = ["-".join(source.relative_to(ROOT).parts) + ".o" for source in sources]

@@ -1,4 +1,4 @@
-// Parsed once for all files of the fuzzer.
+// Parsed once for all files of the analyzer and of the fuzzer. Each file still includes what it uses.
 #include <fmt/format.h>
 
 #include <algorithm>
