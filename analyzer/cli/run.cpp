@@ -84,7 +84,7 @@ private:
             // The shim's default says the same, but a program may have defaults of its own.
             {"ASAN_OPTIONS", "verify_asan_link_order=0:" + variable_or("ASAN_OPTIONS", "")},
         };
-        if (exact_) variables["STEPLEAK_EXACT"] = "1";
+        if (exact_) variables.emplace("STEPLEAK_EXACT", "1");
         if (!cuda_.empty()) {
             constexpr std::array<std::string_view, 2> back_ends = {"hooks", "cupti"};
             variables["STEPLEAK_CUDA"] = back_ends.at(choose("CUDA back end", cuda_, back_ends));

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <iterator>
 #include <set>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -33,9 +34,9 @@ bool has_numbered_child(std::string_view part) {
 }
 
 // Indices, thread numbers and addresses differ between runs.
-std::string holder_signature(const Holder& holder) {
+std::string holder_signature(std::span<const std::string> path) {
     std::string signature;
-    for (const std::string& part : holder.path) {
+    for (const std::string& part : path) {
         const bool is_name =
             !has_numbered_child(part) && std::all_of(part.begin(), part.end(), [](unsigned char letter) {
                 return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
@@ -52,7 +53,8 @@ std::string signature_of(const Finding& finding) {
     const std::string_view unit = name_of(finding.unit);
     if (finding.summary == scattered_growth) return fmt::format("{}\nscattered", unit);
     if (finding.summary.ends_with(still_filling)) return fmt::format("{}\n{}", unit, finding.summary);
-    if (is_named_by_holder(finding)) return fmt::format("{}\n{}", unit, holder_signature(finding.holder));
+    if (is_named_by_holder(finding))
+        return fmt::format("{}\n{}", unit, holder_signature(finding.holder.path));
     const Frame* frame = leading_frame(finding);
     if (frame == nullptr) return fmt::format("{}\nuntraced", unit);
     const bool is_offset = !frame->module.empty() && frame->function.starts_with(frame->module + '+');
@@ -152,7 +154,7 @@ void adopt_holders(std::vector<Finding>& findings) {
 std::string container_signature(const Holder& holder) {
     const auto element = std::ranges::find_if(
         holder.path, [](const std::string& part) { return part == "[*]" || part.starts_with("key"); });
-    return holder_signature({.path = {holder.path.begin(), element}});
+    return holder_signature({holder.path.begin(), element});
 }
 
 bool share_a_process(const Finding& a, const Finding& b) {
