@@ -31,6 +31,59 @@ def test_a_gradient_that_is_never_cleared_is_named(uneven_report):
     assert "zero_grad()" in finding["advice"]
 
 
+@pytest.fixture(scope="module")
+def indirect_report(module_stepleak, every_python):
+    return module_stepleak.run(every_python, JOBS / "indirect_job.py").check(status=1)
+
+
+@pytest.mark.parametrize("variable", ["span", "handler", "pair", "record"])
+def test_every_link_of_a_chain_is_counted(indirect_report, variable):
+    finding = held_by(indirect_report, f"__main__.{variable}")
+    assert finding["summary"] == "Keeps 1 bytes object per step"
+    assert finding["advice"].startswith("cut the chain")
+
+
+@pytest.mark.parametrize(("function", "field"), [("smooth", ".__defaults__"), ("count", ".__kwdefaults__")])
+def test_a_default_argument_is_named(indirect_report, function, field):
+    holder = held_by(indirect_report, f"__main__.{function}")["holder"]
+    assert holder["path"][1] == field
+    assert "default argument" in holder["detail"]
+
+
+def test_a_global_is_preferred_to_the_state_of_a_c_module(indirect_report):
+    assert held_by(indirect_report, "class Record")["holder"]["path"][0].endswith(".dispatch_table")
+
+
+TEXT_JOB = """
+import ctypes
+step = ctypes.PyDLL(None).stepleak_step
+for number in range(300):
+    if number % 5 == 0: text = "x" * 20_000 * number
+    step()
+"""
+
+
+def test_a_buffer_that_grows_in_leaps_is_one_object(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", TEXT_JOB).check(status=1)
+    assert held_by(report, "__main__.text")["summary"] == "One str keeps more memory in each step"
+
+
+AUTOCAST_JOB = """
+import torch
+model = torch.nn.Linear(64, 64)
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+with torch.autocast("cpu"):
+    for _ in range(60):
+        model(torch.ones(64, 64, requires_grad=True)).sum().backward()
+        optimizer.step()
+"""
+
+
+def test_the_cache_of_an_autocast_block_round_the_loop_is_named(stepleak, python_for):
+    finding = stepleak.run(python_for("torch-2.10"), "-c", AUTOCAST_JOB).check(status=1)["findings"][0]
+    assert "autocast" in finding["advice"]
+
+
 PROFILED_JOB = """
 import torch
 model = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(10)))

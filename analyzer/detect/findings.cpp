@@ -109,6 +109,24 @@ bool starts_threads(const Process& process, const Growth& growth) {
            live.bytes / format::thread_bytes == live.blocks;
 }
 
+// Native keepers that the stacks give away, though no path names them.
+void name_native_keeper(const Subject& subject, const Growth& largest, Finding& finding) {
+    const auto is_cast = [](const auto& site) { return occurs_in("at::autocast::cached_cast", site.frames); };
+    if (occurs_in("torch::profiler::impl::*", finding.sites.front().frames)) {
+        finding.summary = "PyTorch's profiler keeps every event while it records";
+        finding.advice = "stop it after a few steps, or give it a schedule";
+    } else if (starts_threads(subject.process, largest)) {
+        finding.holder = {HolderKind::native, {"a thread"}, {}, "it still runs, or was never joined"};
+        finding.summary = "Threads pile up, each with its stack";
+        finding.advice = "let the threads that this line starts end, and join or detach them; or use a pool";
+    } else if (finding.holder.kind == HolderKind::native && std::ranges::any_of(finding.sites, is_cast)) {
+        finding.advice =
+            "if one autocast block spans many steps, its cache keeps each tensor that it casts: "
+            "enter it in each step; otherwise, " +
+            finding.advice;
+    }
+}
+
 Finding make_finding(const Subject& subject, std::span<const Growth> growths, Cause cause) {
     Finding finding;
     Share share;
@@ -135,16 +153,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Ca
     finding.holder.detail += owner_in_words(subject, cause.owner_site);
     finding.summary = std::move(cause.summary);
     finding.advice = std::move(cause.advice);
-    if (finding.holder.kind != HolderKind::python && starts_threads(subject.process, *largest)) {
-        finding.holder = {HolderKind::native, {"a thread"}, {}, "it still runs, or was never joined"};
-        finding.summary = "Threads pile up, each with its stack";
-        finding.advice = "let the threads that this line starts end, and join or detach them; or use a pool";
-    }
-    if (finding.holder.kind != HolderKind::python &&
-        occurs_in("torch::profiler::impl::*", finding.sites.front().frames)) {
-        finding.summary = "PyTorch's profiler keeps every event while it records";
-        finding.advice = "stop it after a few steps, or give it a schedule";
-    }
+    if (finding.holder.kind != HolderKind::python) name_native_keeper(subject, *largest, finding);
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));
     if (!subject.scales.suffices(finding.unit))
         finding.excuse = {"note", "too few steps to tell it from warm-up"};

@@ -75,9 +75,9 @@ std::string period_in_words(double period, Unit unit) {
 std::string amount(double count, std::string_view type) {
     constexpr double near_whole = 0.1;
     type.remove_prefix(type.find_last_of(".:") + 1);
-    if (type == "bytes") type = "bytes objects";
-    if (count >= 10 || (count >= 0.5 && std::abs(count - std::round(count)) < near_whole))
-        return fmt::format("{:.0f} {}", count, type);
+    const bool is_whole = count >= 10 || (count >= 0.5 && std::abs(count - std::round(count)) < near_whole);
+    if (type == "bytes") type = is_whole && count < 1.5 ? "bytes object" : "bytes objects";
+    if (is_whole) return fmt::format("{:.0f} {}", count, type);
     return fmt::format("{:.2g} {}", count, type);
 }
 

@@ -63,7 +63,7 @@ public:
         if (!groups.empty()) choose_example(groups.front(), contents);
         for (Group& group : groups) {
             if (contents.objects.size() == max_objects) break;
-            if (is_gained(group, bytes_per_unit))
+            if (is_gained(group, *largest, bytes_per_unit))
                 group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
             group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
             contents.objects.push_back(std::move(group.growth));
@@ -179,12 +179,12 @@ private:
         period_ = period;
     }
 
-    // Objects of one age are not piling up if others below them are, or if they have just replaced smaller
-    // ones.
-    [[nodiscard]] bool is_gained(const Group& group, double bytes_per_unit) const {
+    // Objects of one age are not piling up if others below them are, or if they have replaced smaller ones.
+    [[nodiscard]] bool is_gained(const Group& group, const Growth& growth, double bytes_per_unit) const {
         const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
         if (oldest->age != newest->age) return true;
-        const bool is_rebuilt = ages_.is_recent(oldest->age) && group.bytes >= 3 * bytes_per_unit;
+        const bool is_rebuilt = (growth.blocks_per_unit <= 0 || ages_.is_recent(oldest->age)) &&
+                                group.bytes >= 3 * bytes_per_unit;
         return oldest->latest <= oldest->age + 1 && !is_rebuilt;
     }
 

@@ -123,10 +123,12 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
         }
     }
     roots.is_imported.resize(graph.end());
+    roots.is_global.resize(graph.end());
     for (const NodeId root : roots.libraries) {
         if (graph.kind(root) != Kind::module) continue;
         for (const Arc& arc : graph.arcs_of(graph.follow(root, Edge::attributes))) {
             roots.is_imported[arc.target] = is_definition(graph, arc.target);
+            if (arc.kind() == Edge::attribute) roots.is_global[arc.target] = true;
         }
     }
     return roots;
@@ -161,7 +163,11 @@ void Forest::grow_from(const Roots& roots, const Filter& passes) {
             place_children(order_[next], stays_with_user);
     }
     for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
-    grow(next, passes);
+    grow(next, [&](NodeId source, const Arc& arc) {
+        const bool has_better_name = arc.kind() == Edge::reference && roots.is_global[arc.target] &&
+                                     graph_.kind(source) == Kind::module;
+        return !has_better_name && passes(source, arc);
+    });
     next = order_.size();
     for (const NodeId root : roots.agents) plant(root, HolderKind::python);
     grow(next, passes);

@@ -21,6 +21,9 @@ struct Roots {
 
     // For each node, whether it is a library's function or class. Importing one does not make it the user's.
     std::vector<bool> is_imported;
+
+    // For each node, whether a library has a global for it. A C module's nameless state says less.
+    std::vector<bool> is_global;
 };
 
 Roots find_roots(const Graph& graph, const ProcessInfo& info);

@@ -129,6 +129,17 @@ std::string container_in_words(const Ownership& owners, const Holding& holding) 
     return owners.graph.kind(way.front().target) == Kind::module ? words.front() : "it";
 }
 
+// There is no container to empty.
+void describe_chain(Holding& holding) {
+    Holder& holder = holding.holder;
+    const bool is_plain = holder.kind == HolderKind::python && holder.detail.empty();
+    if (!is_chain(holder.path) || !(is_plain || holder.kind == HolderKind::native)) return;
+    if (is_plain) holder.detail = "a chain, in which each link keeps the next";
+    holding.advice =
+        "cut the chain where the path repeats: keep only what you need of the link before, or refer to it "
+        "weakly; gc.collect() will not help";
+}
+
 }  // namespace
 
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
@@ -165,6 +176,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
         holding.holder.detail = pattern.detail;
         holding.advice = fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding));
     }
+    if (hidden == 0 && !is_behind_hook(owners.graph, holding.path)) describe_chain(holding);
     return holding;
 }
 

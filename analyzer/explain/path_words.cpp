@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "model/user_code.hpp"
@@ -12,6 +13,7 @@ namespace {
 
 // A longer path is a chain, of which both ends are enough.
 constexpr std::size_t max_words = 32;
+constexpr std::size_t min_repeats = 4;
 constexpr std::size_t max_classes_in_a_row = 3;
 
 constexpr std::uint64_t fold(std::uint64_t hash, std::uint64_t value) {
@@ -33,7 +35,6 @@ bool is_model_table(std::string_view name) {
 // Writes the links of a chain once, so that the path does not depend on which link was taken.
 void fold_repeats(std::vector<std::string>& words) {
     constexpr std::size_t max_link_words = 12;
-    constexpr std::size_t min_repeats = 4;
     for (std::size_t start = 0; start < std::min(words.size(), max_words); ++start) {
         for (std::size_t size = 1; size <= max_link_words && start + size * min_repeats <= words.size();
              ++size) {
@@ -44,6 +45,30 @@ void fold_repeats(std::vector<std::string>& words) {
             words.insert(words.erase(first + size, first + size * repeats), "...");
             break;
         }
+    }
+}
+
+// Where the steps to a node repeat as those of a chain do, gives each node on them its twin one link further
+// up.
+void pair_links(const Graph& graph, const Forest& forest, NodeId last, std::vector<NodeId>& twins) {
+    constexpr std::size_t max_link_steps = 4;
+    std::array<NodeId, max_link_steps * min_repeats + 1> way{last};
+    std::size_t length = 1;
+    const auto has_twin = [&](std::size_t place, std::size_t steps) {
+        for (; length <= place + steps; ++length) way.at(length) = forest.parent(way.at(length - 1));
+        const NodeId twin = way.at(place + steps);
+        return twin != 0 && graph.nodes[twin].type == graph.nodes[way.at(place)].type;
+    };
+    for (std::size_t steps = 1; steps <= max_link_steps; ++steps) {
+        const std::size_t repeated = steps * (min_repeats - 1);
+        std::size_t place = 0;
+        while (place < repeated && has_twin(place, steps) &&
+               forest.arc_to(way.at(place)).label == forest.arc_to(way.at(place + steps)).label)
+            ++place;
+        if (place < repeated) continue;
+        if (has_twin(place, steps)) ++place;  // The first link is reached by another step.
+        while (place-- > 0) twins[way.at(place)] = way.at(place + steps);
+        return;
     }
 }
 
@@ -182,6 +207,10 @@ std::vector<std::string> path_in_words(const Graph& graph, const ProcessInfo& in
     return Speller(graph, info, path).spell();
 }
 
+bool is_chain(const std::vector<std::string>& words) {
+    return std::ranges::find(words, "...") != words.end();
+}
+
 std::uint64_t step_signature(const Graph& graph, std::uint64_t source, const Arc& arc) {
     return fold_without_digits(fold(source, static_cast<std::uint64_t>(arc.kind()) + 1), graph.name_of(arc));
 }
@@ -192,6 +221,10 @@ std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& for
     for (const GraphType& type : graph.types) {
         of_type.push_back(fold_without_digits(static_cast<std::uint64_t>(type.kind),
                                               type.kind == Kind::block ? "" : graph.names[type.name]));
+    }
+    std::vector<NodeId> twins(graph.end());
+    for (const NodeId id : forest.order()) {
+        if (!graph.is_block(id)) pair_links(graph, forest, id, twins);
     }
     std::vector<std::uint64_t> signatures(graph.end());
     for (const NodeId id : forest.order()) {
@@ -205,6 +238,8 @@ std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& for
             signatures[id] = fold_without_digits(fold(of_type[node.type], kind), graph.names[node.name]);
         } else if (graph.is_block(id) && graph.is_block(parent)) {
             signatures[id] = signatures[parent];
+        } else if (twins[id] != 0) {
+            signatures[id] = signatures[twins[id]];
         } else {
             signatures[id] =
                 fold(step_signature(graph, signatures[parent], forest.arc_to(id)), of_type[node.type]);

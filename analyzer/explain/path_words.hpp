@@ -14,8 +14,12 @@ namespace stepleak::analyzer {
 // The dicts and cells that only implement a variable are left out.
 std::vector<std::string> path_in_words(const Graph& graph, const ProcessInfo& info, const Path& path);
 
+// Whether repeated links were left out of these words.
+bool is_chain(const std::vector<std::string>& words);
+
 // A hash for each node that is equal where two paths read the same but for positions and numbers, such as
-// `layers.0.cache[3]` and `layers.7.cache[9]`. It rests on names alone, so it holds across graphs.
+// `layers.0.cache[3]` and `layers.7.cache[9]`, or for the number of a chain's links. It rests on names alone,
+// so it holds across graphs.
 std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& forest);
 
 // The signature of a step from a node, whatever it leads to.

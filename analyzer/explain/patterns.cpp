@@ -60,6 +60,20 @@ bool passes_through_gradient(const Graph& graph, const Path& path) {
 constexpr Pattern gradient = {"through its .grad",
                               "call zero_grad() in each step, and let it set the gradients to None"};
 
+// No name comes between the defaults and the entry, so the default itself is what gains.
+bool is_in_default_argument(const Graph& graph, const Path& path, NodeId entry) {
+    std::string_view last_name;
+    for (const Arc& arc : path) {
+        if (!graph.name_of(arc).empty()) last_name = graph.name_of(arc);
+        if (arc.target == entry) break;
+    }
+    return last_name == "__defaults__" || last_name == "__kwdefaults__";
+}
+
+constexpr Pattern default_argument = {
+    "a default argument, which all calls share",
+    "make the default None and create the container inside the function, or bound it"};
+
 constexpr Pattern container = {
     "",
     "stop adding to {}, empty it when you are done, or keep less of each item; gc.collect() will not help"};
@@ -72,6 +86,7 @@ Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry) {
                         [&](const Arc& arc) { return row.matches(graph, arc); }))
             return row.pattern;
     }
+    if (is_in_default_argument(graph, path, entry)) return default_argument;
     // Whole tensors that pile up have their gradients too.
     return graph.is_block(entry) && passes_through_gradient(graph, path) ? gradient : container;
 }

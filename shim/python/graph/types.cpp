@@ -137,6 +137,11 @@ void Types::add_fields(Type& type) {
         if (fields_.push_back({static_cast<std::int32_t>(place), edge_label})) ++type.field_count;
     };
     add_field(field<std::ptrdiff_t>(type.address, offset::type_dict_offset), label(Edge::attributes));
+    if (type.shape == Shape::function) {
+        add_field(offset::function_defaults, label(Edge::attribute, names_.add_text("__defaults__")));
+        add_field(offset::function_keyword_defaults,
+                  label(Edge::attribute, names_.add_text("__kwdefaults__")));
+    }
     for (Address base = type.address; base != 0; base = field(base, offset::type_base)) {
         if (c_name_of(base) == tensor_base) {
             // Its last two fields, which it offers through getters only.
