@@ -54,6 +54,53 @@ def test_a_global_is_preferred_to_the_state_of_a_c_module(indirect_report):
     assert held_by(indirect_report, "class Record")["holder"]["path"][0].endswith(".dispatch_table")
 
 
+def test_a_named_logger_is_reached_from_the_logging_module(indirect_report):
+    assert held_by(indirect_report, ".filters")["holder"]["path"][:2] == ["logging.Logger", ".manager"]
+
+
+TRIALS_JOB = """
+import ctypes, threading
+shim, never = ctypes.PyDLL(None), threading.Event()
+step, trial = shim.stepleak_step, shim.stepleak_trial
+class Student:
+    def __init__(self, teacher):
+        self.teacher, self.weights = teacher, bytearray(1_000_000)
+class Monitor:
+    def __init__(self):
+        self.samples = bytearray(1_000_000)
+        threading.Thread(target=self.watch, daemon=True).start()
+    def watch(self):
+        never.wait()
+student = None
+for _ in range(6):
+    trial()
+    student = Student(student)
+    Monitor()
+    for _ in range(10): step()
+"""
+
+
+def test_the_advice_fits_trials_that_are_chained_or_still_run(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", TRIALS_JOB).check(status=1)
+    assert held_by(report, "__main__.student")["advice"].startswith("cut the chain")
+    assert held_by(report, "Monitor")["advice"].startswith("let the threads that run this function end")
+
+
+SPARSE_JOB = """
+import torch
+table = torch.nn.Embedding(50000, 32, sparse=True)
+optimizer = torch.optim.SGD(table.parameters(), lr=0.01)
+for _ in range(100):
+    table(torch.randint(50000, (256,))).pow(2).mean().backward()
+    optimizer.step()
+"""
+
+
+def test_a_sparse_gradient_is_followed_through_parts_with_no_site(stepleak, python_for):
+    report = stepleak.run(python_for("torch-2.10"), "-c", SPARSE_JOB).check(status=1)
+    assert "zero_grad()" in held_by(report, "__main__.table")["advice"]
+
+
 TEXT_JOB = """
 import ctypes
 step = ctypes.PyDLL(None).stepleak_step

@@ -153,19 +153,29 @@ bool has_plain_holder(const Holding& holding) {
 
 bool is_array(const Graph& graph, NodeId node) { return node != 0 && graph.has_type(node, "numpy.ndarray"); }
 
+// Whether one Python object has all the entries, or is the only one.
+bool has_one_keeper(const Ownership& owners, const Pile& pile) {
+    const auto keeper_of = [&](NodeId node) {
+        while (node != 0 && owners.graph.is_block(node)) node = owners.forest.parent(node);
+        return node;
+    };
+    const NodeId first = keeper_of(pile.entries.front());
+    return std::ranges::all_of(pile.entries, [&](NodeId entry) { return keeper_of(entry) == first; });
+}
+
 // The two ways in which a tensor keeps far more than it shows.
-void explain_tensor(const Ownership& owners, const Tensors& tensors, const Contents& contents,
-                    const Holding& holding, Unit unit, Cause& cause) {
+void explain_tensor(const Ownership& owners, const Tensors& tensors, const Pile& pile,
+                    const Contents& contents, const Holding& holding, Unit unit, Cause& cause) {
     constexpr double much = 0.25;
     const NodeId keeper = last_object(owners.graph, holding.path);
     if (owners.graph.kind(keeper) != Kind::tensor) return;
     if (contents.autograd_share >= much) {
         const std::string gain =
             fmt::format("{} per {}", amount(contents.autograd_nodes, "nodes"), name_of(unit));
-        if (keeper != contents.example) {
-            cause.summary = "One tensor pins an autograd graph that gains " + gain;
-        } else if (gains_objects(owners.graph, contents)) {
+        if (keeper == contents.example && gains_objects(owners.graph, contents)) {
             cause.summary += ", each pinning its autograd graph";
+        } else if (has_one_keeper(owners, pile)) {
+            cause.summary = "One tensor pins an autograd graph that gains " + gain;
         } else {
             cause.summary = "Tensors pin autograd graphs that gain " + gain;
         }
@@ -207,6 +217,22 @@ void explain_rebuilding(const Ownership& owners, const Contents& contents, const
         "latest; if its size is meant to rise for a while, run past that";
 }
 
+// Each entry is a variable of a call of its own.
+void explain_calls(const Ownership& owners, const Pile& pile, const Contents& contents, Holding& holding) {
+    std::unordered_set<NodeId> frames;
+    for (const NodeId entry : pile.entries) frames.insert(owners.forest.parent(entry));
+    const auto is_running = [&](NodeId node) {
+        return node != 0 && owners.graph.kind(node) == Kind::running_frame;
+    };
+    if (!has_plain_holder(holding) || !gains_objects(owners.graph, contents) || frames.size() < 2 ||
+        !std::ranges::all_of(frames, is_running))
+        return;
+    holding.holder.detail = "in calls that have not returned";
+    holding.advice =
+        "let the threads that run this function end, or replace its recursion with a loop; "
+        "gc.collect() will not help";
+}
+
 }  // namespace
 
 DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
@@ -214,6 +240,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     const Unit unit = growths[pile.growths.front()].unit;
     const Contents contents = find_contents(owners, tensors, ages, pile, growths);
     Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
+    explain_calls(owners, pile, contents, holding);
     if (wants_other_holders) add_other_holders(owners, holding);
 
     DescribedPile described;
@@ -237,7 +264,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     cause.summary = summarise(owners, contents, holding, unit);
     cause.advice = holding.advice;
     explain_rebuilding(owners, contents, holding, cause);
-    explain_tensor(owners, tensors, contents, holding, unit, cause);
+    explain_tensor(owners, tensors, pile, contents, holding, unit, cause);
     explain_array(owners, holding, cause);
     cause.owner_site = holding.owner_site;
     cause.holder = std::move(holding.holder);

@@ -32,6 +32,17 @@ bool is_definition(const Graph& graph, NodeId node) {
            graph.has_type(node, "functools._lru_cache_wrapper");
 }
 
+// Its target has a better name: a global and not a C module's state, or `logging.Logger.manager` and not the
+// `manager` of whichever logger comes first.
+bool is_detour(const Graph& graph, const Forest& forest, const Roots& roots, NodeId source, const Arc& arc) {
+    if (arc.kind() == Edge::reference)
+        return roots.is_global[arc.target] && graph.kind(source) == Kind::module;
+    if (graph.name_of(arc) != "manager" || graph.type_name(graph.nodes[arc.target].type) != "logging.Manager")
+        return false;
+    const NodeId owner = graph.kind(source) == Kind::mapping ? forest.parent(source) : source;
+    return owner != 0 && graph.kind(owner) == Kind::object;
+}
+
 // The member that a reader would name a group by, and the same one in every group of that form: an instance
 // of a class, with the most references from the others.
 NodeId choose_top(const Graph& graph, const std::vector<NodeId>& members) {
@@ -154,8 +165,11 @@ void Forest::grow(std::size_t first, const Filter& passes) {
 
 void Forest::grow_from(const Roots& roots, const Filter& passes) {
     std::size_t next = order_.size();
+    const Filter is_direct = [&](NodeId source, const Arc& arc) {
+        return passes(source, arc) && !is_detour(graph_, *this, roots, source, arc);
+    };
     const Filter stays_with_user = [&](NodeId source, const Arc& arc) {
-        return !roots.is_imported[arc.target] && passes(source, arc);
+        return !roots.is_imported[arc.target] && is_direct(source, arc);
     };
     for (const NodeId root : roots.users) plant(root, HolderKind::python);
     for (int level = 0; level < head_start_of_users; ++level) {
@@ -163,11 +177,7 @@ void Forest::grow_from(const Roots& roots, const Filter& passes) {
             place_children(order_[next], stays_with_user);
     }
     for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
-    grow(next, [&](NodeId source, const Arc& arc) {
-        const bool has_better_name = arc.kind() == Edge::reference && roots.is_global[arc.target] &&
-                                     graph_.kind(source) == Kind::module;
-        return !has_better_name && passes(source, arc);
-    });
+    grow(next, is_direct);
     next = order_.size();
     for (const NodeId root : roots.agents) plant(root, HolderKind::python);
     grow(next, passes);

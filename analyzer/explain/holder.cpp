@@ -129,11 +129,23 @@ std::string container_in_words(const Ownership& owners, const Holding& holding) 
     return owners.graph.kind(way.front().target) == Kind::module ? words.front() : "it";
 }
 
+// A chain of trials is too short to be folded. Its head is the only entry, and holds another of its type.
+bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const NodeId> peers) {
+    const auto head = std::ranges::find(holding.path, holding.entry, &Arc::target);
+    const TypeId type = graph.nodes[holding.entry].type;
+    if (peers.size() != 1 || head == holding.path.end() || graph.is_block(holding.entry) ||
+        graph.is_plain(type) || graph.kind(holding.entry) == Kind::tensor)
+        return false;
+    return std::any_of(head + 1, holding.path.end(),
+                       [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
+}
+
 // There is no container to empty.
-void describe_chain(Holding& holding) {
+void describe_chain(const Ownership& owners, std::span<const NodeId> peers, Holding& holding) {
     Holder& holder = holding.holder;
     const bool is_plain = holder.kind == HolderKind::python && holder.detail.empty();
-    if (!is_chain(holder.path) || !(is_plain || holder.kind == HolderKind::native)) return;
+    if (!is_plain && holder.kind != HolderKind::native) return;
+    if (!is_chain(holder.path) && !is_short_chain(owners.graph, holding, peers)) return;
     if (is_plain) holder.detail = "a chain, in which each link keeps the next";
     holding.advice =
         "cut the chain where the path repeats: keep only what you need of the link before, or refer to it "
@@ -176,7 +188,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
         holding.holder.detail = pattern.detail;
         holding.advice = fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding));
     }
-    if (hidden == 0 && !is_behind_hook(owners.graph, holding.path)) describe_chain(holding);
+    if (hidden == 0 && !is_behind_hook(owners.graph, holding.path)) describe_chain(owners, peers, holding);
     return holding;
 }
 

@@ -2,7 +2,9 @@
 
 import copyreg
 import ctypes
+import logging
 import pickle  # noqa: F401 - its C module keeps copyreg's table too
+from concurrent import futures  # noqa: F401 - a library with a logger of its own
 
 step = ctypes.PyDLL(None).stepleak_step
 
@@ -34,4 +36,5 @@ for _ in range(200):
     smooth(bytes(20_000))
     count(bytes(20_000))
     copyreg.pickle(type("Record", (), {"data": bytes(20_000)}), id)
+    logging.getLogger("train").addFilter(bytes(20_000) + str(len(spares)).encode())
     step()

@@ -153,7 +153,7 @@ private:
 
     void scan_block(const Type& type) {
         hops_ = source_.hops;
-        if (type.shape >= Shape::autograd) enter_autograd();
+        if (type.shape >= Shape::autograd || type.is_tensor_impl) enter_autograd();
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
         if (!holds_pointers(block.domain)) return;

@@ -204,10 +204,12 @@ TypeId Types::add_class(Address virtual_table) {
     const std::string_view name = class_name(virtual_table, buffer);
     if (name.empty()) return plain_block;
     const TypeId type = add(Kind::block, names_.add_text(name));
+    if (type == plain_block) return type;
     // The rest of these has much padding, and every model has thousands: some would lead somewhere by chance.
-    if (type != plain_block && name == "N3c1010TensorImplE") types_[type].owning_size = 48;
-    if (type != plain_block && name == "N3c1011StorageImplE") types_[type].owning_size = 40;
-    if (type != plain_block && name.find("5torch8autograd") != std::string_view::npos) {
+    if (name == "N3c1010TensorImplE") types_[type].owning_size = 48;
+    if (name == "N3c1011StorageImplE") types_[type].owning_size = 40;
+    types_[type].is_tensor_impl = name.ends_with("TensorImplE");
+    if (name.find("5torch8autograd") != std::string_view::npos) {
         types_[type].shape =
             name.find("Backward") != std::string_view::npos ? Shape::backward : Shape::autograd;
     }
