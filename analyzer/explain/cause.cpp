@@ -146,11 +146,6 @@ std::string summarise(const Ownership& owners, const Contents& contents, const H
     return fmt::format("Keeps {} {}", kept, per_unit);
 }
 
-// No known pattern has advice for it.
-bool has_plain_holder(const Holding& holding) {
-    return holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
-}
-
 bool is_array(const Graph& graph, NodeId node) { return node != 0 && graph.has_type(node, "numpy.ndarray"); }
 
 // Whether one Python object has all the entries, or is the only one.
@@ -219,14 +214,14 @@ void explain_rebuilding(const Ownership& owners, const Contents& contents, const
 
 // Each entry is a variable of a call of its own.
 void explain_calls(const Ownership& owners, const Pile& pile, const Contents& contents, Holding& holding) {
-    std::unordered_set<NodeId> frames;
-    for (const NodeId entry : pile.entries) frames.insert(owners.forest.parent(entry));
-    const auto is_running = [&](NodeId node) {
-        return node != 0 && owners.graph.kind(node) == Kind::running_frame;
-    };
-    if (!has_plain_holder(holding) || !gains_objects(owners.graph, contents) || frames.size() < 2 ||
-        !std::ranges::all_of(frames, is_running))
-        return;
+    if (!has_plain_holder(holding) || !gains_objects(owners.graph, contents)) return;
+    bool has_several_frames = false;
+    for (const NodeId entry : pile.entries) {
+        const NodeId frame = owners.forest.parent(entry);
+        if (frame == 0 || owners.graph.kind(frame) != Kind::running_frame) return;
+        has_several_frames |= frame != owners.forest.parent(pile.entries.front());
+    }
+    if (!has_several_frames) return;
     holding.holder.detail = "in calls that have not returned";
     holding.advice =
         "let the threads that run this function end, or replace its recursion with a loop; "

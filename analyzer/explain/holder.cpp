@@ -143,7 +143,7 @@ bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const 
 // There is no container to empty.
 void describe_chain(const Ownership& owners, std::span<const NodeId> peers, Holding& holding) {
     Holder& holder = holding.holder;
-    const bool is_plain = holder.kind == HolderKind::python && holder.detail.empty();
+    const bool is_plain = has_plain_holder(holding);
     if (!is_plain && holder.kind != HolderKind::native) return;
     if (!is_chain(holder.path) && !is_short_chain(owners.graph, holding, peers)) return;
     if (is_plain) holder.detail = "a chain, in which each link keeps the next";

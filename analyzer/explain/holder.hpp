@@ -20,6 +20,11 @@ struct Holding {
     std::string advice;
 };
 
+// No known pattern has advice for it.
+inline bool has_plain_holder(const Holding& holding) {
+    return holding.holder.kind == HolderKind::python && holding.holder.detail.empty();
+}
+
 // `example` is at or below `entry`, one of `peers`, which are all held in the same way. One node does not
 // show that its kind is lost, since stale pointers come and go: the peers together do.
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers);

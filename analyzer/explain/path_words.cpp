@@ -13,8 +13,10 @@ namespace {
 
 // A longer path is a chain, of which both ends are enough.
 constexpr std::size_t max_words = 32;
-constexpr std::size_t min_repeats = 4;
 constexpr std::size_t max_classes_in_a_row = 3;
+
+// So many like links make a chain, in a path's words and in its signature.
+constexpr std::size_t min_repeats = 4;
 
 constexpr std::uint64_t fold(std::uint64_t hash, std::uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15;

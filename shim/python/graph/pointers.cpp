@@ -11,8 +11,8 @@ namespace {
 
 // Blocks from start-up, or skipped by sampling, have no site and may still be links of a chain. But they were
 // never zeroed, so their leftovers would lead all over the heap. They are followed only from a bound object
-// to its C++ part, and through autograd graphs, a few in a row.
-constexpr std::uint8_t hops_in_autograd = 4;
+// to its C++ part, and through tensors and autograd graphs, a few in a row.
+constexpr std::uint8_t hops_behind_tensor = 4;
 constexpr std::size_t max_blocks_without_site = 10'000;
 constexpr std::size_t max_blocks_behind_tensors = 200'000;
 
@@ -124,7 +124,7 @@ private:
                 break;
             case Shape::other:
                 if (type.kind == Kind::tensor) {
-                    enter_autograd();
+                    enter_tensor();
                 } else if (type.from_library && type.live_count <= max_instances_of_holder) {
                     hops_ = 1;
                 }
@@ -139,8 +139,8 @@ private:
         }
     }
 
-    void enter_autograd() {
-        hops_ = hops_in_autograd;
+    void enter_tensor() {
+        hops_ = hops_behind_tensor;
         source_.is_behind_tensor = true;
     }
 
@@ -153,7 +153,7 @@ private:
 
     void scan_block(const Type& type) {
         hops_ = source_.hops;
-        if (type.shape >= Shape::autograd || type.is_tensor_impl) enter_autograd();
+        if (type.shape >= Shape::autograd || type.is_tensor_impl) enter_tensor();
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
         if (!holds_pointers(block.domain)) return;
