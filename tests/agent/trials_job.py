@@ -78,6 +78,16 @@ def heads_on_one_backbone():
         fit(nn.Sequential(backbone, nn.Linear(4, 4)))
 
 
+@expect(update=2, starts=["Deep"])
+def layers_sliced_in_each_microbatch():
+    model = Deep()
+    optimizer = sgd(model)
+    for _ in range(2):
+        for _ in range(6):
+            model.layers[:10](batch()).sum().backward()
+        optimizer.step()
+
+
 @expect(update=6, forward=3, trials=3, starts=["Deep"])
 def shape_check_before_training():
     for _ in range(3):

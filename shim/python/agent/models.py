@@ -37,12 +37,16 @@ class Part:
             part.has_parameters = True
 
     def adopt(self, child: Part) -> None:
-        """A shared module belongs to its latest parent, so it does not join two models into one."""
+        """A shared module belongs to its latest parent, so it does not join two models into one.
+
+        Its weights make no new model of that parent, which may be a mere slice of a list of layers.
+        """
         if child in self.lineage():
             return
+        is_borrowed = child.parent is not None
         child.parent = self
         self.has_children = True
-        if child.has_parameters:
+        if child.has_parameters and not is_borrowed:
             self.gain_parameters()
 
     def is_loose(self) -> bool:
