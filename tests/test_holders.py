@@ -215,6 +215,34 @@ def small_dump(module_stepleak, python_for):
     return module_stepleak.run(python_for("3.12"), JOBS / "walks_job.py").dump
 
 
+def test_a_warm_up_past_the_last_graph_changes_neither_holder_nor_id(stepleak, python_for):
+    script = """if True:
+        import ctypes, os
+        kept = []
+        for step in range(60):
+            kept.append(bytearray(20_000))
+            ctypes.PyDLL(None).stepleak_step()
+        os._exit(0)
+    """
+    run = stepleak.preload(python_for("3.12"), "-c", script)
+    whole, late = (run.check(*options, status=1)["findings"][0] for options in ([], ["--warm-up", "35steps"]))
+    assert late["from"] > 35
+    assert (late["id"], late["holder"]) == (whole["id"], whole["holder"])
+    assert late["holder"]["path"][0] == "__main__.kept"
+
+
+def test_a_global_with_no_recorded_name_gets_no_advice_to_empty_its_module(stepleak, python_for):
+    script = """if True:
+        import ctypes
+        globals()["\\u8bb0"] = []
+        for step in range(30):
+            globals()["\\u8bb0"].append(bytearray(20_000))
+            ctypes.PyDLL(None).stepleak_step()
+    """
+    finding = stepleak.preload(python_for("3.12"), "-c", script).check(status=1)["findings"][0]
+    assert finding["advice"].startswith("stop adding to it,")
+
+
 def test_a_walk_that_fills_up_inside_a_large_dict_ends_in_time(stepleak, python_for):
     script = """if True:
         import collections, ctypes
@@ -233,6 +261,7 @@ def test_a_walk_that_fills_up_inside_a_large_dict_ends_in_time(stepleak, python_
         ("own", "reached from the static data of libkeeper.so"),
         ("newest", "reached from the static data of libkeeper.so, which may only remember the newest"),
         ("stale", "native memory points to it"),
+        ("stale in libc", "native memory points to it"),
     ],
 )
 def test_one_word_of_static_data_does_not_claim_what_another_library_made(
@@ -248,7 +277,10 @@ def test_one_word_of_static_data_does_not_claim_what_another_library_made(
             if head:
                 ctypes.c_size_t.from_address(block).value = ~head
                 ctypes.c_size_t.from_address(~head + 8).value = block
-            if sys.argv[2] != "stale" or step == 3:
+            if sys.argv[2] == "stale in libc":
+                if step == 3:
+                    ctypes.c_size_t.in_dll(process, "optarg").value = block
+            elif sys.argv[2] != "stale" or step == 3:
                 keeper.see(ctypes.c_void_p(block))
             head, block = ~block, None
             process.stepleak_step()

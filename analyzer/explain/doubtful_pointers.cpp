@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "model/user_code.hpp"
 
@@ -25,7 +26,10 @@ std::string_view library_stem(std::string_view path) {
 }
 
 bool is_in_stack(const Process& process, StackId stack, std::string_view library) {
-    return std::ranges::any_of(process.frames_of(stack), [&](FrameId frame) {
+    std::vector<FrameId> frames = process.frames_of(stack);
+    // It starts every thread, so it has a part only where it calls malloc itself.
+    if (library_stem(library) == "libc" && !frames.empty()) frames.erase(frames.begin() + 1, frames.end());
+    return std::ranges::any_of(frames, [&](FrameId frame) {
         const auto module = process.modules.find(process.frames.at(frame).module);
         return module != process.modules.end() && library_stem(module->second.path) == library_stem(library);
     });

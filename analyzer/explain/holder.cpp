@@ -78,7 +78,10 @@ void describe_unowned(const Ownership& owners, Holding& holding) {
             "library; gc.collect() will not help";
     } else {
         holding.holder.detail = "nothing in the process points to it";
-        holding.advice = "keep the pointer that the allocating call returns, and free it";
+        holding.advice =
+            "if the allocating call returns a pointer or a handle, keep it and free it; otherwise the "
+            "library "
+            "lost it: update or fix that library";
     }
 }
 
@@ -124,7 +127,9 @@ std::string container_in_words(const Ownership& owners, const Holding& holding) 
     const std::vector<std::string> words = path_in_words(owners.graph, owners.info, way);
     for (std::size_t i = words.size(); i-- > 1;) {
         if (words[i].starts_with(variable)) return words[i].substr(variable.size());
-        if (words[i].starts_with('.')) return words[i] == "..." ? "it" : words[i - 1] + words[i];
+        // A variable whose name was not recorded shows only as its namespace.
+        if (words[i] == "..." || words[i] == ".__dict__") return "it";
+        if (words[i].starts_with('.')) return words[i - 1] + words[i];
     }
     return owners.graph.kind(way.front().target) == Kind::module ? words.front() : "it";
 }
