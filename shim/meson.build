@@ -68,6 +68,7 @@ shim_sources = ledger_sources + files(
   'python/allocator.cpp',
   'python/interpreter.cpp',
   'python/pools.cpp',
+  'python/spares.cpp',
   'startup.cpp',
 )
 subdir('hooks/cuda')

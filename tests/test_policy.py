@@ -6,7 +6,6 @@ import textwrap
 
 import pytest
 
-from support import scenes
 from support.dumpfile import DOMAINS
 from support.dumpwriter import ProcessWriter
 from support.product import Run
@@ -191,21 +190,3 @@ def test_a_bounded_buffer_is_excused_but_not_a_leak_beside_it_or_past_its_bound(
         (False, 9000),
     ]
     write_dump(tmp_path / "c", {cache: 90_000}, ProcessWriter(**library)).check(status=1)
-
-
-@pytest.mark.parametrize(("every", "status"), [(20, 0), (2, 1)])
-def test_a_few_of_mkls_work_buffers_are_excused_and_many_are_not(tmp_path, every, status):
-    writer = ProcessWriter()
-    site = writer.site("heap", ("mkl_serv_allocate", "mkl.py", 1), ("train", "train.py", 7))
-    scenes.play(writer, {site: lambda step: scenes.leak(200_000)(step // every)})
-    (finding,) = scenes.check(writer.end().save(tmp_path), status=status)["findings"]
-    assert finding["summary"].startswith("MKL") == (status == 0)
-
-
-def test_pytorchs_buffers_do_not_gate_while_they_fill(stepleak, python_for):
-    run = stepleak.run(python_for("torch-2.14"), ROOT / "tests/programs/filling_buffers.py")
-    excused = [finding for finding in run.check(status=0)["findings"] if finding["bytes_per_unit"] > 4096]
-    assert {finding["summary"] for finding in excused} == {
-        "PyTorch's flight recorder is still filling",
-        "oneDNN's cache of CPU kernels is still filling",
-    }

@@ -34,6 +34,15 @@ std::int64_t read_size(Cursor& fields) {
     return static_cast<std::int64_t>(std::min<std::uint64_t>(fields.number(), Cursor::max_count));
 }
 
+std::map<SiteId, Live> read_counters(Cursor& fields) {
+    std::map<SiteId, Live> sites;
+    while (!fields.at_end()) {
+        const SiteId site = fields.id();
+        sites[site] = Live{fields.count(), fields.count()};
+    }
+    return sites;
+}
+
 auto first_after(std::span<const Reading> readings, SnapshotIndex snapshot) {
     return std::upper_bound(
         readings.begin(), readings.end(), snapshot,
@@ -89,15 +98,20 @@ std::map<Domain, PeakRecord> read_peaks(const Process& process) {
     std::map<Domain, PeakRecord> peaks;
     for_each_record(process, format::Record::peak, [&](Cursor& fields, const DeferredRecord&) {
         PeakRecord peak{fields.choice(Domain::nccl), fields.id(), read_size(fields), {}};
-        std::map<SiteId, Live> sites;
-        while (!fields.at_end()) {
-            const SiteId site = fields.id();
-            sites[site] = Live{fields.count(), fields.count()};
-        }
+        const std::map<SiteId, Live> sites = read_counters(fields);
         peak.sites.assign(sites.begin(), sites.end());
         peaks[peak.domain] = std::move(peak);
     });
     return peaks;
+}
+
+SpareCounts read_spares(const Process& process) {
+    SpareCounts counts;
+    for_each_record(process, format::Record::spares, [&](Cursor& fields, const DeferredRecord&) {
+        if (const std::optional<SnapshotIndex> snapshot = process.snapshot_at(fields.id()))
+            counts[*snapshot] = read_counters(fields);
+    });
+    return counts;
 }
 
 std::optional<OutOfMemory> read_out_of_memory(const Process& process) {

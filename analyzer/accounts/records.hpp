@@ -52,6 +52,10 @@ struct PeakRecord {
 // The last of each domain.
 std::map<Domain, PeakRecord> read_peaks(const Process& process);
 
+// The part of each site that Python kept for reuse, at the snapshots at which that was counted.
+using SpareCounts = std::map<SnapshotIndex, std::map<SiteId, Live>>;
+SpareCounts read_spares(const Process& process);
+
 // The last one, with the figures that the shim measured and the count of all.
 std::optional<OutOfMemory> read_out_of_memory(const Process& process);
 

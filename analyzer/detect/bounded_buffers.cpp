@@ -36,6 +36,15 @@ constexpr std::array buffers = {
            {"mkl_serv_allocate", "mkl_blas_*_getbufs*"},
            256 << 20,
            16},
+    Buffer{
+        "cuBLAS's cache of kernels",
+        "it loads each of its kernels once, and keeps 8,192 choices, or CUBLASLT_HEURISTICS_CACHE_CAPACITY",
+        {"cublasLt*Matmul", "cublasLt*MatmulAlgoGetHeuristic"},
+        256 << 20},
+    Buffer{"PyTorch's cache of cuDNN's convolution plans",
+           "it keeps 10,000 plans for each thread, or TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT",
+           {"at::native::run_single_conv", "at::native::run_fused_conv"},
+           4.0 * (1 << 30)},
     Buffer{"Python's cache of regular expressions",
            "it keeps 512 patterns",
            {"re/_compiler.py:* in compile", "sre_compile.py:* in compile"},
@@ -43,7 +52,7 @@ constexpr std::array buffers = {
 };
 
 // Naming frames takes time, so only the fastest sites are looked at.
-constexpr std::size_t max_sites = 256;
+constexpr std::size_t max_sites = 2048;
 
 const Buffer* buffer_of(const Subject& subject, const Growth& growth) {
     const SiteHistory& site = *subject.process.site(growth.site);
@@ -67,16 +76,20 @@ bool is_within_bounds(const Buffer& buffer, const Process& process, const std::v
     return bytes <= buffer.max_bytes && blocks <= buffer.max_blocks;
 }
 
-Cause cause_for(const Buffer& buffer, std::size_t growth_count) {
-    Cause cause;
-    cause.growths.resize(growth_count);
-    std::iota(cause.growths.begin(), cause.growths.end(), 0);
-    cause.summary = std::string(buffer.name).append(still_filling);
-    cause.advice = "nothing; a longer run would show it level off";
-    return cause;
-}
-
 }  // namespace
+
+void add_bounded_finding(const Subject& subject, std::string_view name, std::string_view bound,
+                         std::span<const Growth> growths, std::vector<Finding>& findings) {
+    Cause cause;
+    cause.growths.resize(growths.size());
+    std::iota(cause.growths.begin(), cause.growths.end(), 0);
+    cause.summary = std::string(name).append(still_filling);
+    cause.advice = "nothing; a longer run would show it level off";
+    for (Finding& finding : make_findings(subject, growths, {cause})) {
+        finding.excuse = {"bounded", std::string(name).append(": ").append(bound)};
+        findings.push_back(std::move(finding));
+    }
+}
 
 std::vector<Finding> take_bounded_buffers(const Subject& subject, std::vector<Growth>& growths) {
     std::vector<Growth> fastest(std::min(growths.size(), max_sites));
@@ -92,10 +105,7 @@ std::vector<Finding> take_bounded_buffers(const Subject& subject, std::vector<Gr
     for (const auto& [key, taken] : by_buffer) {
         const Buffer& buffer = *key.first;
         if (!is_within_bounds(buffer, subject.process, taken)) continue;
-        for (Finding& finding : make_findings(subject, taken, {cause_for(buffer, taken.size())})) {
-            finding.excuse = {"bounded", std::string(buffer.name) + ": " + std::string(buffer.bound)};
-            findings.push_back(std::move(finding));
-        }
+        add_bounded_finding(subject, buffer.name, buffer.bound, taken, findings);
         for (const Growth& growth : taken)
             std::erase_if(growths, [&](const Growth& other) { return other.site == growth.site; });
     }

@@ -5,10 +5,12 @@
 
 #include "accounts/accounts.hpp"
 #include "accounts/communicators.hpp"
+#include "detect/attention_graphs.hpp"
 #include "detect/bounded_buffers.hpp"
 #include "detect/findings.hpp"
 #include "detect/floor.hpp"
 #include "detect/near_misses.hpp"
+#include "detect/python_spares.hpp"
 #include "detect/search.hpp"
 #include "explain/explain.hpp"
 
@@ -72,6 +74,21 @@ double sensitivity(const Subject& subject, Unit unit) {
     return smallest;
 }
 
+// Most object graphs are taken early. A warm-up must not hide them, or holders and ids would depend on it.
+std::vector<Growth> from_their_start(const Subject& subject, Settings settings, std::vector<Growth> growths) {
+    if (settings.warm_up.empty() || growths.empty()) return growths;
+    settings.warm_up.clear();
+    const Scales whole_run(subject.process, subject.timeline, settings);
+    std::map<SiteId, SnapshotIndex> starts;
+    for (const Growth& growth : find_growth(subject.process, whole_run, subject.lines))
+        starts[growth.site] = growth.first;
+    for (Growth& growth : growths) {
+        if (const auto start = starts.find(growth.site); start != starts.end())
+            growth.first = std::min(growth.first, start->second);
+    }
+    return growths;
+}
+
 }  // namespace
 
 Examination examine(const Process& process, const Timeline& timeline, const Settings& settings,
@@ -86,14 +103,17 @@ Examination examine(const Process& process, const Timeline& timeline, const Sett
     }
 
     const std::vector<Growth> growths = find_growth(process, scales, lines);
-    std::vector<Growth> unbounded = growths;
-    const std::vector<Finding> buffers = take_bounded_buffers(subject, unbounded);
-    Explanation explanation = explain(process, timeline, unbounded);
-    gather_communicators(process, timeline, unbounded, explanation);
-    summary.accounts = settle_accounts(process, timeline, unbounded, symbolizer);
+    std::vector<Growth> rest = growths;
+    const std::vector<Finding> buffers = take_bounded_buffers(subject, rest);
+    const std::vector<Finding> spares = take_python_spares(subject, rest);
+    summary.accounts = settle_accounts(process, timeline, rest, symbolizer);
+    const std::vector<Finding> attention = take_attention_graphs(subject, rest);
+    Explanation explanation = explain(process, timeline, from_their_start(subject, settings, rest));
+    gather_communicators(process, timeline, rest, explanation);
     Examination examination;
-    examination.findings = make_findings(subject, unbounded, std::move(explanation.causes));
-    examination.findings.insert(examination.findings.end(), buffers.begin(), buffers.end());
+    examination.findings = make_findings(subject, rest, std::move(explanation.causes));
+    for (const std::vector<Finding>* known : {&attention, &buffers, &spares})
+        examination.findings.insert(examination.findings.end(), known->begin(), known->end());
     examination.notes = std::move(explanation.notes);
     examination.warnings = std::move(explanation.warnings);
     describe_near_misses(subject, growths, examination);

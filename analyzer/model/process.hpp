@@ -125,8 +125,8 @@ struct SiteHistory {
     [[nodiscard]] Live at(SnapshotIndex snapshot) const;
 };
 
-// A record that the loader leaves in the file: usage, peak, graph, out_of_memory, communicator and unknown
-// types.
+// A record that the loader leaves in the file: usage, peak, graph, out_of_memory, communicator, spares and
+// unknown types.
 struct DeferredRecord {
     format::Record type{};
     std::uint32_t size = 0;

@@ -40,6 +40,7 @@ enum class Record : std::uint8_t {
     graph = 14,
     out_of_memory = 15,
     communicator = 16,
+    spares = 17,
 };
 
 enum class Domain : std::uint8_t { heap, mmap, python, cpu_tensor, cuda_tensor, cuda, pinned, nccl };

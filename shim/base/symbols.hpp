@@ -24,4 +24,11 @@ void* find_global_symbol(const char* name);
 // name starts with `library` are searched before the others. Loads nothing.
 void* find_interposed_symbol(const char* library, const char* name);
 
+// Sets a function pointer or an address. False if there is no such symbol.
+template <typename Value>
+bool resolve_global(const char* name, Value& value) {
+    value = reinterpret_cast<Value>(find_global_symbol(name));
+    return value != Value{};
+}
+
 }  // namespace stepleak::shim

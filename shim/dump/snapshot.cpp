@@ -1,10 +1,12 @@
 #include "dump/snapshot.hpp"
 
 #include <array>
+#include <optional>
 
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
 #include "ledger/sites.hpp"
+#include "python/spares.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -36,6 +38,21 @@ void write_peak(const Locked& locked, Domain domain) {
     write_record(locked, format::Record::peak, payload);
 }
 
+// As in the ledger, what a sampled block stands for beyond itself comes off the untraced site.
+void count_spare(const Locked& locked, const Spare& spare, Map<Counters>& by_site) {
+    const auto add = [&](SiteId site, std::size_t size, std::int64_t blocks) {
+        if (site == SiteId::none || blocks == 0) return;
+        if (Counters* counters = by_site.find_or_add(static_cast<std::uint64_t>(site))) {
+            counters->bytes += static_cast<std::int64_t>(size) * blocks;
+            counters->blocks += blocks;
+        }
+    };
+    const std::optional<LiveBlock> block = find_block(locked, Domain::python, spare.block);
+    if (block) add(block->site, block->size, block->weight);
+    add(sites(locked).untraced_site(Domain::python), spare.size,
+        1 - (block ? std::int64_t{block->weight} : 0));
+}
+
 }  // namespace
 
 std::uint32_t write_snapshot(const Locked& locked, format::Boundary boundary, std::uint64_t number,
@@ -63,6 +80,19 @@ void write_peaks(const Locked& locked, bool every_rise) {
         written_peaks[index] = peak;
         write_peak(locked, domain);
     }
+}
+
+void write_python_spares(const Locked& locked, std::uint32_t snapshot) {
+    Scoped<Vector<Spare>> spares;
+    if (!list_python_spares(spares)) return;
+    Scoped<Map<Counters>> by_site;
+    for (const Spare& spare : spares) count_spare(locked, spare, by_site);
+    payload.clear();
+    payload.number(snapshot);
+    by_site.for_each([&locked](std::uint64_t site, Counters counters) {
+        add_counters(locked, static_cast<SiteId>(site), counters);
+    });
+    write_record(locked, format::Record::spares, payload);
 }
 
 void reset_written_peaks() {

@@ -16,6 +16,9 @@ std::uint32_t write_snapshot(const Locked&, format::Boundary boundary, std::uint
 // For each domain whose peak has risen by a twentieth since it was last written, or at all if `every_rise`.
 void write_peaks(const Locked&, bool every_rise);
 
+// What the interpreter keeps for reuse at that snapshot. The caller holds the GIL.
+void write_python_spares(const Locked&, std::uint32_t snapshot);
+
 void reset_written_peaks();
 
 }  // namespace stepleak::shim

@@ -1,6 +1,7 @@
 #include "policy/recorder.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "base/options.hpp"
@@ -33,6 +34,13 @@ constexpr Nanoseconds longest_import = 10 * second;
 constinit Suspicion suspicion;
 
 bool is_step(Boundary boundary) { return boundary >= Boundary::explicit_step && boundary <= Boundary::batch; }
+
+// Where the job itself called, at numbers that grow by at most a quarter: 1 to 8, 10, 12, 14, 16, 20 and so
+// on.
+bool counts_spares(Boundary boundary, std::uint64_t number) {
+    return boundary != Boundary::time && boundary <= Boundary::mark &&
+           number >> std::countr_zero(number) < 8 && holds_gil();
+}
 
 std::int64_t all_bytes(const Locked& locked) {
     std::int64_t bytes = 0;
@@ -79,6 +87,7 @@ std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, s
         write_usage(locked, sequence, python_slack);
         if (!starting_up_ || !is_routine) write_peaks(locked, !is_routine);
     });
+    if (counts_spares(boundary, count_of(boundary))) write_python_spares(locked, sequence);
     flush_dump(locked);
 
     choose_coverage(locked, boundary);

@@ -18,6 +18,7 @@
 #include "python/allocator.hpp"
 #include "python/frames.hpp"
 #include "python/pools.hpp"
+#include "python/spares.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/rule_cache.hpp"
 
@@ -42,12 +43,6 @@ struct Api {
 constinit Api api{};
 constinit std::atomic<Stage> stage{Stage::absent};
 constinit bool is_embedded = false;
-
-template <typename Function>
-bool resolve(const char* name, Function& function) {
-    function = reinterpret_cast<Function>(find_global_symbol(name));
-    return function != nullptr;
-}
 
 const PythonLayout* layout_for(std::string_view version) {
     if (contains(version, "free-threading")) return nullptr;
@@ -78,8 +73,8 @@ void run_unobserved(void (*work)()) {
 }
 
 void resolve_tracing_switches() {
-    if (resolve("PyThreadState_EnterTracing", api.suspend_tracing) &&
-        resolve("PyThreadState_LeaveTracing", api.resume_tracing)) {
+    if (resolve_global("PyThreadState_EnterTracing", api.suspend_tracing) &&
+        resolve_global("PyThreadState_LeaveTracing", api.resume_tracing)) {
         return;
     }
     api.suspend_tracing = [](void* state) {
@@ -104,6 +99,7 @@ void start_running() {
     get_python_state = api.thread_state;
     wrap_python_allocators();
     report_unseen_allocator();
+    find_python_spares();
     run_unobserved(start_agent);
 }
 
@@ -134,15 +130,15 @@ bool is_python_program() {
 }  // namespace
 
 void find_interpreter() {
-    if (!resolve("Py_GetVersion", api.version)) return;
+    if (!resolve_global("Py_GetVersion", api.version)) return;
     const std::string_view version = api.version();
     const PythonLayout* layout = layout_for(version);
-    if (layout == nullptr || !resolve("PyGILState_GetThisThreadState", api.thread_state) ||
-        !(resolve("PyThreadState_GetUnchecked", api.state_with_gil) ||
-          resolve("_PyThreadState_UncheckedGet", api.state_with_gil)) ||
-        !resolve("Py_IsInitialized", api.is_initialized) ||
-        !resolve("PySys_AddAuditHook", api.add_audit_hook) ||
-        !resolve("Py_AddPendingCall", api.add_pending_call)) {
+    if (layout == nullptr || !resolve_global("PyGILState_GetThisThreadState", api.thread_state) ||
+        !(resolve_global("PyThreadState_GetUnchecked", api.state_with_gil) ||
+          resolve_global("_PyThreadState_UncheckedGet", api.state_with_gil)) ||
+        !resolve_global("Py_IsInitialized", api.is_initialized) ||
+        !resolve_global("PySys_AddAuditHook", api.add_audit_hook) ||
+        !resolve_global("Py_AddPendingCall", api.add_pending_call)) {
         report_unsupported(version);
         return;
     }

@@ -14,7 +14,7 @@ HEADER = b"STEPLEAK" + struct.pack("<I", 1)
 SYNC = 0xA7
 RECORDS = (
     *(None, "process", "property", "module", "strings", "frames", "stacks", "sites", "snapshot", "trial"),
-    *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator"),
+    *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator", "spares"),
 )
 DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")
 FRAME_KINDS = ("native", "python", "waited_for_by", "started_by", "omitted")

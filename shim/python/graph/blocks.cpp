@@ -3,6 +3,7 @@
 #include "base/guards.hpp"
 #include "ledger/ledger.hpp"
 #include "python/graph/passes.hpp"
+#include "python/spares.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
@@ -20,10 +21,23 @@ bool comes_first(const Block& left, const Block& right) {
     return left.live.domain == Domain::cuda_tensor && right.live.domain != Domain::cuda_tensor;
 }
 
+// The job has dropped them. A site may have those beside a leak, and they would outvote its holder.
+void drop_spares(Walk& walk) {
+    Scoped<Vector<Spare>> spares;
+    if (!list_python_spares(spares)) return;
+    std::ranges::sort(spares, {}, &Spare::block);
+    const Block* end = std::remove_if(walk.blocks.begin() + 1, walk.blocks.end(), [&](const Block& block) {
+        return block.live.domain == Domain::python &&
+               std::ranges::binary_search(spares, block.live.address, {}, &Spare::block);
+    });
+    walk.blocks.truncate(end - walk.blocks.begin());
+}
+
 }  // namespace
 
 void add_blocks(Walk& walk) {
     if (const Locked locked; locked) for_each_block(locked, copy_block, &walk);
+    drop_spares(walk);
 
     std::sort(walk.blocks.begin() + 1, walk.blocks.end(), comes_first);
     const Block* end = std::unique(

@@ -21,18 +21,13 @@ constexpr std::array layouts = {
 
 constinit Runtime known_runtime{};  // Guarded by the GIL.
 
-template <typename Function>
-bool find(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(find_global_symbol(name));
-    return function != nullptr;
-}
-
 bool find_functions(Runtime& runtime) {
     runtime.type_type = address_of(find_global_symbol("PyType_Type"));
-    return runtime.type_type != 0 && find(runtime.interpreter, "PyInterpreterState_Get") &&
-           find(runtime.first_thread, "PyInterpreterState_ThreadHead") &&
-           find(runtime.next_thread, "PyThreadState_Next") &&
-           find(runtime.modules, "PyImport_GetModuleDict") && find(runtime.dict_next, "PyDict_Next");
+    return runtime.type_type != 0 && resolve_global("PyInterpreterState_Get", runtime.interpreter) &&
+           resolve_global("PyInterpreterState_ThreadHead", runtime.first_thread) &&
+           resolve_global("PyThreadState_Next", runtime.next_thread) &&
+           resolve_global("PyImport_GetModuleDict", runtime.modules) &&
+           resolve_global("PyDict_Next", runtime.dict_next);
 }
 
 }  // namespace
