@@ -160,6 +160,50 @@ def test_host_growth_is_reconciled_with_the_sites(tmp_path, growth, expected):
     assert {drift["kind"]: drift["per_unit"] for drift in drifts} == pytest.approx(expected)
 
 
+def tenant(rate, steps=100, boundary="update", limit=1000 * MIB, **identity):
+    """A process that keeps `rate` bytes in each step, and ends with 100 MiB resident, half of them shared."""
+    writer = ProcessWriter(**identity)
+    site = writer.site("heap", ("train", "train.py", 7))
+    for step in range(1, steps + 1):
+        writer.snapshot({site: (step * rate, step * bool(rate))}, boundary)
+        resident = 100 * MIB - (steps - step) * rate
+        gauges = {"resident_bytes": resident, "shared_bytes": 50 * MIB, "memory_limit_bytes": limit}
+        fields = [n for name, value in gauges.items() if value for n in (GAUGES.index(name), 0, value)]
+        writer.record("usage", writer.sequence, *fields)
+    return writer.end()
+
+
+def ranks_on(*hosts):
+    places = enumerate(hosts)
+    return [tenant(MIB // 4, pid=100 + n, host=host, rank=n, world_size=len(hosts)) for n, host in places]
+
+
+def loader(pid, steps=100, start_ms=1):
+    place = {"pid": pid, "parent_pid": 100, "origin": "fork", "role": "worker", "start_ms": start_ms}
+    return tenant(MIB // 4, steps, "batch", limit=None, **place)
+
+
+@pytest.mark.parametrize(
+    ("processes", "count", "words"),
+    [
+        (ranks_on("a"), 3600, "3,600 steps."),
+        (ranks_on("a", "a"), 1700, "1,700 steps."),
+        (ranks_on("a", "b", "b"), 1700, "1,700 steps (b)."),
+        ([tenant(0), loader(101), loader(102)], 1600, "1,600 steps."),
+        ([tenant(MIB // 4), loader(101, 40), loader(102, 40, start_ms=590)], 3600, "3,400 steps."),
+        ([tenant(MIB // 4), tenant(MIB // 4, pid=101, start_ms=2000)], 3600, "3,600 steps."),
+    ],
+    ids=["alone", "two ranks", "two hosts", "workers", "replaced workers", "one after the other"],
+)
+def test_a_host_is_filled_by_all_that_run_on_it_together(stepleak, tmp_path, processes, count, words):
+    for process in processes:
+        process.save(tmp_path / "dump")
+    hosts = [process["memory"].get("host") for process in Run(None, tmp_path / "dump").report()["processes"]]
+    assert count in [host["full_after"]["count"] for host in hosts if host]
+    for command in ("report dump", "watch dump --once"):
+        assert f"the host's memory is full in about {words}" in stepleak(*command.split()).stdout
+
+
 def test_peak_falls_back_on_snapshots_and_skips_records_that_make_no_sense(stepleak, tmp_path):
     writer = ProcessWriter()
     small, large = (writer.site("heap", ("load", "train\x1b.py", line)) for line in (3, 4))

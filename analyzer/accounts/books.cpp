@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "accounts/forecast.hpp"
 #include "detect/trend.hpp"
 
 namespace stepleak::analyzer {
@@ -18,6 +19,8 @@ Unit main_unit(const Timeline& timeline) {
 
 }  // namespace
 
+SnapshotIndex Books::first_at_work() const { return timeline.steps.empty() ? 0 : timeline.steps.front().snapshot; }
+
 SnapshotIndex Books::last_at_work() const {
     if (!timeline.steps.empty()) return timeline.steps.back().snapshot;
     return static_cast<SnapshotIndex>(process.snapshots.size() - 1);
@@ -29,7 +32,7 @@ void Books::look_for_drift(DriftKind kind, Place place, std::span<const Reading>
     const Unit unit = main_unit(timeline);
     if (unit == Unit::second && seconds(process.info.duration_ns) < min_seconds) return;
     const SnapshotIndex first =
-        unit == Unit::step && !timeline.steps.empty() ? timeline.steps.front().snapshot : 0;
+unit == Unit::step ? first_at_work() : 0;
     Series series;
     for (const Reading& reading : readings) {
         if (reading.snapshot < first || reading.snapshot > last_at_work()) continue;
@@ -45,28 +48,32 @@ void Books::look_for_drift(DriftKind kind, Place place, std::span<const Reading>
     }
 }
 
-std::optional<Forecast> Books::forecast(Place place, std::int64_t room, std::span<const Drift> drifts) const {
-    const auto per_second = [&](Unit unit) {
-        const SnapshotIndex last = last_at_work();
-        return timeline.position(process, unit, last) /
-               std::max(seconds(process.snapshots[last].time_ns), 1e-9);
+Filling Books::filling(Place place, std::span<const Drift> drifts) const {
+    const SnapshotIndex last = last_at_work();
+    const SnapshotIndex first = first_at_work() < last ? first_at_work() : 0;
+    const auto span = [&](Unit unit) {
+        return timeline.position(process, unit, last) - timeline.position(process, unit, first);
     };
-    std::map<Unit, double> rates;
+    Filling filling{};
+    const auto add = [&](Unit unit, double bytes) {
+        Pace& pace = filling.at(static_cast<std::size_t>(unit));
+        pace.per_unit += bytes;
+        pace.per_second += bytes * std::max(span(unit), 1e-9) / std::max(span(Unit::second), 1e-9);
+    };
     for (const Growth& growth : growths) {
         const SiteHistory* site = process.site(growth.site);
-        if (site != nullptr && site->device == place) rates[growth.unit] += growth.bytes_per_unit;
+        if (site != nullptr && site->device == place) add(growth.unit, growth.bytes_per_unit);
     }
     // A cache gives way when memory is short.
     for (const Drift& drift : drifts) {
-        if (drift.device == place && drift.is_in_bytes() && drift.kind != DriftKind::device_cache) {
-            rates[drift.unit] += drift.per_unit;
-        }
+        if (drift.device == place && drift.is_in_bytes() && drift.kind != DriftKind::device_cache)
+            add(drift.unit, drift.per_unit);
     }
-    const auto fastest = std::max_element(rates.begin(), rates.end(), [&](const auto& a, const auto& b) {
-        return a.second * per_second(a.first) < b.second * per_second(b.first);
-    });
-    if (fastest == rates.end() || fastest->second < 1) return std::nullopt;
-    return Forecast{fastest->first, static_cast<double>(std::max<std::int64_t>(room, 0)) / fastest->second};
+    return filling;
+}
+
+std::optional<Forecast> Books::forecast(Place place, std::int64_t room, std::span<const Drift> drifts) const {
+    return time_to_fill(static_cast<double>(room), filling(place, drifts));
 }
 
 }  // namespace stepleak::analyzer

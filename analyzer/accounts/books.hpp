@@ -25,6 +25,9 @@ struct Books {
         return gauges.at(gauge, place, snapshot).value_or(0);
     }
 
+    // The first step, or the first snapshot of a process without steps.
+    [[nodiscard]] SnapshotIndex first_at_work() const;
+
     // The last step, or the last snapshot of a process without steps.
     [[nodiscard]] SnapshotIndex last_at_work() const;
 
@@ -33,7 +36,10 @@ struct Books {
                         const std::function<std::int64_t(const Reading&)>& value,
                         std::vector<Drift>& drifts) const;
 
-    // When the sites and drifts of that place use up the room.
+    // What the sites and drifts of that place gain.
+    [[nodiscard]] Filling filling(Place place, std::span<const Drift> drifts) const;
+
+    // When they use up the room.
     [[nodiscard]] std::optional<Forecast> forecast(Place place, std::int64_t room,
                                                    std::span<const Drift> drifts) const;
 };

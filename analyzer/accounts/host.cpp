@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "accounts/books.hpp"
 #include "accounts/totals.hpp"
 
@@ -49,9 +51,14 @@ void settle_host(const Books& books, Accounts& accounts) {
         if (reading.snapshot <= books.last_at_work()) last = reading.snapshot;
     }
     HostAccount account = host_account(books, last, in_sites[last]);
-    if (const std::int64_t limit = books.value(Gauge::memory_limit_bytes, {}, last); limit > 0) {
-        account.forecast = books.forecast({}, limit - account.resident, accounts.drifts);
-    }
+    const std::uint64_t start = books.process.info.monotonic_ns;
+    const auto& snapshots = books.process.snapshots;
+    account.use = {.filling = books.filling({}, accounts.drifts),
+                   .limit = books.value(Gauge::memory_limit_bytes, {}, last),
+                   .start_ns = start,
+                   .at_work_ns = start + std::midpoint(snapshots[books.first_at_work()].time_ns,
+                                                       snapshots[books.last_at_work()].time_ns),
+                   .end_ns = start + snapshots.back().time_ns};
     accounts.host = account;
 }
 

@@ -4,6 +4,7 @@ analyzer_sources += files(
   'books.cpp',
   'communicators.cpp',
   'device.cpp',
+  'forecast.cpp',
   'host.cpp',
   'out_of_memory.cpp',
   'peaks.cpp',

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 
+#include "accounts/forecast.hpp"
 #include "cli/output.hpp"
 #include "detect/analysis.hpp"
 #include "dump/error.hpp"
@@ -142,6 +143,7 @@ const Policy& AnalysisOptions::policy() const {
 
 Report AnalysisOptions::analyze(const std::string& dump) const {
     Report report = measure(dump, settings_over(policy().config));
+    forecast_hosts(report);
     apply_policy(policy(), report);
     judge(report);
     return report;

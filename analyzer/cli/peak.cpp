@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "accounts/forecast.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
@@ -61,7 +62,8 @@ public:
         const bool is_json = wants_json(format_, output_);
         const std::size_t most_lines = parse_count(top_);
         const Settings settings = analysis_.settings();
-        const Report report = measure(dump_, settings);
+        Report report = measure(dump_, settings);
+        forecast_hosts(report);
 
         Symbolizer symbolizer(settings.symbol_folders);
         std::vector<Peaks> peaks;

@@ -19,6 +19,23 @@ struct Forecast {
     double units_left = 0;
 };
 
+struct Pace {
+    double per_unit = 0;
+    double per_second = 0;  // The same growth by the clock, which makes units comparable.
+};
+
+// How fast a memory fills, by the unit that each part of its growth has.
+using Filling = std::array<Pace, all_units.size()>;
+
+// One process's part in filling its host. Times are on the host's monotonic clock.
+struct HostUse {
+    Filling filling{};
+    std::int64_t limit = 0;  // 0 where it was not measured, as in a forked child.
+    std::uint64_t start_ns = 0;
+    std::uint64_t at_work_ns = 0;  // Half-way through its steps, or its life.
+    std::uint64_t end_ns = 0;
+};
+
 // At the last reading before the exit.
 struct HostAccount {
     std::int64_t resident = 0;
@@ -30,7 +47,8 @@ struct HostAccount {
     std::int64_t unexplained = 0;  // Code and stacks too. Negative where allocated pages were never touched.
     std::int64_t threads = 0;
     std::int64_t descriptors = 0;
-    std::optional<Forecast> forecast;
+    HostUse use;
+    std::optional<Forecast> forecast;  // Of the whole host. See forecast_hosts().
 };
 
 // At the reading at which the process had the most.

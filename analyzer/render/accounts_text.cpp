@@ -171,19 +171,24 @@ std::string host_in_words(const HostAccount& host) {
 std::string forecast_in_words(const Report& report) {
     double soonest = longest_forecast;
     if (report.verdict != Verdict::leak) return "";
+    const bool has_one_host = std::ranges::all_of(report.processes, [&](const ProcessSummary& process) {
+        return process.host == report.processes.front().host;
+    });
     std::string line;
     for (const ProcessSummary& process : report.processes) {
         const Accounts& accounts = process.accounts;
         if (accounts.out_of_memory && !accounts.out_of_memory->survived) return "";
-        const auto consider = [&](const std::optional<Forecast>& forecast, const std::string& what) {
+        const auto consider = [&](const std::optional<Forecast>& forecast, const std::string& what,
+                                  const std::string& where) {
             if (!forecast || forecast->units_left >= soonest) return;
             soonest = forecast->units_left;
             line = fmt::format("At this rate {} is full in about {}{}.", what,
-                               estimate_in_words(soonest, forecast->unit), suffix_for(report, process));
+                               estimate_in_words(soonest, forecast->unit), where);
         };
-        if (accounts.host) consider(accounts.host->forecast, "the host's memory");
+        if (accounts.host)
+            consider(accounts.host->forecast, "the host's memory", has_one_host ? "" : " (" + process.host + ')');
         for (const DeviceAccount& device : accounts.devices)
-            consider(device.forecast, fmt::format("GPU {}", device.device));
+            consider(device.forecast, fmt::format("GPU {}", device.device), suffix_for(report, process));
     }
     return line;
 }

@@ -85,7 +85,7 @@ std::string estimate_in_words(double count, Unit unit) {
         if (count >= 2 * hour) return count_in_words(std::round(count / hour), "hour");
         if (count >= 2 * minute) return count_in_words(std::round(count / minute), "minute");
     }
-    const double grain = count < 10'000 ? 1 : std::pow(10, std::floor(std::log10(count)) - 1);
+    const double grain = count < 100 ? 1 : std::pow(10, std::floor(std::log10(count)) - 1);
     return count_in_words(std::floor(count / grain) * grain, name_of(unit));
 }
 

@@ -14,6 +14,7 @@ TEST_CASE("a count keeps the digits that matter") {
 TEST_CASE("an estimate is no more exact than it can be") {
     CHECK(estimate_in_words(37.9, Unit::step) == "37 steps");
     CHECK(estimate_in_words(2'040'041, Unit::step) == "2,000,000 steps");
+    CHECK(estimate_in_words(4906, Unit::trial) == "4,900 trials");
     CHECK(estimate_in_words(15'589, Unit::trial) == "15,000 trials");
     CHECK(estimate_in_words(90, Unit::second) == "90 seconds");
     CHECK(estimate_in_words(4277, Unit::second) == "71 minutes");

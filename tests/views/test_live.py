@@ -54,7 +54,7 @@ def test_watch_draws_domains_growers_and_steps_left_on_a_terminal(stepleak, dump
     screen = screen.decode()
     assert screen.startswith("\x1b[H") and "\x1b[31m" not in screen
     assert "CPU tensors        11.0 MB" in screen and "50.0 kB per step  train.py:7" in screen
-    assert "full in about 1,940" in screen
+    assert "full in about 1,900" in screen
 
 
 def test_snapshot_gets_a_fresh_graph_and_the_job_goes_on(stepleak, python_job, dump):
