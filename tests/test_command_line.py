@@ -1,15 +1,10 @@
 """What a new user types and reads: slips, suggested commands and the one screen."""
 
-import contextlib
-import fcntl
 import json
-import os
-import pty
 import re
 import shlex
 import signal
-import struct
-import termios
+import sys
 
 import pytest
 
@@ -37,6 +32,7 @@ def dump(tmp_path):
         ("report dump --html", "did you mean --format html?"),
         ("run --exat -- true", "did you mean --exact?"),
         ("why dump 2", "has no finding 2"),
+        ("export dump -o table.txt", "--format is required, unless -o ends in"),
     ],
 )
 def test_a_slip_gets_one_line_with_the_remedy(stepleak, dump, typed, remedy):
@@ -61,6 +57,17 @@ def test_a_job_that_cannot_start_gets_the_remedy(stepleak, tmp_path, program, re
     assert remedy in stepleak.run(program, status=127).job.stderr
 
 
+def test_a_folder_without_its_option_is_not_only_a_missing_command(stepleak):
+    assert "write `-o d2`" in stepleak("run", "d2", "--", "true", status=127).stderr
+
+
+def test_help_fits_80_columns(stepleak):
+    overview = stepleak("--help").stdout
+    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
+    text = overview + "".join(stepleak(command, "--help").stdout for command in commands)
+    assert "why" in commands and [line for line in text.splitlines() if len(line) > 80] == []
+
+
 def test_help_is_a_command_too(stepleak):
     assert stepleak("help").stdout == stepleak("--help").stdout
     assert "-- COMMAND..." in stepleak("help", "run").stdout
@@ -79,6 +86,7 @@ def test_a_job_that_fails_early_is_not_told_to_run_longer(stepleak, script, stat
     ("options", "start"),
     [
         ("-o a.HTML", "<!doctype html>"),
+        ("-o a.htm", "<!doctype html>"),
         ("-o a.json", "{"),
         ("-o a.md", "## stepleak"),
         ("-o a.xml", "<?xml"),
@@ -90,6 +98,16 @@ def test_the_suffix_chooses_the_format_and_the_log_gets_the_verdict(stepleak, du
     result = stepleak("check", dump, *options.split(), status=1)
     assert (dump.parent / options.split()[1]).read_text().startswith(start)
     assert result.stderr.startswith("stepleak: LEAK  50.0 kB per step")
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("a.csv", "csv"), ("a.pb.gz", "pprof"), ("a.folded", "folded"), ("a.pftrace", "perfetto")],
+)
+def test_the_suffix_chooses_the_export(stepleak, dump, file, name):
+    stepleak("export", dump, "-o", file)
+    stepleak("export", dump, "-o", "named", "--format", name)
+    assert (dump.parent / file).read_bytes() == (dump.parent / "named").read_bytes()
 
 
 def test_output_never_replaces_a_dump(stepleak, dump):
@@ -116,15 +134,7 @@ def test_the_advice_names_the_container(stepleak, dump):
 
 
 def test_the_report_wraps_at_the_terminals_width(stepleak, dump):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 72, 0, 0))
-    stepleak("report", "dump", stdout=theirs, env={"TERM": "xterm"})
-    os.close(theirs)
-    screen = b""
-    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
-        while chunk := terminal.read(4096):
-            screen += chunk
-    lines = re.sub(r"\x1b\[[\d;]*m", "", screen.decode()).splitlines()
+    lines = re.sub(r"\x1b\[[\d;]*m", "", stepleak.on_terminal("report", "dump", columns=72)).splitlines()
     assert 60 < max(map(len, lines)) <= 72
 
 
@@ -142,3 +152,28 @@ def test_diff_sums_sites_that_would_look_alike(stepleak, tmp_path):
     scenes.play(writer, dict.fromkeys(sites, scenes.leak(1000))).end().save(tmp_path / "dump")
     _, _, row = stepleak("diff", "dump", "step:10", "step:20").stdout.splitlines()
     assert row.split() == ["+20.0", "kB", "+20", "blocks", "heap", "train.py:7", "in", "keep"]
+
+
+def test_lines_with_a_negligible_share_are_only_in_the_json(stepleak, tmp_path):
+    script = """import ctypes
+kept, step = [], ctypes.PyDLL(None).stepleak_step
+for _ in range(60):
+    large = bytearray(500_000)
+    medium = bytearray(50_000)
+    tiny = bytearray(10)
+    kept.append((large, medium, tiny))
+    step()
+"""
+    (tmp_path / "job.py").write_text(script)
+    run = stepleak.run(sys.executable, "job.py")
+    assert 6 in [
+        frame.get("line") for site in run.report()["findings"][0]["sites"] for frame in site["frames"]
+    ]
+    assert "also at    job.py:5 in <module>\n" in stepleak("report", run.dump).stdout
+    quoted = re.findall(r'"line":(\d+),"first"', stepleak("report", run.dump, "-f", "html").stdout)
+    assert quoted[:2] == ["4", "5"] and "6" not in quoted
+
+
+def test_a_warm_up_that_is_too_long_is_named(stepleak, dump):
+    (gap,) = scenes.check(dump, "--warm-up", "500steps", status=3)["gaps"]
+    assert "too few steps (60)" in gap and "after the warm-up of 500 steps" in gap

@@ -86,6 +86,39 @@ def test_a_reused_folder_gives_its_latest_run_and_borrows_no_rank(tmp_path, toke
     assert len(check(tmp_path, status=0)["processes"]) == 2
 
 
+def test_a_folder_of_separate_dumps_never_passes_on_its_latest_alone(stepleak, tmp_path):
+    job({7: leak(MB)}, run="old", command=["/bin/python", "leaky.py"]).end().save(tmp_path / "all/a")
+    job({7: flat}, run="new", pid=200, start_ms=60_000).end().save(tmp_path / "all/b")
+    _, rest = stepleak("check", "all", status=3).stdout.split("\n", 1)
+    remark = " ".join(rest.split("\n\n")[0].split())
+    assert remark.startswith("Which run: ") and remark.endswith(
+        "judged: `python3 train.py` in all/b at 2001-09-09 01:47:40 UTC. "
+        "Not judged: `python leaky.py` in all/a at 2001-09-09 01:46:40 UTC, --run old"
+    )
+    check(tmp_path / "all", "--run", "new", status=0)
+    check(tmp_path / "all/b", status=0)
+
+    job({7: flat}, run="newest", pid=300, start_ms=120_000).end().save(tmp_path / "all")
+    assert "--run old" in check(tmp_path / "all", status=0)["warnings"][0]
+
+
+def test_a_rerun_on_fewer_nodes_replaces_the_gathered_run(tmp_path):
+    for number, host in enumerate("ab"):
+        rank(number, leak(MB), host=host, run="old").end().save(tmp_path / host)
+    rank(0, size=1, host="a", run="new", pid=200, start_ms=60_000).end().save(tmp_path / "a")
+    assert "--run old" in check(tmp_path, status=0)["warnings"][0]
+
+
+def test_ranks_that_were_not_chosen_are_not_called_unrecorded(tmp_path):
+    ProcessWriter(pid=50, cpu_ms=100, children_cpu_ms=8000).snapshot({}, "time", elapsed_ns=10**9).end().save(
+        tmp_path
+    )
+    for number in range(2):
+        rank(number, parent_pid=50, start_ms=10, cpu_ms=4000).end().save(tmp_path)
+    gaps = check(tmp_path, "--ranks", "5", status=3)["gaps"]
+    assert gaps == ["rank 5 is missing from a job of 2 ranks; --ranks counts from 0"]
+
+
 def test_later_commands_under_an_exported_preload_are_no_run_but_a_failed_job_is(tmp_path):
     job({7: flat}, run="").end().save(tmp_path)
     ProcessWriter(pid=200, run="", start_ms=5000, command=["/bin/ls"]).end().save(tmp_path)

@@ -103,6 +103,7 @@ Settings AnalysisOptions::settings_over(const Config& config) const {
     if (!steps_.empty()) settings.steps = static_cast<StepChoice>(choose("kind of step", steps_, step_names));
     if (!trials_.empty()) parse_trials(trials_, settings);
     settings.run = run_;
+    settings.live_files = live_files_;
     settings.one_launch = one_launch_;
     for (const std::string& folder : symbols_) {
         struct stat status{};

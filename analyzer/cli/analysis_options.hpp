@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ public:
     // For `run`, which knows the token of its job.
     void choose_run(const std::string& token, bool one_launch);
 
+    // For `snapshot`, to which the process of this file has just answered.
+    void note_alive(const std::string& file) { live_files_.insert(file); }
+
     // From the command line alone. Throws Error for a value that cannot be read.
     [[nodiscard]] Settings settings() const;
 
@@ -47,6 +51,7 @@ private:
     std::vector<std::string> max_unexplained_;
     std::vector<std::string> warm_up_;
     std::vector<std::string> symbols_;
+    std::set<std::string> live_files_;
     std::string ranks_;
     std::string run_;
     std::string steps_;

@@ -52,7 +52,7 @@ public:
         return "  stepleak doctor\n"
                "  stepleak doctor -- python train.py\n"
                "  stepleak doctor --time 2min -o /scratch/dump -- ./launch.sh\n\n"
-               "The command is really started, and then stopped. Exits with 3 if there is a problem.";
+               "The command is really started, and then stopped.\nExits with 3 if there is a problem.";
     }
 
     int run() override {

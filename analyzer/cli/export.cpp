@@ -37,8 +37,10 @@ public:
     std::vector<Option> options() override {
         std::vector<Option> options = {
             {"DIR", "The dump", &dump_, "", true},
-            {"-f,--format", "pprof or folded (bytes by stack), perfetto or csv (bytes over time)", &format_,
-             "NAME", true},
+            {"-f,--format",
+             "pprof or folded (bytes by stack), perfetto or csv (bytes over time) (default: by the suffix of "
+             "-o)",
+             &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
             {"--from", "By stack: only the growth since step:10, trial:2, mark:NAME, ...", &from_, "MOMENT"},
             {"--to", "By stack: what is live then (default: the last step)", &to_, "MOMENT"},
@@ -50,14 +52,17 @@ public:
     [[nodiscard]] std::string_view examples() const override {
         return "  stepleak export dump --format pprof --from step:10 -o growth.pb.gz\n"
                "  stepleak export dump --format perfetto -o job.pftrace\n"
-               "  stepleak export dump --format folded | flamegraph.pl --countname bytes > live.svg\n"
+               "  stepleak export dump --format folded | flamegraph.pl > live.svg\n"
                "  stepleak export dump --format csv --ranks 0";
     }
 
     int run() override {
         std::array<std::string_view, export_formats.size()> names;
         std::ranges::transform(export_formats, names.begin(), &ExportFormat::name);
-        const ExportFormat& format = export_formats.at(choose("format", format_, names));
+        const std::string_view name = format_for(format_, output_, names);
+        if (format_.empty() && name == "text")
+            throw Error("--format is required, unless -o ends in .pb.gz, .folded, .pftrace or .csv");
+        const ExportFormat& format = export_formats.at(choose("format", name, names));
         if (!format.is_profile && !(from_.empty() && to_.empty()))
             throw Error(fmt::format("{} covers the whole run; --from and --to are for pprof and folded",
                                     format.name));

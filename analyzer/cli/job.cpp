@@ -108,10 +108,13 @@ void let_go_of_input_and_output() {
     if (nothing > STDOUT_FILENO) ::close(nothing);
 }
 
-std::string why_not_started(const std::string& program, int error) {
+std::string why_not_started(const std::vector<std::string>& command, int error) {
+    const std::string& program = command.front();
     std::string cause = error == ENOENT ? "command not found" : std::generic_category().message(error);
     const bool exists = ::access(program.c_str(), F_OK) == 0;
     const std::string word = shell_word(program);
+    if (command.size() > 2 && command[1] == "--" && !program.ends_with(".py"))
+        return fmt::format("{}; if it is the dump's folder, write `-o {}`", cause, word);
     if (exists && program.ends_with(".py")) return fmt::format("{}; write `-- python {}`", cause, word);
     if (error != ENOENT) return cause;
     if (exists && program.find('/') == std::string::npos)
@@ -148,8 +151,7 @@ JobEnd run_job(const std::vector<std::string>& command, const std::map<std::stri
     JobEnd end = wait_for(job, all);
     end.started = !has_failed;
     if (has_failed)
-        print_message(
-            fmt::format("cannot run {}: {}", command.front(), why_not_started(command.front(), error)));
+        print_message(fmt::format("cannot run {}: {}", command.front(), why_not_started(command, error)));
     return end;
 }
 

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "cli/command.hpp"
+#include "cli/help.hpp"
 #include "cli/mistakes.hpp"
 #include "cli/output.hpp"
 
@@ -32,28 +33,11 @@ constexpr std::array rows = {
     Row{"doctor", make_doctor_command, "Say what can and cannot be tracked here, and the remedy"},
 };
 
-constexpr std::size_t help_column = 34;
-
-constexpr const char* overview = R"(  stepleak run -o dump -- python train.py
-  stepleak report dump
-  stepleak check dump --max-growth 4KiB/step
-
-`stepleak COMMAND --help` describes a command.)";
-
-// The parser never sees the job's words, so it would leave them out of the usage line.
-class JobFormatter : public CLI::Formatter {
-public:
-    std::string make_usage(const CLI::App* app, std::string name) const override {
-        std::string usage = Formatter::make_usage(app, std::move(name));
-        return usage.insert(usage.find_last_not_of('\n') + 1, " -- COMMAND...");
-    }
-};
-
 CLI::Option* add_target(CLI::App& parser, const Option& option) {
     if (auto* const* flag = std::get_if<bool*>(&option.target))
         return parser.add_flag(option.names, **flag, option.help);
     if (auto* const* value = std::get_if<std::string*>(&option.target)) {
-        return parser.add_option(option.names, **value, option.help)->capture_default_str();
+        return parser.add_option(option.names, **value, option.help);
     }
     auto& values = *std::get<std::vector<std::string>*>(option.target);
     return parser.add_option(option.names, values, option.help)
@@ -62,18 +46,19 @@ CLI::Option* add_target(CLI::App& parser, const Option& option) {
 
 void describe(CLI::App& parser, Command& command) {
     for (const Option& option : command.options()) {
-        add_target(parser, option)->type_name(option.value_name)->required(option.required);
+        add_target(parser, option)->required(option.required);
     }
     parser.allow_extras()->prefix_command(command.job() != nullptr);
-    if (command.job() != nullptr) parser.formatter(std::make_shared<JobFormatter>());
-    parser.get_formatter()->column_width(help_column);
 }
 
-// Newer versions of the parser would wrap a footer, which breaks its commands.
-std::string help_text(const CLI::App& app, const Command* command) {
-    std::string text = app.help();
-    text.erase(text.find_last_not_of(" \n") + 1);
-    return text.append("\n\nExamples:\n").append(command != nullptr ? command->examples() : overview) + '\n';
+// A new command has the defaults, which parsing may have replaced in the chosen one.
+std::string help_text(std::string_view chosen) {
+    std::vector<std::pair<std::string_view, std::string_view>> commands;
+    for (const Row& row : rows) {
+        if (row.name == chosen) return command_help(row.name, row.summary, *row.make());
+        commands.emplace_back(row.name, row.summary);
+    }
+    return overview_help(commands);
 }
 
 // The job starts after `--`, or at the first word that is not ours.
@@ -89,10 +74,9 @@ int parse_and_run(std::vector<std::string> words) {
         words.erase(words.begin());
         words.insert(words.begin() + (words.empty() ? 0 : 1), "--help");
     }
-    CLI::App app("stepleak finds what keeps growing in a training job, and who holds it.", "stepleak");
+    CLI::App app("", "stepleak");
     app.set_version_flag("--version", "stepleak " STEPLEAK_VERSION);
     app.require_subcommand(0, 1);
-    app.get_formatter()->column_width(help_column);
 
     std::unique_ptr<Command> chosen;
     for (const Row& row : rows) {
@@ -113,7 +97,7 @@ int parse_and_run(std::vector<std::string> words) {
     try {
         app.parse(reversed);
     } catch (const CLI::CallForHelp&) {
-        write_output("", help_text(app, chosen.get()));
+        write_output("", help_text(words.front()));
         return exit_clean;
     } catch (const CLI::ParseError& error) {
         if (error.get_exit_code() == 0) return app.exit(error);
@@ -121,7 +105,7 @@ int parse_and_run(std::vector<std::string> words) {
         throw Error("the command comes first, and then its options; `stepleak --help` lists the commands");
     }
     if (!chosen) {
-        std::cerr << help_text(app, nullptr);
+        std::cerr << help_text("");
         return exit_usage;
     }
     std::vector<std::string> unparsed = app.remaining(true);

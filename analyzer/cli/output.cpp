@@ -58,8 +58,19 @@ Terminal terminal_for(const std::string& path) {
 std::string_view format_for(std::string_view asked, std::string_view path,
                             std::span<const std::string_view> known) {
     using Suffix = std::pair<std::string_view, std::string_view>;
-    constexpr std::array<Suffix, 5> suffixes = {
-        {{".json", "json"}, {".md", "markdown"}, {".html", "html"}, {".xml", "junit"}, {".sarif", "sarif"}}};
+    constexpr auto suffixes = std::to_array<Suffix>({{".json", "json"},
+                                                     {".md", "markdown"},
+                                                     {".markdown", "markdown"},
+                                                     {".html", "html"},
+                                                     {".htm", "html"},
+                                                     {".xml", "junit"},
+                                                     {".sarif", "sarif"},
+                                                     {".csv", "csv"},
+                                                     {".folded", "folded"},
+                                                     {".pprof", "pprof"},
+                                                     {".pb.gz", "pprof"},
+                                                     {".perfetto", "perfetto"},
+                                                     {".pftrace", "perfetto"}});
     if (!asked.empty()) return asked;
     for (const auto& [suffix, name] : suffixes) {
         if (folded(path).ends_with(suffix) && std::ranges::count(known, name) > 0) return name;

@@ -50,7 +50,7 @@ public:
         return "  stepleak pack dump\n"
                "  stepleak pack dump --ranks 0,5 -o two-ranks.steppack\n"
                "  stepleak report dump.steppack\n\n"
-               "Pack on a machine that has the job's libraries. The pack is then readable anywhere.";
+               "Pack on a machine that has the job's libraries.\nThe pack is then readable anywhere.";
     }
 
     int run() override {

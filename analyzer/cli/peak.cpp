@@ -23,7 +23,7 @@ std::size_t parse_count(std::string_view text) {
     return count;
 }
 
-std::vector<const ProcessSummary*> choose_processes(const Report& report, bool everything) {
+std::vector<const ProcessSummary*> recorded_processes(const Report& report) {
     std::vector<const ProcessSummary*> chosen;
     for (const ProcessSummary& process : report.processes) {
         if (process.peak_bytes > 0) chosen.push_back(&process);
@@ -33,9 +33,7 @@ std::vector<const ProcessSummary*> choose_processes(const Report& report, bool e
             fmt::format("{} has no recorded memory: {}", report.dump,
                         report.gaps.empty() ? "record the job with `stepleak run`" : report.gaps.front()));
     }
-    if (everything) return chosen;
-    if (const ProcessSummary* failed = find_failed_process(report)) return {failed};
-    return {*std::ranges::max_element(chosen, {}, &ProcessSummary::peak_bytes)};
+    return chosen;
 }
 
 class PeakCommand : public Command {
@@ -67,15 +65,21 @@ public:
 
         Symbolizer symbolizer(settings.symbol_folders);
         std::vector<Peaks> peaks;
-        for (const ProcessSummary* process : choose_processes(report, everything_)) {
+        std::vector<Role> others;
+        const std::vector<const ProcessSummary*> recorded = recorded_processes(report);
+        const ProcessSummary* first = find_failed_process(report);
+        if (first == nullptr) first = *std::ranges::max_element(recorded, {}, &ProcessSummary::peak_bytes);
+        for (const ProcessSummary* process : everything_ ? recorded : std::vector{first})
             peaks.push_back(find_peaks(*process, settings, most_lines, symbolizer));
+        for (const ProcessSummary* process : recorded) {
+            if (!everything_ && process != first) others.push_back(process->role);
         }
         std::vector<std::string> warnings = symbolizer.warnings();
         // The text shows few native frames.
         if (!is_json) warnings.resize(std::min<std::size_t>(warnings.size(), 3));
         const RenderOptions options{.terminal = terminal_for(output_)};
         write_output(output_, is_json ? render_peaks_json(peaks, warnings)
-                                      : render_peaks_text(peaks, warnings, options));
+                                      : render_peaks_text(peaks, others, warnings, options));
         return exit_clean;
     }
 

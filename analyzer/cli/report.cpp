@@ -35,8 +35,8 @@ public:
         return "  stepleak check dump\n"
                "  stepleak check dump --max-growth 1KiB/step --max-growth 1MB/trial\n"
                "  stepleak check dump --ranks 0-7 --format json\n\n"
-               "Exits with 0 if clean, 1 for a leak, 2 for wrong usage or an unreadable dump, 3 if "
-               "inconclusive.";
+               "Exits with 0 if clean, 1 for a leak, 2 for wrong usage or an unreadable dump,\n"
+               "3 if inconclusive.";
     }
 
     int run() override {

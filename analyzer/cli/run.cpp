@@ -54,7 +54,7 @@ public:
 
     [[nodiscard]] std::string_view examples() const override {
         return "  stepleak run -o dump -- python train.py\n"
-               "  stepleak run --check --max-growth 1KiB/step -- torchrun --nproc-per-node 8 train.py";
+               "  stepleak run --check -- torchrun --nproc-per-node 8 train.py";
     }
 
     int run() override {

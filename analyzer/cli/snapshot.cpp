@@ -89,7 +89,7 @@ public:
     [[nodiscard]] std::string_view examples() const override {
         return "  stepleak snapshot dump\n"
                "  stepleak snapshot dump --timeout 5min --format html -o now.html\n\n"
-               "Each process pauses while its objects are walked. Exits with 3 if one does not answer.";
+               "Each process pauses while its objects are walked.\nExits with 3 if one does not answer.";
     }
 
     int run() override {
@@ -107,6 +107,12 @@ public:
         for (const Asked& one : asked) folders.insert(fs::path(one.member.info.path).parent_path());
         std::ranges::for_each(folders, touch_request);
         const std::vector<Asked> silent = wait_for_answers(asked, limit);
+        for (const Asked& one : asked) {
+            const auto is_same = [&](const Asked& other) {
+                return other.member.info.path == one.member.info.path;
+            };
+            if (std::ranges::none_of(silent, is_same)) analysis_.note_alive(one.member.info.path);
+        }
 
         const std::string arguments = analysis_.as_arguments();
         const RenderOptions options{.terminal = terminal_for(output_),

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
+#include "cli/finding_search.hpp"
 #include "cli/output.hpp"
 #include "dump/error.hpp"
 #include "explain/instances.hpp"
@@ -51,6 +54,7 @@ public:
              &subjects_},
             {"-f,--format", "text or json (default: by the suffix of -o, else text)", &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
+            {"--all", "Show every frame of a stack, with none folded", &everything_},
             {"--pid", "For types: only this process", &pid_, "PID"},
             {"--at", "For types: use the last object graph up to this moment", &at_, "MOMENT"},
             {"--since", "For types: only objects allocated after this moment", &since_, "MOMENT"},
@@ -74,21 +78,40 @@ public:
     }
 
 private:
-    [[nodiscard]] std::string explain_finding(const std::string& name) const {
-        if (!pid_.empty() || !at_.empty() || !since_.empty())
-            throw Error("--pid, --at and --since apply to types: leave them out for a finding");
-        Report report = analysis_.analyze(dump_);
-        for (std::size_t i = 0; i < report.findings.size(); ++i) {
-            if (report.findings[i].id != name && std::to_string(i + 1) != name) continue;
-            report.findings = {Finding(report.findings[i])};
-            return is_json_ ? render_json(report, {}) : render_finding_text(report.findings.front());
-        }
-        throw Error(fmt::format("{} has no finding {}: `stepleak report {} --all{}` lists them", dump_, name,
-                                shell_word(dump_), analysis_.as_arguments()));
+    // Judging the dump takes far longer than reading a graph, so it waits until it is needed.
+    const Report& report() {
+        if (!report_) report_ = analysis_.analyze(dump_);
+        return *report_;
     }
 
-    [[nodiscard]] std::vector<Member> choose_members(const Settings& settings) const {
-        std::vector<Member> members = open_run(dump_, settings).members;
+    [[nodiscard]] RenderOptions render_options() const {
+        return {.terminal = terminal_for(output_), .everything = everything_};
+    }
+
+    [[nodiscard]] std::string ask_for(const std::string& subject) const {
+        return fmt::format("`stepleak why {} {}{}`", shell_word(dump_), shell_word(subject),
+                           analysis_.as_arguments());
+    }
+
+    std::string explain_finding(const std::string& name) {
+        if (!pid_.empty() || !at_.empty() || !since_.empty())
+            throw Error("--pid, --at and --since apply to types: leave them out for a finding");
+        const Finding* finding = named_finding(report(), name);
+        if (finding == nullptr) {
+            const Finding* near = finding_like(report(), name);
+            throw Error(fmt::format("{} has no finding {}: {}", dump_, name,
+                                    near != nullptr
+                                        ? fmt::format("did you mean {}?", ask_for(near->id))
+                                        : fmt::format("`stepleak report {} --all{}` lists them",
+                                                      shell_word(dump_), analysis_.as_arguments())));
+        }
+        if (!is_json_) return render_finding_text(*finding, render_options());
+        Report alone = report();
+        alone.findings = {*finding};
+        return render_json(alone, {});
+    }
+
+    [[nodiscard]] std::vector<Member> choose_members(std::vector<Member> members) const {
         if (pid_.empty()) return members;
         std::erase_if(members, [&](const Member& member) { return std::to_string(member.info.pid) != pid_; });
         if (members.empty())
@@ -97,8 +120,22 @@ private:
         return members;
     }
 
-    [[nodiscard]] std::string explain_types() const {
+    // What was meant by the words that name no live type.
+    std::vector<std::string> hints() {
+        std::vector<std::string> lines;
+        for (const std::string& subject : subjects_) {
+            if (live_subjects_.contains(subject)) continue;
+            const Finding* finding = finding_like(report(), subject);
+            const std::string& meant = finding != nullptr ? finding->id : closest_types_[subject];
+            if (!meant.empty())
+                lines.push_back(fmt::format("For '{}', did you mean {}?", subject, ask_for(meant)));
+        }
+        return lines;
+    }
+
+    std::string explain_types() {
         const Settings settings = analysis_.settings();
+        const Run run = open_run(dump_, settings);
         Symbolizer symbolizer(settings.symbol_folders);
         std::vector<TypeAnswer> answers;
         std::vector<std::string> unanswered;
@@ -106,7 +143,7 @@ private:
             "{} has no object graph{}: one is taken when a Python process seems to grow, or on `stepleak "
             "snapshot`",
             dump_, at_.empty() ? "" : " up to " + at_);
-        for (const Member& member : choose_members(settings)) {
+        for (const Member& member : choose_members(run.members)) {
             if (answers.size() == max_processes) {
                 print_message(
                     fmt::format("only the first {} processes are shown: choose others with --ranks or --pid",
@@ -115,24 +152,53 @@ private:
             }
             // A worker may lack a moment that its parent has, and one damaged graph hides no other.
             try {
-                if (auto found = answer(member, settings, symbolizer)) answers.push_back(std::move(*found));
+                if (auto found = answer(run, member, settings, symbolizer))
+                    answers.push_back(std::move(*found));
             } catch (const Error& error) {
                 obstacle = fmt::format("process {}: {}", member.info.pid, error.what());
                 if (member.role == Role::main && unanswered.size() < max_processes)
                     unanswered.push_back(obstacle);
             }
         }
-        if (answers.empty()) throw Error(obstacle);
+        if (answers.empty()) {
+            for (const std::string& hint : hints()) obstacle += ". " + hint;
+            throw Error(obstacle);
+        }
         for (const std::string& reason : unanswered) print_message(reason);
-        return is_json_ ? render_types_json(answers) : render_types_text(answers);
+        if (is_json_) return render_types_json(answers);
+        for (TypeAnswer& found : answers) {
+            for (ShownGroup& shown : found.groups)
+                shown.finding = finding_behind(report(), found.file, shown.group.holder);
+        }
+        return render_types_text(answers, hints(), render_options());
     }
 
-    std::optional<TypeAnswer> answer(const Member& member, const Settings& settings,
-                                     Symbolizer& symbolizer) const {
+    void look_up_subjects(const Graph& graph) {
+        for (const std::string& subject : subjects_) {
+            if (!count_types(graph, std::span(&subject, 1)).empty()) {
+                live_subjects_.insert(subject);
+            } else if (!is_json_ && closest_types_[subject].empty()) {
+                closest_types_[subject] = closest_type(graph, subject);
+            }
+        }
+    }
+
+    [[nodiscard]] std::string why_no_groups(const TypeAnswer& found, bool graph_is_older) const {
+        if (!graph_is_older) return fmt::format("None is known to have been allocated after {}.", since_);
+        std::string remark = fmt::format(
+            "The object graph is from {}, so it has nothing that was allocated after {}. Choose an earlier "
+            "--since, or get a later graph with `stepleak snapshot` while the job runs.",
+            found.moment, since_);
+        if (is_json_) print_message(fmt::format("process {}: {}", found.pid, remark));
+        return remark;
+    }
+
+    std::optional<TypeAnswer> answer(const Run& run, const Member& member, const Settings& settings,
+                                     Symbolizer& symbolizer) {
         const Process process = load_process(member.info.path);
         std::vector<StoredGraph> graphs = stored_graphs(process);
         if (graphs.empty()) return std::nullopt;
-        const Timeline timeline = make_timeline(process, settings);
+        const Timeline timeline = timeline_of(run, member, process, settings);
         const SnapshotIndex last = find_snapshot(process, timeline, at_.empty() ? "end" : at_);
         std::erase_if(graphs, [&](const StoredGraph& graph) { return graph.snapshot > last; });
         if (graphs.empty()) return std::nullopt;
@@ -140,21 +206,25 @@ private:
         if (!since_.empty()) since = process.snapshots[find_snapshot(process, timeline, since_)].sequence;
 
         const Ownership owners(load_graph(process, graphs.back()), process.info);
-        TypeAnswer found{member.info.pid,
-                         member.rank,
-                         member.role,
-                         moment_in_words(process, timeline, graphs.back().snapshot),
-                         owners.graph.truncated,
-                         count_types(owners.graph, subjects_),
-                         {}};
+        TypeAnswer found;
+        found.file = member.info.path;
+        found.pid = member.info.pid;
+        found.rank = member.rank;
+        found.role = member.role;
+        found.moment = moment_in_words(process, timeline, graphs.back().snapshot);
+        found.truncated = owners.graph.truncated;
+        found.live = count_types(owners.graph, subjects_);
         found.live.resize(std::min(found.live.size(), max_types));
         if (subjects_.empty()) return found;
+        look_up_subjects(owners.graph);
         for (InstanceGroup& group : group_instances(owners, subjects_, since, max_groups)) {
             const SiteHistory* site = process.site(group.site);
             found.groups.push_back({std::move(group), site != nullptr
                                                           ? symbolizer.frames(process, site->stack)
                                                           : std::vector<Frame>{}});
         }
+        if (since && found.groups.empty() && !found.live.empty())
+            found.remark = why_no_groups(found, graphs.back().sequence <= *since);
         return found;
     }
 
@@ -163,6 +233,10 @@ private:
     std::string format_;
     std::string output_;
     bool is_json_ = false;
+    bool everything_ = false;
+    std::optional<Report> report_;
+    std::set<std::string> live_subjects_;
+    std::map<std::string, std::string> closest_types_;
     std::string pid_;
     std::string at_;
     std::string since_;

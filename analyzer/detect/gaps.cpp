@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "model/liveness.hpp"
 #include "model/timeline.hpp"
 #include "model/user_code.hpp"
 #include "render/words.hpp"
@@ -68,7 +69,12 @@ void report_unrecorded_children(const Run& run, Remarks& gaps) {
     const auto head = std::ranges::max_element(run.members, {}, family_time);
     if (head == run.members.end()) return;
     double recorded = 0;
-    for (const Member& member : run.members) {
+    std::vector<const Member*> all;
+    for (const auto* members : {&run.members, &run.left_out}) {
+        for (const Member& member : *members) all.push_back(&member);
+    }
+    for (const Member* one : all) {
+        const Member& member = *one;
         const ProcessInfo& info = member.info;
         if (info.ended || member.replaced) {
             recorded += time_of(member, "cpu_ms");
@@ -95,7 +101,10 @@ bool is_too_short(const Member& member, const ProcessSummary& summary, const Set
 }
 
 std::string too_short_in_words(const ProcessSummary& summary, const Settings& settings) {
-    const std::string_view after = settings.warm_up.empty() ? "" : " after the warm-up";
+    std::vector<std::string> spans;
+    spans.reserve(settings.warm_up.size());
+    for (const auto& [unit, span] : settings.warm_up) spans.push_back(count_in_words(span, name_of(unit)));
+    const std::string after = spans.empty() ? "" : " after the warm-up of " + joined(spans, " and ");
     if (summary.steps > 0) {
         return fmt::format(
             "too few steps ({}); a verdict needs {} steps or {} trials{}, so run the job longer",
@@ -109,9 +118,18 @@ std::string too_short_in_words(const ProcessSummary& summary, const Settings& se
         min_trials, min_seconds, after);
 }
 
+std::string why_no_end(const Member& member, const Settings& settings) {
+    if (settings.live_files.contains(member.info.path) || is_seen_running(member))
+        return "the process is still running, so check again when it has ended";
+    if (is_seen_gone(member))
+        return "the process was killed, as by Ctrl-C or a crash, unless this copy of its file is truncated";
+    return "the process was killed or is still running, or its file is truncated";
+}
+
 }  // namespace
 
 void find_gaps(const Run& run, const Settings& settings, Report& report) {
+    report.other_runs = run.other_runs;
     report_damage(run, report.gaps);
     Remarks gaps;
     Remarks warnings;
@@ -135,9 +153,7 @@ void find_gaps(const Run& run, const Settings& settings, Report& report) {
         if (member.role != Role::main) continue;
         ranks.insert(member.rank);
         if (!member.complete && !member.info.ended && !has_stopped && !member.info.damage.truncated) {
-            gaps.add(member,
-                     "the recording has no end; the process was killed or is still running, or its file is "
-                     "truncated");
+            gaps.add(member, "the recording has no end; " + why_no_end(member, settings));
         }
         if (member.info.exit_status.value_or(0) != 0) {
             warnings.add(member, fmt::format("the job failed with status {}", *member.info.exit_status));

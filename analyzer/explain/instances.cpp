@@ -5,6 +5,7 @@
 
 #include "explain/holder.hpp"
 #include "explain/tensors.hpp"
+#include "policy/spelling.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -89,6 +90,20 @@ std::vector<LiveType> count_types(const Graph& graph, std::span<const std::strin
     for (const auto& [name, live] : by_name) types.push_back({name, live.count, live.bytes});
     std::ranges::stable_sort(types, std::greater{}, &LiveType::bytes);
     return types;
+}
+
+std::string closest_type(const Graph& graph, const std::string& name) {
+    const auto is_live = [&](const std::string& one) {
+        return !count_types(graph, std::span(&one, 1)).empty();
+    };
+    const auto last_part = [](std::string_view full) { return full.substr(full.find_last_of(".:") + 1); };
+    const std::vector<LiveType> types = count_types(graph, {});
+    std::vector<std::string_view> known;
+    for (const char* family : {"Tensor", "Module"}) {
+        if (is_live(family)) known.emplace_back(family);
+    }
+    for (const LiveType& live : types) known.push_back(last_part(live.type));
+    return std::string(closest_word(last_part(name), known));
 }
 
 std::vector<InstanceGroup> group_instances(const Ownership& owners, std::span<const std::string> names,

@@ -33,6 +33,9 @@ struct InstanceGroup {
 // PyTorch's subclasses of those. No names match all types. Largest first.
 std::vector<LiveType> count_types(const Graph& graph, std::span<const std::string> names);
 
+// The name that a slip most likely stands for. Empty if no live type is close.
+std::string closest_type(const Graph& graph, const std::string& name);
+
 // The largest groups of the instances that were allocated after snapshot `since`, if that is given. One that
 // another of them holds counts as part of that one.
 std::vector<InstanceGroup> group_instances(const Ownership& owners, std::span<const std::string> names,

@@ -3,12 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <ctime>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "model/timeline.hpp"
+#include "model/user_code.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
@@ -24,6 +28,7 @@ struct Group {
     std::vector<std::size_t> members;
     std::set<std::string> names;  // Tokens, or host and pid.
     std::set<std::string> hosts;
+    std::set<std::string> folders;
     std::set<std::string> executables;
     std::set<int> ranks;
     std::string job;
@@ -49,6 +54,7 @@ struct Group {
         const ProcessInfo& info = all[index].info;
         members.push_back(index);
         hosts.insert(info.host);
+        folders.insert(std::filesystem::path(info.path).parent_path());
         executables.insert(info.executable);
         add_rank(info);
         has_token |= !info.run.empty();
@@ -132,15 +138,61 @@ std::size_t latest_run(const std::vector<Group>& runs) {
     return static_cast<std::size_t>(runs.rend() - latest) - 1;
 }
 
-std::string list_runs(const std::vector<Group>& runs, std::size_t except) {
-    std::string list;
-    std::size_t listed = 0;
+// The latest first.
+std::vector<const Group*> other_runs(const std::vector<Group>& runs, std::size_t except) {
+    std::vector<const Group*> others;
     for (std::size_t index = runs.size(); index-- > 0;) {
-        if (index == except || !(runs[index].has_token || runs[index].is_substantial)) continue;
-        if (++listed > 4) return list + " and more";
-        list += fmt::format("{}{}", listed == 1 ? "" : ", ", *runs[index].names.begin());
+        if (index != except && (runs[index].has_token || runs[index].is_substantial))
+            others.push_back(&runs[index]);
     }
-    return list;
+    return others;
+}
+
+// "`python train.py` in dump at 2026-03-01 14:02:11 UTC"
+std::string run_in_words(const std::vector<Member>& members, const Group& run) {
+    constexpr std::size_t longest_command = 60;
+    const ProcessInfo& first = members[run.members.front()].info;
+    std::vector<std::string> words = first.arguments;
+    if (!words.empty()) words.front() = std::string(base_name(words.front()));
+    std::string command = joined(words, " ");
+    if (command.size() > longest_command)
+        command = command.substr(0, command.rfind(' ', longest_command)).substr(0, longest_command) + " ...";
+    const auto start = static_cast<std::time_t>(seconds(run.start));
+    std::tm fields{};
+    std::array<char, 32> time{};
+    static_cast<void>(std::strftime(time.data(), time.size(), "%F %T", ::gmtime_r(&start, &fields)));
+    return fmt::format("`{}` in {} at {} UTC", command,
+                       run.folders.begin()->empty() ? "." : *run.folders.begin(), time.data());
+}
+
+std::string list_runs(const std::vector<Member>& members, const std::vector<const Group*>& runs) {
+    constexpr std::size_t max_listed = 4;
+    std::vector<std::string> entries;
+    for (const Group* run : runs) {
+        if (entries.size() == max_listed)
+            return fmt::format("{}; and {} more", joined(entries, "; "), runs.size() - max_listed);
+        entries.push_back(fmt::format("{}, --run {}", run_in_words(members, *run), *run->names.begin()));
+    }
+    return joined(entries, "; ");
+}
+
+// A later run in the same folder stands for the earlier ones. One in a folder beside it does not, and a pass
+// would seem to cover both.
+void mention_other_runs(Run& run, const std::string& dump, const Group& chosen,
+                        const std::vector<const Group*>& others) {
+    if (others.empty()) return;
+    const bool is_in_named_folder = std::ranges::any_of(chosen.folders, [&](const std::string& folder) {
+        std::error_code ignored;
+        return std::filesystem::equivalent(folder, dump, ignored);
+    });
+    const bool has_siblings = !is_in_named_folder && std::ranges::any_of(others, [&](const Group* other) {
+        return !intersect(other->folders, chosen.folders);
+    });
+    run.other_runs =
+        fmt::format("the folder holds more than one run{}. Only the latest is judged: {}. Not judged: {}",
+                    has_siblings ? ", in separate dumps; check each by its own folder" : "",
+                    run_in_words(run.members, chosen), list_runs(run.members, others));
+    (has_siblings ? run.gaps : run.warnings).push_back(run.other_runs);
 }
 
 bool is_superseded(const Member& member, const Member& other) {
@@ -186,13 +238,13 @@ void link_families(std::vector<Member>& members) {
     }
 }
 
-void keep_members(std::vector<Member>& members, const std::vector<bool>& keep) {
+void leave_out(Run& run, const std::vector<bool>& keep) {
+    std::vector<Member>& members = run.members;
     std::vector<std::optional<std::size_t>> moved(members.size());
     std::vector<Member> kept;
     for (std::size_t index = 0; index < members.size(); ++index) {
-        if (!keep[index]) continue;
-        moved[index] = kept.size();
-        kept.push_back(std::move(members[index]));
+        if (keep[index]) moved[index] = kept.size();
+        (keep[index] ? kept : run.left_out).push_back(std::move(members[index]));
     }
     for (Member& member : kept) {
         if (member.parent) member.parent = moved[*member.parent];
@@ -201,7 +253,7 @@ void keep_members(std::vector<Member>& members, const std::vector<bool>& keep) {
     members = std::move(kept);
 }
 
-void choose_run(Run& run, const Settings& settings) {
+void choose_run(Run& run, const std::string& dump, const Settings& settings) {
     const std::vector<Group> runs = find_runs(run.members);
     std::size_t chosen = latest_run(runs);
     if (!settings.run.empty()) {
@@ -209,19 +261,19 @@ void choose_run(Run& run, const Settings& settings) {
             runs.begin(), runs.end(), [&](const Group& group) { return group.names.contains(settings.run); });
         if (named == runs.end()) {
             throw Error(fmt::format("the dump holds no run '{}'; its runs are: {}", settings.run,
-                                    list_runs(runs, runs.size())));
+                                    list_runs(run.members, other_runs(runs, runs.size()))));
         }
         chosen = static_cast<std::size_t>(named - runs.begin());
-    } else if (const std::string others = list_runs(runs, chosen); !others.empty()) {
-        run.warnings.push_back(fmt::format(
-            "the folder holds more than one run, and this is the latest; --run chooses another: {}", others));
+    } else {
+        mention_other_runs(run, dump, runs[chosen], other_runs(runs, chosen));
     }
     std::vector<bool> keep(run.members.size());
     for (const std::size_t index : runs[chosen].members) keep[index] = true;
     // A file whose first record is damaged could belong to any run.
     for (std::size_t index = 0; index < keep.size(); ++index)
         keep[index] = keep[index] || run.members[index].info.pid == 0;
-    keep_members(run.members, keep);
+    leave_out(run, keep);
+    run.left_out.clear();
 }
 
 void drop_restarted_attempts(Run& run) {
@@ -249,7 +301,7 @@ void drop_restarted_attempts(Run& run) {
                         "left out, name its file",
                         count_in_words(static_cast<double>(dropped), "process")));
     }
-    keep_members(members, keep);
+    leave_out(run, keep);
 }
 
 }  // namespace stepleak::analyzer

@@ -12,12 +12,12 @@ namespace stepleak::analyzer {
 // Sets `parent` and `replaced`, and orders the members so that a parent comes before its children.
 void link_families(std::vector<Member>& members);
 
-// Keeps the members that `keep` marks, and mends their links.
-void keep_members(std::vector<Member>& members, const std::vector<bool>& keep);
+// Moves the members that `keep` does not mark to `left_out`, and mends the links of the others.
+void leave_out(Run& run, const std::vector<bool>& keep);
 
 // Keeps the run that the settings name, or the latest. The members are linked. Throws Error for an unknown
 // name.
-void choose_run(Run& run, const Settings& settings);
+void choose_run(Run& run, const std::string& dump, const Settings& settings);
 
 // Drops the attempts that an elastic launcher has restarted. The members are linked.
 void drop_restarted_attempts(Run& run);

@@ -48,14 +48,23 @@ std::optional<SystemProcess> look_up_process(int pid) {
     return process;
 }
 
+bool is_seen_running(const Member& member) {
+    const ProcessInfo& info = member.info;
+    const auto process = is_this_host(info.host) ? look_up_process(static_cast<int>(info.pid)) : std::nullopt;
+    return process && process->start_ticks == info.start_ticks;
+}
+
+bool is_seen_gone(const Member& member) {
+    return is_this_host(member.info.host) && !is_seen_running(member) && !is_running(member);
+}
+
 bool is_running(const Member& member) {
     const ProcessInfo& info = member.info;
     struct stat status{};
     if (info.ended || member.replaced || ::stat(info.path.c_str(), &status) != 0) return false;
     const std::time_t silence = std::time(nullptr) - status.st_mtime;
-    if (!is_this_host(info.host)) return silence < remote_silence_s;
-    const auto process = look_up_process(static_cast<int>(info.pid));
-    return (process && process->start_ticks == info.start_ticks) || silence < local_silence_s;
+    return is_seen_running(member) ||
+           silence < (is_this_host(info.host) ? local_silence_s : remote_silence_s);
 }
 
 bool is_running(const Run& run) {

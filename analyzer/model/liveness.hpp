@@ -21,6 +21,10 @@ std::optional<SystemProcess> look_up_process(int pid);
 // Empty if the file cannot be read.
 std::string read_process_file(int pid, const char* name);
 
+// Both are false where this machine cannot tell, as for a process on another host.
+bool is_seen_running(const Member& member);
+bool is_seen_gone(const Member& member);
+
 // One on another host is taken to run for as long as the shim could stay silent.
 bool is_running(const Member& member);
 

@@ -124,7 +124,7 @@ void check_ranks(Run& run, const Settings& settings) {
         keep.reserve(run.members.size());
         for (const Member& member : run.members)
             keep.push_back(member.rank ? wanted.contains(*member.rank) : member.role != Role::main);
-        keep_members(run.members, keep);
+        leave_out(run, keep);
     } else {
         for (int rank = 0; rank < std::min(world_size, max_world_size); ++rank)
             wanted.insert(wanted.end(), rank);
@@ -140,10 +140,12 @@ void check_ranks(Run& run, const Settings& settings) {
                         present.size(), world_size));
         return;
     }
+    const bool is_beyond = world_size > 0 && missing.front() >= world_size;
     run.gaps.push_back(
-        fmt::format("{} {} missing{}; gather the files of every node, or choose a subset with --ranks",
-                    ranks_in_words(missing), missing.size() == 1 ? "is" : "are",
-                    world_size > 1 ? fmt::format(" from a job of {} ranks", world_size) : ""));
+        fmt::format("{} {} missing{}; {}", ranks_in_words(missing), missing.size() == 1 ? "is" : "are",
+                    world_size > 1 ? fmt::format(" from a job of {} ranks", world_size) : "",
+                    is_beyond ? "--ranks counts from 0"
+                              : "gather the files of every node, or choose a subset with --ranks"));
 }
 
 void put_mains_first(std::vector<Member>& members) {
@@ -167,6 +169,16 @@ void put_mains_first(std::vector<Member>& members) {
 
 }  // namespace
 
+Timeline timeline_of(const Run& run, const Member& member, const Process& process, const Settings& settings) {
+    if (member.main) {
+        const Process main = load_process(run.members[*member.main].info.path);
+        const StepClock clock = step_clock(main, make_timeline(main, settings));
+        Timeline followed = follow_steps(process, clock);
+        if (clock.size() >= min_steps && !followed.steps.empty()) return followed;
+    }
+    return make_timeline(process, settings);
+}
+
 bool holds_launch(const std::string& dump, const std::string& token) {
     const std::vector<std::string> files = list_files(dump);
     return std::any_of(files.begin(), files.end(),
@@ -189,7 +201,7 @@ Run open_run(const std::string& dump, const Settings& settings) {
 
     drop_copies(run.members);
     link_families(run.members);
-    choose_run(run, settings);
+    choose_run(run, dump, settings);
     for (const Unreadable& file : unreadable) {
         const bool is_old = predates(file.path, run);
         (is_old ? run.warnings : run.gaps).push_back(file.reason);

@@ -9,6 +9,7 @@
 #include "model/process.hpp"
 #include "model/report.hpp"
 #include "model/settings.hpp"
+#include "model/timeline.hpp"
 
 namespace stepleak::analyzer {
 
@@ -24,14 +25,20 @@ struct Member {
 
 struct Run {
     std::vector<Member> members;          // Main processes first, by rank.
+    std::vector<Member> left_out;         // Other ranks and earlier attempts. Their links mean nothing.
     std::vector<std::string> unreadable;  // Files that may belong to the run, each with a gap.
     std::vector<std::string> gaps;
     std::vector<std::string> warnings;
+    std::string other_runs;  // The one among those that says which run of the folder this is.
 };
 
 // Takes a folder, searched with its subfolders, one file or a pack. Throws Error if it is missing or none of
 // its files is readable. A folder without files gives a run with no members and a gap.
 Run open_run(const std::string& dump, const Settings& settings);
+
+// Of the member's loaded file. A worker or helper is placed on the steps of the main process above it, if
+// that takes enough for a verdict.
+Timeline timeline_of(const Run& run, const Member& member, const Process& process, const Settings& settings);
 
 // Whether any file of the dump has this STEPLEAK_RUN token.
 bool holds_launch(const std::string& dump, const std::string& token);

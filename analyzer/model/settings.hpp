@@ -52,6 +52,7 @@ struct Settings {
     std::string run;          // Chooses among the runs of a reused folder. The latest if empty.
     bool one_launch = false;  // Reads only the files with that token, and misses no rank of other launches.
     std::vector<std::string> symbol_folders;
+    std::set<std::string> live_files;  // Of processes that have just shown that they run.
 };
 
 }  // namespace stepleak::analyzer

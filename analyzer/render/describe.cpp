@@ -69,9 +69,22 @@ std::string amount_in_words(const Finding& finding) {
                         : rate_in_words(finding.bytes_per_unit, finding.unit);
 }
 
-std::string growth_phrase(const Finding& finding) {
+std::string children_with(const Finding& finding, const Report& report) {
+    std::vector<Role> roles;
+    roles.reserve(finding.shares.size());
+    for (const Share& share : finding.shares) roles.push_back(report.processes.at(share.process).role);
+    return children_in_words(roles);
+}
+
+std::string growth_phrase(const Finding& finding, const Report& report) {
+    const bool has_main = std::ranges::any_of(finding.shares, [&](const Share& share) {
+        return report.processes.at(share.process).role == Role::main;
+    });
+    std::vector<std::string> parts = {children_with(finding, report),
+                                      finding.ranks.empty() ? "" : ranks_in_words(finding.ranks)};
+    std::erase(parts, "");
     const std::string text = amount_in_words(finding) + domains_in_words(finding);
-    return finding.ranks.empty() ? text : fmt::format("{} ({})", text, ranks_in_words(finding.ranks));
+    return parts.empty() ? text : fmt::format("{} ({})", text, joined(parts, has_main ? " and " : " of "));
 }
 
 std::vector<Fact> facts_about(const Finding& finding) {

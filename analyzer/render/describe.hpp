@@ -24,8 +24,11 @@ std::string leak_phrase(const Report& report);
 // "16.8 MB per trial", or "a peak of 41.2 GB".
 std::string amount_in_words(const Finding& finding);
 
-// "16.8 MB per trial of CPU tensors (rank 0)"
-std::string growth_phrase(const Finding& finding);
+// "2 DataLoader workers". Empty if only main processes have the finding.
+std::string children_with(const Finding& finding, const Report& report);
+
+// "16.8 MB per trial of CPU tensors (rank 0)", or "... (2 DataLoader workers of rank 0)"
+std::string growth_phrase(const Finding& finding, const Report& report);
 
 // What is kept, who holds it, where it is allocated and what to do, as far as each is known.
 std::vector<Fact> facts_about(const Finding& finding);

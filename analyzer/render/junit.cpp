@@ -33,12 +33,12 @@ std::string test_case(std::string_view attributes, std::string_view content) {
 }
 
 // The name holds nothing that varies between runs, so that CI systems can follow a finding's history.
-std::string finding_case(const Finding& finding) {
+std::string finding_case(const Finding& finding, const Report& report) {
     std::string attributes = attribute("name", "finding " + finding.id);
     if (const Frame* frame = blamed_frame(finding); frame != nullptr && frame->user) {
         attributes += attribute("file", frame->file);
     }
-    const std::string growth = growth_phrase(finding);
+    const std::string growth = growth_phrase(finding, report);
     const std::string details =
         fmt::format("{}\n{}{}", growth, facts_as_text(finding), stack_as_text(finding));
     if (finding.gating) {
@@ -76,7 +76,7 @@ std::string render_junit(const Report& report, const RenderOptions& /*options*/)
         R"(name="stepleak" tests="{}" failures="{}" errors="{}")", report.findings.size() + 1,
         std::ranges::count(report.findings, true, &Finding::gating), is_incomplete(report) ? 1 : 0);
     std::string cases = run_case(report);
-    for (const Finding& finding : report.findings) cases += finding_case(finding);
+    for (const Finding& finding : report.findings) cases += finding_case(finding, report);
     return fmt::format(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0} skipped=\"{1}\">\n{2}"
         "  </testsuite>\n</testsuites>\n",

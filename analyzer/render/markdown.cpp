@@ -72,9 +72,9 @@ std::string item(const Fact& fact) {
                        fact.is_code ? code(shortened(fact.text)) : prose(fact.text));
 }
 
-std::string section(const Finding& finding) {
+std::string section(const Finding& finding, const Report& report) {
     const std::string_view state = finding.gating ? "Fails" : finding.excuse ? "Excused" : "Under the limits";
-    std::string text = fmt::format("\n### {}: {}\n\n", state, growth_phrase(finding));
+    std::string text = fmt::format("\n### {}: {}\n\n", state, growth_phrase(finding, report));
     for (const Fact& fact : facts_about(finding)) text += item(fact);
     text += item({"Id", finding.id, true});
     if (const std::string stack = stack_as_text(finding); !stack.empty()) {
@@ -101,7 +101,7 @@ std::string render_markdown(const Report& report, const RenderOptions& /*options
             return fmt::format("{}\nThe JSON report has the other {}.\n", text,
                                count_in_words(report.findings.size() - i, "finding"));
         }
-        text += section(report.findings[i]);
+        text += section(report.findings[i], report);
     }
     return text;
 }

@@ -8,8 +8,9 @@
 
 namespace stepleak::analyzer {
 
-std::string render_peaks_text(std::span<const Peaks> processes, std::span<const std::string> warnings,
-                              const RenderOptions& options);
+// `others` are the roles of the processes that --all would add.
+std::string render_peaks_text(std::span<const Peaks> processes, std::span<const Role> others,
+                              std::span<const std::string> warnings, const RenderOptions& options);
 std::string render_peaks_json(std::span<const Peaks> processes, std::span<const std::string> warnings);
 
 }  // namespace stepleak::analyzer

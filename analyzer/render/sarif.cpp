@@ -67,7 +67,7 @@ Json result_of(const Finding& finding, const Report& report) {
     Json result = {
         {"ruleId", finding.peak ? "peak" : "growth"},
         {"level", finding.gating ? "error" : "note"},
-        {"message", message(fmt::format("{}\n{}", growth_phrase(finding), facts_as_text(finding)))},
+        {"message", message(fmt::format("{}\n{}", growth_phrase(finding, report), facts_as_text(finding)))},
         {"locations", Json::array({main_location(finding, report)})},
         {"partialFingerprints", {{"stepleakFindingId/v1", finding.id}}},
     };

@@ -10,8 +10,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-using format::FrameKind;
-
 constexpr std::size_t max_text = 2000;
 constexpr std::size_t field_indent = 14;
 
@@ -20,22 +18,24 @@ std::size_t columns_of(std::string_view text) {
         std::count_if(text.begin(), text.end(), [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
 }
 
-// Allocators and their wrappers are at the bottom of every stack, and say nothing about this one.
-bool is_plumbing(const Frame& frame) {
-    constexpr std::array<std::string_view, 11> prefixes = {"std::",
-                                                           "__libc_start",
-                                                           "__gnu_cxx::",
-                                                           "operator new",
-                                                           "Py",
-                                                           "_Py",
-                                                           "pybind11::",
-                                                           "c10::",
-                                                           "at::",
-                                                           "torch::autograd::",
-                                                           "torch::ADInplaceOrView::"};
-    return frame.function.starts_with(frame.module) ||
-           std::any_of(prefixes.begin(), prefixes.end(),
-                       [&](std::string_view prefix) { return frame.function.starts_with(prefix); });
+// With the spaces before it.
+std::string_view first_word(std::string_view text) {
+    return text.substr(0, text.find(' ', std::min(text.find_first_not_of(' '), text.size())));
+}
+
+bool is_size_unit(std::string_view word) {
+    constexpr auto units = std::to_array<std::string_view>(
+        {" B", " kB", " MB", " GB", " TB", " PB", " KiB", " MiB", " GiB", " s"});
+    return std::ranges::count(units, word.substr(0, word.find_first_of(".,;:)"))) > 0;
+}
+
+// An arrow stays with what it points to, a number with its unit, and an option with its value.
+std::string_view unbroken_start(std::string_view text) {
+    const std::string_view word = first_word(text);
+    const std::string_view next = first_word(text.substr(word.size()));
+    const bool is_arrow = word == "->" || word.ends_with(" ->");
+    const bool is_size = word.back() >= '0' && word.back() <= '9' && is_size_unit(next);
+    return is_arrow || is_size || word.starts_with(" --") ? text.substr(0, word.size() + next.size()) : word;
 }
 
 }  // namespace
@@ -47,8 +47,7 @@ Screen& Screen::put(std::string_view text, Style style, std::size_t indent) {
     const std::string safe = printable(text.substr(0, max_text)).append(text.size() > max_text ? "..." : "");
     if (is_styled) text_ += codes.at(static_cast<std::size_t>(style));
     for (std::string_view rest = safe; !rest.empty();) {
-        std::string_view word =
-            rest.substr(0, rest.find(' ', std::min(rest.find_first_not_of(' '), rest.size())));
+        std::string_view word = unbroken_start(rest);
         rest.remove_prefix(word.size());
         if (column_ > indent && word.starts_with(' ') && column_ + columns_of(word) > terminal_.width) {
             text_.append(1, '\n').append(indent, ' ');
@@ -72,29 +71,6 @@ void Screen::field(std::string_view label, std::string_view text) {
     put(fmt::format("   {:<{}}", label, field_indent - 3), Style::dim)
         .put(text, Style::plain, field_indent)
         .end_line();
-}
-
-std::vector<std::string> folded_stack(const std::vector<Frame>& frames) {
-    if (frames.empty()) return {"(small blocks without a stack)"};
-    const auto is_python = [](const Frame& frame) { return frame.kind == FrameKind::python; };
-    auto blamed = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.user; });
-    if (blamed == frames.end()) blamed = std::find_if(frames.begin(), frames.end(), is_python);
-    const auto python = std::find_if(frames.begin(), blamed, is_python);
-    const auto native = std::find_if(frames.begin(), python, [](const Frame& frame) {
-        return frame.kind == FrameKind::native && !is_plumbing(frame);
-    });
-
-    std::vector<std::string> lines;
-    if (blamed != frames.end()) lines.push_back(frame_in_words(*blamed));
-    if (python != blamed) lines.push_back(frame_in_words(*python));
-    if (native != python) lines.push_back(frame_in_words(*native));
-    if (lines.empty()) {
-        // The interpreter's own frames are not recorded, which leaves those that started it.
-        const bool is_start = frames.front().function.starts_with("__libc_start");
-        lines.push_back(is_start ? "(the interpreter, outside any Python line)"
-                                 : frame_in_words(frames.front()));
-    }
-    return lines;
 }
 
 }  // namespace stepleak::analyzer

@@ -3,9 +3,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "model/report.hpp"
 
 namespace stepleak::analyzer {
 
@@ -23,7 +20,7 @@ public:
 
     explicit Screen(Terminal terminal = {}) : terminal_(terminal) {}
 
-    // Continues the current line, and wraps at spaces with this indent.
+    // Continues the current line, and wraps at spaces with this indent. An indent of SIZE_MAX never wraps.
     Screen& put(std::string_view text, Style style = Style::plain, std::size_t indent = 3);
     Screen& end_line();
 
@@ -37,9 +34,5 @@ private:
     std::size_t column_ = 0;
     std::string text_;
 };
-
-// The lines of a stack that matter most, outermost first: the user's line, and below it the innermost Python
-// line and native function, with the library frames between them folded.
-std::vector<std::string> folded_stack(const std::vector<Frame>& frames);
 
 }  // namespace stepleak::analyzer

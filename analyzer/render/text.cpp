@@ -34,6 +34,7 @@ public:
 
     std::string render() && {
         headline();
+        other_runs();
         out_of_memory();
         findings();
         put_accounts(screen_, report_, options_.brief);
@@ -121,6 +122,12 @@ private:
         }
     }
 
+    // Everything below would be taken for the wrong job's.
+    void other_runs() {
+        if (!report_.other_runs.empty())
+            screen_.put("Which run: ", Style::yellow).put(report_.other_runs).end_line();
+    }
+
     void out_of_memory() {
         if (const ProcessSummary* failed = find_failed_process(report_))
             put_out_of_memory(screen_.end_line(), *failed);
@@ -181,9 +188,11 @@ private:
                 .end_line();
     }
 
-    void remarks(std::string_view label, Style style, std::span<const std::string> lines) {
+    void remarks(std::string_view label, Style style, std::vector<std::string> lines) {
+        std::erase(lines, report_.other_runs);
         const std::size_t shown = std::min(lines.size(), at_most(max_remarks));
-        for (const std::string& line : lines.first(shown)) screen_.put(label, style).put(line).end_line();
+        for (const std::string& line : std::span(lines).first(shown))
+            screen_.put(label, style).put(line).end_line();
         if (shown < lines.size())
             screen_.put(label, style)
                 .put(fmt::format("{} more, which --all lists", lines.size() - shown))

@@ -8,6 +8,7 @@
 #include "detect/moments.hpp"
 #include "render/diff.hpp"
 #include "render/screen.hpp"
+#include "render/stacks.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {

@@ -8,6 +8,7 @@
 
 #include "detect/findings.hpp"
 #include "render/describe.hpp"
+#include "render/stacks.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
@@ -63,16 +64,13 @@ void FindingWriter::in_full(std::size_t number, const Finding& finding) {
 // Names the ranks that have it, and the one that has far more of it than the others.
 std::string FindingWriter::processes_in_words(const Finding& finding) const {
     std::vector<std::string> parts;
-    std::map<Role, double> roles;
     std::map<int, double> by_rank;
     for (const Share& share : finding.shares) {
         const ProcessSummary& process = report_.processes.at(share.process);
-        roles[process.role] += 1;
         if (process.rank) by_rank[*process.rank] += share.bytes_per_unit;
     }
-    if (roles.contains(Role::worker))
-        parts.push_back(count_in_words(roles[Role::worker], "DataLoader worker"));
-    if (roles.contains(Role::helper)) parts.push_back(count_in_words(roles[Role::helper], "child process"));
+    if (std::string children = children_with(finding, report_); !children.empty())
+        parts.push_back(std::move(children));
     if (rank_count_ < 2 || by_rank.empty()) return joined(parts, ", ");
     parts.push_back(by_rank.size() == rank_count_
                         ? fmt::format("all {} ranks", rank_count_)
@@ -109,18 +107,15 @@ void FindingWriter::holder(const Holder& holder) {
 
 // The cause's stack, and the other lines that add to the finding.
 void FindingWriter::sites(const Finding& finding) {
+    const std::vector<const Site*> sites = telling_sites(finding);
+    if (sites.empty()) return;
+    const std::vector<std::string> lines = folded_stack(sites.front()->frames);
+    screen_.field("allocated", lines.front());
+    for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
     std::vector<std::string> places;
-    for (const Site& site : finding.sites) {
-        const std::vector<std::string> lines = folded_stack(site.frames);
-        if (std::find(places.begin(), places.end(), lines.front()) != places.end()) continue;
-        places.push_back(lines.front());
-        if (places.size() > 1) continue;
-        screen_.field("allocated", lines.front());
-        for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
-    }
-    if (places.size() > 1)
-        screen_.field("also at",
-                      joined(std::span(places).subspan(1, std::min(places.size() - 1, at_most(3))), ", "));
+    for (const Site* site : std::span(sites).subspan(1, std::min(sites.size() - 1, at_most(3))))
+        places.push_back(folded_stack(site->frames).front());
+    if (!places.empty()) screen_.field("also at", joined(places, ", "));
 }
 
 }  // namespace stepleak::analyzer

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "render/accounts_text.hpp"
 #include "render/peaks.hpp"
 #include "render/screen.hpp"
+#include "render/stacks.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer {
@@ -60,15 +63,25 @@ void put_process(Screen& screen, const Peaks& peaks) {
     if (process.accounts.host) screen.put(host_in_words(*process.accounts.host) + '.').end_line();
 }
 
+void put_others(Screen& screen, std::span<const Role> others) {
+    if (others.empty()) return;
+    const auto mains = static_cast<double>(std::ranges::count(others, Role::main));
+    std::vector<std::string> parts = {mains > 0 ? count_in_words(mains, "main process") : "",
+                                      children_in_words(others)};
+    std::erase(parts, "");
+    screen.put("More: ", Style::bold).put(fmt::format("--all adds {}.", joined(parts, ", "))).end_line();
+}
+
 }  // namespace
 
-std::string render_peaks_text(std::span<const Peaks> processes, std::span<const std::string> warnings,
-                              const RenderOptions& options) {
+std::string render_peaks_text(std::span<const Peaks> processes, std::span<const Role> others,
+                              std::span<const std::string> warnings, const RenderOptions& options) {
     Screen screen(options.terminal);
     for (const Peaks& peaks : processes) {
         if (&peaks != processes.data()) screen.end_line();
         put_process(screen, peaks);
     }
+    put_others(screen, others);
     for (const std::string& warning : warnings)
         screen.put("Warning: ", Style::yellow).put(warning).end_line();
     return screen.text();

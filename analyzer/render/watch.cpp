@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "render/accounts_text.hpp"
@@ -20,22 +21,46 @@ constexpr std::size_t max_growers = 5;
 constexpr std::size_t spark_width = 32;
 
 struct DomainState {
-    double bytes = 0;                // In all main processes.
-    const Curve* fullest = nullptr;  // The history of the one that has the most.
+    double bytes = 0;
+    const Curve* fullest = nullptr;  // The history of the process that has the most.
 };
 
-std::map<Domain, DomainState> domains_of(const Report& report) {
+struct Sizes {
+    std::vector<Role> roles;
     std::map<Domain, DomainState> domains;
-    for (const ProcessSummary& process : report.processes) {
+
+    void add(const ProcessSummary& process) {
+        roles.push_back(process.role);
         for (const auto& [domain, curve] : process.curves) {
-            if (process.role != Role::main || curve.empty()) continue;
+            if (curve.empty()) continue;
             DomainState& state = domains[domain];
             state.bytes += curve.back().bytes;
             if (state.fullest == nullptr || curve.back().bytes > state.fullest->back().bytes)
                 state.fullest = &curve;
         }
     }
-    return domains;
+};
+
+// The main processes, and then the workers and any other children that grow. A forked child counts its
+// parent's heap as its own, so the two are not summed.
+std::vector<Sizes> sizes_of(const Report& report) {
+    std::set<std::size_t> growing;
+    for (const Finding& finding : report.findings) {
+        for (const Share& share : finding.shares) growing.insert(share.process);
+    }
+    std::vector<Sizes> groups(2);
+    for (std::size_t index = 0; index < report.processes.size(); ++index) {
+        const ProcessSummary& process = report.processes[index];
+        if (process.curves.empty() || (process.role == Role::helper && !growing.contains(index))) continue;
+        groups[process.role == Role::main ? 0 : 1].add(process);
+    }
+    std::erase_if(groups, [](const Sizes& sizes) { return sizes.domains.empty(); });
+    return groups;
+}
+
+// It may be warm-up, until the run is long enough for a verdict.
+std::string_view mark_of(const Finding& finding, const Report& report) {
+    return finding.peak || report.sensitivity.contains(finding.unit) ? "" : " (provisional)";
 }
 
 std::string position_in_words(const Report& report) {
@@ -62,10 +87,15 @@ std::string_view why_no_growers(const Report& report) {
 
 std::string render_watch_screen(const Report& report, Terminal terminal) {
     Screen screen(terminal);
-    screen.put(report.dump, Style::bold).put("  " + position_in_words(report)).end_line().end_line();
-    for (const auto& [domain, state] : domains_of(report)) {
-        screen.put(fmt::format("  {:<16}{:>10}  ", domain_in_words(domain), size_in_words(state.bytes)));
-        screen.put(sparkline(*state.fullest, spark_width), Style::dim).end_line();
+    screen.put(report.dump, Style::bold).put("  " + position_in_words(report)).end_line();
+    for (const auto& [roles, domains] : sizes_of(report)) {
+        screen.end_line();
+        if (const std::string children = children_in_words(roles); !children.empty())
+            screen.put(children, Style::bold).end_line();
+        for (const auto& [domain, state] : domains) {
+            screen.put(fmt::format("  {:<16}{:>10}  ", domain_in_words(domain), size_in_words(state.bytes)));
+            screen.put(sparkline(*state.fullest, spark_width), Style::dim).end_line();
+        }
     }
     screen.end_line().put("Top growers", Style::bold).end_line();
     if (report.findings.empty())
@@ -75,7 +105,12 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
         const std::string rate =
             finding.peak ? "over a ceiling" : rate_in_words(finding.bytes_per_unit, finding.unit);
         screen.put(fmt::format("  {:>18}", rate), finding.gating ? Style::red : Style::plain);
-        screen.put("  " + place_of(finding)).put("  [" + finding.id + ']', Style::dim).end_line();
+        screen.put("  " + place_of(finding));
+        if (const std::string children = children_with(finding, report); !children.empty())
+            screen.put(" (" + children + ')');
+        screen.put("  [" + finding.id + ']', Style::dim)
+            .put(mark_of(finding, report), Style::yellow)
+            .end_line();
     }
     if (const std::string forecast = forecast_in_words(report); !forecast.empty())
         screen.end_line().put(forecast, Style::yellow).end_line();
@@ -84,15 +119,18 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
 
 std::string render_watch_line(const Report& report) {
     std::string line = position_in_words(report);
-    std::string_view separator = " | ";
-    for (const auto& [domain, state] : domains_of(report))
-        line += fmt::format("{}{} {}", std::exchange(separator, ", "), name_of(domain),
-                            size_in_words(state.bytes));
+    for (const auto& [roles, domains] : sizes_of(report)) {
+        const std::string children = children_in_words(roles);
+        std::string separator = children.empty() ? " | " : " | " + children + ": ";
+        for (const auto& [domain, state] : domains)
+            line += fmt::format("{}{} {}", std::exchange(separator, ", "), name_of(domain),
+                                size_in_words(state.bytes));
+    }
     if (report.findings.empty()) {
         line += fmt::format(" | {}", why_no_growers(report));
     } else {
         const Finding& top = report.findings.front();
-        line += fmt::format(" | {} at {}", growth_phrase(top), place_of(top));
+        line += fmt::format(" | {} at {}{}", growth_phrase(top, report), place_of(top), mark_of(top, report));
     }
     if (const std::string forecast = forecast_in_words(report); !forecast.empty()) line += " | " + forecast;
     return printable(line) + '\n';

@@ -9,16 +9,19 @@
 
 #include "explain/instances.hpp"
 #include "model/report.hpp"
+#include "render/formats.hpp"
 
 namespace stepleak::analyzer {
 
 struct ShownGroup {
     InstanceGroup group;
     std::vector<Frame> frames;
+    const Finding* finding = nullptr;  // What the group is part of, if it grows. Only the text has it.
 };
 
 // What one process's graph says about some types.
 struct TypeAnswer {
+    std::string file;
     std::uint32_t pid = 0;
     std::optional<int> rank;
     Role role = Role::main;
@@ -26,10 +29,12 @@ struct TypeAnswer {
     bool truncated = false;
     std::vector<LiveType> live;
     std::vector<ShownGroup> groups;
+    std::string remark;  // Why live objects are in no group.
 };
 
-std::string render_finding_text(const Finding& finding);
-std::string render_types_text(std::span<const TypeAnswer> answers);
+std::string render_finding_text(const Finding& finding, const RenderOptions& options);
+std::string render_types_text(std::span<const TypeAnswer> answers, std::span<const std::string> hints,
+                              const RenderOptions& options);
 std::string render_types_json(std::span<const TypeAnswer> answers);
 
 }  // namespace stepleak::analyzer

@@ -110,6 +110,16 @@ std::string_view domain_in_words(Domain domain) {
     return words.at(static_cast<std::size_t>(domain));
 }
 
+std::string children_in_words(std::span<const Role> roles) {
+    std::vector<std::string> parts;
+    for (const auto& [role, noun] :
+         {std::pair{Role::worker, "DataLoader worker"}, {Role::helper, "child process"}}) {
+        if (const auto count = std::ranges::count(roles, role); count > 0)
+            parts.push_back(count_in_words(static_cast<double>(count), noun));
+    }
+    return joined(parts, ", ");
+}
+
 std::string frame_in_words(const Frame& frame) {
     if (!frame.file.empty()) return fmt::format("{}:{} in {}", frame.file, frame.line, frame.function);
     if (frame.module.empty() || frame.function.starts_with(frame.module)) return frame.function;

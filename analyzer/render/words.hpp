@@ -18,6 +18,9 @@ std::string estimate_in_words(double count, Unit unit);           // "24,000 ste
 std::string ranks_in_words(std::span<const int> ranks);           // "ranks 0-3, 7"
 std::string_view domain_in_words(Domain domain);                  // "CPU tensors"
 
+// "2 DataLoader workers, 1 child process". Empty if it has only other roles.
+std::string children_in_words(std::span<const Role> roles);
+
 // "train.py:22 in train", or "function (libtorch.so)".
 std::string frame_in_words(const Frame& frame);
 

@@ -1,8 +1,13 @@
 """Drives the stepleak under test: the one in the build folder, or an installed one."""
 
+import contextlib
+import fcntl
 import json
 import os
+import pty
+import struct
 import subprocess
+import termios
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +60,18 @@ class Stepleak:
 
     def __call__(self, *arguments, **options):
         return execute(EXECUTABLE, *arguments, **{"cwd": self.folder} | options)
+
+    def on_terminal(self, *arguments, columns=0, env=None):
+        """What a command shows on a terminal. It must fit the terminal's buffer of a few kilobytes."""
+        ours, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        self(*arguments, stdout=theirs, env={"TERM": "xterm", "NO_COLOR": None} | (env or {}))
+        os.close(theirs)
+        screen = b""
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                screen += chunk
+        return screen.decode()
 
     def run(self, *job, flags=(), **options):
         """Tracks a job with `stepleak run`."""

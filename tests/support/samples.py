@@ -2,7 +2,7 @@
 
 import struct
 
-from support import dumpfile
+from support import dumpfile, scenes
 from support.dumpwriter import ProcessWriter, encode, framed, signed
 from support.programs import execute
 
@@ -91,3 +91,10 @@ def compress(content, path, *options):
     plain.write_bytes(content)
     execute("zstd", "--quiet", "--force", "--rm", *options, plain, "-o", path)
     return path
+
+
+def with_leaking_workers():
+    """A healthy process of 100 steps, and two DataLoader workers that each keep 1 MB in each step."""
+    worker = {"boundary": "batch", "parent_pid": 100, "origin": "fork", "role": "worker", "start_ms": 1}
+    workers = [scenes.job({9: scenes.leak(10**6)}, pid=pid, **worker).end() for pid in (101, 102)]
+    return [scenes.job({7: scenes.flat}).end(), *workers]

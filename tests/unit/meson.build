@@ -16,7 +16,7 @@ suites += {'explain': {'sources': files('doubtful_pointers_test.cpp', 'explain_t
 detect_tests = files('id_map_test.cpp', 'names_test.cpp', 'trend_property_test.cpp')
 suites += {'detect': {'sources': detect_tests, 'dependencies': analyzer_dependency}}
 suites += {'accounts': {'sources': files('blame_test.cpp'), 'dependencies': analyzer_dependency}}
-suites += {'terminal': {'sources': files('progress_test.cpp', 'words_test.cpp'), 'dependencies': analyzer_dependency}}
+suites += {'terminal': {'sources': files('progress_test.cpp', 'screen_test.cpp', 'words_test.cpp'), 'dependencies': analyzer_dependency}}
 
 catch2 = dependency('catch2-with-main', 'catch2', include_type: 'system')
 catch2_main = static_library('catch2_main', 'main.cpp', dependencies: catch2, override_options: test_options)

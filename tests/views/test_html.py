@@ -1,6 +1,7 @@
 """The HTML report in headless Chromium, with no network. Screenshots go to the build folder."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -179,6 +180,46 @@ def test_1024_ranks_point_out_the_one_that_leaks(open_report):
     expect(page.locator("#ranks tbody tr").first).to_contain_text("rank 700node87")
     page.get_by_role("button", name="rank 3", exact=True).press("Enter")
     expect(page.locator("[data-domain=cpu_tensor] .readout")).to_contain_text("8.0 MB at the end (0 B)")
+
+
+def test_a_workers_growth_is_shown_on_its_parents_steps(open_report):
+    page = open_report(*samples.with_leaking_workers())
+    expect(page.locator(".finding > summary")).to_contain_text("(2 DataLoader workers of rank 0)")
+    expect(page.locator(".finding")).to_contain_text("per step, summed over 2 processes")
+    expect(page.locator("#flame-to option:checked")).to_have_text("step 100")
+    expect(page.locator("#flame-total")).to_contain_text(re.compile(r"grew by 9\d\.0 MB"))
+    page.fill("#flame-search", "train train.py:9")
+    expect(page.locator(".flames .match")).to_have_count(1)
+
+
+def test_spawned_ranks_show_the_typed_command_and_explain_their_helper(open_report):
+    def child(module):
+        return {
+            "parent_pid": 50,
+            "start_ms": 1,
+            "command": ["python", "-c", f"from multiprocessing.{module} import"],
+        }
+
+    def rank(number):
+        writer = ProcessWriter(pid=100 + number, rank=number, world_size=2, **child("spawn"))
+        sites = [scenes.line(writer, 7, domain) for domain in ("heap", "python")]
+        return scenes.play(writer, dict.fromkeys(sites, scenes.leak(9000 * number))).end()
+
+    launcher, tracker = (
+        scenes.job({1: scenes.flat}, boundary="time", **process).end()
+        for process in ({"pid": 50, "command": ["python", "ddp.py"]}, {"pid": 60} | child("resource_tracker"))
+    )
+    page = open_report(launcher, tracker, rank(0), rank(1))
+    expect(page.locator("#verdict .code")).to_have_text("python ddp.py")
+    expect(page.locator("#ranks tbody tr").last).to_contain_text(
+        "a helper: python -c from multiprocessing.resource_tracker"
+    )
+    assert sorted(page.locator(".finding .site .domain").all_inner_texts()) == [
+        "Python objects",
+        "heap memory",
+    ]
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("#ranks .crowd")).to_have_css("stroke", "rgb(128, 177, 255)")
 
 
 def test_an_out_of_memory_is_explained_on_top(open_report):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pty
 import sys
 from pathlib import Path
 
@@ -44,23 +43,51 @@ def test_watch_prints_plain_lines_until_the_job_ends(python_job, dump, ending):
 
 def test_watch_draws_domains_growers_and_steps_left_on_a_terminal(stepleak, dump):
     samples.training(name=samples.HOSTILE).end().save(dump)
-    ours, theirs = pty.openpty()
-    stepleak("watch", dump, stdout=theirs, env={"TERM": "xterm", "NO_COLOR": "1"})
-    os.close(theirs)
-    screen = b""
-    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
-        while chunk := terminal.read(4096):
-            screen += chunk
-    screen = screen.decode()
+    screen = stepleak.on_terminal("watch", dump, env={"NO_COLOR": "1"})
     assert screen.startswith("\x1b[H") and "\x1b[31m" not in screen
     assert "CPU tensors        11.0 MB" in screen and "50.0 kB per step  train.py:7" in screen
     assert "full in about 1,900" in screen
+
+
+def test_the_growth_of_workers_is_shown_as_theirs(stepleak, dump):
+    for process in samples.with_leaking_workers():
+        process.save(dump)
+    line = stepleak("watch", dump, "--once").stdout.splitlines()[0]
+    assert "| heap 4.1 kB | 2 DataLoader workers: heap 200 MB |" in line
+    screen = stepleak.on_terminal("watch", dump, "--once", env={"NO_COLOR": "1"})
+    assert "200 MB" in screen and "train.py:9 in train (2 DataLoader workers)" in screen
+    for text in (
+        line,
+        *(stepleak("report", dump, "-f", name).stdout for name in ("markdown", "junit", "sarif")),
+    ):
+        assert "2.0 MB per step of heap memory (2 DataLoader workers of rank 0)" in text
+    assert "--all adds 1 main process, 1 DataLoader worker." in stepleak("peak", dump).stdout
+    assert "--all" not in stepleak("peak", dump, "--all").stdout
+
+
+@pytest.mark.parametrize("steps", [19, 20])
+def test_growers_are_provisional_until_the_run_allows_a_verdict(stepleak, dump, steps):
+    samples.training(steps).save(dump)
+    for text in (stepleak("watch", dump, "--once").stdout, stepleak.on_terminal("watch", dump, "--once")):
+        assert "train.py:7" in text and ("(provisional)" in text) == (steps < 20)
+
+
+def test_a_recording_without_an_end_says_whether_the_job_runs(python_job, dump):
+    (gap,) = product.Run(None, dump).report()["gaps"]
+    assert "still running" in gap and "killed" not in gap
+    python_job.kill()
+    python_job.wait()
+    for file in dump.iterdir():
+        os.utime(file, (0, 0))
+    (gap,) = product.Run(None, dump).report()["gaps"]
+    assert "killed" in gap and "running" not in gap
 
 
 def test_snapshot_gets_a_fresh_graph_and_the_job_goes_on(stepleak, python_job, dump):
     for _ in range(2):
         report = json.loads(stepleak("snapshot", dump, "--format", "json", "--timeout", "2min").stdout)
         assert "history" in " ".join(report["findings"][0]["holder"]["path"])
+        assert "still running" in report["gaps"][0] and "killed" not in report["gaps"][0]
     python_job.stdin.close()
     assert python_job.wait() == 0
     assert "no job is running" in stepleak("snapshot", dump, status=2).stderr

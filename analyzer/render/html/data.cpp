@@ -8,6 +8,7 @@
 #include <set>
 
 #include "accounts/peaks.hpp"
+#include "model/run.hpp"
 #include "render/accounts_text.hpp"
 #include "render/describe.hpp"
 #include "render/html/findings.hpp"
@@ -136,6 +137,7 @@ private:
                      {"unit", name_of(process.curve_unit)},
                      {"growth", Json::object()},
                      {"curves", Json::object()}};
+        if (process.role == Role::helper) json["command"] = text(process.command);
         for (const auto& [domain, curve] : process.curves)
             json["curves"][name_of(domain)] = curve_json(curve, points);
         json["trialStarts"] =
@@ -143,10 +145,38 @@ private:
         return json;
     }
 
+    // Null if it has gone. Reading the run again is slow for many ranks, and most pages need nothing of it.
+    const Member* member_of(const ProcessSummary& summary) {
+        if (!run_) run_ = open_run(report_.dump, settings_);
+        const auto found = std::ranges::find_if(
+            run_->members, [&](const Member& one) { return one.info.path == summary.path; });
+        return found == run_->members.end() ? nullptr : &*found;
+    }
+
+    Timeline timeline(const ProcessSummary& summary, const Process& process) {
+        const Member* member = summary.role == Role::main ? nullptr : member_of(summary);
+        return member != nullptr ? timeline_of(*run_, *member, process, settings_)
+                                 : make_timeline(process, settings_);
+    }
+
+    // The command of a process that multiprocessing has spawned says nothing about the job.
+    std::string typed_command(const ProcessSummary& summary) {
+        const auto is_spawned = [](std::string_view command) {
+            return command.find("from multiprocessing.") != std::string_view::npos;
+        };
+        const Member* member = is_spawned(summary.command) ? member_of(summary) : nullptr;
+        while (member != nullptr && member->parent) {
+            member = &run_->members[*member->parent];
+            if (std::string command = joined(member->info.arguments, " "); !is_spawned(command))
+                return command;
+        }
+        return summary.command;
+    }
+
     Json close_look(std::size_t index) {
         const ProcessSummary& summary = report_.processes[index];
         Json json = {{"process", index},
-                     {"command", text(summary.command)},
+                     {"command", text(typed_command(summary))},
                      {"exact", summary.exact},
                      {"stepBoundary", text(summary.step_boundary)},
                      {"trialBoundary", text(summary.trial_boundary)}};
@@ -166,7 +196,7 @@ private:
         json["rows"] = Json::array();
         if (process.snapshots.empty()) return;
         const Flame flame =
-            make_flame(process, make_timeline(process, settings_), request, symbolizer_, tree_);
+            make_flame(process, timeline(report_.processes[index], process), request, symbolizer_, tree_);
         for (const auto& [snapshot, moment] : flame.moments) {
             Json& entry = json["moments"].emplace_back(Json{{"name", text(moment.name)}});
             for (const auto& [unit, position] : moment.positions) entry[name_of(unit)] = position;
@@ -213,6 +243,7 @@ private:
     Detail detail_;
     Symbolizer symbolizer_;
     CallTree tree_;
+    std::optional<Run> run_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "model/process.hpp"
 #include "render/describe.hpp"
 #include "render/html/source.hpp"
+#include "render/stacks.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer::page {
@@ -15,7 +16,7 @@ std::string tensor_and_name(const TensorInfo& tensor) {
     return tensor_in_words(tensor) + (tensor.name.empty() ? "" : ", such as " + tensor.name);
 }
 
-// The user's line of each site, and the innermost Python line of the cause.
+// The user's line of each site that matters, and the innermost Python line of the cause.
 std::vector<const Frame*> frames_to_quote(const Finding& finding) {
     std::vector<const Frame*> frames;
     const auto add = [&](const Frame* frame) {
@@ -30,7 +31,7 @@ std::vector<const Frame*> frames_to_quote(const Finding& finding) {
     const auto& cause = finding.sites.front().frames;
     if (const auto inner = std::ranges::find(cause, FrameKind::python, &Frame::kind); inner != cause.end())
         add(&*inner);
-    for (const Site& site : finding.sites) add(blamed_frame(site));
+    for (const Site* site : telling_sites(finding)) add(blamed_frame(*site));
     return frames;
 }
 
@@ -67,12 +68,13 @@ Json finding_json(const Finding& finding, const Report& report, Detail detail, C
     Json json = {{"id", finding.id},
                  {"gating", finding.gating},
                  {"summary", text(finding.summary, max_sentence)},
-                 {"growth", growth_phrase(finding)},
+                 {"growth", growth_phrase(finding, report)},
                  {"advice", text(finding.advice, max_sentence)},
                  {"unit", name_of(finding.unit)},
                  {"from", finding.from},
                  {"to", finding.to},
                  {"process", process},
+                 {"processCount", finding.shares.size()},
                  {"curve", curve_json(finding.curve, SIZE_MAX)},
                  {"holder", holder_json(finding.holder, detail)},
                  {"siteCount", finding.site_count}};

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "render/screen.hpp"
+#include "render/stacks.hpp"
 #include "render/words.hpp"
 
 namespace stepleak::analyzer::page {

@@ -93,7 +93,7 @@ function addCursor(plot, svg, readout, series, scales, unit) {
   plot.addEventListener("blur", rest);
 }
 
-// `crowd` holds further series, drawn faintly behind.
+// `crowd` holds further series, drawn behind, and faintly if they are many.
 function chart({ series, unit, caption, trialStarts = [], crowd = [] }) {
   const scales = scalesFor([series, ...crowd]);
   const svg = element("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true });
@@ -102,7 +102,7 @@ function chart({ series, unit, caption, trialStarts = [], crowd = [] }) {
   drawAxes(plot, svg, scales, unit);
   if (trialStarts.length > 1) drawTrials(plot, svg, scales, trialStarts);
   const line = lineThrough(series, scales);
-  if (crowd.length) svg.append(element("path.crowd", { d: crowd.map((one) => lineThrough(one, scales)).join("") }));
+  if (crowd.length) svg.append(element(crowd.length > 8 ? "path.crowd.dense" : "path.crowd", { d: crowd.map((one) => lineThrough(one, scales)).join("") }));
   else svg.append(element("path.area", { d: `${line}V100H0Z` }));
   svg.append(element("path.line", { d: line }));
   addCursor(plot, svg, readout, series, scales, unit);

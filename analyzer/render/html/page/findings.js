@@ -66,6 +66,7 @@ function findingBody(finding) {
   const titled = (title, isThere, build) => (isThere ? [element("h4", title), build()].flat() : []);
   const { sites, siteCount } = finding;
   const objects = finding.objects.filter((object, at) => object.bytes !== 0 || (at === 0 && object.count !== "0"));
+  const summed = finding.processCount > 1 ? `, summed over ${number(finding.processCount)} processes` : "";
   const hasFlame = sites.length > 0 && data.closeLooks.some((look) => look.process === finding.process);
   const left = element(
     "div",
@@ -76,8 +77,8 @@ function findingBody(finding) {
   const right = element(
     "div",
     titled("Growth", finding.curve, () => growthCurve(finding)),
-    titled("Objects kept", objects.length, () => objectTable(objects, finding.unit)),
-    titled(`Stacks, in bytes per ${finding.unit}`, sites.length, () => siteRows(sites, sum(sites.map((site) => site.bytes)))),
+    titled(`Objects kept${summed}`, objects.length, () => objectTable(objects, finding.unit)),
+    titled(`Stacks, in bytes per ${finding.unit}${summed}`, sites.length, () => siteRows(sites, sum(sites.map((site) => site.bytes)))),
     siteCount > sites.length && element("p.dim", `And ${count(siteCount - sites.length, "smaller site")}.`),
     hasFlame && element("p", element("a", { href: "#flame", click: () => flame.show(finding) }, "Show in the flame graph")),
   );

@@ -169,8 +169,10 @@ const flame = {
   },
 
   matcher() {
-    const wanted = this.search.value.trim().toLowerCase();
-    return (frame) => wanted !== "" && frame !== foldedFrames && frame.text.toLowerCase().includes(wanted);
+    // A label has two spaces where its box shows one.
+    const plain = (text) => text.trim().toLowerCase().replace(/\s+/g, " ");
+    const wanted = plain(this.search.value);
+    return (frame) => wanted !== "" && frame !== foldedFrames && plain(frame.text).includes(wanted);
   },
 
   // Frames that match are never folded.

@@ -42,9 +42,12 @@ function ranksMap(mains) {
 }
 
 function processTable(processes) {
-  const columns = [["Process", "td"], ["Host", "td"], ["Pid", "td.number"], ["Steps", "td.number"], ["Peak", "td.number"], ["Growth", "td.number"], ["Recording", "td"]];
+  const columns = [["Process", "td"], ["Host", "td.whole"], ["Pid", "td.number"], ["Steps", "td.number"], ["Peak", "td.number"], ["Growth", "td.number"], ["Recording", "td.whole"]];
   const row = (process) => [
-    element("button", { type: "button", click: () => goToMemoryOf(process) }, process.name),
+    [
+      element("button", { type: "button", click: () => goToMemoryOf(process) }, process.name),
+      process.command && element("div.dim", "a helper: ", element("code", process.command)),
+    ],
     process.host,
     String(process.pid),
     number(process.steps),

@@ -18,12 +18,14 @@ function stackList(node) {
 
 // A row for each site, with a bar for its share. It opens on the whole stack.
 function siteRows(sites, total) {
+  const areMixed = sites.some((site) => site.domain !== sites[0].domain);
   return sites.map((site) => {
     const share = Math.min(Math.max((100 * site.bytes) / total || 0, 0), 100);
     const look = { style: `--share:${share}%`, title: data.domains[site.domain] };
     const inner = stackOf(site.node).find((frame) => frame.kind === "python");
     const place = element("code", site.place, inner && !inner.isUser && element("span.dim", ` \u2192 ${inner.name}`));
-    const summary = element("summary", look, element("span.number", size(site.bytes)), place);
+    const domain = areMixed && element("span.domain.dim", data.domains[site.domain]);
+    const summary = element("summary", look, element("span.number", size(site.bytes)), place, domain);
     return lazyDetails("details.site", summary, () => stackList(site.node));
   });
 }
