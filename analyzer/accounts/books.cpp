@@ -19,7 +19,9 @@ Unit main_unit(const Timeline& timeline) {
 
 }  // namespace
 
-SnapshotIndex Books::first_at_work() const { return timeline.steps.empty() ? 0 : timeline.steps.front().snapshot; }
+SnapshotIndex Books::first_at_work() const {
+    return timeline.steps.empty() ? 0 : timeline.steps.front().snapshot;
+}
 
 SnapshotIndex Books::last_at_work() const {
     if (!timeline.steps.empty()) return timeline.steps.back().snapshot;
@@ -31,8 +33,7 @@ void Books::look_for_drift(DriftKind kind, Place place, std::span<const Reading>
                            std::vector<Drift>& drifts) const {
     const Unit unit = main_unit(timeline);
     if (unit == Unit::second && seconds(process.info.duration_ns) < min_seconds) return;
-    const SnapshotIndex first =
-unit == Unit::step ? first_at_work() : 0;
+    const SnapshotIndex first = unit == Unit::step ? first_at_work() : 0;
     Series series;
     for (const Reading& reading : readings) {
         if (reading.snapshot < first || reading.snapshot > last_at_work()) continue;

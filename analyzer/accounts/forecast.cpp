@@ -69,7 +69,8 @@ void forecast_hosts(Report& report) {
         ProcessSummary& process = report.processes[index];
         std::optional<HostAccount>& account = process.accounts.host;
         if (!account) continue;
-        hosts[process.host].push_back({&*account, lasting.contains(index) ? account->use.filling : Filling{}});
+        hosts[process.host].push_back(
+            {&*account, lasting.contains(index) ? account->use.filling : Filling{}});
     }
     for (const auto& [host, tenants] : hosts) {
         for (const Tenant& tenant : tenants)

@@ -186,7 +186,8 @@ std::string forecast_in_words(const Report& report) {
                                estimate_in_words(soonest, forecast->unit), where);
         };
         if (accounts.host)
-            consider(accounts.host->forecast, "the host's memory", has_one_host ? "" : " (" + process.host + ')');
+            consider(accounts.host->forecast, "the host's memory",
+                     has_one_host ? "" : " (" + process.host + ')');
         for (const DeviceAccount& device : accounts.devices)
             consider(device.forecast, fmt::format("GPU {}", device.device), suffix_for(report, process));
     }
