@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 
+#include "accounts/forecast.hpp"
 #include "cli/output.hpp"
 #include "detect/analysis.hpp"
 #include "dump/error.hpp"
@@ -102,6 +103,7 @@ Settings AnalysisOptions::settings_over(const Config& config) const {
     if (!steps_.empty()) settings.steps = static_cast<StepChoice>(choose("kind of step", steps_, step_names));
     if (!trials_.empty()) parse_trials(trials_, settings);
     settings.run = run_;
+    settings.live_files = live_files_;
     settings.one_launch = one_launch_;
     for (const std::string& folder : symbols_) {
         struct stat status{};
@@ -142,6 +144,7 @@ const Policy& AnalysisOptions::policy() const {
 
 Report AnalysisOptions::analyze(const std::string& dump) const {
     Report report = measure(dump, settings_over(policy().config));
+    forecast_hosts(report);
     apply_policy(policy(), report);
     judge(report);
     return report;

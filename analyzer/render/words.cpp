@@ -85,7 +85,7 @@ std::string estimate_in_words(double count, Unit unit) {
         if (count >= 2 * hour) return count_in_words(std::round(count / hour), "hour");
         if (count >= 2 * minute) return count_in_words(std::round(count / minute), "minute");
     }
-    const double grain = count < 10'000 ? 1 : std::pow(10, std::floor(std::log10(count)) - 1);
+    const double grain = count < 100 ? 1 : std::pow(10, std::floor(std::log10(count)) - 1);
     return count_in_words(std::floor(count / grain) * grain, name_of(unit));
 }
 
@@ -108,6 +108,16 @@ std::string_view domain_in_words(Domain domain) {
         "heap memory",  "mapped memory", "Python objects", "CPU tensors",
         "CUDA tensors", "CUDA memory",   "pinned memory",  "NCCL memory"};
     return words.at(static_cast<std::size_t>(domain));
+}
+
+std::string children_in_words(std::span<const Role> roles) {
+    std::vector<std::string> parts;
+    for (const auto& [role, noun] :
+         {std::pair{Role::worker, "DataLoader worker"}, {Role::helper, "child process"}}) {
+        if (const auto count = std::ranges::count(roles, role); count > 0)
+            parts.push_back(count_in_words(static_cast<double>(count), noun));
+    }
+    return joined(parts, ", ");
 }
 
 std::string frame_in_words(const Frame& frame) {
