@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import ROOT
 from support.scoring import misses
 
 FOLDER = Path(__file__).parent / "workloads"
 CASES = json.loads((FOLDER / "expected.json").read_text())
+WALKTHROUGHS = (ROOT / "docs/finding-a-leak.md").read_text()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -16,7 +18,10 @@ def test_workload(stepleak, python_for, case):
     job = (python_for(case["env"]), FOLDER / case["file"], *case.get("args", ()))
     run = stepleak.run(*job, flags=case.get("run_args", ()), env={"HF_HUB_OFFLINE": "1"})
     status = int(case["leaks"])
-    assert misses(case, status, run.check(*case.get("check_args", ()), status=status)) == []
+    report = run.check(*case.get("check_args", ()), status=status)
+    assert misses(case, status, report) == []
+    if case["leaks"] and "examples/" in case["file"]:
+        assert report["findings"][0]["id"] in WALKTHROUGHS
 
 
 def test_exact_mode_gives_the_dtensor_leak_between_two_early_steps(stepleak, python_for):

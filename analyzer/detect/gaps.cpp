@@ -112,8 +112,7 @@ std::string too_short_in_words(const ProcessSummary& summary, const Settings& se
     }
     return fmt::format(
         "too short, with no steps, {} and {:.0f} s; a verdict needs {} steps, {} trials or {} s{}, so run "
-        "the job "
-        "longer or mark its steps with stepleak_step()",
+        "the job longer or mark its steps with stepleak_step()",
         count_in_words(static_cast<double>(summary.trials), "trial"), std::floor(summary.seconds), min_steps,
         min_trials, min_seconds, after);
 }

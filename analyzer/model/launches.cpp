@@ -176,23 +176,12 @@ std::string list_runs(const std::vector<Member>& members, const std::vector<cons
     return joined(entries, "; ");
 }
 
-// A later run in the same folder stands for the earlier ones. One in a folder beside it does not, and a pass
-// would seem to cover both.
-void mention_other_runs(Run& run, const std::string& dump, const Group& chosen,
-                        const std::vector<const Group*>& others) {
+void mention_other_runs(Run& run, const Group& chosen, const std::vector<const Group*>& others) {
     if (others.empty()) return;
-    const bool is_in_named_folder = std::ranges::any_of(chosen.folders, [&](const std::string& folder) {
-        std::error_code ignored;
-        return std::filesystem::equivalent(folder, dump, ignored);
-    });
-    const bool has_siblings = !is_in_named_folder && std::ranges::any_of(others, [&](const Group* other) {
-        return !intersect(other->folders, chosen.folders);
-    });
     run.other_runs =
-        fmt::format("the folder holds more than one run{}. Only the latest is judged: {}. Not judged: {}",
-                    has_siblings ? ", in separate dumps; check each by its own folder" : "",
+        fmt::format("the folder holds more than one run. Only the latest is judged: {}. Not judged: {}",
                     run_in_words(run.members, chosen), list_runs(run.members, others));
-    (has_siblings ? run.gaps : run.warnings).push_back(run.other_runs);
+    run.warnings.push_back(run.other_runs);
 }
 
 bool is_superseded(const Member& member, const Member& other) {
@@ -253,7 +242,7 @@ void leave_out(Run& run, const std::vector<bool>& keep) {
     members = std::move(kept);
 }
 
-void choose_run(Run& run, const std::string& dump, const Settings& settings) {
+void choose_run(Run& run, const Settings& settings) {
     const std::vector<Group> runs = find_runs(run.members);
     std::size_t chosen = latest_run(runs);
     if (!settings.run.empty()) {
@@ -265,7 +254,7 @@ void choose_run(Run& run, const std::string& dump, const Settings& settings) {
         }
         chosen = static_cast<std::size_t>(named - runs.begin());
     } else {
-        mention_other_runs(run, dump, runs[chosen], other_runs(runs, chosen));
+        mention_other_runs(run, runs[chosen], other_runs(runs, chosen));
     }
     std::vector<bool> keep(run.members.size());
     for (const std::size_t index : runs[chosen].members) keep[index] = true;

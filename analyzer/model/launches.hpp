@@ -17,7 +17,7 @@ void leave_out(Run& run, const std::vector<bool>& keep);
 
 // Keeps the run that the settings name, or the latest. The members are linked. Throws Error for an unknown
 // name.
-void choose_run(Run& run, const std::string& dump, const Settings& settings);
+void choose_run(Run& run, const Settings& settings);
 
 // Drops the attempts that an elastic launcher has restarted. The members are linked.
 void drop_restarted_attempts(Run& run);

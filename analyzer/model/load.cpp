@@ -26,6 +26,12 @@ constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
 constexpr std::uint64_t max_time_ns = std::uint64_t{1} << 62;
 constexpr std::uint64_t max_number = std::uint64_t{1} << 40;
 
+// A value from a newer shim is taken for the last one that is known: the worst severity, or omitted frames.
+template <typename Choice>
+Choice read_up_to(Cursor& fields, Choice last) {
+    return static_cast<Choice>(std::min(fields.number(), static_cast<std::uint64_t>(last)));
+}
+
 void read_header(Cursor fields, ProcessInfo& info) {
     info.pid = fields.id();
     info.parent_pid = fields.id();
@@ -53,8 +59,7 @@ void read_property(Cursor fields, ProcessInfo& info) {
 }
 
 void read_problem(Cursor fields, ProcessInfo& info) {
-    // A severity from a newer shim is taken for the worst.
-    const auto severity = static_cast<format::Severity>(std::min<std::uint64_t>(fields.number(), 2));
+    const auto severity = read_up_to(fields, format::Severity::stopped);
     const std::string_view message = fields.text();
     if (info.problems.size() < max_list_size) {
         info.problems.push_back({severity, std::string(message)});
@@ -179,7 +184,7 @@ private:
 
     void read_frame(Cursor& fields) {
         const FrameId id = new_id(fields);
-        RawFrame frame{.kind = static_cast<FrameKind>(std::min<std::uint64_t>(fields.number(), 4))};
+        RawFrame frame{.kind = read_up_to(fields, FrameKind::omitted)};
         const std::uint32_t first = fields.id();
         const std::uint64_t second = fields.number();
         const std::uint64_t third = fields.number();

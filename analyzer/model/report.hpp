@@ -177,7 +177,7 @@ struct Report {
     std::map<Unit, double> sensitivity;  // The worst among the main processes.
     std::vector<std::string> gaps;       // Why the run cannot be called clean: each a cause and a remedy.
     std::vector<std::string> warnings;   // What makes the report less detailed.
-    std::string other_runs;              // The gap or warning that says which run of a folder this is.
+    std::string other_runs;              // The warning that says which run of a folder this is.
     std::vector<std::string> notes;
     std::vector<std::string> unused_suppressions;
 };

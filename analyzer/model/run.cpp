@@ -201,7 +201,7 @@ Run open_run(const std::string& dump, const Settings& settings) {
 
     drop_copies(run.members);
     link_families(run.members);
-    choose_run(run, dump, settings);
+    choose_run(run, settings);
     for (const Unreadable& file : unreadable) {
         const bool is_old = predates(file.path, run);
         (is_old ? run.warnings : run.gaps).push_back(file.reason);

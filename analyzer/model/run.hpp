@@ -29,7 +29,7 @@ struct Run {
     std::vector<std::string> unreadable;  // Files that may belong to the run, each with a gap.
     std::vector<std::string> gaps;
     std::vector<std::string> warnings;
-    std::string other_runs;  // The one among those that says which run of the folder this is.
+    std::string other_runs;  // The warning that says which run of the folder this is.
 };
 
 // Takes a folder, searched with its subfolders, one file or a pack. Throws Error if it is missing or none of
