@@ -28,6 +28,7 @@ def one_library_site(folder, function, size, status, domain="heap", device=None)
         ("cublasLtMatmulDescCreate", 50_000, None),
         ("cublasCreate_v2", 50_000, None),
         ("at::native::run_single_conv", 200_000, "convolution plans"),
+        ("at::native::detail::CuFFTParamsLRUCache::lookup", 50_000, "cuFFT"),
     ],
 )
 def test_only_the_caches_of_gpu_libraries_are_excused(tmp_path, function, size, buffer):

@@ -63,7 +63,7 @@ def planned_jobs():
             yield f"count_blocks-{allocator}", python_job("count_blocks"), env
     for allocator in ("native", "async"):
         yield f"capture-{allocator}", python_job("capture_a_whole_step"), ALLOCATORS[allocator]
-    for name in (*SHORTAGES, "profile"):
+    for name in ("vary_lengths_of_attention", "vary_lengths_of_audio", *SHORTAGES, "profile"):
         yield name, python_job(name), {}
     yield "subscribed", python_job("profile_from_the_start"), {"STEPLEAK_CUDA": "cupti"}
     for name in WITNESSED:
@@ -206,6 +206,19 @@ def test_kept_gradients_are_found_with_each_allocator(runs, allocator):
 @pytest.mark.parametrize("name", CASES)
 def test_the_case_is_right_with_all_checks(runs, name):
     assert not misses(runs(name), CASES[name])
+
+
+def test_bounded_caches_pass_while_new_lengths_fill_them(runs):
+    summaries = [finding["summary"] for finding in runs("vary_lengths_of_audio").check(status=0)["findings"]]
+    assert "PyTorch's cache of cuDNN's convolution plans is still filling" in summaries
+    assert "PyTorch's cache of cuFFT's plans is still filling" in summaries
+
+
+def test_attention_graphs_for_new_lengths_are_one_finding_that_says_so(runs):
+    findings = runs("vary_lengths_of_attention").check(status=1)["findings"]
+    assert [finding["summary"] for finding in findings if finding["gating"]] == [
+        "PyTorch keeps a cuDNN graph for each new shape of attention"
+    ]
 
 
 def test_a_communicator_per_step_is_one_finding_that_says_so(runs):

@@ -149,5 +149,41 @@ def use_cupy():
     return float(sum(cupy.ones(size * MIB).sum() for size in (1, 2, 4)))
 
 
+def train_on_new_lengths(torch, net, loss_for):
+    sgd = torch.optim.SGD(net.parameters(), lr=1e-3)
+    for step in range(40):
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = loss_for(100 + step * 37 % 400)
+        loss.backward()
+        sgd.step()
+        sgd.zero_grad()
+
+
+def vary_lengths_of_audio():
+    import torch
+
+    net = torch.nn.Sequential(
+        torch.nn.Conv1d(201, 64, 5), torch.nn.AdaptiveAvgPool1d(8), torch.nn.Linear(8, 4)
+    ).cuda()
+    window = torch.hann_window(400, device="cuda")
+
+    def loss_for(frames):
+        sound = torch.randn(4, 160 * frames, device="cuda")
+        return net(torch.stft(sound, 400, 160, window=window, return_complex=True).abs()).mean()
+
+    train_on_new_lengths(torch, net, loss_for)
+
+
+def vary_lengths_of_attention():
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    net = torch.nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda()
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        train_on_new_lengths(
+            torch, net, lambda length: net(torch.randn(4, length, 256, device="cuda")).mean()
+        )
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]]()))

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <string>
 
+#include "accounts/forecast.hpp"
 #include "accounts/peaks.hpp"
 #include "detect/analysis.hpp"
 #include "export/exports.hpp"
@@ -66,7 +67,7 @@ void show_peaks(const Report& report) {
     for (const ProcessSummary& process : report.processes) {
         if (process.peak_bytes > 0) peaks.push_back(find_peaks(process, {}, 3, symbolizer));
     }
-    render_peaks_text(peaks, {}, {});
+    render_peaks_text(peaks, {}, {}, {});
     render_peaks_json(peaks, {});
 }
 
@@ -78,7 +79,9 @@ constexpr std::array<void (*)(const Report&), 14> outputs = {
     [](const Report& report) { render_junit(report, {}); },
     [](const Report& report) { render_sarif(report, {}); },
     [](const Report& report) { render_watch_screen(report, {}); },
-    [](const Report& report) { std::ranges::for_each(report.findings, render_finding_text); },
+    [](const Report& report) {
+        for (const Finding& finding : report.findings) render_finding_text(finding, {});
+    },
     [](const Report&) { render_diff_text(find_difference(folder, "step:2", "end", {}), {}); },
     [](const Report&) { render_diff_json(find_difference(folder, "start", "trial:2", {})); },
     [](const Report&) { export_pprof({folder, {}, "start", "end"}); },
@@ -94,6 +97,7 @@ void fuzz_dump(Bytes input) {
     save_files(text_of(input));
     const std::uint32_t choice = format::crc32(input);
     Report report = measure(folder, some_settings(choice % 16));
+    forecast_hosts(report);
     apply_policy({}, report);
     judge(report);
     require_no_damage_passes(report);
