@@ -38,6 +38,8 @@ class Unit:
     def inputs(self) -> set[Path]:
         """The file and the project's headers that it includes, whether or not a condition excludes them."""
         folders = [Path(flag[2:]) for flag in self.flags if flag.startswith("-I")]
+        if (config := self.file.with_name(".clang-tidy")).exists():
+            folders += [ROOT / folder for folder in re.findall(r"-I([\w/]+)", config.read_text())]
         found, waiting = {self.file}, [self.file]
         while waiting:
             file = waiting.pop()

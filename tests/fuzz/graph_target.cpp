@@ -61,7 +61,7 @@ void fuzz_graph(Bytes input) {
     const std::vector<std::string> names = {"Tensor", "Module", "list"};
     for (InstanceGroup& group : group_instances(owners, names, input.size() % 8, 4))
         answer.groups.push_back({std::move(group), {}});
-    require(render_types_text({&answer, 1}).find('\x1b') == std::string::npos);
+    require(render_types_text({&answer, 1}, {}, {}).find('\x1b') == std::string::npos);
 }
 
 }  // namespace stepleak::fuzz

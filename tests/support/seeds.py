@@ -140,6 +140,11 @@ def excerpts(process):
             writer.sequence = snapshot.sequence - 1
             changed = dict(sorted(live.items() - before.items()))
             writer.snapshot(changed, snapshot.boundary, coverage=snapshot.coverage)
+            if snapshot.number in (2, 16):
+                halves = (
+                    (site, signed(size // 2), signed(blocks // 2)) for site, (size, blocks) in live.items()
+                )
+                writer.record("spares", snapshot.sequence, *(field for half in halves for field in half))
             if snapshot.sequence == graph.sequence:
                 add_graph(writer, stream)
         copied = [(RECORDS[kind], payload) for kind, payload in process.records]
