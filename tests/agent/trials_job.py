@@ -88,6 +88,22 @@ def layers_sliced_in_each_microbatch():
         optimizer.step()
 
 
+@expect(forward=8, trials=4)
+def one_backbone_wrapped_anew():
+    backbone = mlp()
+    for _ in range(4):
+        model = nn.Sequential(backbone)
+        model(batch())
+        model(batch())
+
+
+@expect(trials=10)
+def features_of_new_models():
+    for _ in range(10):
+        features = mlp()[:-1]
+    assert len(features) == 2
+
+
 @expect(update=6, forward=3, trials=3, starts=["Deep"])
 def shape_check_before_training():
     for _ in range(3):

@@ -26,10 +26,8 @@ class Candidate:
         self.sequence = bridge.reach_boundary(bridge.CONSTRUCTION, encode(name))
 
     def has_substance(self) -> bool:
-        """False for a loss, a metric, a transform or a slice of another model."""
-        if self.kind != "module":
-            return True
-        return self.part is not None and any(part.has_parameters for part in self.part.lineage())
+        """False for a loss, a metric or a transform."""
+        return self.kind != "module" or (self.part is not None and self.part.root().has_parameters)
 
     def is_whole(self) -> bool:
         return self.has_substance() and not (self.part is not None and self.part.is_loose())

@@ -12,7 +12,7 @@ from typing import Any
 class Part:
     """One module. It outlives the module while a child or a candidate refers to it."""
 
-    __slots__ = ("born", "has_children", "has_parameters", "module", "name", "parent")
+    __slots__ = ("born", "has_children", "has_parameters", "is_slice", "module", "name", "parent")
 
     def __init__(self, module: weakref.ref[Any], born: int) -> None:
         self.module = module
@@ -21,6 +21,7 @@ class Part:
         self.parent: Part | None = None
         self.has_children = False
         self.has_parameters = False
+        self.is_slice = False
 
     def lineage(self) -> Iterator[Part]:
         part: Part | None = self
@@ -39,14 +40,13 @@ class Part:
     def adopt(self, child: Part) -> None:
         """A shared module belongs to its latest parent, so it does not join two models into one.
 
-        Its weights make no new model of that parent, which may be a mere slice of a list of layers.
+        A slice only borrows the layers of another model, often in each forward call.
         """
-        if child in self.lineage():
+        if child in self.lineage() or (self.is_slice and child.parent is not None):
             return
-        is_borrowed = child.parent is not None
         child.parent = self
         self.has_children = True
-        if child.has_parameters and not is_borrowed:
+        if child.has_parameters:
             self.gain_parameters()
 
     def is_loose(self) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from types import CodeType
 
 from . import environment, hooks
 
 _MAX_CONSTRUCTORS = 4096
+_FRAMES_OF_SLICING = 8
 
 # The constructors of the module classes seen so far.
 _module_constructors: set[int] = set()
@@ -32,6 +34,14 @@ def _constructors(kind: type) -> set[int]:
         if isinstance(code, CodeType):
             found.add(_identify(code))
     return found
+
+
+def is_slicing() -> bool:
+    """Whether the module that is being built is a slice of a Sequential or a ModuleList."""
+    return any(
+        frame.f_code.co_name == "__getitem__" and frame.f_code.co_filename.endswith("nn/modules/container.py")
+        for frame in itertools.islice(hooks.job_frames(), _FRAMES_OF_SLICING)
+    )
 
 
 def find(kind: type, is_module: bool = False) -> Origin | None:

@@ -50,8 +50,12 @@ class Job:
             self.stop()
 
     def notice_module(self, module: object) -> None:
-        if module not in self._models:
-            self._notice_construction("module", module, self._part(module))
+        if module in self._models:
+            return
+        part = self._part(module)
+        part.is_slice = origins.is_slicing()
+        if not part.is_slice:
+            self._notice_construction("module", module, part)
 
     def notice_copy(self, module: object) -> None:
         """A module is being deep-copied or unpickled, with no constructor and no registration."""
