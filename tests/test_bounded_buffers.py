@@ -72,6 +72,23 @@ def test_only_what_the_spares_gain_comes_off_a_site(tmp_path, spare_bytes, rates
     assert seen == pytest.approx(rates, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    "spare_bytes",
+    [lambda step: 300_000 * (step >= 20), lambda step: 30_000 * (step % 13)],
+    ids=["jump", "teeth"],
+)
+def test_spares_that_the_rate_leaves_out_do_not_come_off_it(tmp_path, spare_bytes):
+    writer = ProcessWriter()
+    site = scenes.line(writer, 7, "python")
+    for step in range(1, 101):
+        spare = spare_bytes(step)
+        writer.snapshot({site: (6000 * step + spare, 40 * step + spare // 150)})
+        writer.record("spares", writer.sequence, site, signed(spare), signed(spare // 150))
+    assert scenes.gating(scenes.check(writer.end().save(tmp_path), status=1)) == [
+        (7, "step", pytest.approx(6000, rel=0.1))
+    ]
+
+
 @pytest.mark.parametrize("version", PYTHON_VERSIONS)
 def test_a_job_that_fills_the_free_lists_is_clean(stepleak, python_for, version):
     findings = stepleak.preload(python_for(version), SPARES_JOB, "fill_free_lists", "0").check(status=0)[

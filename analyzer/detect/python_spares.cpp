@@ -14,27 +14,38 @@ namespace {
 constexpr double noise_of_rate = 0.25;
 constexpr double noise_of_limit = 1.0 / 16;
 
-// What the site's spares gained per unit, between the last counts before its stretch and in it.
+// The part of a rate that spares explain. The trend leaves out jumps and teeth, which the counts may have. So
+// what the site's other blocks gained between the same two counts always remains.
+double spare_part(double rate, std::int64_t spares_gain, std::int64_t whole_gain, double length) {
+    if (length <= 0) return 0;
+    const double of_spares = static_cast<double>(spares_gain) / length;
+    const double of_others = static_cast<double>(whole_gain - spares_gain) / length;
+    return std::max(std::min({rate, of_spares, rate - of_others}), 0.0);
+}
+
+// It compares the last count before the stretch with the last in it.
 Growth growth_of_spares(const Subject& subject, const SpareCounts& counts, Growth growth) {
-    const auto last_until = [&](SnapshotIndex snapshot) {
-        const auto next = counts.upper_bound(snapshot);
-        return next == counts.begin() ? next : std::prev(next);
+    struct Count {
+        double position = 0;
+        Live spare;
+        Live whole;
     };
-    const auto position = [&](auto count) {
-        return subject.timeline.position(subject.process, growth.unit, count->first);
+    const auto last_until = [&](SnapshotIndex limit) {
+        const auto next = counts.upper_bound(limit);
+        const auto& [snapshot, sites] = *(next == counts.begin() ? next : std::prev(next));
+        const auto found = sites.find(growth.site);
+        return Count{subject.timeline.position(subject.process, growth.unit, snapshot),
+                     found != sites.end() ? found->second : Live{},
+                     subject.process.site(growth.site)->at(snapshot)};
     };
-    const auto spare = [&](auto count) {
-        const auto found = count->second.find(growth.site);
-        return found != count->second.end() ? found->second : Live{};
+    const Count first = last_until(growth.first);
+    const Count last = last_until(growth.last);
+    const auto part = [&](double rate, std::int64_t Live::* measure) {
+        return spare_part(rate, last.spare.*measure - first.spare.*measure,
+                          last.whole.*measure - first.whole.*measure, last.position - first.position);
     };
-    const auto first = last_until(growth.first);
-    const auto last = last_until(growth.last);
-    const double length = position(last) - position(first);
-    const auto rate = [&](std::int64_t gain, double most) {
-        return length > 0 ? std::max(std::min(static_cast<double>(gain) / length, most), 0.0) : 0;
-    };
-    growth.bytes_per_unit = rate(spare(last).bytes - spare(first).bytes, growth.bytes_per_unit);
-    growth.blocks_per_unit = rate(spare(last).blocks - spare(first).blocks, growth.blocks_per_unit);
+    growth.bytes_per_unit = part(growth.bytes_per_unit, &Live::bytes);
+    growth.blocks_per_unit = part(growth.blocks_per_unit, &Live::blocks);
     return growth;
 }
 
