@@ -17,9 +17,13 @@ def fill_free_lists(keeps):
 
 
 def fill_name_cache(_keeps):
+    # A name's address picks its entry. Made one at a time, two names could replace each other for ever, and
+    # the heap's layout would decide how soon the cache stops filling.
+    names = []
     for turn in range(40):
+        names.append("_".join(["a_long_optional_attribute" * 3, str(turn)]))
         # The name is looked up in the metaclass too, so it has two entries.
-        hasattr(int, "_".join(["a_long_optional_attribute" * 3, str(turn)]))
+        hasattr(int, names[-1])
 
 
 for _ in range(30):
