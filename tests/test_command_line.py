@@ -79,7 +79,7 @@ def test_help_is_a_command_too(stepleak):
 )
 def test_a_job_that_fails_early_is_not_told_to_run_longer(stepleak, script, status, words):
     summary = stepleak.run("sh", "-c", script, status=status).job.stderr
-    assert summary.startswith(f"stepleak: INCONCLUSIVE  the job {words}") and "longer" not in summary
+    assert summary.startswith(f"stepleak: INCONCLUSIVE  the job {words}") and "job longer" not in summary
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,9 @@ ready, tell = os.pipe()
 if (child := os.fork()) == 0:
     shim.stepleak_mark(b"started")
     [file] = glob.glob(f"{os.environ['STEPLEAK_DIR']}/*-{os.getpid()}-*")
-    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(file) + int(sys.argv[1]),) * 2)
+    size, hard_limit = None, resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+    while size != (size := os.path.getsize(file)):  # A timed snapshot may come in between.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + int(sys.argv[1]), hard_limit))
     for _ in range(3):
         shim.stepleak_mark(b"x" * 1000)
     os.write(tell, b".")
