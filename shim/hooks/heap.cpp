@@ -2,10 +2,12 @@
 
 #include <gnu/libc-version.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/options.hpp"
 #include "base/symbols.hpp"
+#include "base/system.hpp"
 #include "dump/usage.hpp"
 
 namespace stepleak::shim {
@@ -15,10 +17,30 @@ AddressRange module_of_next(const char* name) {
     return range_of_module_at(address_of(find_next_symbol(name)));
 }
 
-// The object graph follows pointers between traced blocks, and would take leftovers for holders.
+// A write would bring in pages that the job may never touch. Those read as zeros, and a scan for pointers
+// ends at the first whole one.
+void clear_used_pages(char* start, std::size_t size) {
+    while (size > 0) {
+        const std::size_t part = std::min(size, page_size - address_of(start) % page_size);
+        if (start[0] != 0 || std::memcmp(start, start + 1, part - 1) != 0) {
+            std::memset(start, 0, part);
+        } else if (part == page_size) {
+            return;
+        }
+        start += part;
+        size -= part;
+    }
+}
+
+// The object graph follows pointers between traced blocks, and would take leftovers for holders. In a large
+// block it gets past the start only where the job has put pointers of its own.
 void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
-    if (size < large_block_size && kept < size && own_python_state() != 0) {
-        std::memset(static_cast<char*>(block) + kept, 0, size - kept);
+    if (kept >= size || own_python_state() == 0) return;
+    char* const fresh = static_cast<char*>(block) + kept;
+    if (size < large_block_size) {
+        std::memset(fresh, 0, size - kept);
+    } else {
+        clear_used_pages(fresh, std::min(size - kept, large_block_size));
     }
 }
 
