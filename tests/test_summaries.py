@@ -165,3 +165,76 @@ for _ in range(6):
 def test_an_object_made_just_before_its_trial_counts_in_that_trial(stepleak, python_for):
     report = stepleak.run(python_for("3.12"), "-c", SWEEP_JOB).check(status=1)
     assert held_by(report, "__main__.kept")["summary"] == "Keeps 1 Experiment per trial, with 1 bytearray"
+
+
+LOCAL_CHAIN_JOB = """
+import ctypes, signal
+shim = ctypes.PyDLL(None)
+def run_trial():
+    weights, previous = bytearray(1_000_000), signal.getsignal(signal.SIGTERM)
+    def save(*_): return weights, previous
+    signal.signal(signal.SIGTERM, save)
+    shim.stepleak_trial()
+    for _ in range(8): shim.stepleak_step()
+for _ in range(6): run_trial()
+"""
+
+
+def test_a_short_chain_of_closures_in_a_local_is_a_chain(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", LOCAL_CHAIN_JOB).check(status=1)
+    finding = held_by(report, "variable previous")
+    assert finding["advice"].startswith("cut the chain")
+    assert "signal handlers" in [path[0] for path in finding["holder"]["other_paths"]]
+
+
+BUFFERS_JOB = """
+import array, ctypes, io, logging, os
+step = ctypes.PyDLL(None).stepleak_step
+log, samples, slots = logging.Logger("train"), array.array("d"), []
+log.addHandler(logging.StreamHandler(io.StringIO()))
+for _ in range(100):
+    log.info("x" * 22_000)
+    samples.extend([0.0] * 2750)
+    slots.extend([None] * 2750)
+    step()
+os._exit(0)
+"""
+
+
+def test_buffers_whose_leaps_become_regular_after_the_graphs_have_holders(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", BUFFERS_JOB).check(status=1)
+    for name in ("__main__.samples", "__main__.slots"):
+        assert held_by(report, name)["advice"].startswith(f"stop adding to {name},")
+    assert held_by(report, "__main__.log")["advice"].startswith("stop adding to StreamHandler.stream,")
+
+
+EMBEDDING_JOB = """
+import os, torch
+model, rows = torch.nn.Linear(384, 384), []
+for _ in range(60):
+    with torch.no_grad():
+        hidden = model(torch.zeros(64, 384))
+    rows.append(hidden[0].numpy())
+os._exit(0)
+"""
+
+
+def test_views_are_counted_right_while_a_variable_has_the_newest_storage(stepleak, python_for):
+    report = stepleak.run(python_for("torch-2.10"), "-c", EMBEDDING_JOB).check(status=1)
+    gains = {kept["type"]: kept["per_unit"] for kept in held_by(report, "__main__.rows")["objects"]}
+    assert (gains["torch.Tensor"], gains["numpy.ndarray"]) == pytest.approx((1, 1), abs=0.02)
+
+
+# The form in which pyplot keeps its figures.
+FIGURES_JOB = """
+import ctypes
+class Gcf: figs = {}
+for number in range(40):
+    Gcf.figs[number] = bytearray(20_000)
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+def test_open_figures_are_to_be_closed(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", FIGURES_JOB).check(status=1)
+    assert "plt.close(" in held_by(report, ".figs")["advice"]

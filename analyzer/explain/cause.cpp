@@ -235,6 +235,9 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     const Unit unit = growths[pile.growths.front()].unit;
     const Contents contents = find_contents(owners, tensors, ages, pile, growths);
     Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
+    // Where no object is gained, it is the last one that fills up.
+    if (has_plain_holder(holding) && !gains_objects(owners.graph, contents))
+        advise_by_pattern(owners, last_object(owners.graph, holding.path), holding);
     explain_calls(owners, pile, contents, holding);
     if (wants_other_holders) add_other_holders(owners, holding);
 

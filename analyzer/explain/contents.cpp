@@ -151,7 +151,8 @@ private:
         }
         if (ages.size() >= enough_ages) ages.erase(ages.begin());
         first_age_ = ages.empty() ? ages_.now() : *ages.begin();
-        period_ = ages.empty() ? 1 : ages_.now() - first_age_;
+        end_age_ = ages_.now();
+        period_ = ages.empty() ? 1 : end_age_ - first_age_;
     }
 
     // A graph comes at any point between two rises, and may put some entries into another pile. The blocks of
@@ -161,6 +162,7 @@ private:
         double blocks = 0;
         double bytes = 0;
         float first = no_age;  // Its stack may have changed to this one after a few steps.
+        float last = 0;
         for (const Member& member : members_) {
             const Node& node = graph_.nodes[member.node];
             if (node.site != growth.site || !is_counted(member)) continue;
@@ -168,6 +170,7 @@ private:
             ++blocks;
             bytes += node.bytes();
             first = std::min(first, member.age);
+            last = std::max(last, member.age);
         }
         if (blocks == 0 || growth.blocks_per_unit <= 0 || first >= ages_.now()) return;
         const double period = blocks / growth.blocks_per_unit;
@@ -177,6 +180,9 @@ private:
         if (error < 0.5 || error > 4 || std::abs(error - 1) <= tolerance) return;
         first_age_ = first;
         period_ = period;
+        // A variable may still have the newest of these blocks, while their wrappers are in the pile.
+        const auto before_next = static_cast<float>(first + period * (1 - 0.5 / blocks));
+        end_age_ = std::min(end_age_, std::max(before_next, std::nextafter(last, no_age)));
     }
 
     // Objects of one age are not piling up if others below them are, or if they have replaced smaller ones.
@@ -189,7 +195,7 @@ private:
     }
 
     [[nodiscard]] bool is_counted(const Member& member) const {
-        return member.age == first_age_ || (member.age > first_age_ && member.age < ages_.now());
+        return member.age == first_age_ || (member.age > first_age_ && member.age < end_age_);
     }
 
     // Tensors of one type are told apart by the forms that have the most bytes.
@@ -269,6 +275,7 @@ private:
     double autograd_bytes_ = 0;
     double period_ = 1;
     float first_age_ = 0;
+    float end_age_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -39,6 +40,21 @@ bool is_gained_python_object(const ObjectGrowth& object) {
     return object.per_unit > 0 && object.type.find("::") == std::string::npos;
 }
 
+// A buffer's leaps become regular, and its growth begins, only after the early graphs. Those show it too.
+Growth from_first_leap(const Process& process, Growth growth) {
+    const SiteHistory* site = process.site(growth.site);
+    if (site == nullptr) return growth;
+    const auto end = std::ranges::upper_bound(site->changes, growth.first, {}, &Change::snapshot);
+    const auto is_no_leap = [](const Change& later, const Change& earlier) {
+        return later.live.blocks != earlier.live.blocks || later.live.bytes < earlier.live.bytes;
+    };
+    const auto latest = std::make_reverse_iterator(end);
+    const auto first = std::adjacent_find(latest, site->changes.rend(), is_no_leap);
+    if (first != latest)
+        growth.first = (first != site->changes.rend() ? *first : site->changes.front()).snapshot;
+    return growth;
+}
+
 struct Loaded {
     Loaded(Graph graph, const ProcessInfo& info) : owners(std::move(graph), info), tensors(owners.graph) {}
     Ownership owners;
@@ -48,11 +64,9 @@ struct Loaded {
 class Explainer {
 public:
     Explainer(const Process& process, const Timeline& timeline, std::span<const Growth> growths)
-        : process_(process),
-          timeline_(timeline),
-          growths_(growths),
-          lines_(process),
-          stored_(stored_graphs(process)) {}
+        : process_(process), timeline_(timeline), lines_(process), stored_(stored_graphs(process)) {
+        for (const Growth& growth : growths) growths_.push_back(from_first_leap(process, growth));
+    }
 
     Explanation explain() {
         for (const Unit unit : all_units) explain(unit);
@@ -257,7 +271,7 @@ private:
 
     const Process& process_;
     const Timeline& timeline_;
-    std::span<const Growth> growths_;
+    std::vector<Growth> growths_;
     UserLines lines_;
     std::vector<StoredGraph> stored_;
     std::vector<const StoredGraph*> used_;

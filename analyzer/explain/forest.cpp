@@ -130,7 +130,9 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
             const bool is_users =
                 graph.names[node.name] == "__main__" || is_user_file(info, graph.names[node.origin]);
             const bool is_agents = graph.names[node.origin].starts_with(format::graph::agent_prefix);
-            (is_users ? roots.users : is_agents ? roots.agents : roots.libraries).push_back(id);
+            const bool is_handlers = graph.kind(id) == Kind::handlers && node.name != 0;
+            auto& others = is_handlers ? roots.handlers : roots.libraries;
+            (is_users ? roots.users : is_agents ? roots.agents : others).push_back(id);
         }
     }
     roots.is_imported.resize(graph.end());
@@ -178,9 +180,11 @@ void Forest::grow_from(const Roots& roots, const Filter& passes) {
     }
     for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
     grow(next, is_direct);
-    next = order_.size();
-    for (const NodeId root : roots.agents) plant(root, HolderKind::python);
-    grow(next, passes);
+    for (const auto* last_resort : {&roots.handlers, &roots.agents}) {
+        next = order_.size();
+        for (const NodeId root : *last_resort) plant(root, HolderKind::python);
+        grow(next, passes);
+    }
 }
 
 Path Forest::path_to(NodeId node) const {

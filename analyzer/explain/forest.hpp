@@ -17,7 +17,8 @@ using Path = std::vector<Arc>;
 struct Roots {
     std::vector<NodeId> users;  // The user's modules, then their running frames from the outermost in.
     std::vector<NodeId> libraries;
-    std::vector<NodeId> agents;  // The frames of the shim's own code, which only borrow the job's objects.
+    std::vector<NodeId> handlers;  // Of signals and forks. They reach much that has a better name.
+    std::vector<NodeId> agents;    // The frames of the shim's own code, which only borrow the job's objects.
 
     // For each node, whether it is a library's function or class. Importing one does not make it the user's.
     std::vector<bool> is_imported;

@@ -45,7 +45,7 @@ private:
 
     void read_type() {
         GraphType& type = graph_.types.emplace_back();
-        type.kind = in_.choice(Kind::exit_handlers);
+        type.kind = in_.choice(Kind::handlers);
         type.module = name();
         type.name = name();
         type.live_count = in_.at_most(Cursor::max_count);

@@ -51,9 +51,8 @@ std::string native_detail(const Ownership& owners, const Path& path) {
     if (top.has(NodeFlag::pointed_at) && top.origin != 0)
         return "reached from the static data of " + owners.graph.names[top.origin];
     if (top.has(NodeFlag::pointed_at) || top.has(NodeFlag::pointed_into)) return "native memory points to it";
-    return owners.graph.is_block(path.front().target)
-               ? ""
-               : "it has references that no Python object accounts for";
+    const auto is_block = [&](const Arc& arc) { return owners.graph.is_block(arc.target); };
+    return std::ranges::all_of(path, is_block) ? "" : "it has references that no Python object accounts for";
 }
 
 void describe_unowned(const Ownership& owners, Holding& holding) {
@@ -119,11 +118,11 @@ std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<N
     return std::max<std::size_t>(cut, 1);
 }
 
-// The last name on the way to the entry, as the code spells it: "Net.outputs", "history" or "__main__.log".
-std::string container_in_words(const Ownership& owners, const Holding& holding) {
+// The last name on the way to a node, as the code spells it: "Net.outputs", "history" or "__main__.log".
+std::string container_in_words(const Ownership& owners, const Path& path, NodeId node) {
     constexpr std::string_view variable = "variable ";
-    const auto entry = std::ranges::find(holding.path, holding.entry, &Arc::target);
-    const Path way(holding.path.begin(), entry == holding.path.end() ? entry : entry + 1);
+    const auto last = std::ranges::find(path, node, &Arc::target);
+    const Path way(path.begin(), last == path.end() ? last : last + 1);
     const std::vector<std::string> words = path_in_words(owners.graph, owners.info, way);
     for (std::size_t i = words.size(); i-- > 1;) {
         if (words[i].starts_with(variable)) return words[i].substr(variable.size());
@@ -136,10 +135,14 @@ std::string container_in_words(const Ownership& owners, const Holding& holding) 
 
 // A chain of trials is too short to be folded. Its head is the only entry, and holds another of its type.
 bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const NodeId> peers) {
-    const auto head = std::ranges::find(holding.path, holding.entry, &Arc::target);
-    const TypeId type = graph.nodes[holding.entry].type;
-    if (peers.size() != 1 || head == holding.path.end() || graph.is_block(holding.entry) ||
-        graph.is_plain(type) || graph.kind(holding.entry) == Kind::tensor)
+    const auto is_wrapper = [&](const Arc& arc) {
+        return graph.kind(arc.target) == Kind::cell || graph.has_type(arc.target, "method");
+    };
+    const auto entry = std::ranges::find(holding.path, holding.entry, &Arc::target);
+    const auto head = std::find_if_not(entry, holding.path.end(), is_wrapper);
+    if (peers.size() != 1 || head == holding.path.end()) return false;
+    const TypeId type = graph.nodes[head->target].type;
+    if (graph.is_block(head->target) || graph.is_plain(type) || graph.kind(head->target) == Kind::tensor)
         return false;
     return std::any_of(head + 1, holding.path.end(),
                        [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
@@ -159,21 +162,31 @@ void describe_chain(const Ownership& owners, std::span<const NodeId> peers, Hold
 
 }  // namespace
 
+void advise_by_pattern(const Ownership& owners, NodeId named, Holding& holding) {
+    const Pattern pattern = match_pattern(owners.graph, holding.path, holding.entry);
+    holding.holder.detail = pattern.detail;
+    holding.advice =
+        fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding.path, named));
+}
+
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
     Holding holding;
     holding.entry = entry;
     holding.path = owners.forest.path_to(example);
     start_at_dying_frame(owners.graph, holding.path);
+    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path, entry);
     holding.holder.kind = owners.forest.kind(example);
     if (holding.holder.kind == HolderKind::cycle) {
         describe_cycle(owners, holding);
     } else if (holding.holder.kind != HolderKind::python) {
         holding.holder.kind = kind_of_unowned(owners, peers);
+        // Whatever keeps the block, its reference is one that Python cannot see.
+        if (holding.holder.kind == HolderKind::unknown && hidden != 0 && !owners.graph.truncated)
+            holding.holder.kind = HolderKind::native;
         describe_unowned(owners, holding);
     }
     holding.holder.path = path_in_words(owners.graph, owners.info, holding.path);
 
-    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path, entry);
     if (hidden != 0 && holding.holder.kind == HolderKind::python) {
         holding.holder.kind = HolderKind::native;
         holding.holder.detail = "by a reference that Python cannot see";
@@ -188,11 +201,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     }
     if (hidden != 0 && holding.holder.kind == HolderKind::native)
         holding.owner_site = owners.graph.nodes[holding.path[hidden - 1].target].site;
-    if (holding.holder.kind == HolderKind::python) {
-        const Pattern pattern = match_pattern(owners.graph, holding.path, entry);
-        holding.holder.detail = pattern.detail;
-        holding.advice = fmt::format(fmt::runtime(pattern.advice), container_in_words(owners, holding));
-    }
+    if (holding.holder.kind == HolderKind::python) advise_by_pattern(owners, entry, holding);
     if (hidden == 0 && !is_behind_hook(owners.graph, holding.path)) describe_chain(owners, peers, holding);
     return holding;
 }

@@ -29,6 +29,9 @@ inline bool has_plain_holder(const Holding& holding) {
 // show that its kind is lost, since stale pointers come and go: the peers together do.
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers);
 
+// Gives a holder in Python its detail and advice, which uses the last name on the way to `named`.
+void advise_by_pattern(const Ownership& owners, NodeId named, Holding& holding);
+
 // Adds the paths by which roots would still reach the example if its holder let go of the entry, and then
 // each of those in turn. There are none if the holder dominates it.
 void add_other_holders(const Ownership& owners, Holding& holding);

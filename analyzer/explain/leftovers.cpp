@@ -56,6 +56,7 @@ std::vector<std::string> find_leftover_models(const Ownership& owners, const Ten
     for (const auto& [model, bytes] : models) {
         if (bytes < min_bytes || users.has(model) || owners.forest.kind(model) != HolderKind::python)
             continue;
+        if (std::ranges::count(owners.roots.handlers, owners.forest.top(model)) != 0) continue;
         Path path = owners.forest.path_to(model);
         if (!std::ranges::all_of(path, &Arc::is_certain) || start_at_dying_frame(graph, path)) continue;
         Leftover& leftover = by_path[owners.signatures[model]];

@@ -162,8 +162,8 @@ private:
         switch (kind) {
             case Kind::thread:
                 return "a thread's state";
-            case Kind::exit_handlers:
-                return "atexit";
+            case Kind::handlers:
+                return name.empty() ? "atexit" : name;
             case Kind::running_frame:
                 return fmt::format("{}() in {}", name, file_in_words(graph_.names[node.origin]));
             case Kind::module:

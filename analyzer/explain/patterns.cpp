@@ -21,6 +21,14 @@ bool is_unbounded_cache(const Graph& graph, const Arc& arc) {
     return is_cache(graph, arc) && std::ranges::none_of(graph.arcs_of(arc.target), has_links);
 }
 
+bool is_handlers(const Graph& graph, const Arc& arc, std::string_view name) {
+    return graph.kind(arc.target) == Kind::handlers && graph.names[graph.nodes[arc.target].name] == name;
+}
+
+bool is_figure_registry(const Graph& graph, const Arc& arc) {
+    return graph.kind(arc.target) == Kind::type && graph.names[graph.nodes[arc.target].name] == "Gcf";
+}
+
 struct Row {
     bool (*matches)(const Graph&, const Arc&);
     Pattern pattern;
@@ -37,10 +45,23 @@ constexpr std::array rows = {
     Row{[](const Graph& graph, const Arc& arc) { return graph.name_of(arc).ends_with("_hooks"); },
         {"hooks that are never removed",
          "register the hook once, or call remove() on the handle that registering returns"}},
-    Row{[](const Graph& graph, const Arc& arc) { return graph.kind(arc.target) == Kind::exit_handlers; },
+    Row{[](const Graph& graph, const Arc& arc) { return is_handlers(graph, arc, ""); },
         {"exit handlers",
          "call atexit.unregister() when you are done with the object, or register a function that does not "
          "refer to it"}},
+    Row{[](const Graph& graph, const Arc& arc) {
+            return is_handlers(graph, arc, format::graph::signal_handlers);
+        },
+        {"a handler set with signal.signal()",
+         "put the previous handler back when you are done with the object, or set one handler for the whole "
+         "job"}},
+    Row{[](const Graph& graph, const Arc& arc) {
+            return is_handlers(graph, arc, format::graph::fork_handlers);
+        },
+        {"os.register_at_fork() keeps them for good",
+         "register one function for all objects, or one that refers to the object weakly"}},
+    Row{is_figure_registry,
+        {"figures that pyplot keeps open", "call plt.close(figure) when you have saved or logged it"}},
     Row{[](const Graph& graph, const Arc& arc) { return graph.has_type(arc.target, "traceback"); },
         {"the traceback of a kept exception, with the variables of its frames",
          "keep the exception's text and not the exception, or set its __traceback__ to None"}},

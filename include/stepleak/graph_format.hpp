@@ -16,6 +16,10 @@ inline constexpr std::size_t max_dimensions = 16;
 // The files of the shim's own Python code start with this. Its functions are named by their files.
 inline constexpr std::string_view agent_prefix = "<stepleak>";
 
+// The names of roots of Kind::handlers.
+inline constexpr std::string_view signal_handlers = "signal handlers";
+inline constexpr std::string_view fork_handlers = "fork handlers";
+
 enum GraphFlag : std::uint8_t {
     truncated = 1,  // The walk stopped early, so references are missing.
     searched = 2,   // All of the process's memory was searched for pointers to unreached nodes.
@@ -35,7 +39,7 @@ enum class Kind : std::uint8_t {
     block,  // Memory that is not a Python object. The type has a mangled C++ name, or none.
     running_frame,
     thread,
-    exit_handlers,
+    handlers,  // Functions that the interpreter will call. Those for its exit have no name.
 };
 
 enum NodeFlag : std::uint8_t {

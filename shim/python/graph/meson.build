@@ -1,6 +1,7 @@
 shim_sources += files(
   'blocks.cpp',
   'graph.cpp',
+  'handlers.cpp',
   'labels.cpp',
   'memory.cpp',
   'objects.cpp',

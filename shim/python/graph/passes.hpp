@@ -16,8 +16,14 @@ void add_tracked_objects(Walk& walk);
 // objects.cpp: gives every node its references, adding the objects that they lead to.
 void follow_references(Walk& walk);
 
-// roots.cpp: modules, threads, running frames and exit handlers.
+// roots.cpp: modules, threads, running frames and handlers.
 void add_roots(Walk& walk);
+
+// roots.cpp: adds a root, to which the next references belong. Zero once the walk is full.
+NodeId open_root(Walk& walk, TypeId type, Address scanned, const Extra& extra);
+
+// handlers.cpp: the roots for what is called at exit, on a signal and around a fork.
+void add_handlers(Walk& walk);
 
 // labels.cpp: names the entries of namespaces, closures and models.
 void name_variables(Walk& walk);

@@ -1,4 +1,4 @@
-// Where paths start: modules, and what the interpreter holds out of the collector's sight.
+// Where paths start: modules, threads and running frames.
 #include <algorithm>
 
 #include "python/graph/frames.hpp"
@@ -7,21 +7,8 @@
 namespace stepleak::shim::graph {
 namespace {
 
-// The exit handlers lie this near the start of the interpreter's state.
-constexpr std::size_t exit_handlers_within = 12 * 1024;
-
 // Frames with an owner from this one on stand for C code.
 constexpr std::uint8_t first_foreign_owner = 3;
-
-// A root must be the open node while its references are added, so all nodes before it are finished first.
-NodeId open_root(Walk& walk, TypeId type, Address scanned, const Extra& extra) {
-    follow_references(walk);
-    const NodeId node = walk.add_node(scanned, type);
-    if (node == 0 || walk.references.open_node() != node) return 0;
-    walk.nodes[node].flags = NodeFlag::root;
-    walk.set_extra(node, extra);
-    return node;
-}
 
 void add_modules(Walk& walk) {
     const Runtime& runtime = walk.runtime;
@@ -91,63 +78,22 @@ void add_threads(Walk& walk) {
     }
 }
 
-// A function, a tuple of arguments, and a dict of keywords or nothing.
-bool is_exit_handler(Walk& walk, Address fields) {
-    const Address arguments = walk.memory.word(fields + word_size);
-    const Address keywords = walk.memory.word(fields + 2 * word_size);
-    return walk.looks_like_object(walk.memory.word(fields)) && walk.looks_like_object(arguments) &&
-           is_a(arguments, type_flag::is_tuple) && (keywords == 0 || walk.looks_like_object(keywords));
-}
-
-// Up to 3.13: a pointer to an array of handlers, their count and the array's capacity of 32 + 16n.
-bool add_handler_array(Walk& walk, Address place) {
-    const Address array = walk.memory.word(place);
-    const Address sizes = walk.memory.word(place + word_size);
-    const auto count = static_cast<std::uint32_t>(sizes);
-    const Address capacity = sizes >> 32;
-    if (count == 0 || count > capacity || capacity < 32 || capacity % 16 != 0 || capacity > (1U << 24))
-        return false;
-    bool found = false;
-    for (std::size_t i = 0; i < count; ++i) {
-        const Address handler = walk.memory.word(array + i * word_size);
-        if (handler == 0) continue;  // It was unregistered.
-        if (!is_exit_handler(walk, handler)) break;
-        for (std::ptrdiff_t part = 0; part < 3; ++part)
-            walk.add_reference(field(handler, part * 8), label(Edge::item));
-        found = true;
-    }
-    return found;
-}
-
-// From 3.14: a list of tuples.
-bool add_handler_list(Walk& walk, Address place) {
-    const Address list = walk.memory.word(place);
-    const NodeId node = list != 0 ? walk.object_at(list) : 0;
-    if (node == 0 || walk.type(node).shape != Shape::list || walk.references.of(node).empty()) return false;
-    const auto handler =
-        walk.runtime.tuple_items(walk.nodes[walk.references.of(node).front().target].address);
-    if (handler.size() != 3 || !is_exit_handler(walk, address_of(handler.data()))) return false;
-    walk.add_reference(list, label(Edge::reference));
-    return true;
-}
-
-// No function lists the handlers, and their offset changes between patch releases: they are known by their
-// form.
-void add_exit_handlers(Walk& walk) {
-    if (open_root(walk, walk.types.add(Kind::exit_handlers, 0), 0, {}) == 0) return;
-    const auto add_handlers = walk.runtime.at_least(14) ? add_handler_list : add_handler_array;
-    const Address interpreter = walk.runtime.interpreter();
-    for (Address place = interpreter; place < interpreter + exit_handlers_within; place += word_size) {
-        if (add_handlers(walk, place)) return;
-    }
-}
-
 }  // namespace
+
+// A root must be the open node while its references are added, so all nodes before it are finished first.
+NodeId open_root(Walk& walk, TypeId type, Address scanned, const Extra& extra) {
+    follow_references(walk);
+    const NodeId node = walk.add_node(scanned, type);
+    if (node == 0 || walk.references.open_node() != node) return 0;
+    walk.nodes[node].flags = NodeFlag::root;
+    walk.set_extra(node, extra);
+    return node;
+}
 
 void add_roots(Walk& walk) {
     add_modules(walk);
     add_threads(walk);
-    add_exit_handlers(walk);
+    add_handlers(walk);
     follow_references(walk);
 }
 

@@ -24,10 +24,11 @@ constinit Runtime known_runtime{};  // Guarded by the GIL.
 bool find_functions(Runtime& runtime) {
     runtime.type_type = address_of(find_global_symbol("PyType_Type"));
     return runtime.type_type != 0 && resolve_global("PyInterpreterState_Get", runtime.interpreter) &&
+           resolve_global("PyInterpreterState_Main", runtime.main_interpreter) &&
            resolve_global("PyInterpreterState_ThreadHead", runtime.first_thread) &&
            resolve_global("PyThreadState_Next", runtime.next_thread) &&
            resolve_global("PyImport_GetModuleDict", runtime.modules) &&
-           resolve_global("PyDict_Next", runtime.dict_next);
+           resolve_global("PyDict_Next", runtime.dict_next) && resolve_global("Py_DecRef", runtime.release);
 }
 
 }  // namespace

@@ -47,6 +47,10 @@ inline constexpr int function_code = 48;
 inline constexpr int function_defaults = 56;
 inline constexpr int function_keyword_defaults = 64;
 inline constexpr int function_closure = 72;
+inline constexpr int builtin_definition = 16;
+inline constexpr int builtin_self = 24;
+inline constexpr int definition_function = 8;
+inline constexpr int definition_flags = 16;
 inline constexpr int frame_object_data = 24;
 inline constexpr int int_digits = 24;
 inline constexpr int str_state = 32;
@@ -92,10 +96,12 @@ struct Runtime {
     Layout layout;
     Address type_type;
     Address (*interpreter)();
+    Address (*main_interpreter)();
     Address (*first_thread)(Address interpreter);
     Address (*next_thread)(Address thread);
     Address (*modules)();
     int (*dict_next)(Address dict, std::ptrdiff_t* position, Address* key, Address* value);
+    void (*release)(Address object);
 
     [[nodiscard]] bool at_least(int minor_version) const { return layout.minor_version >= minor_version; }
 
