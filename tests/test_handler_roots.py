@@ -71,3 +71,27 @@ def test_a_model_that_the_users_handler_holds_at_exit_is_not_laid_to_a_library(s
     run = stepleak.run(python_for("torch-2.6"), "-c", SAVING_JOB)
     assert "signal handlers -> .SIGTERM" in stepleak("why", run.dump, "Linear").stdout
     assert not [note for note in run.report()["notes"] if "only a library" in note]
+
+
+SET_ONCE_JOB = """
+import atexit, ctypes, os, signal, weakref
+class Sampler:
+    def __init__(self, register):
+        self.samples = []
+        register(self.flush)
+    def flush(self, *_): pass
+first = weakref.ref(Sampler(lambda handler: signal.signal(signal.SIGUSR1, handler)))
+second = weakref.ref(Sampler(lambda handler: os.register_at_fork(before=handler)))
+third = weakref.ref(Sampler(atexit.register))
+for _ in range(60):
+    first().samples.append(bytearray(50_000))
+    second().samples.append(bytearray(50_000))
+    third().samples.append(bytearray(50_000))
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+def test_a_handler_that_is_set_once_is_not_blamed_for_what_its_object_gains(stepleak, every_python):
+    report = stepleak.run(every_python, "-c", SET_ONCE_JOB).check(status=1)
+    for root in ("signal handlers", "fork handlers", "atexit"):
+        assert held_by(report, root)["advice"].startswith("stop adding to Sampler.samples,")

@@ -238,3 +238,43 @@ for number in range(40):
 def test_open_figures_are_to_be_closed(stepleak, python_for):
     report = stepleak.run(python_for("3.12"), "-c", FIGURES_JOB).check(status=1)
     assert "plt.close(" in held_by(report, ".figs")["advice"]
+
+
+SHARED_HOLDER_JOB = """
+import ctypes, os, sys
+kept, callbacks = [], []
+register = callbacks.append if sys.argv[1] == "list" else lambda call: os.register_at_fork(before=call)
+class Worker:
+    def __init__(self, data):
+        self.data = data
+        register(self.restart)
+    def restart(self): pass
+for _ in range(60):
+    kept.append(Worker(bytearray(200_000)))
+    Worker(bytes(100_000))
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+@pytest.mark.parametrize(("where", "root"), [("list", "__main__.callbacks"), ("fork", "fork handlers")])
+def test_what_only_a_second_holder_keeps_is_a_finding_of_its_own(stepleak, python_for, where, root):
+    report = stepleak.run(python_for("3.12"), "-c", SHARED_HOLDER_JOB, where).check(status=1)
+    assert held_by(report, "__main__.kept")["bytes_per_unit"] == pytest.approx(200_000, rel=0.05)
+    assert held_by(report, root)["bytes_per_unit"] == pytest.approx(100_000, rel=0.05)
+
+
+LATE_LEAK_JOB = """
+import ctypes
+kept = []
+for number in range(200):
+    data = bytes(100_000 + number * 50_000 if number < 60 else 100_000)
+    if number < 60: scratch = data
+    else: kept.append(data)
+    del data
+    ctypes.PyDLL(None).stepleak_step()
+"""
+
+
+def test_a_buffer_that_grew_earlier_is_not_blamed_for_its_lines_leak(stepleak, python_for):
+    report = stepleak.run(python_for("3.12"), "-c", LATE_LEAK_JOB).check(status=1)
+    assert not [f for f in report["findings"] if "__main__.scratch" in f["holder"]["path"]]

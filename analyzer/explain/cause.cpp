@@ -244,6 +244,7 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     DescribedPile described;
     described.is_agents = std::ranges::any_of(
         holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
+    described.entry = contents.example_entry;
     described.container = owners.forest.parent(contents.example_entry);
     const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
     described.is_anonymous = last_object(owners.graph, holding.path) == 0;

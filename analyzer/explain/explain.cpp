@@ -43,7 +43,7 @@ bool is_gained_python_object(const ObjectGrowth& object) {
 // A buffer's leaps become regular, and its growth begins, only after the early graphs. Those show it too.
 Growth from_first_leap(const Process& process, Growth growth) {
     const SiteHistory* site = process.site(growth.site);
-    if (site == nullptr) return growth;
+    if (site == nullptr || growth.blocks_per_unit > 0) return growth;
     const auto end = std::ranges::upper_bound(site->changes, growth.first, {}, &Change::snapshot);
     const auto is_no_leap = [](const Change& later, const Change& earlier) {
         return later.live.blocks != earlier.live.blocks || later.live.bytes < earlier.live.bytes;
@@ -186,10 +186,11 @@ private:
     // Takes what it explains out of `open`.
     void explain_with(const Loaded& loaded, const StoredGraph& stored, Unit unit, Positions& open) {
         const Ages ages(process_, timeline_, unit, stored.snapshot);
-        std::map<NodeId, std::size_t> by_other_holder;
+        std::map<NodeId, std::pair<std::size_t, const Pile*>> by_other_holder;  // A cause and its pile.
         std::set<std::size_t> explained;
         std::size_t searches = 0;
-        for (const Pile& pile : piles_of(loaded, stored, ages, open)) {
+        const std::vector<Pile> piles = piles_of(loaded, stored, ages, open);
+        for (const Pile& pile : piles) {
             explained.insert(pile.growths.begin(), pile.growths.end());
             if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
                 join(known->second, pile.growths);
@@ -204,11 +205,12 @@ private:
             } else if (described.is_anonymous) {
                 anonymous_.push_back(std::move(described.cause));
             } else if (const auto twin = by_other_holder.find(described.container);
-                       twin != by_other_holder.end()) {
-                join(twin->second, pile.growths);  // The tables of a second holder of the same things.
+                       twin != by_other_holder.end() &&
+                       is_table_of(loaded.owners, described.entry, *twin->second.second)) {
+                join(twin->second.first, pile.growths);
             } else {
                 for (const NodeId node : described.other_holders)
-                    by_other_holder.try_emplace(node, result_.causes.size());
+                    by_other_holder.try_emplace(node, result_.causes.size(), &pile);
                 by_pile_.emplace(pile.signature, result_.causes.size());
                 result_.causes.push_back(std::move(described.cause));
             }

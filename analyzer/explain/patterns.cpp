@@ -95,6 +95,17 @@ constexpr Pattern default_argument = {
     "a default argument, which all calls share",
     "make the default None and create the container inside the function, or bound it"};
 
+// The handler is the entry or heads a chain of its like. Otherwise it was set once, and what it has gains.
+bool gains_handlers(const Graph& graph, const Path& path, NodeId entry) {
+    const auto handler = std::find_if(path.begin() + 1, path.end(), [&](const Arc& arc) {
+        return arc.target == entry || graph.kind(arc.target) != Kind::sequence;
+    });
+    if (handler == path.end() || handler->target == entry) return true;
+    return std::any_of(handler + 1, path.end(), [&](const Arc& arc) {
+        return graph.nodes[arc.target].type == graph.nodes[handler->target].type;
+    });
+}
+
 constexpr Pattern container = {
     "",
     "stop adding to {}, empty it when you are done, or keep less of each item; gc.collect() will not help"};
@@ -102,8 +113,11 @@ constexpr Pattern container = {
 }  // namespace
 
 Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry) {
+    const Kind root = graph.kind(path.front().target);
+    const bool skips_root =
+        root == Kind::frame || (root == Kind::handlers && !gains_handlers(graph, path, entry));
     for (const Row& row : rows) {
-        if (std::any_of(path.begin() + (graph.kind(path.front().target) == Kind::frame ? 1 : 0), path.end(),
+        if (std::any_of(path.begin() + (skips_root ? 1 : 0), path.end(),
                         [&](const Arc& arc) { return row.matches(graph, arc); }))
             return row.pattern;
     }

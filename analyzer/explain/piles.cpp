@@ -179,4 +179,19 @@ std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::spa
     return PileFinder(owners, ages, growths, line_of).find();
 }
 
+bool is_table_of(const Ownership& owners, NodeId entry, const Pile& pile) {
+    if (owners.graph.is_block(entry) || owners.forest.arc_to(entry).kind() == Edge::key) return true;
+    std::vector<bool> is_in_pile(owners.graph.end());
+    for (const NodeId node : pile.nodes) is_in_pile[node] = true;
+    std::vector<bool> is_below(owners.graph.end());
+    for (const NodeId node : owners.forest.order()) {
+        is_below[node] = node == entry || is_below[owners.forest.parent(node)];
+        if (is_below[node] && std::ranges::any_of(owners.graph.arcs_of(node), [&](const Arc& arc) -> bool {
+                return is_in_pile[arc.target];
+            }))
+            return true;
+    }
+    return false;
+}
+
 }  // namespace stepleak::analyzer

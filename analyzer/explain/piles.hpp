@@ -27,4 +27,8 @@ struct Pile {
 std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
                              const std::function<FrameId(SiteId)>& line_of);
 
+// Whether an entry of a second holder of a pile's things only serves to hold them, as a buffer, a key or a
+// wrapper does. That holder may keep things of its own too.
+bool is_table_of(const Ownership& owners, NodeId entry, const Pile& pile);
+
 }  // namespace stepleak::analyzer

@@ -8,7 +8,7 @@
 namespace stepleak::shim {
 
 // Writes the object graph that belongs to a snapshot. It runs none of the job's Python code and no
-// collection, allocates no object and changes no reference count.
+// collection, allocates no object and leaves every reference count as it was.
 //
 // The caller holds the GIL and not the lock. It does nothing on an interpreter that it does not know.
 void take_graph(const Inside&, std::uint32_t snapshot_sequence);
