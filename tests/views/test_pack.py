@@ -23,7 +23,7 @@ def test_a_pack_reads_like_its_dump_after_the_program_is_gone(stepleak, compiled
     pack = tmp_path / f"{dump.name}.steppack"
     assert pack.stat().st_mode & 0o077 == 0
     program.unlink()
-    assert "is missing" in stepleak("report", dump).stdout
+    assert "is missing" in " ".join(stepleak("report", dump).stdout.split())
     shutil.rmtree(dump)
 
     packed = stepleak("check", pack, "--format", "json", status=1).stdout
