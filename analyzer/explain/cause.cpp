@@ -245,7 +245,6 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     described.is_agents = std::ranges::any_of(
         holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
     described.entry = contents.example_entry;
-    described.container = owners.forest.parent(contents.example_entry);
     const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
     described.is_anonymous = last_object(owners.graph, holding.path) == 0;
     for (const Path& path : holding.other_paths) {
@@ -258,7 +257,8 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
     cause.growths = pile.growths;
     cause.objects = contents.objects;
     add_types_on_path(owners.graph, holding.path, cause.objects);
-    if (described.container == 0 && starts_at_object && holding.holder.kind != HolderKind::cycle)
+    if (owners.forest.parent(described.entry) == 0 && starts_at_object &&
+        holding.holder.kind != HolderKind::cycle)
         put_origin_first(owners, pile, growths, cause);
     cause.summary = summarise(owners, contents, holding, unit);
     cause.advice = holding.advice;

@@ -11,9 +11,8 @@
 namespace stepleak::analyzer {
 
 struct DescribedPile {
-    Cause cause;       // Its growths are positions in the span that was given.
-    NodeId entry = 0;  // A typical one.
-    NodeId container = 0;
+    Cause cause;                        // Its growths are positions in the span that was given.
+    NodeId entry = 0;                   // A typical one.
     std::vector<NodeId> other_holders;  // The containers on their paths.
     bool is_agents = false;     // Its records of models live as long as those do, so it is never the cause.
     bool is_anonymous = false;  // No Python object is on its path.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -44,14 +43,14 @@ bool is_gained_python_object(const ObjectGrowth& object) {
 Growth from_first_leap(const Process& process, Growth growth) {
     const SiteHistory* site = process.site(growth.site);
     if (site == nullptr || growth.blocks_per_unit > 0) return growth;
-    const auto end = std::ranges::upper_bound(site->changes, growth.first, {}, &Change::snapshot);
-    const auto is_no_leap = [](const Change& later, const Change& earlier) {
-        return later.live.blocks != earlier.live.blocks || later.live.bytes < earlier.live.bytes;
-    };
-    const auto latest = std::make_reverse_iterator(end);
-    const auto first = std::adjacent_find(latest, site->changes.rend(), is_no_leap);
-    if (first != latest)
-        growth.first = (first != site->changes.rend() ? *first : site->changes.front()).snapshot;
+    const std::vector<Change>& changes = site->changes;
+    const auto end = std::ranges::upper_bound(changes, growth.first, {}, &Change::snapshot);
+    for (std::ptrdiff_t i = end - changes.begin() - 1; i > 0; --i) {
+        const Change& earlier = changes[i - 1];
+        if (changes[i].live.blocks != earlier.live.blocks || changes[i].live.bytes < earlier.live.bytes)
+            break;
+        growth.first = earlier.snapshot;
+    }
     return growth;
 }
 
@@ -204,9 +203,9 @@ private:
                 for (const std::size_t growth : pile.growths) explained.erase(growth);
             } else if (described.is_anonymous) {
                 anonymous_.push_back(std::move(described.cause));
-            } else if (const auto twin = by_other_holder.find(described.container);
+            } else if (const auto twin = by_other_holder.find(loaded.owners.forest.parent(described.entry));
                        twin != by_other_holder.end() &&
-                       is_table_of(loaded.owners, described.entry, *twin->second.second)) {
+                       is_table_of(loaded.owners, pile, described.entry, *twin->second.second)) {
                 join(twin->second.first, pile.growths);
             } else {
                 for (const NodeId node : described.other_holders)

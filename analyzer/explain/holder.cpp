@@ -141,11 +141,8 @@ bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const 
     const auto entry = std::ranges::find(holding.path, holding.entry, &Arc::target);
     const auto head = std::find_if_not(entry, holding.path.end(), is_wrapper);
     if (peers.size() != 1 || head == holding.path.end()) return false;
-    const TypeId type = graph.nodes[head->target].type;
-    if (graph.is_block(head->target) || graph.is_plain(type) || graph.kind(head->target) == Kind::tensor)
-        return false;
-    return std::any_of(head + 1, holding.path.end(),
-                       [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
+    return !graph.is_block(head->target) && !graph.is_plain(graph.nodes[head->target].type) &&
+           graph.kind(head->target) != Kind::tensor && has_its_like_below(graph, holding.path, head);
 }
 
 // There is no container to empty.

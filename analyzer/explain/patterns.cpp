@@ -100,10 +100,7 @@ bool gains_handlers(const Graph& graph, const Path& path, NodeId entry) {
     const auto handler = std::find_if(path.begin() + 1, path.end(), [&](const Arc& arc) {
         return arc.target == entry || graph.kind(arc.target) != Kind::sequence;
     });
-    if (handler == path.end() || handler->target == entry) return true;
-    return std::any_of(handler + 1, path.end(), [&](const Arc& arc) {
-        return graph.nodes[arc.target].type == graph.nodes[handler->target].type;
-    });
+    return handler == path.end() || handler->target == entry || has_its_like_below(graph, path, handler);
 }
 
 constexpr Pattern container = {
@@ -111,6 +108,12 @@ constexpr Pattern container = {
     "stop adding to {}, empty it when you are done, or keep less of each item; gc.collect() will not help"};
 
 }  // namespace
+
+bool has_its_like_below(const Graph& graph, const Path& path, Path::const_iterator head) {
+    const TypeId type = graph.nodes[head->target].type;
+    return std::any_of(head + 1, path.end(),
+                       [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
+}
 
 Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry) {
     const Kind root = graph.kind(path.front().target);

@@ -12,6 +12,9 @@ struct Pattern {
     std::string_view advice;  // `{}` stands for the container's name.
 };
 
+// Whether a later node of the path has the type of the one that `head` leads to, as in a chain.
+bool has_its_like_below(const Graph& graph, const Path& path, Path::const_iterator head);
+
 // Recognises the well-known ways in which a path from a root keeps things.
 Pattern match_pattern(const Graph& graph, const Path& path, NodeId entry);
 

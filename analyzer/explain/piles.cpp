@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace stepleak::analyzer {
 namespace {
@@ -179,19 +180,16 @@ std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::spa
     return PileFinder(owners, ages, growths, line_of).find();
 }
 
-bool is_table_of(const Ownership& owners, NodeId entry, const Pile& pile) {
+bool is_table_of(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other) {
     if (owners.graph.is_block(entry) || owners.forest.arc_to(entry).kind() == Edge::key) return true;
-    std::vector<bool> is_in_pile(owners.graph.end());
-    for (const NodeId node : pile.nodes) is_in_pile[node] = true;
-    std::vector<bool> is_below(owners.graph.end());
-    for (const NodeId node : owners.forest.order()) {
-        is_below[node] = node == entry || is_below[owners.forest.parent(node)];
-        if (is_below[node] && std::ranges::any_of(owners.graph.arcs_of(node), [&](const Arc& arc) -> bool {
-                return is_in_pile[arc.target];
-            }))
-            return true;
+    std::unordered_set<NodeId> below;
+    std::unordered_set<NodeId> targets;
+    for (const NodeId node : own.nodes) {
+        if (node != entry && !below.contains(owners.forest.parent(node))) continue;
+        below.insert(node);
+        for (const Arc& arc : owners.graph.arcs_of(node)) targets.insert(arc.target);
     }
-    return false;
+    return std::ranges::any_of(other.nodes, [&](NodeId node) { return targets.contains(node); });
 }
 
 }  // namespace stepleak::analyzer

@@ -27,8 +27,8 @@ struct Pile {
 std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
                              const std::function<FrameId(SiteId)>& line_of);
 
-// Whether an entry of a second holder of a pile's things only serves to hold them, as a buffer, a key or a
-// wrapper does. That holder may keep things of its own too.
-bool is_table_of(const Ownership& owners, NodeId entry, const Pile& pile);
+// Whether an entry of `own`, a second holder of what `other` keeps, only serves to hold that, as a buffer, a
+// key or a wrapper does. A second holder may keep things of its own too.
+bool is_table_of(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other);
 
 }  // namespace stepleak::analyzer
