@@ -1,0 +1,24 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="stepleak" tests="2" failures="1" errors="0">
+  <testsuite name="stepleak" tests="2" failures="1" errors="0" skipped="0">
+    <testcase classname="stepleak" name="the run could show a leak">
+      <system-out>1 finding is over the limits.
+</system-out>
+    </testcase>
+    <testcase classname="stepleak" name="finding d7adc412" file="pinned/small_jobs.py">
+      <failure type="leak" message="40.3 kB per step of Python objects (ranks 0-3)">40.3 kB per step of Python objects (ranks 0-3)
+What: Keeps 1 bytearray per step
+Objects: 2 bytearray per step
+Held by: __main__.history -&#62; list -&#62; [*] -&#62; bytearray
+Holder: python
+Allocated: pinned/small_jobs.py:23 in keep
+Next: stop adding to __main__.history, empty it when you are done, or keep less of each item; gc.collect() will not help
+    pinned/small_jobs.py:23 in keep
+    pinned/small_jobs.py:29 in keep_on_odd_ranks
+    pinned/small_jobs.py:83 in &#60;module&#62;
+    ../sysdeps/nptl/libc_start_call_main.h:58 in __libc_start_call_main
+    ../csu/libc-start.c:360 in __libc_start_main
+</failure>
+    </testcase>
+  </testsuite>
+</testsuites>
