@@ -2,7 +2,6 @@
 // docs/dump-format.md gives the layout of each record.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -10,7 +9,7 @@
 namespace stepleak::format {
 
 inline constexpr std::string_view magic = "STEPLEAK";
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 inline constexpr std::string_view file_suffix = ".stepleak";
 // Touching this file in the dump asks each running process for a snapshot with an object graph.
 inline constexpr std::string_view request_file = "snapshot-request";
@@ -41,13 +40,51 @@ enum class Record : std::uint8_t {
     out_of_memory = 15,
     communicator = 16,
     spares = 17,
+    resource = 18,
+    pool = 19,
+    step_kind = 20,
 };
 
-enum class Domain : std::uint8_t { heap, mmap, python, cpu_tensor, cuda_tensor, cuda, pinned, nccl };
+// What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No
+// mapping has this size.
+inline constexpr std::int64_t thread_bytes = 32'000;
 
-inline constexpr std::array<std::string_view, 8> domain_names = {
-    "heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl"};
-inline constexpr std::size_t domain_count = domain_names.size();
+// The names of resources. A resource record adds the device.
+inline constexpr std::string_view host_memory = "host_memory";
+inline constexpr std::string_view device_memory = "device_memory";
+
+// What a pool's blocks are. The analyzer goes by this, and never by a pool's name.
+enum class Contents : std::uint8_t {
+    buffers,        // Plain memory. A value from a newer shim reads as this.
+    heap_blocks,    // From malloc. Native code keeps its pointers in them.
+    mappings,       // Ranges of pages.
+    objects,        // The interpreter's.
+    arrays,         // The storage of tensors or arrays.
+    communication,  // A collective library's buffers.
+};
+
+// An allocator. It is declared once for each resource that it hands out, such as once for each device.
+struct PoolKind {
+    std::string_view name;  // Users know it as a domain.
+    Contents contents{};
+    std::string_view memory_words;  // As in "2 MB of heap memory".
+    std::string_view block_words;   // As in "Heap blocks pile up".
+};
+
+// What the steps of a kind say about the job.
+enum class StepRole : std::uint8_t {
+    loop,      // Each is a turn of the main loop. A value from a newer shim reads as this.
+    declared,  // The job marks them itself, so they replace all others, however few they are.
+    call,      // Many are a loop, but a few say nothing.
+    worker,    // They place a worker on its parent's steps, and are never judged themselves.
+};
+
+struct StepKind {
+    std::string_view name;  // For `--steps`.
+    StepRole role{};
+    std::uint32_t priority = 0;  // Of the kinds with enough steps for a verdict, the highest counts.
+    std::string_view words;      // As in "steps, which are optimizer updates".
+};
 
 enum class FrameKind : std::uint8_t {
     native,
@@ -57,13 +94,10 @@ enum class FrameKind : std::uint8_t {
     omitted,        // Frames are left out here.
 };
 
-// Why a snapshot was taken. Each kind numbers its own snapshots from 1.
+// Why a snapshot was taken. Each boundary, and each kind of step, numbers its own snapshots from 1.
 enum class Boundary : std::uint8_t {
     time,
-    explicit_step,   // stepleak_step()
-    update,          // An optimizer update has ended.
-    forward,         // An outermost forward call has returned.
-    batch,           // A DataLoader worker has fetched a batch.
+    step,            // Of a declared kind.
     construction,    // A model or trainer is about to be built. A trial record may point here.
     explicit_trial,  // stepleak_trial()
     mark,
@@ -71,7 +105,7 @@ enum class Boundary : std::uint8_t {
     out_of_memory,
     exit,  // The program's own code has ended, and nothing is torn down yet.
 };
-inline constexpr std::size_t boundary_count = 11;
+inline constexpr std::size_t boundary_count = 8;
 
 // Which small heap and Python blocks were given a site since the snapshot before.
 enum class Coverage : std::uint8_t {
