@@ -74,7 +74,10 @@ void start_tracking(bool sees_malloc) {
     reset_lock();
     tracking = true;
     const Inside inside;
-    if (const Locked locked; locked) start_dump(locked, Origin::exec);
+    if (const Locked locked; locked) {
+        declare_built_in_kinds(locked);
+        start_dump(locked, Origin::exec);
+    }
     if (!sees_malloc) {
         report_problem(Severity::blind,
                        "malloc does not reach stepleak, because the program or a library ahead of it "

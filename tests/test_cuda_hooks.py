@@ -145,7 +145,7 @@ def test_cached_and_fragmented_bytes_are_told_apart(job, allocator):
     names = ("torch_allocated_bytes", "torch_reserved_bytes", "torch_fragmented_bytes")
     assert [gauge(process, process.mark("freed"), name) / MIB for name in names] == [4, 40, 16]
     assert [gauge(process, process.mark("emptied"), name) / MIB for name in names] == [4, 20, 16]
-    assert "cuda" not in process.peaks or process.peaks["cuda"][0] == 0
+    assert ("cuda", 0) not in process.peaks
 
 
 def test_a_failure_that_pytorch_recovers_from_is_not_recorded(job):
@@ -169,4 +169,14 @@ def test_communicators_and_their_memory_end_together(job):
     events = [tuple(record.numbers(2)) for record in process.payloads("communicator")]
     assert events == [(event, number) for number in range(1, 25) for event in (0, 1)]
     assert {step.total("nccl") for step in process.at("explicit_step")} == {(0, 0)}
-    assert process.peaks["nccl"][0] >= 8 * MIB
+    assert process.peaks["nccl", 0][0] >= 8 * MIB
+
+
+def test_each_device_has_its_own_pool_and_peak(job):
+    (process,) = job("peak_on_two_devices").processes()
+    peaks = {device: peak for (domain, device), peak in process.peaks.items() if domain == "cuda"}
+    assert {device: size for device, (size, _) in peaks.items()} == {0: 3 * MIB, 1: 5 * MIB}
+    for device, (size, sites) in peaks.items():
+        assert [(site.device, live.bytes) for site, live in sites.items()] == [(device, size)]
+    resources = {pool.resource for pool in process.pools.values() if pool.name == "cuda"}
+    assert resources == {("device_memory", 0), ("device_memory", 1)}

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "base/system.hpp"
-#include "stepleak/format.hpp"
 
 namespace stepleak::shim {
 
@@ -49,9 +48,9 @@ struct ThreadState {
     void* block_being_deleted = nullptr;  // operator delete has noted it, and may now call free.
     StackId origin = StackId::none;       // The Python stack that started this thread.
     std::uint16_t last_cached_site = 0;
-    format::Domain heap_domain = format::Domain::heap;  // On whose behalf malloc is being called.
-    bool expects_tensor = false;  // PyTorch's CPU allocator is about to call posix_memalign.
-    bool runs_backward = false;   // A thread of PyTorch's autograd engine.
+    bool in_python_allocator = false;  // What malloc gives meanwhile belongs to Python's pool.
+    bool expects_tensor = false;       // PyTorch's CPU allocator is about to call posix_memalign.
+    bool runs_backward = false;        // A thread of PyTorch's autograd engine.
     bool inside = false;
     bool holds_lock = false;
 };

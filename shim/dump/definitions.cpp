@@ -46,7 +46,7 @@ struct Batch {
     }
 };
 
-constinit Batch modules, strings, frames, stacks, site_batch;
+constinit Batch resources, pools, kinds_of_step, modules, strings, frames, stacks, site_batch;
 
 void define_module(const Locked& locked, ModuleId id) {
     if (!modules.claim(id)) return;
@@ -91,14 +91,38 @@ void define_stack(const Locked& locked, StackId innermost) {
 
 }  // namespace
 
+void define_pool(const Locked& locked, PoolId id) {
+    if (!pools.claim(id)) return;
+    const Pool pool = sites(locked)[id].pool;
+    const int resource = pool.device + 2;  // The host is 1, and the devices follow.
+    if (resources.claim(resource)) {
+        const std::string_view name =
+            pool.device == host_device ? format::host_memory : format::device_memory;
+        resources.payload.number(resource).text(name).number(pool.device + 1);
+        resources.queue(locked, Record::resource);
+    }
+    const format::PoolKind& kind = pool_kinds[pool.kind];
+    pools.payload.number(id).number(resource).text(kind.name).number(kind.contents);
+    pools.payload.text(kind.memory_words).text(kind.block_words);
+    pools.queue(locked, Record::pool);
+}
+
 void define_site(const Locked& locked, SiteId site) {
     if (!site_batch.claim(site)) return;
     const Site& entry = sites(locked)[site];
+    define_pool(locked, entry.pool);
     define_stack(locked, entry.stack);
-    site_batch.payload.number(site).number(entry.domain).number(entry.device + 1).number(entry.stack);
+    site_batch.payload.number(site).number(entry.pool).number(entry.stack);
     if (strings.payload.size() + stacks.payload.size() + site_batch.payload.size() > batch_size) {
         queue_definitions(locked);
     }
+}
+
+void define_step_kind(const Locked& locked, StepKindId id) {
+    if (!kinds_of_step.claim(id)) return;
+    const format::StepKind& kind = step_kinds[id];
+    kinds_of_step.payload.number(id).text(kind.name).number(kind.role).number(kind.priority).text(kind.words);
+    kinds_of_step.queue(locked, Record::step_kind);
 }
 
 void queue_definitions(const Locked& locked) {
@@ -109,7 +133,8 @@ void queue_definitions(const Locked& locked) {
 }
 
 void reset_definitions() {
-    for (Batch* batch : {&modules, &strings, &frames, &stacks, &site_batch}) {
+    for (Batch* batch :
+         {&resources, &pools, &kinds_of_step, &modules, &strings, &frames, &stacks, &site_batch}) {
         batch->payload.release();
         batch->defined.release();
     }

@@ -1,8 +1,8 @@
 #include "dump/snapshot.hpp"
 
-#include <array>
 #include <optional>
 
+#include "dump/definitions.hpp"
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
 #include "ledger/sites.hpp"
@@ -17,21 +17,21 @@ constexpr std::size_t fullest_payload = format::max_record_size - 64;
 constexpr std::int64_t smallest_share_of_peak = 10'000;
 
 constinit Payload payload;
-constinit std::array<std::int64_t, format::domain_count> written_peaks{};
 
 void add_counters(const Locked& locked, SiteId site, Counters counters) {
     define_site(locked, site);
     payload.number(site).signed_number(counters.bytes).signed_number(counters.blocks);
 }
 
-void write_peak(const Locked& locked, Domain domain) {
+void write_peak(const Locked& locked, PoolId pool) {
     const SiteTable& table = sites(locked);
-    const SiteTable::DomainTotal& total = table.total(domain);
+    const PoolTotal& total = table[pool];
+    define_pool(locked, pool);
     payload.clear();
-    payload.number(domain).number(total.snapshot_before_peak).number(total.peak_bytes);
+    payload.number(pool).number(total.snapshot_before_peak).number(total.peak_bytes);
     for (std::size_t number = 1; number <= table.size(); ++number) {
         const auto site = static_cast<SiteId>(number);
-        if (table[site].domain != domain) continue;
+        if (table[site].pool != pool) continue;
         const Counters counters = table.at_peak(site);
         if (counters.bytes * smallest_share_of_peak >= total.peak_bytes) add_counters(locked, site, counters);
     }
@@ -47,20 +47,21 @@ void count_spare(const Locked& locked, const Spare& spare, Map<Counters>& by_sit
             counters->blocks += blocks;
         }
     };
-    const std::optional<LiveBlock> block = find_block(locked, Domain::python, spare.block);
+    const std::optional<LiveBlock> block = find_host_block(locked, spare.block);
     if (block) add(block->site, block->size, block->weight);
-    add(sites(locked).untraced_site(Domain::python), spare.size,
+    add(sites(locked).untraced_site(built_in_pool("python")), spare.size,
         1 - (block ? std::int64_t{block->weight} : 0));
 }
 
 }  // namespace
 
-std::uint32_t write_snapshot(const Locked& locked, format::Boundary boundary, std::uint64_t number,
-                             format::Coverage coverage, std::string_view label) {
+std::uint32_t write_snapshot(const Locked& locked, const Occasion& occasion, std::uint64_t number,
+                             format::Coverage coverage) {
+    define_step_kind(locked, occasion.step_kind);
     SiteTable& table = sites(locked);
     payload.clear();
-    payload.number(table.snapshots() + 1).number(boundary).number(number).number(dump_time());
-    payload.number(coverage).text(label);
+    payload.number(table.snapshots() + 1).number(occasion.boundary).number(occasion.step_kind);
+    payload.number(number).number(dump_time()).number(coverage).text(occasion.label);
     std::size_t count = 0;
     for (const SiteId site : table.changed()) {
         if (payload.size() > fullest_payload) break;
@@ -73,12 +74,13 @@ std::uint32_t write_snapshot(const Locked& locked, format::Boundary boundary, st
 }
 
 void write_peaks(const Locked& locked, bool every_rise) {
-    for (std::size_t index = 0; index < written_peaks.size(); ++index) {
-        const auto domain = static_cast<Domain>(index);
-        const std::int64_t peak = sites(locked).total(domain).peak_bytes;
-        if (peak <= written_peaks[index] + (every_rise ? 0 : written_peaks[index] / 20)) continue;
-        written_peaks[index] = peak;
-        write_peak(locked, domain);
+    for (std::size_t number = 1; number <= sites(locked).totals().size(); ++number) {
+        const auto pool = static_cast<PoolId>(number);
+        PoolTotal& total = sites(locked)[pool];
+        if (total.peak_bytes <= total.written_peak_bytes + (every_rise ? 0 : total.written_peak_bytes / 20))
+            continue;
+        total.written_peak_bytes = total.peak_bytes;
+        write_peak(locked, pool);
     }
 }
 
@@ -95,9 +97,6 @@ void write_python_spares(const Locked& locked, std::uint32_t snapshot) {
     write_record(locked, format::Record::spares, payload);
 }
 
-void reset_written_peaks() {
-    written_peaks.fill(0);
-    payload.release();
-}
+void reset_snapshot_buffer() { payload.release(); }
 
 }  // namespace stepleak::shim

@@ -7,13 +7,13 @@
 #include "base/map.hpp"
 #include "base/vector.hpp"
 #include "dump/payload.hpp"
+#include "dump/snapshot.hpp"
 #include "dump/writer.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::shim {
 namespace {
 
-using format::Boundary;
 using format::Record;
 using Bytes = std::span<const std::uint8_t>;
 
@@ -35,6 +35,7 @@ struct Snapshot {
     Bytes counters;  // First, since the other fields are taken off it.
     std::uint64_t sequence;
     Boundary boundary;
+    std::uint64_t step_kind;
     std::uint64_t number;
     Bytes head;
 
@@ -42,6 +43,7 @@ struct Snapshot {
         : counters(payload),
           sequence(take_varint(counters)),
           boundary(static_cast<Boundary>(take_varint(counters))),
+          step_kind(take_varint(counters)),
           number(take_varint(counters)) {
         take_varint(counters);  // Time.
         take_varint(counters);  // Coverage.
@@ -49,8 +51,6 @@ struct Snapshot {
         counters = counters.subspan(std::min(label_size, counters.size()));
         head = payload.first(payload.size() - counters.size());
     }
-
-    [[nodiscard]] bool is_one_of_many() const { return boundary <= Boundary::construction; }
 };
 
 // Calls visit(type, payload) for each record, until it returns false.
@@ -105,7 +105,7 @@ public:
 
     [[nodiscard]] bool keeps(const Snapshot& snapshot) const {
         // The snapshot before a trial's start is the last step of the trial before.
-        return !snapshot.is_one_of_many() || snapshot.sequence + count_ / 10 >= last_sequence_ ||
+        return !is_routine(snapshot.boundary) || snapshot.sequence + count_ / 10 >= last_sequence_ ||
                snapshot.number <= first_snapshots_kept || std::countr_zero(snapshot.number) >= stride_bits_ ||
                keeps_graph(snapshot.sequence) || trial_starts_.find(snapshot.sequence) != nullptr ||
                trial_starts_.find(snapshot.sequence + 1) != nullptr;

@@ -13,16 +13,16 @@ std::string_view label_of(const char* name) { return name != nullptr ? name : ""
 
 }  // namespace
 
-STEPLEAK_EXPORT void stepleak_step() { reach_boundary(Boundary::explicit_step); }
+STEPLEAK_EXPORT void stepleak_step() { reach_step("explicit"); }
 
-STEPLEAK_EXPORT void stepleak_trial() { reach_boundary(Boundary::explicit_trial); }
+STEPLEAK_EXPORT void stepleak_trial() { reach_boundary({Boundary::explicit_trial}); }
 
-STEPLEAK_EXPORT void stepleak_mark(const char* name) { reach_boundary(Boundary::mark, label_of(name)); }
+STEPLEAK_EXPORT void stepleak_mark(const char* name) { reach_boundary({Boundary::mark, label_of(name)}); }
 
 // A mark with an object graph.
 STEPLEAK_EXPORT void stepleak_snapshot(const char* name) {
     add_graph_to_next_boundary();
-    reach_boundary(Boundary::mark, label_of(name));
+    reach_boundary({Boundary::mark, label_of(name)});
 }
 
 // Null if nothing is being recorded.

@@ -44,10 +44,10 @@ void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
     }
 }
 
-bool trace(const Inside& inside, void* block, std::size_t size, Domain domain, CallerId caller,
+bool trace(const Inside& inside, void* block, std::size_t size, PoolKindId kind, CallerId caller,
            const void* frame) {
     const auto rounded = static_cast<std::size_t>(caller != CallerId{} ? rounded_size_of(block) : 0);
-    return trace_host_block(inside, {address_of(block), size, rounded, domain, caller, false}, frame);
+    return trace_host_block(inside, {address_of(block), size, rounded, kind, caller, false}, frame);
 }
 
 }  // namespace
@@ -80,8 +80,9 @@ void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, co
         poll_clock_now_and_then(inside);
         if (is_large) poll_clock(inside);
         const CallerId caller = is_large || options().exact ? CallerId{} : heap_caller_of(frame, size);
-        if ((is_large || callers.is_traced(caller)) &&
-            trace(inside, block, size, this_thread.heap_domain, caller, frame)) {
+        const PoolKindId kind =
+            this_thread.in_python_allocator ? built_in_pool("python") : built_in_pool("heap");
+        if ((is_large || callers.is_traced(caller)) && trace(inside, block, size, kind, caller, frame)) {
             clear_leftovers(block, size, kept);
             return block;
         }
@@ -92,7 +93,7 @@ void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, co
 void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {
     if (const Inside inside; inside) {
         poll_clock(inside);
-        if (trace(inside, block, size, Domain::cpu_tensor, CallerId{}, frame)) return block;
+        if (trace(inside, block, size, built_in_pool("cpu_tensor"), CallerId{}, frame)) return block;
     }
     return count_as_untraced(block, 1);
 }

@@ -71,7 +71,7 @@ void record(void* start, std::size_t size, SiteId site = SiteId::none) {
     const Inside inside;
     if (!inside) return;
     poll_clock(inside);
-    if (site == SiteId::none) site = current_site(inside, Domain::mmap);
+    if (site == SiteId::none) site = current_site(inside, Pool(built_in_pool("mmap")));
     if (const Locked locked; locked) add_mapping(locked, site, address_of(start), whole_pages(size));
 }
 
@@ -88,7 +88,7 @@ void commit(void* start, std::size_t size) {
     if (const Locked locked(Patience::brief); !locked || !has_reservation(locked, address_of(start), size))
         return;
     poll_clock(inside);
-    const SiteId site = current_site(inside, Domain::mmap);
+    const SiteId site = current_site(inside, Pool(built_in_pool("mmap")));
     if (const Locked locked; locked) commit_mappings(locked, site, address_of(start), whole_pages(size));
 }
 

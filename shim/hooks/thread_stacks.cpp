@@ -8,7 +8,6 @@
 #include "base/system.hpp"
 #include "base/vector.hpp"
 #include "policy/budget.hpp"
-#include "stepleak/thread_size.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -37,7 +36,8 @@ bool has_own_stack(const pthread_attr_t* attributes) {
 
 SiteId site_for_new_stack(const pthread_attr_t* attributes) {
     const Inside inside;
-    return inside && !has_own_stack(attributes) ? current_site(inside, Domain::mmap) : SiteId::none;
+    return inside && !has_own_stack(attributes) ? current_site(inside, Pool(built_in_pool("mmap")))
+                                                : SiteId::none;
 }
 
 void add_thread_stack(SiteId site, const pthread_t* thread) {
@@ -55,7 +55,7 @@ void add_thread_stack(SiteId site, const pthread_t* thread) {
 }
 
 void settle_thread_stacks(const Locked& locked, format::Boundary boundary) {
-    if (boundary <= format::Boundary::batch && !has_new_thread) return;
+    if ((boundary == format::Boundary::time || boundary == format::Boundary::step) && !has_new_thread) return;
     budget.run_if(false, [&locked] {
         has_new_thread = false;
         Scoped<Vector<std::uintptr_t>> gone;

@@ -28,7 +28,7 @@ Function resolve(std::atomic<Function>& function, const char* name) {
 void record(void* block, std::size_t size) {
     const Inside inside;
     if (!inside) return;
-    const SiteId site = current_site(inside, Domain::cpu_tensor);
+    const SiteId site = current_site(inside, Pool(built_in_pool("cpu_tensor")));
     const Locked locked;
     if (!locked) return;
     has_private_allocator = true;
@@ -49,7 +49,7 @@ STEPLEAK_INTERPOSE(hook_alloc_cpu, _ZN3c109alloc_cpuEm);
 
 STEPLEAK_EXPORT void hook_free_cpu(void* block) {
     if (has_private_allocator.load(std::memory_order_relaxed)) {
-        if (const Locked locked; locked) remove_block(locked, Domain::cpu_tensor, address_of(block));
+        if (const Locked locked; locked) remove_block(locked, built_in_pool("cpu_tensor"), address_of(block));
     }
     resolve(real_release, "_ZN3c108free_cpuEPv")(block);
 }

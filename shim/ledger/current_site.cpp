@@ -12,7 +12,7 @@ constinit std::size_t new_sites_left = 0;
 void allow_new_sites(const Locked& /*locked*/, std::size_t count) { new_sites_left = count; }
 
 SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteKind kind) {
-    const std::uint64_t key = SiteTable::key_of(capture.unwind(), kind.domain, kind.device);
+    const std::uint64_t key = SiteTable::key_of(capture.unwind(), kind.pool);
     const Locked locked;
     if (!locked) return SiteId::none;
     SiteId site = sites(locked).find(key);
@@ -26,13 +26,12 @@ SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteKind kind) {
         if (new_sites_left == 0) return SiteId::none;
         if (--new_sites_left == 0) callers.set_coverage(Coverage::none);
     }
-    run_on_side_stack(
-        locked, [&] { site = sites(locked).add(key, capture.intern(locked), kind.domain, kind.device); });
+    run_on_side_stack(locked, [&] { site = sites(locked).add(key, capture.intern(locked), kind.pool); });
     return site;
 }
 
-SiteId current_site(const Inside& inside, Domain domain, int device) {
-    return site_above(inside, __builtin_frame_address(0), {domain, static_cast<std::int8_t>(device), false});
+SiteId current_site(const Inside& inside, Pool pool) {
+    return site_above(inside, __builtin_frame_address(0), {pool, false});
 }
 
 }  // namespace stepleak::shim

@@ -13,8 +13,7 @@
 namespace stepleak::shim {
 
 struct SiteKind {
-    Domain domain;
-    std::int8_t device;
+    Pool pool;
     bool is_rationed;  // It gets no new site once the allowance is used up.
 };
 
@@ -29,7 +28,7 @@ SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteKind kind);
     Capture capture(inside, frame);
     if (capture.native() == nullptr) [[unlikely]]
         return unwind_to_site(capture, 0, kind);
-    const std::uint64_t guess = mix(capture.outline(), SiteTable::number_of(kind.domain, kind.device));
+    const std::uint64_t guess = mix(capture.outline(), kind.pool.key());
     const SiteId site = site_cache.find(guess, *capture.native(), frame);
     return site != SiteId::none ? site : unwind_to_site(capture, guess, kind);
 }

@@ -57,11 +57,11 @@ inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t roun
     return true;
 }
 
-void settle(const Locked& locked, Source& source, Domain domain, Counters counted) {
+void settle(const Locked& locked, Source& source, PoolKindId kind, Counters counted) {
     const Counters untraced{counted.bytes - source.claimed.bytes, counted.blocks - source.claimed.blocks};
     source.muted_level = untraced.bytes + source.traced_while_muted;
     SiteTable& table = sites(locked);
-    const SiteId id = table.untraced_site(domain);
+    const SiteId id = table.untraced_site(kind);
     if (id == SiteId::none) return;
     const Counters old = table[id].live;
     table.charge(id, {untraced.bytes - old.bytes, untraced.blocks - old.blocks});
@@ -75,7 +75,7 @@ bool trace_host_block(const Inside& inside, const HostAllocation& allocation, co
 
     host_blocks.prefetch(allocation.address);
     Block block{};
-    block.site = site_above(inside, frame, {allocation.domain, host_device, allocation.caller != CallerId{}});
+    block.site = site_above(inside, frame, {Pool(allocation.kind), allocation.caller != CallerId{}});
     if (block.site == SiteId::none) return false;
     const Locked locked;
     if (!locked) return false;
@@ -121,11 +121,11 @@ void settle_untraced_heap(const Locked& locked) {
         counted.bytes += record->untraced_bytes.get();
         counted.blocks += record->untraced_blocks.get();
     }
-    settle(locked, heap, Domain::heap, counted);
+    settle(locked, heap, built_in_pool("heap"), counted);
 }
 
 void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
-    settle(locked, pools, Domain::python, in_all_pools);
+    settle(locked, pools, built_in_pool("python"), in_all_pools);
 }
 
 std::int64_t level_of_muted_callers(const Locked& /*locked*/) { return heap.muted_level + pools.muted_level; }

@@ -22,7 +22,7 @@ struct HostAllocation {
     std::uintptr_t address;
     std::size_t size;
     std::size_t rounded_size;
-    Domain domain;
+    PoolKindId kind;
     CallerId caller;  // 0 for a block that must be traced.
     bool pooled;
 };

@@ -11,7 +11,7 @@
 namespace stepleak::shim {
 namespace {
 
-constinit std::array<Map<Block>, format::domain_count> blocks_by_domain;
+constinit std::array<Map<Block>, max_kinds> blocks_by_kind;
 
 struct Ceded {
     SiteId mapping;  // `none` for a heap block.
@@ -25,16 +25,11 @@ void resize_host_block(const Locked& locked, std::uintptr_t address, Block block
     retrace_host_block(locked, address, size, block);
 }
 
-Map<Block>& blocks_of(Domain domain) { return blocks_by_domain[static_cast<std::size_t>(domain)]; }
-
-bool shares_host_addresses(Domain domain) {
-    return domain == Domain::heap || domain == Domain::python || domain == Domain::cpu_tensor;
-}
+Map<Block>& blocks_of(PoolKindId kind) { return blocks_by_kind[static_cast<std::size_t>(kind)]; }
 
 LiveBlock describe(const Locked& locked, std::uintptr_t address, const Block& block) {
-    return {address,     block.size,
-            block.site,  sites(locked)[block.site].domain,
-            block.birth, 1U << block.weight_bits};
+    const Contents contents = pool_kinds[sites(locked).pool_of(block.site).kind].contents;
+    return {address, block.size, block.site, contents, block.birth, 1U << block.weight_bits};
 }
 
 }  // namespace
@@ -45,31 +40,26 @@ void charge(const Locked& locked, SiteId site, std::int64_t bytes, std::int64_t 
 
 void add_block(const Locked& locked, SiteId site, std::uintptr_t address, std::size_t size) {
     if (site == SiteId::none || address == 0) return;
-    const Domain domain = sites(locked)[site].domain;
-    remove_block(locked, domain, address);
+    const PoolKindId kind = sites(locked).pool_of(site).kind;
+    remove_block(locked, kind, address);
     Block block{};
     block.size = size;
     block.site = site;
     block.birth = sites(locked).snapshots() + 1;
-    if (!blocks_of(domain).set(address, block)) stop_for_lack_of_memory();
+    if (!blocks_of(kind).set(address, block)) stop_for_lack_of_memory();
     charge(locked, site, static_cast<std::int64_t>(size), 1);
 }
 
-std::optional<LiveBlock> remove_block(const Locked& locked, Domain domain, std::uintptr_t address) {
+std::optional<LiveBlock> remove_block(const Locked& locked, PoolKindId kind, std::uintptr_t address) {
     Block block{};
-    if (address == 0 || !blocks_of(domain).take(address, block)) return std::nullopt;
+    if (address == 0 || !blocks_of(kind).take(address, block)) return std::nullopt;
     charge(locked, block.site, -static_cast<std::int64_t>(block.size), -1);
     return describe(locked, address, block);
 }
 
-std::optional<LiveBlock> find_block(const Locked& locked, Domain domain, std::uintptr_t address) {
-    if (address == 0) return std::nullopt;
-    const Block* block = nullptr;
-    if (shares_host_addresses(domain)) {
-        if (host_blocks.may_have(address)) block = host_blocks.find(locked, address);
-        domain = Domain::cpu_tensor;  // Those that did not come from malloc.
-    }
-    if (block == nullptr) block = blocks_of(domain).find(address);
+std::optional<LiveBlock> find_host_block(const Locked& locked, std::uintptr_t address) {
+    const Block* block =
+        address != 0 && host_blocks.may_have(address) ? host_blocks.find(locked, address) : nullptr;
     return block != nullptr ? std::optional(describe(locked, address, *block)) : std::nullopt;
 }
 
@@ -78,7 +68,7 @@ void for_each_block(const Locked& locked, void (*visit)(const LiveBlock&, void* 
         visit(describe(locked, address, block), context);
     };
     host_blocks.for_each(locked, pass_on);
-    for (const Map<Block>& blocks : blocks_by_domain) blocks.for_each(pass_on);
+    for (const Map<Block>& blocks : blocks_by_kind) blocks.for_each(pass_on);
 }
 
 void cede_host_range(const Locked& locked, std::uintptr_t address, std::size_t size) {
@@ -102,7 +92,7 @@ void reclaim_host_range(const Locked& locked, std::uintptr_t address) {
 }
 
 void reset_ledger(const Locked& locked) {
-    for (Map<Block>& blocks : blocks_by_domain) blocks.release();
+    for (Map<Block>& blocks : blocks_by_kind) blocks.release();
     ceded_ranges.release();
     reset_host_blocks();
     reset_mappings();

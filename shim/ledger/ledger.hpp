@@ -6,44 +6,41 @@
 #include <optional>
 
 #include "base/guards.hpp"
-#include "stepleak/format.hpp"
+#include "ledger/kinds.hpp"
 
 namespace stepleak::shim {
 
-using format::Domain;
+using format::Contents;
 
 enum class SiteId : std::uint32_t { none };
-
-inline constexpr int host_device = -1;
 
 struct LiveBlock {
     std::uintptr_t address;
     std::size_t size;
     SiteId site;
-    Domain domain;
+    Contents contents;
     std::uint32_t birth;   // The sequence number of the first snapshot after its allocation.
     std::uint32_t weight;  // How many blocks it stands for; 1 unless its caller is sampled.
 };
 
 // The site of the calling thread's stack. The caller must not hold the lock.
-SiteId current_site(const Inside&, Domain domain, int device = host_device);
+SiteId current_site(const Inside&, Pool pool);
 
 // Moves a site's counters, for memory whose life the caller follows by itself.
 void charge(const Locked&, SiteId site, std::int64_t bytes, std::int64_t blocks);
 
-// Blocks that do not come from malloc or Python. Each domain has its own addresses, so a tensor may
+// Blocks that do not come from malloc or Python. Each kind of pool has its own addresses, so a tensor may
 // start where its segment does.
 void add_block(const Locked&, SiteId site, std::uintptr_t address, std::size_t size);
-std::optional<LiveBlock> remove_block(const Locked&, Domain domain, std::uintptr_t address);
+std::optional<LiveBlock> remove_block(const Locked&, PoolKindId kind, std::uintptr_t address);
 
-// The block that starts at `address`. Heap, Python and CPU tensor blocks share their addresses, so any
-// of those three domains finds them all.
-std::optional<LiveBlock> find_block(const Locked&, Domain domain, std::uintptr_t address);
+// The block from malloc or from Python that starts at `address`, if it has a site.
+std::optional<LiveBlock> find_host_block(const Locked&, std::uintptr_t address);
 
 // Visits every block that has a site, in no order. Mappings are not blocks.
 void for_each_block(const Locked&, void (*visit)(const LiveBlock&, void* context), void* context);
 
-// Takes host memory out of the heap and mmap domains, because another domain counts it from now on. A
+// Takes host memory out of the heap and mmap pools, because another pool counts it from now on. A
 // heap block goes only if it starts at `address` and the range covers it.
 void cede_host_range(const Locked&, std::uintptr_t address, std::size_t size);
 

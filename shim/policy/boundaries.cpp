@@ -76,7 +76,7 @@ void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
 int take_graph_when_idle(void* /*context*/) {
     idle_call_is_pending = false;
     // In a second interpreter no graph may be possible, and asking again from here would starve it.
-    if (graph_is_wanted && holds_gil()) reach_boundary(Boundary::request);
+    if (graph_is_wanted && holds_gil()) reach_boundary({Boundary::request});
     return 0;
 }
 
@@ -96,10 +96,10 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
     if (const Locked locked; locked) {
         if (has_new_request(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
-            if (!needs_interpreter) take_snapshot(locked, Boundary::request);
+            if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
         }
         if (now >= recorder.next_tick()) {
-            take_snapshot(locked, Boundary::time);
+            take_snapshot(locked, {Boundary::time});
             needs_interpreter = graph_is_wanted;
         }
         follow_recorder(locked);
@@ -109,17 +109,18 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
 
 }  // namespace
 
-std::uint32_t take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
+std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
     std::uint32_t sequence = 0;
     run_on_side_stack(locked, [&] {
-        settle_thread_stacks(locked, boundary);
-        sequence = recorder.take_snapshot(locked, boundary, label);
+        settle_thread_stacks(locked, occasion.boundary);
+        sequence = recorder.take_snapshot(locked, occasion);
     });
     follow_recorder(locked);
     return sequence;
 }
 
-std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
+std::uint32_t reach_boundary(const Occasion& occasion) {
+    const Boundary boundary = occasion.boundary;
     if (holds_gil()) rewrap_python_allocators_if_dropped();
     const Inside inside;
     if (!inside) return 0;
@@ -127,7 +128,7 @@ std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
     std::uint32_t sequence = 0;
     if (const Locked locked; locked) {
         const bool program_goes_on = boundary == Boundary::exit && is_python_embedded();
-        sequence = take_snapshot(locked, program_goes_on ? Boundary::request : boundary, label);
+        sequence = take_snapshot(locked, program_goes_on ? Occasion{Boundary::request} : occasion);
         if (boundary == Boundary::explicit_trial) recorder.note_trial(locked);
         follow_recorder(locked);
         if (boundary == Boundary::exit) graph_is_wanted = recorder.takes_graph_at_exit(graph_is_wanted);
@@ -139,6 +140,11 @@ std::uint32_t reach_boundary(Boundary boundary, std::string_view label) {
         call_back_for_graph();
     }
     return sequence;
+}
+
+void reach_step(std::string_view kind) {
+    if (const StepKindId id = step_kinds.find(kind); id != StepKindId::none)
+        reach_boundary({Boundary::step, {}, id});
 }
 
 void confirm_trial(std::uint32_t sequence, std::string_view what) {
@@ -193,7 +199,7 @@ void finish_recording(int status) {
     const Inside inside;
     const Locked locked;
     if (!inside || !locked) return;
-    take_snapshot(locked, Boundary::exit);
+    take_snapshot(locked, {Boundary::exit});
     run_on_side_stack(locked, [&] {
         Scoped<Payload> payload;
         write_processor_times(locked);

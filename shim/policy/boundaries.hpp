@@ -5,18 +5,19 @@
 #include <string_view>
 
 #include "base/guards.hpp"
-#include "stepleak/format.hpp"
+#include "dump/snapshot.hpp"
 
 namespace stepleak::shim {
 
-using format::Boundary;
-
 // Writes a snapshot and returns its sequence number, or 0 if none is taken any more. Safe in any hook.
-std::uint32_t take_snapshot(const Locked&, Boundary boundary, std::string_view label = {});
+std::uint32_t take_snapshot(const Locked&, const Occasion& occasion);
 
 // Takes a snapshot where the job's own code called the shim, and then an object graph if one is due.
 // The caller holds neither guard.
-std::uint32_t reach_boundary(Boundary boundary, std::string_view label = {});
+std::uint32_t reach_boundary(const Occasion& occasion);
+
+// The same for a step of a declared kind. It does nothing if no kind has that name.
+void reach_step(std::string_view kind);
 
 // Says that a trial started at an earlier `construction` snapshot.
 void confirm_trial(std::uint32_t sequence, std::string_view what);

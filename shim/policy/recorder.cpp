@@ -33,20 +33,17 @@ constexpr Nanoseconds longest_import = 10 * second;
 
 constinit Suspicion suspicion;
 
-bool is_step(Boundary boundary) { return boundary >= Boundary::explicit_step && boundary <= Boundary::batch; }
-
 // Where the job itself called, at numbers that grow by at most a quarter: 1 to 8, 10, 12, 14, 16, 20 and so
 // on.
 bool counts_spares(Boundary boundary, std::uint64_t number) {
-    return boundary != Boundary::time && boundary <= Boundary::mark &&
-           number >> std::countr_zero(number) < 8 && holds_gil();
+    const bool is_called = boundary == Boundary::step || boundary == Boundary::construction ||
+                           boundary == Boundary::explicit_trial || boundary == Boundary::mark;
+    return is_called && number >> std::countr_zero(number) < 8 && holds_gil();
 }
 
 std::int64_t all_bytes(const Locked& locked) {
     std::int64_t bytes = 0;
-    for (std::size_t domain = 0; domain < format::domain_count; ++domain) {
-        bytes += sites(locked).total(static_cast<Domain>(domain)).bytes;
-    }
+    for (const PoolTotal& total : sites(locked).totals()) bytes += total.bytes;
     return bytes;
 }
 
@@ -55,7 +52,7 @@ std::int64_t all_bytes(const Locked& locked) {
 void Recorder::start(const Locked& locked, format::Origin origin) {
     *this = {};
     suspicion.release();
-    reset_written_peaks();
+    reset_snapshot_buffer();
     started_at_ = last_import_at_ = monotonic_time();
     starting_up_ = python_minor_version() != 0;
     if (origin == format::Origin::fork) last_import_at_ -= quiet_after_imports / 2;
@@ -63,48 +60,48 @@ void Recorder::start(const Locked& locked, format::Origin origin) {
     schedule_tick(false, started_at_);
 }
 
-std::uint32_t Recorder::take_snapshot(const Locked& locked, Boundary boundary, std::string_view label) {
+std::uint32_t Recorder::take_snapshot(const Locked& locked, const Occasion& occasion) {
     if (has_exited_) return 0;
+    const Boundary boundary = occasion.boundary;
     has_exited_ = boundary == Boundary::exit;
-    const bool is_routine = boundary <= Boundary::construction;
 
     settle_untraced_heap(locked);
     std::optional<std::int64_t> python_slack;
     if (has_python_arenas()) {
-        census_budget_.run_if(!is_routine || options().exact, [&] {
+        census_budget_.run_if(!is_routine(boundary) || options().exact, [&] {
             const PoolCensus census = count_python_pools(locked);
             settle_untraced_python(locked, census.live);
             python_slack = census.slack_bytes;
         });
     }
-    const bool is_epoch = ends_epoch(boundary);
+    const bool is_epoch = ends_epoch(occasion);
     if (is_epoch) end_epoch(locked, boundary, monotonic_time());
 
-    const std::uint32_t sequence =
-        write_snapshot(locked, boundary, ++count_of(boundary), callers.coverage(), label);
+    const std::uint32_t sequence = write_snapshot(locked, occasion, ++count_of(occasion), callers.coverage());
     write_device_usage(locked, sequence);
-    usage_budget_.run_if(!is_routine, [&] {
+    usage_budget_.run_if(!is_routine(boundary), [&] {
         write_usage(locked, sequence, python_slack);
-        if (!starting_up_ || !is_routine) write_peaks(locked, !is_routine);
+        if (!starting_up_ || !is_routine(boundary)) write_peaks(locked, !is_routine(boundary));
     });
-    if (counts_spares(boundary, count_of(boundary))) write_python_spares(locked, sequence);
+    if (counts_spares(boundary, count_of(occasion))) write_python_spares(locked, sequence);
     flush_dump(locked);
 
     choose_coverage(locked, boundary);
-    if (is_epoch || boundary == Boundary::time) schedule_tick(is_step(boundary), monotonic_time());
+    if (is_epoch || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, monotonic_time());
     return sequence;
 }
 
-// Where a job has steps of several kinds, only the most telling kind counts.
-bool Recorder::ends_epoch(Boundary boundary) {
-    if (boundary == Boundary::time) return !starting_up_;
-    return is_step(boundary) &&
-           (boundary == Boundary::explicit_step || count_of(Boundary::explicit_step) == 0);
+// Once a job marks its own steps, steps of other kinds no longer count.
+bool Recorder::ends_epoch(const Occasion& occasion) {
+    if (occasion.boundary != Boundary::step) return occasion.boundary == Boundary::time && !starting_up_;
+    const bool is_declared = step_kinds[occasion.step_kind].role == format::StepRole::declared;
+    has_declared_steps_ |= is_declared;
+    return is_declared || !has_declared_steps_;
 }
 
 void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
-    if (is_step(boundary) && !std::exchange(has_stepped_, true)) {
+    if (boundary == Boundary::step && !std::exchange(has_stepped_, true)) {
         audits_ = {};
         audits_.request(AuditSchedule::first_steps);
         graphs_.note_first_step();
@@ -118,7 +115,7 @@ void Recorder::end_epoch(const Locked& locked, Boundary boundary, Nanoseconds no
     for (const SiteId site : table.changed()) {
         if (table[site].stack != StackId::none) suspicion.observe(site, table[site].live);
     }
-    if (graphs_.is_due_after_epoch(suspicion.growth(), is_step(boundary), options().exact, now)) {
+    if (graphs_.is_due_after_epoch(suspicion.growth(), boundary == Boundary::step, options().exact, now)) {
         graph_is_due_ = true;
     }
 }

@@ -20,7 +20,7 @@ public:
     void start(const Locked&, format::Origin origin);
 
     // 0 after the exit snapshot.
-    std::uint32_t take_snapshot(const Locked&, Boundary boundary, std::string_view label);
+    std::uint32_t take_snapshot(const Locked&, const Occasion& occasion);
 
     void note_trial(const Locked&);
     void note_import(const Locked&);
@@ -32,15 +32,18 @@ public:
     [[nodiscard]] Nanoseconds next_tick() const { return next_tick_; }
 
 private:
-    bool ends_epoch(Boundary boundary);
+    bool ends_epoch(const Occasion& occasion);
     void end_epoch(const Locked&, Boundary boundary, Nanoseconds now);
     void choose_coverage(const Locked&, Boundary boundary);
     void schedule_tick(bool is_step, Nanoseconds now);
-    [[nodiscard]] std::uint64_t& count_of(Boundary boundary) {
-        return counts_[static_cast<std::size_t>(boundary)];
+    [[nodiscard]] std::uint64_t& count_of(const Occasion& occasion) {
+        return occasion.boundary == Boundary::step
+                   ? step_counts_[static_cast<std::size_t>(occasion.step_kind)]
+                   : counts_[static_cast<std::size_t>(occasion.boundary)];
     }
 
     std::array<std::uint64_t, format::boundary_count> counts_{};
+    std::array<std::uint64_t, max_kinds> step_counts_{};
     AuditSchedule audits_;
     GraphSchedule graphs_;
     TimeBudget census_budget_{100 * millisecond, 400};
@@ -52,6 +55,7 @@ private:
     int recent_imports_ = 0;
     bool starting_up_ = false;
     bool has_stepped_ = false;
+    bool has_declared_steps_ = false;
     bool auditing_ = false;
     bool graph_is_due_ = false;
     bool has_exited_ = false;

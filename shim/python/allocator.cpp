@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "base/guards.hpp"
 #include "base/options.hpp"
@@ -59,17 +60,17 @@ void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* 
         options().exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;
     if ((was_moved || size > surely_pooled_size) && !lies_in_pool(block)) return;
-    trace_host_block(inside, {address_of(block), size, pool_block_size(size), Domain::python, caller, true},
+    trace_host_block(inside,
+                     {address_of(block), size, pool_block_size(size), built_in_pool("python"), caller, true},
                      frame);
 }
 
-// Whatever `call` takes from malloc is booked to the Python domain there.
+// Whatever `call` takes from malloc is booked to Python's pool there.
 template <typename Call>
 [[gnu::noinline]] void* allocate_traced(std::size_t size, bool is_move, const void* frame, Call call) {
-    const Domain outer = this_thread.heap_domain;
-    this_thread.heap_domain = Domain::python;
+    const bool was_in_allocator = std::exchange(this_thread.in_python_allocator, true);
     void* block = call();
-    this_thread.heap_domain = outer;
+    this_thread.in_python_allocator = was_in_allocator;
     trace_if_pooled(block, size, is_move, frame);
     return block;
 }

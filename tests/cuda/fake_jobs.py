@@ -18,9 +18,9 @@ class UniqueId(ctypes.Structure):
     _fields_ = [("internal", ctypes.c_char * 128)]
 
 
-def start_cuda():
+def start_cuda(device=0):
     context = c_void_p()
-    driver.cuDevicePrimaryCtxRetain(byref(context), 0)
+    driver.cuDevicePrimaryCtxRetain(byref(context), device)
     driver.cuCtxSetCurrent(context)
 
 
@@ -104,6 +104,12 @@ def leak_without_steps():
     for _ in range(30):
         device_memory(MIB)
         time.sleep(0.01)
+
+
+def peak_on_two_devices():
+    device_memory(3 * MIB)
+    start_cuda(device=1)
+    driver.cuMemFree_v2(c_uint64(device_memory(5 * MIB)))
 
 
 def leak_modules():

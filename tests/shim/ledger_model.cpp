@@ -51,7 +51,7 @@ void allocate(std::uintptr_t address, std::mt19937& random) {
     const Expected block{1 + random() % 5000, static_cast<unsigned>(random() % (1 << path_bits))};
     const auto caller = static_cast<CallerId>(1 + block.path);
     require(trace_along(block.path, path_bits,
-                        {address, block.size, block.size, Domain::heap, caller, false}) == 1,
+                        {address, block.size, block.size, built_in_pool("heap"), caller, false}) == 1,
             "a block was not traced");
     const std::scoped_lock hold(model_mutex);
     model[address] = block;
@@ -75,7 +75,7 @@ void map_or_unmap(int thread, std::mt19937& random) {
     const std::size_t count = 1 + random() % std::min<std::size_t>(20, pages_each - first);
     const std::uintptr_t start = ((thread + 1) * pages_each + first) * page_size;
     const bool maps = random() % 2 == 0;
-    const SiteId site = maps ? current_site(Inside(), Domain::mmap) : SiteId::none;
+    const SiteId site = maps ? current_site(Inside(), Pool(built_in_pool("mmap"))) : SiteId::none;
     add_mapping(Locked(), site, start, count * page_size);
     std::fill_n(mapped_pages[thread].begin() + first, count, maps);
 }
@@ -98,11 +98,15 @@ void work(int thread) {
     }
 }
 
+PoolTotal total_of(const Locked& locked, PoolKindId kind) {
+    return *std::ranges::find(sites(locked).totals(), Pool(kind), &PoolTotal::pool);
+}
+
 void compare_with_model(const Locked& locked) {
     std::map<SiteId, Counters> expected;
     std::map<unsigned, SiteId> site_of_path;
     for (const auto& [address, block] : model) {
-        const SiteId site = find_block(locked, Domain::heap, address).value_or(LiveBlock{}).site;
+        const SiteId site = find_host_block(locked, address).value_or(LiveBlock{}).site;
         require(site_of_path.try_emplace(block.path, site).first->second == site, "one stack has two sites");
         expected[site].bytes += static_cast<std::int64_t>(block.size);
         ++expected[site].blocks;
@@ -114,12 +118,13 @@ void compare_with_model(const Locked& locked) {
 
     std::int64_t pages = 0;
     for (const auto& own : mapped_pages) pages += std::count(own.begin(), own.end(), true);
-    require(sites(locked).total(Domain::mmap).bytes == pages * std::int64_t{page_size},
+    require(total_of(locked, built_in_pool("mmap")).bytes == pages * std::int64_t{page_size},
             "mappings are miscounted");
 
     std::int64_t at_peak = 0;
     for (const auto& [site, counters] : expected) at_peak += sites(locked).at_peak(site).bytes;
-    require(at_peak == sites(locked).total(Domain::heap).peak_bytes, "the peak's sites do not add up to it");
+    require(at_peak == total_of(locked, built_in_pool("heap")).peak_bytes,
+            "the peak's sites do not add up to it");
 }
 
 void release_all(const Locked& locked) {

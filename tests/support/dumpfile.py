@@ -10,18 +10,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-HEADER = b"STEPLEAK" + struct.pack("<I", 1)
+HEADERS = {version: b"STEPLEAK" + struct.pack("<I", version) for version in (1, 2)}
+HEADER = HEADERS[1]
 SYNC = 0xA7
 RECORDS = (
     *(None, "process", "property", "module", "strings", "frames", "stacks", "sites", "snapshot", "trial"),
     *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator", "spares"),
+    *("resource", "pool", "step_kind"),
 )
+# Format 1 declares nothing, and numbers its domains and boundaries like this.
 DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")
-FRAME_KINDS = ("native", "python", "waited_for_by", "started_by", "omitted")
 BOUNDARIES = (
     *("time", "explicit_step", "update", "forward", "batch", "construction", "explicit_trial", "mark"),
     *("request", "out_of_memory", "exit"),
 )
+DECLARED_BOUNDARIES = ("time", "step", *BOUNDARIES[BOUNDARIES.index("construction") :])  # From format 2 on.
+CONTENTS = ("buffers", "heap_blocks", "mappings", "objects", "arrays", "communication")
+STEP_ROLES = ("loop", "declared", "call", "worker")
+FRAME_KINDS = ("native", "python", "waited_for_by", "started_by", "omitted")
 COVERAGES = ("none", "selective", "all")
 ORIGINS = ("exec", "fork")
 SEVERITIES = ("note", "blind", "stopped")
@@ -41,6 +47,26 @@ class Frame(NamedTuple):
     line: int = 0  # A native frame's address.
 
 
+class Resource(NamedTuple):
+    name: str
+    device: int | None
+
+
+class Pool(NamedTuple):
+    resource: Resource
+    name: str
+    contents: str
+    memory_words: str
+    block_words: str
+
+
+class StepKind(NamedTuple):
+    name: str
+    role: str
+    priority: int
+    words: str
+
+
 class Site(NamedTuple):
     domain: str
     device: int | None
@@ -55,7 +81,7 @@ class Live(NamedTuple):
 @dataclass
 class Snapshot:
     sequence: int
-    boundary: str
+    boundary: str  # For a step, the name of its kind; but "explicit_step" for the kind "explicit".
     number: int
     time_ns: int
     coverage: str
@@ -113,8 +139,8 @@ class Payload:
 
 def split_records(data):
     """Yields each whole record's type and payload. A file may end inside a record."""
-    if not HEADER.startswith(data[: len(HEADER)]):
-        raise ValueError("not a version 1 dump file")
+    if not any(header.startswith(data[: len(header)]) for header in HEADERS.values()):
+        raise ValueError("not a dump file of a known version")
     offset = len(HEADER)
     while offset + 10 <= len(data):
         sync, kind, size, checksum = struct.unpack_from("<BBII", data, offset)
@@ -135,9 +161,13 @@ class Process:
         self.properties, self.library_paths, self.modules = {}, [], {}
         self.strings, self.frames, self.stacks, self.sites = {0: ""}, {}, {0: ()}, {}
         self.snapshots, self.trials, self.problems = [], [], []
-        self.usage, self.peaks = {}, {}
+        self.resources, self.pools, self.step_kinds = {}, {}, {}
+        self.usage = {}
+        self.peaks = {}  # By domain and device. Format 1 adds the devices up, and has None for all.
         self.ended, self.exit_status, self.monotonic_ns = False, None, 0
-        self.records = list(split_records(self.path.read_bytes()))
+        data = self.path.read_bytes()
+        self.version = 1 if data.startswith(HEADERS[1]) else 2
+        self.records = list(split_records(data))
         self._live = {}
         for kind, payload in self.records:
             if kind < len(RECORDS) and (read := getattr(self, f"_read_{RECORDS[kind]}", None)):
@@ -188,16 +218,50 @@ class Process:
             stack, outer, frame = fields.numbers(3)
             self.stacks[stack] = (self.frames[frame], *self.stacks[outer])
 
+    def _read_resource(self, fields):
+        resource = new_id(fields, self.resources)
+        self.resources[resource] = Resource(fields.text(), fields.device())
+
+    def _read_pool(self, fields):
+        pool = new_id(fields, self.pools)
+        resource, name, contents = self.resources[fields.number()], fields.text(), CONTENTS[fields.number()]
+        self.pools[pool] = Pool(resource, name, contents, fields.text(), fields.text())
+
+    def _read_step_kind(self, fields):
+        kind = new_id(fields, self.step_kinds)
+        name, role = fields.text(), STEP_ROLES[fields.number()]
+        self.step_kinds[kind] = StepKind(name, role, fields.number(), fields.text())
+
+    def _take_domain_and_device(self, fields):
+        pool = self.pools[fields.number()]
+        return pool.name, pool.resource.device
+
+    def _take_boundary(self, fields):
+        if self.version == 1:
+            return BOUNDARIES[fields.number()]
+        boundary, kind = DECLARED_BOUNDARIES[fields.number()], fields.number()
+        if boundary != "step" and kind == 0:
+            return boundary
+        if boundary != "step":
+            raise ValueError(f"a snapshot at {boundary} has a step kind")
+        name = self.step_kinds[kind].name
+        return "explicit_step" if name == "explicit" else name
+
     def _read_sites(self, fields):
         while fields:
             site = fields.number()
-            self.sites[site] = Site(DOMAINS[fields.number()], fields.device(), self.stacks[fields.number()])
+            if self.version == 1:
+                place = DOMAINS[fields.number()], fields.device()
+            else:
+                place = self._take_domain_and_device(fields)
+            self.sites[site] = Site(*place, self.stacks[fields.number()])
 
     def _read_snapshot(self, fields):
-        sequence, boundary, number, time_ns, coverage = fields.numbers(5)
+        sequence, boundary = fields.number(), self._take_boundary(fields)
+        number, time_ns, coverage = fields.numbers(3)
         label = fields.text()
         self._live = self._live | read_counters(fields, self.sites)
-        head = sequence, BOUNDARIES[boundary], number, time_ns, COVERAGES[coverage], label
+        head = sequence, boundary, number, time_ns, COVERAGES[coverage], label
         self.snapshots.append(Snapshot(*head, self._live, self.sites))
 
     def _read_trial(self, fields):
@@ -217,8 +281,18 @@ class Process:
         self.ended, self.exit_status = True, status - 1 if status else None
 
     def _read_peak(self, fields):
-        domain, _, size = fields.numbers(3)
-        self.peaks[DOMAINS[domain]] = size, by_site(read_counters(fields, self.sites), self.sites)
+        place = (
+            (DOMAINS[fields.number()], None) if self.version == 1 else self._take_domain_and_device(fields)
+        )
+        _, size = fields.numbers(2)
+        self.peaks[place] = size, by_site(read_counters(fields, self.sites), self.sites)
+
+
+def new_id(fields, declared):
+    number = fields.number()
+    if number == 0 or number in declared:
+        raise ValueError(f"the id {number} is not free")
+    return number
 
 
 def by_site(counters, sites):

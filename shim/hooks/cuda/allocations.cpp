@@ -42,7 +42,7 @@ void enter(const Locked& locked, std::uintptr_t address, const Allocation& alloc
 void withdraw(const Locked& locked, std::uintptr_t address, const Allocation& allocation) {
     switch (allocation.standing) {
         case Standing::counted:
-            remove_block(locked, allocation.owner.domain, address);
+            remove_block(locked, allocation.owner.pool, address);
             move_totals(locked, allocation, -1);
             break;
         case Standing::undecided:
@@ -57,7 +57,7 @@ void withdraw(const Locked& locked, std::uintptr_t address, const Allocation& al
 }
 
 Standing first_standing(const Locked& locked, const Owner& owner, Kind kind) {
-    if (owner.domain != Domain::cuda_tensor || kind == Kind::pooled || kind == Kind::imported) {
+    if (owner.pool != built_in_pool("cuda_tensor") || kind == Kind::pooled || kind == Kind::imported) {
         return Standing::counted;
     }
     // A cache reports the tensor in one segment before it asks for the next.
@@ -79,7 +79,7 @@ void acquire(const Inside& inside, std::uintptr_t address, std::size_t size, Kin
             return;
         }
         // What NCCL imports is a buffer of another rank, which counts it.
-        if (owner.domain == Domain::nccl) size = 0;
+        if (owner.pool == built_in_pool("nccl")) size = 0;
     }
     driver_traffic(locked).acquired += size;
     // The driver maps both kinds into the host's address space, where they were counted once already.

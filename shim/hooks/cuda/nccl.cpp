@@ -36,7 +36,7 @@ void write_event(const Locked& locked, format::CommunicatorEvent event, std::uin
 
 void record_creation(const Call& call, const Communicator* made, int count, int ranks) {
     if (made == nullptr || (!call.succeeded() && call.result != in_progress)) return;
-    const SiteId site = current_site(call.inside, Domain::nccl);
+    const SiteId site = current_site(call.inside, Pool(built_in_pool("nccl")));
     const Locked locked;
     if (!locked) return;
     for (Communicator handle : std::span(made, static_cast<std::size_t>(std::max(count, 0)))) {
@@ -79,7 +79,7 @@ void on_comm_grow(const Call& call, Communicator, int ranks, const UniqueId*, in
 
 void on_comm_end(const Call& call, Communicator communicator) {
     if (communicator == nullptr) return;
-    const SiteId site = current_site(call.inside, Domain::nccl);
+    const SiteId site = current_site(call.inside, Pool(built_in_pool("nccl")));
     const Locked locked;
     if (!locked) return;
     LiveCommunicator* live = find(communicator);

@@ -17,7 +17,7 @@ constinit std::atomic<std::uint64_t> failures = 0;
 
 // PyTorch's cache empties itself and tries again. It reports the failures that remain.
 bool is_retried(const Owner& owner) {
-    if (owner.domain != Domain::cuda_tensor) return false;
+    if (owner.pool != built_in_pool("cuda_tensor")) return false;
     const Locked locked;
     return locked && totals_of(locked, owner.device).has_torch_cache;
 }
@@ -40,7 +40,7 @@ void record_out_of_memory(const Inside& inside, format::Refuser refuser, const O
     refresh_device_gauges(inside, true);
     if (const Locked locked; locked) {
         const DeviceReading reading = last_reading(locked, owner.device);
-        const std::uint32_t sequence = take_snapshot(locked, Boundary::out_of_memory);
+        const std::uint32_t sequence = take_snapshot(locked, {Boundary::out_of_memory});
         const DeviceTotals& totals = totals_of(locked, owner.device);
         Scoped<Payload> record;
         record.number(sequence).number(owner.device + 1).number(refuser).number(owner.site).number(size);

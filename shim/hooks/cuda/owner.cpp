@@ -9,7 +9,7 @@
 namespace stepleak::shim::cuda {
 namespace {
 
-// By the site in the plain domain. With cudaMallocAsync, every tensor comes this way.
+// By the site in the plain pool. With cudaMallocAsync, every tensor comes this way.
 constinit Map<Owner> known_owners;
 
 // Looks at the native frames inside the innermost Python frame.
@@ -30,22 +30,22 @@ bool passes_through(const Locked& locked, StackId stack, std::string_view librar
 
 Owner classify(const Locked& locked, const Owner& plain) {
     const StackId stack = sites(locked)[plain.site].stack;
-    Domain domain = plain.domain;
+    PoolKindId pool = plain.pool;
     // PyTorch comes first: a pool of its cache may get its segments from ncclMemAlloc.
     if (plain.device != host_device && passes_through(locked, stack, "libc10_cuda")) {
-        domain = Domain::cuda_tensor;
+        pool = built_in_pool("cuda_tensor");
     } else if (passes_through(locked, stack, "libnccl")) {
-        domain = Domain::nccl;
+        pool = built_in_pool("nccl");
     }
-    if (domain == plain.domain) return plain;
-    return {sites(locked).site_of(stack, domain, plain.device), domain, plain.device};
+    if (pool == plain.pool) return plain;
+    return {sites(locked).site_of(stack, Pool(pool, plain.device)), pool, plain.device};
 }
 
 }  // namespace
 
 Owner current_owner(const Inside& inside, int device) {
-    const Domain domain = device == host_device ? Domain::pinned : Domain::cuda;
-    const Owner plain{current_site(inside, domain, device), domain, device};
+    const PoolKindId pool = device == host_device ? built_in_pool("pinned") : built_in_pool("cuda");
+    const Owner plain{current_site(inside, Pool(pool, device)), pool, device};
     const Locked locked;
     if (!locked || plain.site == SiteId::none) return plain;
     const auto key = static_cast<std::uint64_t>(plain.site);

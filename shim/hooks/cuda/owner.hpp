@@ -1,4 +1,4 @@
-// Decides the domain of memory from the driver, by the library that asks for it.
+// Decides the pool of memory from the driver, by the library that asks for it.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace stepleak::shim::cuda {
 
 struct Owner {
     SiteId site;
-    Domain domain;  // cuda_tensor for PyTorch's allocators, nccl for NCCL, else cuda or pinned.
+    PoolKindId pool;  // cuda_tensor for PyTorch's allocators, nccl for NCCL, else cuda or pinned.
     int device;
 };
 

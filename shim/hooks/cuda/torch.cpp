@@ -36,7 +36,7 @@ void forward(std::atomic<void*>& cache, const char* symbol, Arguments... argumen
 }
 
 void remove_tensor(const Locked& locked, std::uintptr_t address, int device) {
-    const std::optional<LiveBlock> block = remove_block(locked, Domain::cuda_tensor, address);
+    const std::optional<LiveBlock> block = remove_block(locked, built_in_pool("cuda_tensor"), address);
     if (!block) return;
     occupy_segments(locked, address, block->size, -1);
     totals_of(locked, device).add_live(-static_cast<std::int64_t>(block->size));
@@ -56,7 +56,8 @@ void add_tensor(const Locked& locked, SiteId site, std::uintptr_t address, std::
 void record_usage(std::uintptr_t address, std::int64_t change, std::size_t allocated, int device) {
     const Inside inside;
     if (!inside || address == 0) return;
-    const SiteId site = change > 0 ? current_site(inside, Domain::cuda_tensor, device) : SiteId::none;
+    const SiteId site =
+        change > 0 ? current_site(inside, Pool(built_in_pool("cuda_tensor"), device)) : SiteId::none;
     if (const Locked locked; locked) {
         if (change > 0) {
             add_tensor(locked, site, address, static_cast<std::size_t>(change), device);
@@ -77,7 +78,8 @@ void record_refusal(std::size_t size, int device) {
     const Inside inside;
     if (!inside) return;
     connect_to_driver(inside);
-    const Owner owner{current_site(inside, Domain::cuda_tensor, device), Domain::cuda_tensor, device};
+    const Owner owner{current_site(inside, Pool(built_in_pool("cuda_tensor"), device)),
+                      built_in_pool("cuda_tensor"), device};
     record_out_of_memory(inside, format::Refuser::torch, owner, size);
 }
 

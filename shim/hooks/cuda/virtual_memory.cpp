@@ -74,7 +74,7 @@ void add_physical(const Inside& inside, PhysicalHandle handle, std::size_t size,
         return;
     }
     // All that PyTorch creates is for expandable segments.
-    if (imported || owner.domain != Domain::cuda_tensor)
+    if (imported || owner.pool != built_in_pool("cuda_tensor"))
         set_counted(locked, *physicals.find(last_serial), true);
 }
 
@@ -138,7 +138,8 @@ void on_map(const Call& call, CUdeviceptr address, std::size_t size, std::size_t
     ++physical->mappings;
     if (physical->owner.device == host_device) cede_host_range(locked, address, size);
     // Only a mapping tells the size of an import. What NCCL imports is counted by the rank that owns it.
-    if (physical->imported && physical->owner.domain != Domain::nccl && offset + size > physical->size) {
+    if (physical->imported && physical->owner.pool != built_in_pool("nccl") &&
+        offset + size > physical->size) {
         set_counted(locked, *physical, false);
         physical->size = offset + size;
         set_counted(locked, *physical, true);

@@ -73,7 +73,14 @@ Object* reach_boundary(Object* /*self*/, Object* arguments, Object* /*keywords*/
     std::uint8_t boundary = 0;
     const char* label = "";
     if (python.parse(arguments, "b|y", &boundary, &label) == 0) return nullptr;
-    return python.build_value("I", shim::reach_boundary(static_cast<Boundary>(boundary), label));
+    return python.build_value("I", shim::reach_boundary({static_cast<Boundary>(boundary), label}));
+}
+
+Object* reach_step(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
+    const char* kind = nullptr;
+    if (python.parse(arguments, "s", &kind) == 0) return nullptr;
+    shim::reach_step(kind);
+    return none();
 }
 
 Object* confirm_trial(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
@@ -159,6 +166,7 @@ constinit std::array methods = {
     c_api::Method{"compile_module", compile_module},
     c_api::Method{"confirm_trial", confirm_trial},
     c_api::Method{"reach_boundary", reach_boundary},
+    c_api::Method{"reach_step", reach_step},
     c_api::Method{"surround", surround},
     c_api::Method{"write_problem", write_problem},
     c_api::Method{"write_property", write_property},
@@ -168,10 +176,8 @@ constinit std::array methods = {
 
 // The contents of the module `bridge`, as a dict.
 Object* make_bridge() {
-    Object* contents = python.build_value(
-        "{sisisisisi}", "UPDATE", static_cast<int>(Boundary::update), "FORWARD",
-        static_cast<int>(Boundary::forward), "BATCH", static_cast<int>(Boundary::batch), "CONSTRUCTION",
-        static_cast<int>(Boundary::construction), "EXIT", static_cast<int>(Boundary::exit));
+    Object* contents = python.build_value("{sisi}", "CONSTRUCTION", static_cast<int>(Boundary::construction),
+                                          "EXIT", static_cast<int>(Boundary::exit));
     if (contents == nullptr) return nullptr;
     for (c_api::Method& method : bridge::methods) {
         Object* function = python.new_function(&method, nullptr, nullptr);

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-UPDATE: int
-FORWARD: int
-BATCH: int
 CONSTRUCTION: int
 EXIT: int
 
 def compile_module(name: str, /) -> CodeType: ...
 def reach_boundary(boundary: int, label: bytes = b"", /) -> int:
     """Take a snapshot, and give its sequence number or 0."""
+
+def reach_step(kind: str, /) -> None:
+    """Take the snapshot of a step. `kind` is the name of a declared kind, such as one in built_in.hpp."""
 
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...

@@ -93,7 +93,7 @@ class Job:
             self._trials.hand_over(optimizer)
         for _ in range(self._updates.count(tracked, self._steps)):
             self._steps += 1
-            bridge.reach_boundary(bridge.UPDATE)
+            bridge.reach_step("update")
 
     def notice_forward(self, module: object) -> None:
         part = self._part(module)
@@ -106,7 +106,7 @@ class Job:
         is_sibling = isinstance(leader, Part) and part.parent is not None and leader.root() is part.root()
         turns = self._parts_in_turn.move(part) if is_sibling else self._parts_in_turn.lead(part)
         for _ in range(turns):
-            bridge.reach_boundary(bridge.FORWARD)
+            bridge.reach_step("forward")
 
     def _part(self, module: object) -> Part:
         return self._models.part(module, self._steps)

@@ -9,7 +9,7 @@ from . import bridge, hooks, training
 
 
 def _reach_batch(_fetcher: object) -> None:
-    bridge.reach_boundary(bridge.BATCH)
+    bridge.reach_step("batch")
 
 
 def _become_worker(_info: object) -> None:

@@ -18,7 +18,7 @@ void copy_block(const LiveBlock& block, void* context) {
 // A tensor may start where its segment does, and a pointer to both means the tensor.
 bool comes_first(const Block& left, const Block& right) {
     if (left.live.address != right.live.address) return left.live.address < right.live.address;
-    return left.live.domain == Domain::cuda_tensor && right.live.domain != Domain::cuda_tensor;
+    return left.live.contents == Contents::arrays && right.live.contents != Contents::arrays;
 }
 
 // The job has dropped them. A site may have those beside a leak, and they would outvote its holder.
@@ -27,7 +27,7 @@ void drop_spares(Walk& walk) {
     if (!list_python_spares(spares)) return;
     std::ranges::sort(spares, {}, &Spare::block);
     const Block* end = std::remove_if(walk.blocks.begin() + 1, walk.blocks.end(), [&](const Block& block) {
-        return block.live.domain == Domain::python &&
+        return block.live.contents == Contents::objects &&
                std::ranges::binary_search(spares, block.live.address, {}, &Spare::block);
     });
     walk.blocks.truncate(end - walk.blocks.begin());

@@ -51,7 +51,9 @@ bool adopt_as_object(Walk& walk, NodeId id, const LiveBlock& block) {
     return false;
 }
 
-bool holds_pointers(Domain domain) { return domain == Domain::heap || domain == Domain::python; }
+bool holds_pointers(Contents contents) {
+    return contents == Contents::heap_blocks || contents == Contents::objects;
+}
 
 void add_block_nodes(Walk& walk) {
     for (BlockId id = 1; id < walk.blocks.size(); ++id) {
@@ -60,8 +62,9 @@ void add_block_nodes(Walk& walk) {
         block.node = walk.add_node(block.live.address, Types::plain_block);
         if (block.node == 0) return;
         walk.nodes[block.node].block = id;
-        if (!holds_pointers(block.live.domain) || block.live.size < word_size) continue;
-        if (block.live.domain == Domain::python && adopt_as_object(walk, block.node, block.live)) continue;
+        if (!holds_pointers(block.live.contents) || block.live.size < word_size) continue;
+        if (block.live.contents == Contents::objects && adopt_as_object(walk, block.node, block.live))
+            continue;
         walk.nodes[block.node].type = walk.types.of_block(walk.memory.word(block.live.address));
     }
 }
@@ -156,7 +159,7 @@ private:
         if (type.shape >= Shape::autograd || type.is_tensor_impl) enter_tensor();
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
-        if (!holds_pointers(block.domain)) return;
+        if (!holds_pointers(block.contents)) return;
         scan(source_.address, block.address + block.size - source_.address);
     }
 
@@ -242,10 +245,10 @@ private:
         const LiveBlock& block = walk_.blocks[target.block].live;
         // Python's containers, classes and code own nothing outside its allocator, whatever their words look
         // like.
-        if (source_.verified && block.domain != Domain::python && !may_own_native(source)) return false;
+        if (source_.verified && block.contents != Contents::objects && !may_own_native(source)) return false;
         const Address inside = word - block.address;
         if (inside == 0) return true;
-        if (block.domain == Domain::python) return inside < max_offset_in_python_block;
+        if (block.contents == Contents::objects) return inside < max_offset_in_python_block;
         return target.type == Types::plain_block && word % max_alignment == 0 && inside <= max_alignment &&
                inside < block.size;
     }

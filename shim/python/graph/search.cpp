@@ -153,8 +153,8 @@ private:
     [[nodiscard]] bool may_hold_pointers(Address page, bool is_own_stack) const {
         if (is_own_stack && is_dead_stack(page + page_size - 1)) return false;
         const Block* block = large_block_around(page);
-        const bool is_tensor =
-            block != nullptr && block->live.domain != Domain::heap && block->live.domain != Domain::python;
+        const bool is_tensor = block != nullptr && block->live.contents != Contents::heap_blocks &&
+                               block->live.contents != Contents::objects;
         return !(is_tensor && page + page_size <= block->live.address + block->live.size) &&
                !is_shim_memory(page);
     }
