@@ -1,12 +1,15 @@
 """Programs that trackers tend to break behave under stepleak as they do alone.
 
-Standard output and the exit status are compared. A program in hazards/ may carry these comments, in which
-{root} is the built copy of that folder, and exits 77 if it cannot run on this machine:
+Standard output and the exit status are compared, and each process must be tracked to its end. A program in
+hazards/ may carry these comments, in which {root} is the built copy of that folder, and exits 77 if it cannot
+run on this machine:
 
     hazard-flags: ...       compiler flags, or interpreter flags for Python
     hazard-env: NAME=VALUE  set for both runs
     hazard-exit: N          its exit status, if not 0 (negative for a signal)
     hazard-needs: PACKAGE   it imports this, which only the tests' own Python has
+    hazard-no-end: WHOSE    the file of the `first` process or those of its `children` may have no end
+    hazard-stops: CAUSE     it is meant to stop the tracking, and the shim gives a cause with these words
 """
 
 import re
@@ -23,6 +26,7 @@ COMPILERS = {".c": ("cc", "-std=gnu11"), ".cpp": ("c++", "-std=gnu++17")}
 # The optimiser must neither drop allocations nor change who calls dlopen and dlsym.
 FLAGS = ("-O1", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-builtin", "-fno-optimize-sibling-calls")
 CANNOT_RUN = 77
+STOPPED = "stepleak: tracking stopped"
 MODES = {"default": (), "exact": ("--exact",)}
 
 
@@ -57,6 +61,24 @@ def root(tmp_path_factory):
     return copy
 
 
+def lapses(run, source, root):
+    """Each sign that tracking did not last as long as the program."""
+    signs = [line for line in run.job.stderr.splitlines() if STOPPED in line]
+    processes = run.processes()
+    if not processes:
+        return [*signs, "no file"]
+    for process in processes:
+        signs += [text for severity, text in process.problems if severity == "stopped"]
+    if "churn_slowly" in source.read_text() and not any(process.at("time") for process in processes):
+        signs.append("no snapshot by time")
+
+    # Each exec starts a new file, and only the last one of a process ends.
+    first, *children = {process.pid: process for process in processes}.values()
+    excused = directive(source, "no-end", root)
+    due = [first] * ("first" not in excused) + children * ("children" not in excused)
+    return signs + [f"no end in {p.path.name}" for p in due if not (p.ended and p.at("exit"))]
+
+
 def compare(stepleak, root, source, command, modes):
     env = {"HAZARD_LIBS": root / "libs"} | dict(word.split("=", 1) for word in directive(source, "env", root))
     bare = execute(*command, env=env, status=None, cwd=stepleak.folder, timeout=120)
@@ -66,7 +88,10 @@ def compare(stepleak, root, source, command, modes):
     for mode in modes:
         tracked = stepleak.run(*command, flags=MODES[mode], env=env, status=bare.returncode, timeout=120)
         assert tracked.job.stdout == bare.stdout, mode
-        assert any(file.stat().st_size for file in tracked.dump.glob("*.stepleak")), mode
+        if cause := " ".join(directive(source, "stops", root)):
+            assert re.search(f"{STOPPED}.*{re.escape(cause)}", tracked.job.stderr), mode
+        else:
+            assert lapses(tracked, source, root) == [], mode
 
 
 @pytest.mark.parametrize("name", names("*.c", "*.cpp"))
@@ -86,3 +111,11 @@ def test_python_program(stepleak, root, name):
 def test_python_program_in_exact_mode_on_every_version(stepleak, root, every_python, name):
     source = root / "programs" / name
     compare(stepleak, root, source, [every_python, *directive(source, "flags", root), source], ["exact"])
+
+
+def test_a_stop_that_is_not_declared_fails(stepleak, root):
+    declared = root / "programs/file_size_limit.c"
+    source = declared.with_name("undeclared.c")
+    source.write_text(declared.read_text().replace("hazard-stops", "comment"))
+    with pytest.raises(AssertionError, match=STOPPED):
+        compare(stepleak, root, source, [build(source, root)], ["default"])
