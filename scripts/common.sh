@@ -17,7 +17,7 @@ fail() {
 }
 
 # Prints the calling script's opening comment.
-usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+usage() { sed -n '/^# shellcheck/q; 2,$s/^# \{0,1\}//p' "$0"; }
 
 # Holds a lock on the folder $1 until the calling shell or subshell ends.
 lock() {
@@ -26,9 +26,20 @@ lock() {
     flock 9
 }
 
-# usage: compile TARGET...
-compile() {
-    [[ -e $build/build.ninja ]] || meson setup "$build" "$root"
+run_ninja() {
     # Without these, ccache skips every file that uses a precompiled header.
     CCACHE_SLOPPINESS=pch_defines,time_macros ninja -C "$build" -j "$cores" "$@"
+}
+
+# Builds the analyzer and the shim, after a plain scripts/setup.
+compile_product() {
+    [[ -e $build/build.ninja ]] || meson setup "$build" "$root" -Dtests=false
+    run_ninja analyzer/stepleak shim/libstepleak.so shim/libstepleak-unwind.so
+}
+
+# usage: compile TARGET...     (after scripts/setup --test)
+compile() {
+    [[ -e $build/build.ninja ]] || meson setup "$build" "$root"
+    [[ -d $build/tests ]] || meson configure "$build" -Dtests=true
+    run_ninja "$@"
 }

@@ -1,6 +1,36 @@
+import re
+
 import pytest
 
 from support import cuda, product, programs
+
+# Patterns for the ids of the tests that `scripts/test` leaves to --slow. test_workloads.py marks its own.
+NEED_LARGE_TOOLS = (
+    r"test_fuzz\.py",  # Clang, and a second build of the analyzer.
+    r"test_html\.py",  # Chromium.
+    r"test_pprof_",  # Go.
+    r"test_clusters\.py",  # Open MPI and iproute2.
+)
+SLOW = (
+    *NEED_LARGE_TOOLS,
+    # Interpreters that would be fetched for these alone.
+    r"[\[-]3\.1[13]\b",
+    r"test_pythons_own_mimalloc_",
+    r"torch-2\.6",
+    r"test_a_model_that_only_a_library_holds_",
+    r"test_a_cached_model_on_two_ranks_",
+    r"test_cached_sharded_model_",
+    r"test_a_model_that_the_users_handler_holds_at_",
+    r"test_other_trainers",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, patterns in (("slow", SLOW), ("large_tools", NEED_LARGE_TOOLS)):
+            if any(re.search(pattern, item.nodeid) for pattern in patterns):
+                item.add_marker(marker)
 
 
 @pytest.fixture

@@ -11,9 +11,19 @@ from support.scoring import misses
 FOLDER = Path(__file__).parent / "workloads"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 WALKTHROUGHS = (ROOT / "docs/finding-a-leak.md").read_text()
+# Each case takes several seconds. These stand for the rest, which are left to `scripts/test --slow`.
+QUICK = (
+    *("lost_dtensor_specs", "lost_dtensor_specs_fixed", "fabric_cycle", "two_rank_feature_statistics"),
+    *("audio_crops_persistent_loader", "gradient_telemetry", "late_prediction_log", "dqn_replay_buffer"),
+    *("periodic_checkpoint_and_eval", "widening_sweep"),
+)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def marked(case):
+    return pytest.param(case, id=case["name"], marks=() if case["name"] in QUICK else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_workload(stepleak, python_for, case):
     job = (python_for(case["env"]), FOLDER / case["file"], *case.get("args", ()))
     run = stepleak.run(*job, flags=case.get("run_args", ()), env={"HF_HUB_OFFLINE": "1"})
