@@ -124,7 +124,7 @@ def test_commands_and_options_are_those_of_help(module_stepleak, helps):
     assert offered - set(option.findall(MANUAL)) == set()
     named = {match[0] for span in code_spans(MANUAL) if (match := option.match(span))}
     assert (
-        named - offered - set(option.findall(sources("scripts", "benchmarks", "shim/python/stepleak")))
+        named - offered - set(option.findall(sources("scripts", "benchmarks", "python/stepleak")))
         == set()
     )
 

@@ -30,7 +30,7 @@ print(stepleak.is_tracking())
 def variables(tmp_path_factory):
     """Makes the package, the command and pytest available to any interpreter."""
     folder = tmp_path_factory.mktemp("packages")
-    (folder / "stepleak").symlink_to(ROOT / "shim/python/stepleak")
+    (folder / "stepleak").symlink_to(ROOT / "python/stepleak")
     for name in PYTEST_AND_ITS_NEEDS:
         distribution = importlib.metadata.distribution(name)
         for entry in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:

@@ -13,3 +13,16 @@ custom_target(
   install: true,
   install_dir: [get_option('bindir'), shim_install_dir],
 )
+
+# Only a wheel installs the Python package: `meson install` cannot know which Python will run the job.
+package = '../../python/stepleak'
+import('python').find_installation().install_sources(
+  package / '__init__.py',
+  package / '_command.py',
+  package / '_released.py',
+  package / '_shim.py',
+  package / 'py.typed',
+  package / 'pytest_plugin.py',
+  subdir: 'stepleak',
+  pure: true,  # Anything else would tie the wheel to one Python.
+)

@@ -1,36 +1,16 @@
 #include "base/guards.hpp"
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <ctime>
 
-#include "base/failure.hpp"
 #include "base/system.hpp"
-
-// Calls work(context) with the stack pointer at `top`. Debuggers unwind through it by rbp.
-extern "C" [[gnu::visibility("hidden")]] void stepleak_call_on_stack(void* context, void (*work)(void*),
-                                                                     void* top);
-__asm__(R"(
-    .pushsection .text
-    .type stepleak_call_on_stack, @function
-stepleak_call_on_stack:
-    .cfi_startproc
-    push %rbp
-    .cfi_def_cfa_offset 16
-    .cfi_offset %rbp, -16
-    mov %rsp, %rbp
-    .cfi_def_cfa_register %rbp
-    mov %rdx, %rsp
-    call *%rsi
-    leave
-    .cfi_def_cfa %rsp, 8
-    ret
-    .cfi_endproc
-    .size stepleak_call_on_stack, . - stepleak_call_on_stack
-    .popsection
-)");
+#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -46,21 +26,31 @@ constinit long owning_process = 0;
 // The job's signal handlers may run on it too.
 alignas(16) constinit std::array<char, std::size_t{256} << 10> side_stack{};
 
+constinit struct stat standard_error{};
+
+bool may_write_to_standard_error() {
+    struct stat now{};
+    if (system_call(SYS_fstat, STDERR_FILENO, &now) != 0) return false;
+    return now.st_dev == standard_error.st_dev && now.st_ino == standard_error.st_ino;
+}
+
+constexpr std::uint64_t signal_bit(int number) { return std::uint64_t{1} << (number - 1); }
+
 }  // namespace
 
-bool Locked::wait_for_lock(Patience patience) {
+bool Locked::wait_for_lock(Wait wait) {
     for (int pauses = 4; pauses <= most_pauses; pauses *= 2) {
-        for (int i = 0; i < pauses; ++i) __builtin_ia32_pause();
+        for (int i = 0; i < pauses; ++i) pause_while_spinning();
         if (!is_locked.load(std::memory_order_relaxed) && try_lock()) return true;
     }
     if (!owns_tables()) return false;  // The holder does not exist in this process.
-    // Naps are counted rather than timed, since the whole process may have been stopped meanwhile.
+    // Sleeps are added up rather than timed, since the whole process may have been stopped meanwhile.
     for (Nanoseconds waited = 0; tracking;) {
-        const timespec nap{0, std::clamp<Nanoseconds>(waited / 8, 20'000, 5 * millisecond)};
-        system_call(SYS_nanosleep, &nap, 0);
+        const timespec sleep{0, std::clamp<Nanoseconds>(waited / 8, 20'000, 5 * millisecond)};
+        system_call(SYS_nanosleep, &sleep, 0);
         if (try_lock()) return true;
-        waited += nap.tv_nsec;
-        if (patience == Patience::brief && waited > brief_wait) return false;
+        waited += sleep.tv_nsec;
+        if (wait == Wait::briefly && waited > brief_wait) return false;
         if (waited > longest_wait) stop_tracking("a thread was stopped inside a hook and never came back");
     }
     return false;
@@ -79,6 +69,41 @@ void run_on_side_stack(const Locked& /*locked*/, void (*work)(void*), void* cont
     } else {
         stepleak_call_on_stack(context, work, side_stack.data() + side_stack.size());
     }
+}
+
+void remember_standard_error() { system_call(SYS_fstat, STDERR_FILENO, &standard_error); }
+
+void warn(std::string_view message) {
+    if (!may_write_to_standard_error()) return;
+    Text<600> line;
+    line << "stepleak: ";
+    for (const char letter : first_letters(message, 580)) {
+        line << (static_cast<unsigned char>(letter) < ' ' ? '?' : letter);
+    }
+    line << '\n';
+
+    const std::uint64_t raised_by_write = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ);
+    std::uint64_t old_mask = 0;
+    system_call(SYS_rt_sigprocmask, SIG_BLOCK, &raised_by_write, &old_mask, sizeof old_mask);
+    const long result = system_call(SYS_write, STDERR_FILENO, line.c_str(), line.view().size());
+    if (result == -EPIPE || result == -EFBIG) {
+        const std::uint64_t raised = signal_bit(result == -EPIPE ? SIGPIPE : SIGXFSZ);
+        const timespec no_wait{};
+        system_call(SYS_rt_sigtimedwait, &raised, 0, &no_wait, sizeof raised);
+    }
+    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &old_mask, 0, sizeof old_mask);
+}
+
+void stop_tracking(std::string_view cause_and_remedy) {
+    if (!tracking.exchange(false)) return;
+    if (record_reason_for_stopping != nullptr) record_reason_for_stopping(cause_and_remedy);
+    Text<560> message;
+    message << "tracking stopped in process " << system_call(SYS_getpid) << " and the job goes on: ";
+    warn((message << cause_and_remedy).view());
+}
+
+void stop_for_lack_of_memory() {
+    stop_tracking("no memory is left for stepleak's tables; raise the limit (ulimit -v) or drop --exact");
 }
 
 }  // namespace stepleak::shim

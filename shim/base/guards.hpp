@@ -1,9 +1,11 @@
-// The two guards of the shim. A function that needs one takes it as an argument.
+// What keeps the shim from harming the job: two guards, and a way to stop tracking after a failure.
+// A function that needs a guard takes it as an argument.
 #pragma once
 
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <string_view>
 
 #include "base/thread.hpp"
 
@@ -38,12 +40,12 @@ private:
     int saved_errno_ = 0;
 };
 
-// Waiters poll, at growing intervals, so that letting go is a plain store. It also lets the holder's
-// next few allocations find the tables in its own cache.
+// Waiting threads poll this at growing intervals, so that unlocking is a plain store. The delay also lets
+// the holder's next few allocations find the tables in its own cache.
 alignas(64) inline constinit std::atomic<bool> is_locked{false};
 
-// `brief` is for a hook that would rather miss an event than wait for a holder that has been stopped.
-enum class Patience : std::uint8_t { full, brief };
+// `briefly` is for a hook that would rather miss an event than wait for a holder that has been stopped.
+enum class Wait : std::uint8_t { fully, briefly };
 
 // Holds the shim's one lock, which guards all its tables. False if this thread
 // holds it already (in a signal handler, say) or tracking is off.
@@ -53,12 +55,12 @@ enum class Patience : std::uint8_t { full, brief };
 // library takes locks under which other threads allocate; a child drops its tables instead.
 class Locked {
 public:
-    explicit Locked(Patience patience = Patience::full)
+    explicit Locked(Wait wait = Wait::fully)
         : held_(!this_thread.holds_lock && tracking.load(std::memory_order_relaxed)) {
         if (!held_) return;
         this_thread.holds_lock = true;  // First, so that a signal handler never waits for its own thread.
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        held_ = try_lock() || wait_for_lock(patience);
+        held_ = try_lock() || wait_for_lock(wait);
         this_thread.holds_lock = held_;
     }
     ~Locked() {
@@ -73,7 +75,7 @@ public:
 
 private:
     static bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
-    static bool wait_for_lock(Patience patience);
+    static bool wait_for_lock(Wait wait);
 
     bool held_;
 };
@@ -91,5 +93,18 @@ template <typename Work>
 void run_on_side_stack(const Locked& locked, Work work) {
     run_on_side_stack(locked, [](void* context) { (*static_cast<Work*>(context))(); }, &work);
 }
+
+// Notes which file standard error is, so that no message lands in one that the job opens in its place.
+void remember_standard_error();
+
+// Prints one line to standard error, and raises no signal if that fails.
+void warn(std::string_view message);
+
+// Turns tracking off for good and says why, once: on standard error, and in the dump.
+void stop_tracking(std::string_view cause_and_remedy);
+void stop_for_lack_of_memory();
+
+// The dump sets this. It must use neither the lock nor new memory.
+inline void (*record_reason_for_stopping)(std::string_view cause_and_remedy) = nullptr;
 
 }  // namespace stepleak::shim

@@ -1,10 +1,8 @@
 #include "base/options.hpp"
 
-#include <sys/syscall.h>
-
 #include <cstdlib>
 
-#include "base/failure.hpp"
+#include "base/guards.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -14,7 +12,6 @@ namespace {
 
 constexpr std::size_t smallest_dump_size = std::size_t{64} << 10;
 
-constinit Options values;
 constinit PathText directory;
 
 void reject(const char* name, std::string_view expected) {
@@ -65,10 +62,8 @@ void read_directory() {
         directory << given;
         return;
     }
-    static constinit std::array<char, 4096> working_directory{};
-    if (system_call(SYS_getcwd, working_directory.data(), working_directory.size()) > 0) {
-        directory << working_directory.data() << '/';
-    }
+    static constinit std::array<char, 4096> buffer{};
+    if (const std::string_view base = working_directory(buffer); !base.empty()) directory << base << '/';
     directory << (given.empty() ? "stepleak-dump" : given);
     // A child that starts in another directory must write to the same dump. Bash defines a setenv of its
     // own, and its start-up undoes what that has set.
@@ -83,21 +78,17 @@ std::string_view variable(const char* name) {
     return value != nullptr ? value : "";
 }
 
-const Options& options() { return values; }
-
-void require_exact_mode() { values.exact = true; }
-
 void read_options() {
-    values.disabled = read_switch("STEPLEAK_DISABLE");
-    if (values.disabled) return;
-    values.exact = read_switch("STEPLEAK_EXACT");
-    values.cupti = equals_any(variable("STEPLEAK_CUDA"), {"cupti"});
-    if (!values.cupti && !equals_any(variable("STEPLEAK_CUDA"), {"", "hooks"})) {
+    options.disabled = read_switch("STEPLEAK_DISABLE");
+    if (options.disabled) return;
+    options.exact = read_switch("STEPLEAK_EXACT");
+    options.cupti = equals_any(variable("STEPLEAK_CUDA"), {"cupti"});
+    if (!options.cupti && !equals_any(variable("STEPLEAK_CUDA"), {"", "hooks"})) {
         reject("STEPLEAK_CUDA", "hooks or cupti");
     }
-    read_size("STEPLEAK_MAX_SIZE", values.max_dump_size);
+    read_size("STEPLEAK_MAX_SIZE", options.max_dump_size);
     read_directory();
-    values.directory = directory.c_str();
+    options.directory = directory.c_str();
 }
 
 }  // namespace stepleak::shim

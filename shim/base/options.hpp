@@ -14,9 +14,8 @@ struct Options {
     const char* directory = nullptr;                     // STEPLEAK_DIR, made absolute
 };
 
-const Options& options();
+inline constinit Options options;
 void read_options();
-void require_exact_mode();
 
 // The value of an environment variable; empty if it is not set.
 std::string_view variable(const char* name);

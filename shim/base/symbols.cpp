@@ -1,10 +1,8 @@
 #include "base/symbols.hpp"
 
-#include <dlfcn.h>
 #include <link.h>
 
-#include <atomic>
-
+#include "base/guards.hpp"
 #include "base/text.hpp"
 
 namespace stepleak::shim {
@@ -34,9 +32,9 @@ void* find_library_symbol(const char* library, const char* name) {
         LibrarySearch search{library, skipped, {}};
         if (dl_iterate_phdr(match_library, &search) == 0) return nullptr;
         // The handle is kept when it yields the symbol, so that the symbol stays valid.
-        void* handle = without_error(dlopen(search.path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
+        void* handle = open_library(search.path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
         if (handle == nullptr) continue;
-        if (void* symbol = without_error(real_dlsym()(handle, name))) return symbol;
+        if (void* symbol = find_symbol(handle, name)) return symbol;
         dlclose(handle);
     }
 }
@@ -47,24 +45,27 @@ Dlsym real_dlsym() {
     static constinit std::atomic<Dlsym> cached{nullptr};
     Dlsym found = cached.load(std::memory_order_relaxed);
     if (found == nullptr) {
-        found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+        found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", oldest_glibc_version));
         cached.store(found, std::memory_order_relaxed);
     }
     return found;
 }
 
+void* open_library(const char* name, int flags) { return without_error(dlopen(name, RTLD_LOCAL | flags)); }
+
+void* find_symbol(void* library, const char* name) { return without_error(real_dlsym()(library, name)); }
+
 void* find_next_symbol(const char* name) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local volatile bool finding = false;
     if (finding) return nullptr;
     finding = true;
-    void* symbol = without_error(real_dlsym()(RTLD_NEXT, name));
+    void* symbol = find_symbol(RTLD_NEXT, name);
     finding = false;
     return symbol;
 }
 
-void* find_global_symbol(const char* name) { return without_error(real_dlsym()(RTLD_DEFAULT, name)); }
-
 void* find_interposed_symbol(const char* library, const char* name) {
+    const Inside inside;
     if (void* next = find_next_symbol(name)) return next;
     if (void* local = find_library_symbol(library, name)) return local;
     // It may be linked into another library, or a wheel may carry its own under another name.

@@ -5,11 +5,14 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <ctime>
+
+#include "base/text.hpp"
 
 // The linker's names for the two ends of this library.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];
@@ -18,7 +21,7 @@ namespace stepleak::shim {
 namespace {
 
 struct OwnMapping {
-    std::atomic<std::uintptr_t> start;
+    std::atomic<Address> start;
     std::atomic<std::size_t> size;
 };
 
@@ -28,9 +31,9 @@ constinit std::atomic<std::size_t> own_bytes{0};
 constinit bool keep_mapped = false;
 
 // Finds the slot of `old_start`, which is 0 for a new mapping.
-void register_mapping(std::uintptr_t old_start, std::uintptr_t start, std::size_t size) {
+void register_mapping(Address old_start, Address start, std::size_t size) {
     for (OwnMapping& mapping : own_mappings) {
-        std::uintptr_t expected = old_start;
+        Address expected = old_start;
         if (mapping.start == expected && mapping.start.compare_exchange_strong(expected, start)) {
             if (start != 0) mapping.size = size;
             const std::size_t count = &mapping - own_mappings.data() + 1;
@@ -46,16 +49,50 @@ Nanoseconds time_of(clockid_t clock) {
     return now.tv_sec * second + now.tv_nsec;
 }
 
-}  // namespace
+using Folder = Text<512>;
 
-long raw_system_call(long number, long a, long b, long c, long d, long e, long f) {
-    long result = 0;
-    __asm__ volatile("mov %5, %%r10; mov %6, %%r8; mov %7, %%r9; syscall"
-                     : "=a"(result)
-                     : "a"(number), "D"(a), "S"(b), "d"(c), "g"(d), "g"(e), "g"(f)
-                     : "rcx", "r8", "r9", "r10", "r11", "memory");
-    return result;
+// The files of one version of control groups.
+struct Hierarchy {
+    std::string_view controller;  // As /proc/self/cgroup lists it.
+    std::string_view root;
+    std::string_view limit;
+    std::string_view usage;
+    std::array<std::string_view, 2> caches;  // Lines of memory.stat.
+};
+
+constexpr std::array<Hierarchy, 2> hierarchies = {{
+    {"", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {"memory",
+     "/sys/fs/cgroup/memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file ", "total_inactive_file "}},
+}};
+
+Folder own_group(const Hierarchy& hierarchy, std::span<char> buffer) {
+    Folder group;
+    for (std::string_view lines = read_file("/proc/self/cgroup", buffer); !lines.empty();) {
+        std::string_view line = take_until(lines, "\n");
+        take_until(line, ":");
+        if (take_until(line, ":") == hierarchy.controller) return group << line;
+    }
+    return group;
 }
+
+void lower_to_group(const Hierarchy& hierarchy, const Folder& folder, std::int64_t machine_bytes,
+                    std::span<char> buffer, MemoryLimit& least) {
+    const auto read = [&](std::string_view name) {
+        return read_file((Folder(folder) << name).c_str(), buffer);
+    };
+    const std::int64_t limit = number_after(read(hierarchy.limit), "").value_or(0);
+    if (limit <= 0 || limit >= machine_bytes) return;
+    std::int64_t used = number_after(read(hierarchy.usage), "").value_or(0);
+    const std::string_view statistics = read("memory.stat");
+    for (const std::string_view cache : hierarchy.caches) used -= number_after(statistics, cache).value_or(0);
+    least = {std::min(least.bytes, limit), std::min(least.headroom, limit - used)};
+}
+
+}  // namespace
 
 void* map_pages(std::size_t size) {
     const long start =
@@ -93,10 +130,10 @@ void zero_pages(void* start, std::size_t size) {
 
 std::size_t mapped_bytes() { return own_bytes; }
 
-bool is_shim_memory(std::uintptr_t address) {
+bool is_shim_memory(Address address) {
     if (address >= address_of(__ehdr_start) && address < address_of(_end)) return true;
     for (const OwnMapping& mapping : std::span(own_mappings).first(slots_used)) {
-        const std::uintptr_t start = mapping.start.load(std::memory_order_relaxed);
+        const Address start = mapping.start.load(std::memory_order_relaxed);
         if (start != 0 && address - start < mapping.size.load(std::memory_order_relaxed)) return true;
     }
     return false;
@@ -108,14 +145,16 @@ Nanoseconds monotonic_time() { return time_of(CLOCK_MONOTONIC); }
 
 Nanoseconds coarse_time() { return time_of(CLOCK_MONOTONIC_COARSE); }
 
-bool is_readable(std::uintptr_t address) {
+Nanoseconds wall_time() { return time_of(CLOCK_REALTIME); }
+
+bool is_readable(Address address) {
     // The kernel reads the signal set before it rejects the operation, so the call changes nothing.
     constexpr int no_operation = -1;
     return address >= page_size &&
-           system_call(SYS_rt_sigprocmask, no_operation, address & ~std::uintptr_t{7}, 0, 8) == -EINVAL;
+           system_call(SYS_rt_sigprocmask, no_operation, address & ~Address{7}, 0, 8) == -EINVAL;
 }
 
-bool copy_checked(void* to, std::uintptr_t from, std::size_t size) {
+bool copy_checked(void* to, Address from, std::size_t size) {
     if (size == 0) return true;
     const iovec local{to, size};
     const iovec remote{reinterpret_cast<void*>(from), size};
@@ -124,7 +163,7 @@ bool copy_checked(void* to, std::uintptr_t from, std::size_t size) {
 
     // Some sandboxes refuse that call. This way leaves an instant in which the memory could go.
     if (from + size < from) return false;
-    for (std::uintptr_t page = from & ~(page_size - 1); page < from + size; page += page_size) {
+    for (Address page = page_of(from); page < from + size; page += page_size) {
         if (!is_readable(page)) return false;
     }
     std::memcpy(to, remote.iov_base, size);
@@ -143,6 +182,33 @@ std::string_view read_file(const char* path, std::span<char> buffer) {
     }
     system_call(SYS_close, file);
     return {buffer.data(), size};
+}
+
+std::string_view read_link(const char* path, std::span<char> buffer) {
+    const long size = system_call(SYS_readlinkat, AT_FDCWD, path, buffer.data(), buffer.size());
+    return {buffer.data(), static_cast<std::size_t>(std::max(size, 0L))};
+}
+
+std::string_view working_directory(std::span<char> buffer) {
+    return system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0 ? buffer.data() : "";
+}
+
+std::optional<MemoryLimit> find_memory_limit(std::span<char> buffer) {
+    const std::string_view machine = read_file("/proc/meminfo", buffer);
+    const std::optional total = number_after(machine, "MemTotal:");
+    if (!total) return std::nullopt;
+    MemoryLimit least{*total, number_after(machine, "MemAvailable:").value_or(*total)};
+    for (const Hierarchy& hierarchy : hierarchies) {
+        // In a container the root is the container's own group, whatever the path says.
+        const Folder group = own_group(hierarchy, buffer);
+        Folder folder;
+        folder << hierarchy.root;
+        std::string_view rest = group.view();
+        do {
+            lower_to_group(hierarchy, folder << take_until(rest, "/") << '/', *total, buffer, least);
+        } while (!rest.empty());
+    }
+    return least;
 }
 
 }  // namespace stepleak::shim

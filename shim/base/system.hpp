@@ -3,18 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
-namespace stepleak::shim {
+#include "arch/cpu.hpp"
 
-inline constexpr std::size_t page_size = 4096;
+namespace stepleak::shim {
 
 using Nanoseconds = std::int64_t;
 inline constexpr Nanoseconds millisecond = 1'000'000;
 inline constexpr Nanoseconds second = 1000 * millisecond;
-
-long raw_system_call(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0);
 
 // Returns the kernel's result: a negative error number on failure.
 template <typename... Arguments>
@@ -32,26 +31,51 @@ void prefer_huge_pages(void* start, std::size_t size);
 void zero_pages(void* start, std::size_t size);
 std::size_t mapped_bytes();
 // Whether the address lies in those mappings or in the shim's static data.
-bool is_shim_memory(std::uintptr_t address);
+bool is_shim_memory(Address address);
 // While set, unmap_pages does nothing: for dropping tables whose state cannot be trusted.
 void keep_pages_mapped(bool keep);
 
 Nanoseconds monotonic_time();
 // A few milliseconds behind, and several times cheaper.
 Nanoseconds coarse_time();
+Nanoseconds wall_time();
 
 template <typename T>
-T load(std::uintptr_t address) {
+T load(Address address) {
     return *reinterpret_cast<const T*>(address);
 }
 
-inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
-bool is_readable(std::uintptr_t address);
+constexpr Address page_of(Address address) { return address & ~(page_size - 1); }
+constexpr std::size_t whole_pages(std::size_t size) { return page_of(size + page_size - 1); }
+
+struct AddressRange {
+    Address start = 0;
+    Address end = 0;
+
+    [[nodiscard]] bool contains(Address address) const { return address - start < end - start; }
+};
+
+bool is_readable(Address address);
 // Copies from memory that may be unmapped at any moment.
-bool copy_checked(void* to, std::uintptr_t from, std::size_t size);
+bool copy_checked(void* to, Address from, std::size_t size);
 
 // As much of the file as fits; empty if it cannot be read.
 std::string_view read_file(const char* path, std::span<char> buffer);
+// Where a symbolic link points; empty if it cannot be read.
+std::string_view read_link(const char* path, std::span<char> buffer);
+// Empty if it does not fit.
+std::string_view working_directory(std::span<char> buffer);
+
+struct MemoryLimit {
+    std::int64_t bytes;
+    std::int64_t
+        headroom;  // What can still be had before the kernel ends a process. File caches count as free.
+};
+
+// The lowest of the machine's and of each control group that the process is in.
+// `buffer` should hold a few kilobytes.
+std::optional<MemoryLimit> find_memory_limit(std::span<char> buffer);
 
 }  // namespace stepleak::shim

@@ -5,8 +5,6 @@
 #include <cerrno>
 #include <new>
 
-#include "base/system.hpp"
-
 namespace stepleak::shim {
 namespace {
 
@@ -75,8 +73,8 @@ ThreadRecord* first_thread_record() { return records; }
 void reset_thread_records_after_fork() {
     for (ThreadRecord* record = records; record != nullptr; record = record->next) {
         record->owner = record == this_thread.record ? own_identity() : unowned;
-        record->untraced_bytes.add(-record->untraced_bytes.get());
-        record->untraced_blocks.add(-record->untraced_blocks.get());
+        record->untraced_bytes.set(0);
+        record->untraced_blocks.set(0);
         record->python_state = 0;
         record->reads_python = false;
     }

@@ -4,36 +4,22 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/system.hpp"
+#include "base/containers.hpp"
 
 namespace stepleak::shim {
 
-// A counter that one thread writes and any may read. Adding costs no more than on a plain integer.
-class OwnedCounter {
-public:
-    std::int64_t add(std::int64_t amount) {
-        const std::int64_t sum = get() + amount;
-        value_.store(sum, std::memory_order_relaxed);
-        return sum;
-    }
-    [[nodiscard]] std::int64_t get() const { return value_.load(std::memory_order_relaxed); }
-
-private:
-    std::atomic<std::int64_t> value_{0};
-};
-
-class NativeStack;
+// The stacks folder gives these out.
 enum class StackId : std::uint32_t { none };
 
 // The part that other threads read. It outlives its thread, counters included, and passes to a later
 // one. So nothing has to run at thread exit, where the job's destructors still allocate.
 struct alignas(128) ThreadRecord {
-    OwnedCounter untraced_bytes;
-    OwnedCounter untraced_blocks;
-    OwnedCounter allocations;                     // Stands still while the thread waits.
-    std::atomic<std::uintptr_t> python_state{0};  // As last seen; it may have been freed since.
+    Relaxed<std::int64_t> untraced_bytes{};
+    Relaxed<std::int64_t> untraced_blocks{};
+    Relaxed<std::int64_t> allocations{};   // Stands still while the thread waits.
+    std::atomic<Address> python_state{0};  // As last seen; it may have been freed since.
     std::atomic<bool> reads_python{false};
-    NativeStack* stack = nullptr;
+    void* stack = nullptr;                // The memory in which its native stack is unwound.
     std::atomic<std::uint64_t> owner{0};  // Process id and thread id.
     ThreadRecord* next = nullptr;
 };
@@ -41,8 +27,8 @@ struct alignas(128) ThreadRecord {
 // The thread-local part. It is small, since it comes out of every thread's stack.
 struct ThreadState {
     ThreadRecord* record = nullptr;
-    std::uintptr_t main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
-    NativeStack* stack = nullptr;
+    Address main_python_state = 0;  // Only on the interpreter's main thread, where it cannot dangle.
+    void* stack = nullptr;
     std::int64_t last_poll = 0;           // When it last looked at the clock,
     std::int64_t poll_gap = 1;            // and after how many allocations.
     void* block_being_deleted = nullptr;  // operator delete has noted it, and may now call free.
@@ -63,11 +49,11 @@ inline ThreadRecord* claim_thread_record() {
     return this_thread.record != nullptr ? this_thread.record : claim_new_thread_record();
 }
 
-// A number for the size of the stack above a hook's frame, and for the address that the hook returns to.
-// Counted from the thread's own data, a size is the same on all threads but the first.
-inline std::uint64_t place_of(const void* frame) {
-    const std::uintptr_t depth = address_of(__builtin_thread_pointer()) - address_of(frame);
-    return (depth << 32) + load<std::uintptr_t>(address_of(frame) + 8) * 64;
+// Combines the depth of the stack at a hook's frame with the address that the hook returns to. The depth is
+// measured from the thread's control block, so that it is the same on all threads but the first.
+inline std::uint64_t hash_of_call(const void* frame) {
+    const Address depth = address_of(__builtin_thread_pointer()) - address_of(frame);
+    return (depth << 32) + registers_above(frame).ip * 64;
 }
 
 // The list of all records, which only grows.

@@ -1,17 +1,15 @@
-#include "dump/identity.hpp"
-
-#include <fcntl.h>
+// Who this process is: the first record of its file, and what its launcher says about its rank.
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include <array>
-#include <ctime>
 
-#include "base/hash.hpp"
+#include "base/containers.hpp"
 #include "base/options.hpp"
 #include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "dump/secrets.hpp"
+#include "dump/writer.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -45,12 +43,6 @@ std::uint64_t start_ticks() {
     std::string_view fields = last_piece(read_file("/proc/self/stat", buffer), ")");
     for (int field = 2; field < 22; ++field) take_until(fields, " ");
     return take_number(fields).value_or(0);
-}
-
-Nanoseconds wall_time() {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * second + now.tv_nsec;
 }
 
 void describe_arguments(Payload& payload) {
@@ -98,17 +90,16 @@ void write_job(const Locked& locked) {
 
 void describe_process(const Locked& /*locked*/, const ProcessStart& start, Payload& payload) {
     payload.number(system_call(SYS_getpid)).number(start.parent).number(start_ticks());
-    payload.number(start.origin).number(options().exact);
+    payload.number(start.origin).number(options.exact);
     payload.number(wall_time() - (monotonic_time() - start.monotonic)).number(start.monotonic);
     payload.text(host_name()).text(run_token.view());
-    const long size = system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", buffer.data(), buffer.size());
-    payload.text({buffer.data(), static_cast<std::size_t>(std::max(size, 0L))});
+    payload.text(read_link("/proc/self/exe", buffer));
     describe_arguments(payload);
 }
 
 std::string_view new_file_path(const Locked& /*locked*/) {
     static constinit PathText path;
-    path.clear() << options().directory << '/';
+    path.clear() << options.directory << '/';
     for (const char letter : host_name()) path << (letter == '/' || letter <= ' ' ? '_' : letter);
     const auto random =
         static_cast<std::uint32_t>(mix(mix(wall_time(), monotonic_time()), address_of(&path)));
@@ -117,8 +108,8 @@ std::string_view new_file_path(const Locked& /*locked*/) {
 
 void write_launcher_properties(const Locked& locked) {
     run_token << variable("STEPLEAK_RUN");
-    if (system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0)
-        write_property(locked, "directory", buffer.data());
+    if (const auto directory = working_directory(buffer); !directory.empty())
+        write_property(locked, "directory", directory);
     write_rank(locked);
     write_job(locked);
     copy_number(locked, "restart", "TORCHELASTIC_RESTART_COUNT");

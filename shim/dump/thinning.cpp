@@ -1,13 +1,10 @@
-#include "dump/thinning.hpp"
-
+// Keeps a file under its size cap.
 #include <array>
 #include <bit>
 #include <cstring>
 
-#include "base/map.hpp"
-#include "base/vector.hpp"
-#include "dump/payload.hpp"
-#include "dump/snapshot.hpp"
+#include "base/containers.hpp"
+#include "dump/dump.hpp"
 #include "dump/writer.hpp"
 #include "stepleak/format.hpp"
 

@@ -1,24 +1,35 @@
+// Frames records and gets them into the file, which the job may close, fill up or delete at any time.
 #include "dump/writer.hpp"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 
-#include "base/failure.hpp"
 #include "base/options.hpp"
-#include "base/text.hpp"
-#include "dump/definitions.hpp"
-#include "dump/dump.hpp"
-#include "dump/file.hpp"
-#include "dump/identity.hpp"
-#include "dump/thinning.hpp"
-#include "dump/usage.hpp"
 #include "stepleak/checksum.hpp"
 
 namespace stepleak::shim {
 namespace {
+
+rlim_t soft_limit(int resource) {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    system_call(SYS_getrlimit, resource, &limit);
+    return limit.rlim_cur;
+}
+
+// A still higher number would make the kernel grow the process's table.
+long move_out_of_the_way(long descriptor) {
+    const rlim_t limit = std::min<rlim_t>(soft_limit(RLIMIT_NOFILE), 1024);
+    const long moved = system_call(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, limit - limit / 32 - 1);
+    if (moved < 0) return descriptor;
+    system_call(SYS_close, descriptor);
+    return moved;
+}
 
 using format::Record;
 
@@ -33,8 +44,8 @@ constinit bool file_is_broken = false;
 
 // The property and problem records that hold for a forked child too. They are only ever appended, so
 // they are whole at any fork.
-constinit std::array<std::uint8_t, std::size_t{32} << 10> heritage{};
-constinit std::atomic<std::size_t> heritage_size{0};
+constinit std::array<std::uint8_t, std::size_t{32} << 10> inherited_records{};
+constinit std::atomic<std::size_t> inherited_size{0};
 
 std::string_view explain(int error) {
     switch (error) {
@@ -64,7 +75,7 @@ std::string_view explain(int error) {
 void fail(int error) {
     file_is_broken = error != EFBIG;  // Otherwise there may still be room to say why.
     Text<500> message;
-    stop_tracking((message << "cannot write to " << options().directory << ": " << explain(error)).view());
+    stop_tracking((message << "cannot write to " << options.directory << ": " << explain(error)).view());
 }
 
 int create_file(const Locked& locked) {
@@ -78,7 +89,7 @@ int create_file(const Locked& locked) {
 
     int error = file.create(new_file_path(locked));
     if (error == ENOENT) {
-        make_directories(options().directory);
+        make_directories(options.directory);
         error = file.create(new_file_path(locked));
     }
     return error != 0 ? error : file.append({start.data(), start.size()});
@@ -105,17 +116,18 @@ void write_reason_for_stopping(std::string_view reason) {
     std::memcpy(payload + 3, reason.data(), size);
     const std::span whole(record.data(), format::record_header_size + 3 + size);
     frame_in_place(whole, Record::problem);
-    // Otherwise a worker's file would pass for that of one which its parent has ended.
+    // A worker's file with no end record is normal, so the failure must show in some other way.
     if (file_is_broken || file.append(whole) != 0) file.mark_as_cut_short();
 }
 
-void write_heritable(const Locked& locked, Record type, const Payload& payload) {
-    const std::size_t used = heritage_size;
+void write_inherited(const Locked& locked, Record type, const Payload& payload) {
+    const std::size_t used = inherited_size;
     const std::size_t size = format::record_header_size + payload.size();
-    if (used + size <= heritage.size() && payload.is_whole()) {
-        std::memcpy(&heritage[used + format::record_header_size], payload.bytes().data(), payload.size());
-        frame_in_place({&heritage[used], size}, type);
-        heritage_size = used + size;
+    if (used + size <= inherited_records.size() && payload.is_whole()) {
+        std::memcpy(&inherited_records[used + format::record_header_size], payload.bytes().data(),
+                    payload.size());
+        frame_in_place({&inherited_records[used], size}, type);
+        inherited_size = used + size;
     }
     write_record(locked, type, payload);
 }
@@ -124,10 +136,109 @@ void thin_if_too_large(const Locked& locked) {
     if (file.size() < size_to_thin_at) return;
     run_on_side_stack(locked, [] { thin_file(file); });
     // What cannot be thinned, such as definitions, must not cause a rewrite at every step.
-    size_to_thin_at = std::max(options().max_dump_size, file.size() + file.size() / 4);
+    size_to_thin_at = std::max(options.max_dump_size, file.size() + file.size() / 4);
 }
 
 }  // namespace
+
+int PrivateFile::create(std::string_view path) {
+    path_.clear() << path;
+    size_ = 0;
+    inode_ = 0;
+    return open(O_CREAT | O_EXCL);
+}
+
+int PrivateFile::open(int flags) {
+    const long opened = system_call(SYS_openat, AT_FDCWD, path_.c_str(),
+                                    flags | O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY, 0600);
+    if (opened < 0) return static_cast<int>(-opened);
+    struct stat status{};
+    system_call(SYS_fstat, opened, &status);
+    if (exists() && (status.st_dev != device_ || status.st_ino != inode_)) {
+        system_call(SYS_close, opened);
+        return ENOENT;
+    }
+    device_ = status.st_dev;
+    inode_ = status.st_ino;
+    descriptor_ = move_out_of_the_way(opened);
+    return 0;
+}
+
+bool PrivateFile::holds_own_descriptor(bool& is_deleted) const {
+    struct stat status{};
+    if (!exists() || system_call(SYS_fstat, descriptor_, &status) != 0) return false;
+    is_deleted = status.st_nlink == 0;
+    return status.st_dev == device_ && status.st_ino == inode_;
+}
+
+int PrivateFile::verify_descriptor() {
+    bool is_deleted = false;
+    if (!holds_own_descriptor(is_deleted)) return open(0);
+    return is_deleted ? ENOENT : 0;
+}
+
+int PrivateFile::append(std::span<const std::uint8_t> bytes) {
+    if (const int error = verify_descriptor()) return error;
+    if (size_ + bytes.size() > soft_limit(RLIMIT_FSIZE)) return EFBIG;  // The write would raise SIGXFSZ.
+    while (!bytes.empty()) {
+        const long written = system_call(SYS_write, descriptor_, bytes.data(), bytes.size());
+        if (written == -EINTR) continue;
+        if (written <= 0) return written < 0 ? static_cast<int>(-written) : ENOSPC;
+        size_ += written;
+        bytes = bytes.subspan(written);
+    }
+    return 0;
+}
+
+int PrivateFile::read_at(std::size_t offset, std::span<std::uint8_t> bytes) {
+    if (const int error = verify_descriptor()) return error;
+    while (!bytes.empty()) {
+        const long count = system_call(SYS_pread64, descriptor_, bytes.data(), bytes.size(), offset);
+        if (count == -EINTR) continue;
+        if (count <= 0) return count < 0 ? static_cast<int>(-count) : EIO;
+        offset += count;
+        bytes = bytes.subspan(count);
+    }
+    return 0;
+}
+
+void PrivateFile::mark_as_cut_short() {
+    if (size_ == 0 || verify_descriptor() != 0) return;
+    // At the file-size limit it cannot grow, so the last record is cut instead.
+    size_ = size_ < soft_limit(RLIMIT_FSIZE) ? size_ + 1 : size_ - 1;
+    system_call(SYS_ftruncate, descriptor_, size_);
+}
+
+int PrivateFile::replace(PrivateFile& other) {
+    system_call(SYS_fdatasync, descriptor_);
+    const long result = system_call(SYS_renameat, AT_FDCWD, path_.c_str(), AT_FDCWD, other.path_.c_str());
+    if (result < 0) return static_cast<int>(-result);
+    other.close();
+    path_ = other.path_;
+    other = *this;
+    inode_ = 0;
+    return 0;
+}
+
+void PrivateFile::remove() {
+    if (exists()) system_call(SYS_unlinkat, AT_FDCWD, path_.c_str(), 0);
+    close();
+}
+
+void PrivateFile::close() {
+    bool is_deleted = false;
+    if (holds_own_descriptor(is_deleted)) system_call(SYS_close, descriptor_);
+    inode_ = 0;
+}
+
+void make_directories(std::string_view path) {
+    static constinit PathText prefix;
+    prefix.clear();
+    while (!path.empty()) {
+        prefix << take_until(path, "/") << '/';
+        system_call(SYS_mkdirat, AT_FDCWD, prefix.c_str(), 0700);
+    }
+}
 
 bool append_framed(Vector<std::uint8_t>& bytes, Record type, std::span<const std::uint8_t> payload) {
     const std::size_t start = bytes.size();
@@ -141,15 +252,14 @@ void start_dump(const Locked& locked, format::Origin origin) {
     const bool is_forked = origin == format::Origin::fork;
     process_start = {origin, is_forked ? own_process : system_call(SYS_getppid), monotonic_time()};
     own_process = system_call(SYS_getpid);
-    size_to_thin_at = options().max_dump_size;
-    start_processor_times();
+    size_to_thin_at = options.max_dump_size;
     file.close();
     queued.release();
-    reset_definitions();
-    set_failure_witness(write_reason_for_stopping);
+    reset_records();
+    record_reason_for_stopping = write_reason_for_stopping;
     if (!is_forked) {
         write_launcher_properties(locked);
-    } else if (!queued.append({heritage.data(), heritage_size})) {
+    } else if (!queued.append({inherited_records.data(), inherited_size})) {
         stop_for_lack_of_memory();
     }
 }
@@ -161,20 +271,15 @@ void queue_record(const Locked& locked, Record type, const Payload& payload) {
     if (queued.size() > most_queued_bytes) flush_dump(locked);
 }
 
-void write_record(const Locked& locked, Record type, const Payload& payload) {
-    queue_definitions(locked);
-    queue_record(locked, type, payload);
-}
-
 void write_property(const Locked& locked, std::string_view key, std::string_view value) {
     Scoped<Payload> payload;
     payload.text(key).text(value);
-    (key == "role" ? write_record : write_heritable)(locked, Record::property, payload);
+    (key == "role" ? write_record : write_inherited)(locked, Record::property, payload);
 }
 
 void write_problem(const Locked& locked, format::Severity severity, std::string_view cause_and_remedy) {
     Scoped<Payload> payload;
-    write_heritable(locked, Record::problem, payload.number(severity).text(cause_and_remedy));
+    write_inherited(locked, Record::problem, payload.number(severity).text(cause_and_remedy));
 }
 
 void report_if_folder_is_closed(const Locked& locked) {

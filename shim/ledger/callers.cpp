@@ -2,35 +2,28 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
-
 namespace stepleak::shim {
 
-void CallerTable::start_epoch(std::uint32_t next_birth, bool suspect_every_survivor) {
-    std::size_t kept = 0;
-    for (const CallerId caller : listed_) {
-        if (age(caller, suspect_every_survivor)) listed_[kept++] = caller;
-    }
-    listed_.truncate(kept);
-    previous_epoch_start_ = epoch_start_;
-    epoch_start_ = next_birth;
+void CallerTable::start_period(std::uint32_t next_birth, bool any_survivor_counts) {
+    listed_.erase_if([&](CallerId caller) { return !age(caller, any_survivor_counts); });
+    previous_period_start_ = period_start_;
+    period_start_ = next_birth;
 }
 
 // True if the caller still has young blocks.
-bool CallerTable::age(CallerId caller, bool suspect_every_survivor) {
+bool CallerTable::age(CallerId caller, bool any_survivor_counts) {
     Caller& state = at(caller);
     const std::uint32_t survivors = state.live.load(std::memory_order_relaxed) - state.born_now;
-    if (state.born_before > 0 && (survivors > state.most_survivors || suspect_every_survivor)) {
+    if (state.born_before > 0 && (survivors > state.most_survivors || any_survivor_counts)) {
         state.most_survivors = std::clamp<std::uint32_t>(survivors, state.most_survivors, many_survivors);
-        const bool is_costly =
-            state.born_now + state.died_young >= busy_allocations && !suspect_every_survivor;
-        state.calm_epochs =
-            std::min<int>(state.calm_epochs, is_costly ? -epochs_of_brief_suspicion : -epochs_of_suspicion);
-    } else if (state.calm_epochs < calm_epochs_to_mute && (state.born_now > 0 || state.died_young > 0)) {
-        ++state.calm_epochs;
+        const bool is_costly = state.born_now + state.died_young >= busy_allocations && !any_survivor_counts;
+        state.calm_periods = std::min<int>(
+            state.calm_periods, is_costly ? -periods_after_survivor_if_busy : -periods_after_survivor);
+    } else if (state.calm_periods < calm_periods_to_mute && (state.born_now > 0 || state.died_young > 0)) {
+        ++state.calm_periods;
     }
-    if (state.calm_epochs < 0 || state.calm_epochs == calm_epochs_to_mute)
-        set_muted(caller, state.calm_epochs > 0);
+    if (state.calm_periods < 0 || state.calm_periods == calm_periods_to_mute)
+        set_muted(caller, state.calm_periods > 0);
     state.born_before = state.born_now;
     state.born_now = 0;
     state.died_young = 0;
@@ -52,7 +45,7 @@ void CallerTable::release() {
     zero_pages(callers_.data(), sizeof callers_);
     muted_.fill(0);
     listed_.release();
-    epoch_start_ = previous_epoch_start_ = 0;
+    period_start_ = previous_period_start_ = 0;
     pressure_ = 0;
 }
 

@@ -2,7 +2,7 @@
 //
 // A *caller* is a guess at the site that costs a few instructions: a hash of the stack pointer, the
 // return address, the Python instruction and the size class. In a training loop nearly all blocks come
-// from callers whose blocks never outlive two epochs (steps, or ticks of the clock). Those are muted,
+// from callers whose blocks never outlive two *periods* (steps, or clock ticks). Those are *muted*,
 // and only counted from then on. A caller that is new, or whose survivors grow in number, is traced
 // every time, so the series of a leaking site is whole however rarely it allocates.
 //
@@ -13,9 +13,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/containers.hpp"
 #include "base/guards.hpp"
-#include "base/hash.hpp"
-#include "base/vector.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::shim {
@@ -30,10 +29,8 @@ inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
 
 // `frame` is the hook's frame address.
 inline CallerId caller_of(const void* frame, std::size_t size, std::uint32_t python_position) {
-    // An older processor runs this as bsr, which is slower and gives another number for the same classes.
-    std::uint64_t size_class = size;
-    __asm__("lzcnt %0, %0" : "+r"(size_class) : : "cc");
-    const std::uint64_t key = place_of(frame) + (std::uint64_t{python_position} << 14) + size_class;
+    const std::uint64_t key =
+        hash_of_call(frame) + (std::uint64_t{python_position} << 14) + size_class_of(size);
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 
@@ -65,21 +62,21 @@ public:
         if (!state.listed) list(caller);
     }
 
-    // `birth` and the epochs' starts are snapshot sequence numbers.
+    // `birth` and the periods' starts are snapshot sequence numbers.
     void note_release(CallerId caller, std::uint32_t birth) {
         Caller& state = at(caller);
         state.live.store(state.live.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
-        if (birth >= epoch_start_) {
+        if (birth >= period_start_) {
             --state.born_now;
-            if (++state.died_young == busy_deaths && state.calm_epochs >= 0) set_muted(caller, true);
-        } else if (birth >= previous_epoch_start_) {
+            if (++state.died_young == busy_deaths && state.calm_periods >= 0) set_muted(caller, true);
+        } else if (birth >= previous_period_start_) {
             --state.born_before;
         }
     }
 
-    // Free lists give many callers a few survivors that come and go. Those count only if
-    // `suspect_every_survivor`, for when something untraced is known to grow.
-    void start_epoch(std::uint32_t next_birth, bool suspect_every_survivor);
+    // A *survivor* is a block that has outlived two periods. Free lists give many callers a few that come
+    // and go, so only a new high keeps a caller traced. With `any_survivor_counts`, each survivor does.
+    void start_period(std::uint32_t next_birth, bool any_survivor_counts);
     void set_coverage(Coverage coverage);
     [[nodiscard]] Coverage coverage() const { return coverage_; }
     // Samples all callers more thinly, for a table that has grown large.
@@ -88,21 +85,23 @@ public:
     void release();
 
 private:
-    static constexpr int busy_deaths = 1024;  // So many in one epoch mute a caller at once.
-    static constexpr int calm_epochs_to_mute = 6;
-    static constexpr int epochs_of_suspicion = 48;
-    static constexpr int epochs_of_brief_suspicion = 6;  // For a caller with this many in an epoch:
+    static constexpr int busy_deaths = 1024;  // So many in one period mute a caller at once.
+    static constexpr int calm_periods_to_mute = 6;
+    // How much longer a survivor keeps its caller traced. Tracing costs more for a busy caller, which
+    // allocates `busy_allocations` times in a period.
+    static constexpr int periods_after_survivor = 48;
+    static constexpr int periods_after_survivor_if_busy = 6;
     static constexpr std::uint32_t busy_allocations = 32;
     // Muting a caller with this many, such as a ring buffer, would show as a long climb of untraced bytes.
     static constexpr std::uint32_t many_survivors = 255;
 
     struct Caller {
         std::atomic<std::uint32_t> live;
-        std::uint32_t born_now;     // Live blocks of this epoch,
+        std::uint32_t born_now;     // Live blocks of this period,
         std::uint32_t born_before;  // and of the one before.
         std::uint16_t died_young;
-        std::uint8_t most_survivors;  // At once, up to `many_survivors`.
-        std::int8_t calm_epochs : 7;  // In which it allocated. Negative while it is under suspicion.
+        std::uint8_t most_survivors;   // At once, up to `many_survivors`.
+        std::int8_t calm_periods : 7;  // Those with allocations and no survivor. Negative after one.
         bool listed : 1;
     };
 
@@ -112,14 +111,14 @@ private:
     }
     void list(CallerId caller);
     void set_muted(CallerId caller, bool muted);
-    bool age(CallerId caller, bool suspect_every_survivor);
+    bool age(CallerId caller, bool any_survivor_counts);
 
     alignas(page_size) std::array<Caller, caller_count> callers_{};
     std::array<std::atomic<std::uint64_t>, caller_count / 64> traced_{};
     std::array<std::uint64_t, caller_count / 64> muted_{};
     Vector<CallerId> listed_;  // Those with young blocks.
-    std::uint32_t epoch_start_ = 0;
-    std::uint32_t previous_epoch_start_ = 0;
+    std::uint32_t period_start_ = 0;
+    std::uint32_t previous_period_start_ = 0;
     std::atomic<unsigned> pressure_{0};
     Coverage coverage_ = Coverage::none;
 };

@@ -1,24 +1,23 @@
 #include "ledger/host.hpp"
 
-#include "base/failure.hpp"
 #include "ledger/current_site.hpp"
 
 namespace stepleak::shim {
 namespace {
 
-// The heap, or Python's pools.
-struct Source {
-    // What the sites account for of the memory that is also counted without them. On the heap that is the
-    // untraced blocks which a sampled one stands for; in the pools it is every traced block as well.
-    Counters claimed;
+// What it takes to work out the untraced site of the heap, or of Python's pools.
+struct Untraced {
+    // Memory that is both in a site and in the allocator's count, and so comes off that count. On the heap,
+    // these are the blocks that a sampled one stands for. In the pools, they are all traced blocks too.
+    Counters in_sites;
     std::int64_t traced_while_muted = 0;  // Bytes that came, less those that went.
-    std::int64_t muted_level = 0;         // As of the last settling.
+    std::int64_t muted_bytes = 0;         // As of the last settling.
 };
 
-constinit Source heap;
-constinit Source pools;
+constinit Untraced heap;
+constinit Untraced pools;
 
-bool wins_draw(int bits) {
+bool is_sampled(int bits) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t draws = 0;
     ++draws;
     return (mix(address_of(&draws), draws) & ((std::uint64_t{1} << bits) - 1)) == 0;
@@ -28,12 +27,12 @@ bool wins_draw(int bits) {
 inline void account(const Locked& locked, const Block& block, std::size_t rounded_size, std::int64_t sign) {
     const std::int64_t weight = sign * (std::int64_t{1} << block.weight_bits);
     sites(locked).charge(block.site, {weight * static_cast<std::int64_t>(block.size), weight});
-    Source& source = block.pooled != 0 ? pools : heap;
+    Untraced& state = block.pooled != 0 ? pools : heap;
     const std::int64_t blocks = block.pooled != 0 ? weight : weight - sign;
-    source.claimed.bytes += blocks * static_cast<std::int64_t>(rounded_size);
-    source.claimed.blocks += blocks;
+    state.in_sites.bytes += blocks * static_cast<std::int64_t>(rounded_size);
+    state.in_sites.blocks += blocks;
     if (block.caller != 0 && callers.is_muted(static_cast<CallerId>(block.caller)))
-        source.traced_while_muted += weight * static_cast<std::int64_t>(rounded_size);
+        state.traced_while_muted += weight * static_cast<std::int64_t>(rounded_size);
 }
 
 inline void leave(const Locked& locked, const Block& block, std::size_t rounded_size) {
@@ -41,14 +40,13 @@ inline void leave(const Locked& locked, const Block& block, std::size_t rounded_
     if (block.caller != 0) callers.note_release(static_cast<CallerId>(block.caller), block.birth);
 }
 
-inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
-                  const Block& block) {
+inline bool enter(const Locked& locked, Address address, std::size_t rounded_size, const Block& block) {
     Block* place = host_blocks.add(locked, address);
     if (place == nullptr) [[unlikely]] {
         stop_for_lack_of_memory();
         return false;
     }
-    // Its predecessor was freed unseen: by a signal handler, or by a call that no hook covers.
+    // The last block at this address was freed unseen: by a signal handler, or by a call that no hook covers.
     if (place->site != SiteId::none) [[unlikely]]
         leave(locked, *place, place->size);
     *place = block;
@@ -57,9 +55,9 @@ inline bool enter(const Locked& locked, std::uintptr_t address, std::size_t roun
     return true;
 }
 
-void settle(const Locked& locked, Source& source, PoolKindId kind, Counters counted) {
-    const Counters untraced{counted.bytes - source.claimed.bytes, counted.blocks - source.claimed.blocks};
-    source.muted_level = untraced.bytes + source.traced_while_muted;
+void settle(const Locked& locked, Untraced& state, PoolKindId kind, Counters counted) {
+    const Counters untraced{counted.bytes - state.in_sites.bytes, counted.blocks - state.in_sites.blocks};
+    state.muted_bytes = untraced.bytes + state.traced_while_muted;
     SiteTable& table = sites(locked);
     const SiteId id = table.untraced_site(kind);
     if (id == SiteId::none) return;
@@ -69,9 +67,29 @@ void settle(const Locked& locked, Source& source, PoolKindId kind, Counters coun
 
 }  // namespace
 
+[[gnu::noinline]] bool HostBlocks::share_cell(Address address) {
+    ++sharings_;
+    std::uint32_t* count = sharers_.find_or_add(cell_of(address) + 1);
+    if (count != nullptr) ++*count;
+    return count != nullptr;
+}
+
+[[gnu::noinline]] bool HostBlocks::leave_shared_cell(Address address) {
+    std::uint32_t* count = sharers_.find(cell_of(address) + 1);
+    if (count != nullptr && --*count == 0) sharers_.erase(cell_of(address) + 1);
+    return count != nullptr;
+}
+
+void HostBlocks::release() {
+    zero_pages(filter_.data(), sizeof filter_ + sizeof recent_);
+    older_.release();
+    sharers_.release();
+    size_ = 0;
+}
+
 bool trace_host_block(const Inside& inside, const HostAllocation& allocation, const void* frame) {
     const int weight_bits = allocation.caller != CallerId{} ? callers.sampling_bits(allocation.caller) : 0;
-    if (weight_bits != 0 && !wins_draw(weight_bits)) return false;
+    if (weight_bits != 0 && !is_sampled(weight_bits)) return false;
 
     host_blocks.prefetch(allocation.address);
     Block block{};
@@ -87,8 +105,8 @@ bool trace_host_block(const Inside& inside, const HostAllocation& allocation, co
     return enter(locked, allocation.address, allocation.rounded_size, block);
 }
 
-std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t address,
-                                        std::size_t rounded_size, bool pooled) {
+std::optional<Block> untrace_host_block(const Locked& locked, Address address, std::size_t rounded_size,
+                                        bool pooled) {
     // Python frees a large block through its own allocator first, and that calls free().
     if (pooled) {
         const Block* found = host_blocks.find(locked, address);
@@ -100,19 +118,18 @@ std::optional<Block> untrace_host_block(const Locked& locked, std::uintptr_t add
     return block;
 }
 
-void retrace_host_block(const Locked& locked, std::uintptr_t address, std::size_t rounded_size,
-                        const Block& block) {
+void retrace_host_block(const Locked& locked, Address address, std::size_t rounded_size, const Block& block) {
     Block reborn = block;
     reborn.birth = sites(locked).snapshots() + 1;
     enter(locked, address, rounded_size, reborn);
 }
 
 void untrace_all_pooled_blocks(const Locked& locked) {
-    Scoped<Vector<std::uintptr_t>> addresses;
-    host_blocks.for_each(locked, [&addresses](std::uintptr_t address, const Block& block) {
+    Scoped<Vector<Address>> addresses;
+    host_blocks.for_each(locked, [&addresses](Address address, const Block& block) {
         if (block.pooled != 0 && !addresses.push_back(address)) stop_for_lack_of_memory();
     });
-    for (const std::uintptr_t address : addresses) untrace_host_block(locked, address, 0, true);
+    for (const Address address : addresses) untrace_host_block(locked, address, 0, true);
 }
 
 void settle_untraced_heap(const Locked& locked) {
@@ -128,7 +145,7 @@ void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
     settle(locked, pools, built_in_pool("python"), in_all_pools);
 }
 
-std::int64_t level_of_muted_callers(const Locked& /*locked*/) { return heap.muted_level + pools.muted_level; }
+std::int64_t bytes_of_muted_callers(const Locked& /*locked*/) { return heap.muted_bytes + pools.muted_bytes; }
 
 void reset_host_blocks() {
     host_blocks.release();

@@ -1,11 +1,11 @@
 #include "ledger/ledger.hpp"
 
+#include <algorithm>
 #include <array>
 
-#include "base/failure.hpp"
+#include "base/containers.hpp"
+#include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
-#include "ledger/mappings.hpp"
-#include "ledger/site_cache.hpp"
 #include "ledger/sites.hpp"
 
 namespace stepleak::shim {
@@ -13,23 +13,75 @@ namespace {
 
 constinit std::array<Map<Block>, max_kinds> blocks_by_kind;
 
-struct Ceded {
+struct HandedOver {
     SiteId mapping;  // `none` for a heap block.
     std::size_t size;
 };
 
-constinit Map<Ceded> ceded_ranges;
+constinit Map<HandedOver> handed_over_ranges;
 
-void resize_host_block(const Locked& locked, std::uintptr_t address, Block block, std::size_t size) {
+void resize_host_block(const Locked& locked, Address address, Block block, std::size_t size) {
     block.size = size;
     retrace_host_block(locked, address, size, block);
 }
 
 Map<Block>& blocks_of(PoolKindId kind) { return blocks_by_kind[static_cast<std::size_t>(kind)]; }
 
-LiveBlock describe(const Locked& locked, std::uintptr_t address, const Block& block) {
+LiveBlock describe(const Locked& locked, Address address, const Block& block) {
     const Contents contents = pool_kinds[sites(locked).pool_of(block.site).kind].contents;
     return {address, block.size, block.site, contents, block.birth, 1U << block.weight_bits};
+}
+
+struct Mapping {
+    Address start;
+    Address end;
+    SiteId site;        // `none` in reserved address space.
+    bool was_reserved;  // Only then does it count by its protection.
+};
+
+// Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new
+// ones go at the end.
+constinit Vector<Mapping> mappings;
+
+std::size_t first_that_starts_below(Address address) {
+    return std::partition_point(mappings.begin(), mappings.end(),
+                                [address](const Mapping& mapping) { return mapping.start >= address; }) -
+           mappings.begin();
+}
+
+void charge_mapping(const Locked& locked, const Mapping& mapping, std::int64_t sign) {
+    charge(locked, mapping.site, sign * static_cast<std::int64_t>(mapping.end - mapping.start), sign);
+}
+
+void replace(const Locked& locked, std::size_t first, std::size_t last, std::span<const Mapping> added) {
+    for (std::size_t i = first; i < last; ++i) charge_mapping(locked, mappings[i], -1);
+    for (const Mapping& mapping : added) charge_mapping(locked, mapping, 1);
+    if (!mappings.replace(first, last, added)) stop_for_lack_of_memory();
+}
+
+// A reservation may be committed a page at a time, so neighbours with one site are joined.
+void put(const Locked& locked, Mapping mapping) {
+    remove_mappings(locked, mapping.start, mapping.end - mapping.start);
+    std::size_t first = first_that_starts_below(mapping.start);
+    std::size_t last = first;
+    const auto can_join = [&mapping](const Mapping& other) {
+        return mapping.was_reserved && other.was_reserved && other.site == mapping.site;
+    };
+    if (first > 0 && mappings[first - 1].start == mapping.end && can_join(mappings[first - 1]))
+        mapping.end = mappings[--first].end;
+    if (last < mappings.size() && mappings[last].end == mapping.start && can_join(mappings[last]))
+        mapping.start = mappings[last++].start;
+    replace(locked, first, last, std::array{mapping});
+}
+
+// The highest part of the range that is reserved, or that was and is committed. It is empty if there is none.
+Mapping last_part(Address start, Address end, bool reserved) {
+    for (std::size_t i = first_that_starts_below(end); i < mappings.size() && mappings[i].end > start; ++i) {
+        const Mapping& mapping = mappings[i];
+        if (mapping.was_reserved && (mapping.site == SiteId::none) == reserved)
+            return {std::max(mapping.start, start), std::min(mapping.end, end), mapping.site, true};
+    }
+    return {};
 }
 
 }  // namespace
@@ -38,7 +90,7 @@ void charge(const Locked& locked, SiteId site, std::int64_t bytes, std::int64_t 
     if (site != SiteId::none) sites(locked).charge(site, {bytes, blocks});
 }
 
-void add_block(const Locked& locked, SiteId site, std::uintptr_t address, std::size_t size) {
+void add_block(const Locked& locked, SiteId site, Address address, std::size_t size) {
     if (site == SiteId::none || address == 0) return;
     const PoolKindId kind = sites(locked).pool_of(site).kind;
     remove_block(locked, kind, address);
@@ -50,54 +102,91 @@ void add_block(const Locked& locked, SiteId site, std::uintptr_t address, std::s
     charge(locked, site, static_cast<std::int64_t>(size), 1);
 }
 
-std::optional<LiveBlock> remove_block(const Locked& locked, PoolKindId kind, std::uintptr_t address) {
+std::optional<LiveBlock> remove_block(const Locked& locked, PoolKindId kind, Address address) {
     Block block{};
     if (address == 0 || !blocks_of(kind).take(address, block)) return std::nullopt;
     charge(locked, block.site, -static_cast<std::int64_t>(block.size), -1);
     return describe(locked, address, block);
 }
 
-std::optional<LiveBlock> find_host_block(const Locked& locked, std::uintptr_t address) {
+std::optional<LiveBlock> find_host_block(const Locked& locked, Address address) {
     const Block* block =
         address != 0 && host_blocks.may_have(address) ? host_blocks.find(locked, address) : nullptr;
     return block != nullptr ? std::optional(describe(locked, address, *block)) : std::nullopt;
 }
 
 void for_each_block(const Locked& locked, void (*visit)(const LiveBlock&, void* context), void* context) {
-    const auto pass_on = [&](std::uintptr_t address, const Block& block) {
+    const auto pass_on = [&](Address address, const Block& block) {
         visit(describe(locked, address, block), context);
     };
     host_blocks.for_each(locked, pass_on);
     for (const Map<Block>& blocks : blocks_by_kind) blocks.for_each(pass_on);
 }
 
-void cede_host_range(const Locked& locked, std::uintptr_t address, std::size_t size) {
-    Ceded ceded{remove_mappings(locked, address, size), size};
+void hand_over_host_range(const Locked& locked, Address address, std::size_t size) {
+    HandedOver range{remove_mappings(locked, address, size), size};
     if (const Block* found = host_blocks.find(locked, address); found != nullptr && found->size <= size) {
         // It stays in the table with no bytes, so that its free() is not taken for an untraced block's.
-        ceded = {SiteId::none, found->size};
+        range = {SiteId::none, found->size};
         resize_host_block(locked, address, *found, 0);
     }
-    if (!ceded_ranges.set(address, ceded)) stop_for_lack_of_memory();
+    if (!handed_over_ranges.set(address, range)) stop_for_lack_of_memory();
 }
 
-void reclaim_host_range(const Locked& locked, std::uintptr_t address) {
-    Ceded ceded{};
-    if (address == 0 || !ceded_ranges.take(address, ceded)) return;
-    if (ceded.mapping != SiteId::none) {
-        if (is_readable(address)) add_mapping(locked, ceded.mapping, address, ceded.size);
+void take_back_host_range(const Locked& locked, Address address) {
+    HandedOver range{};
+    if (address == 0 || !handed_over_ranges.take(address, range)) return;
+    if (range.mapping != SiteId::none) {
+        if (is_readable(address)) add_mapping(locked, range.mapping, address, range.size);
     } else if (const Block* found = host_blocks.find(locked, address); found != nullptr && found->size == 0) {
-        resize_host_block(locked, address, *found, ceded.size);
+        resize_host_block(locked, address, *found, range.size);
     }
 }
 
 void reset_ledger(const Locked& locked) {
     for (Map<Block>& blocks : blocks_by_kind) blocks.release();
-    ceded_ranges.release();
+    handed_over_ranges.release();
     reset_host_blocks();
-    reset_mappings();
+    mappings.release();
     site_cache.release();
     sites(locked).release();
+    reset_rule_cache();
+    reset_modules();
+    reset_python_frames();
+    reset_stack_table();
+}
+
+void add_mapping(const Locked& locked, SiteId site, Address start, std::size_t size) {
+    put(locked, {start, start + size, site, site == SiteId::none});
+}
+
+bool has_reservation(const Locked& /*locked*/, Address start, std::size_t size) {
+    const Mapping part = last_part(start, start + size, true);
+    return part.start < part.end;
+}
+
+void commit_mappings(const Locked& locked, SiteId site, Address start, std::size_t size) {
+    for (Mapping part = last_part(start, start + size, site != SiteId::none); part.start < part.end;
+         part = last_part(start, part.start, site != SiteId::none)) {
+        put(locked, {part.start, part.end, site, true});
+    }
+}
+
+SiteId remove_mappings(const Locked& locked, Address start, std::size_t size) {
+    const Address end = start + size;
+    const std::size_t first = first_that_starts_below(end);
+    std::size_t last = first;
+    while (last < mappings.size() && mappings[last].end > start) ++last;
+    if (first == last || size == 0) return SiteId::none;
+
+    const Mapping highest = mappings[first];
+    const Mapping lowest = mappings[last - 1];
+    std::array<Mapping, 2> remnants{};
+    std::size_t count = 0;
+    if (highest.end > end) remnants[count++] = {end, highest.end, highest.site, highest.was_reserved};
+    if (lowest.start < start) remnants[count++] = {lowest.start, start, lowest.site, lowest.was_reserved};
+    replace(locked, first, last, {remnants.data(), count});
+    return lowest.site;
 }
 
 }  // namespace stepleak::shim

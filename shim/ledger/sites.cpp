@@ -1,7 +1,5 @@
 #include "ledger/sites.hpp"
 
-#include "base/failure.hpp"
-
 namespace stepleak::shim {
 
 SiteId SiteTable::add(std::uint64_t key, StackId stack, Pool pool) {

@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "base/containers.hpp"
 #include "base/guards.hpp"
-#include "base/map.hpp"
-#include "base/vector.hpp"
 #include "ledger/ledger.hpp"
 
 namespace stepleak::shim {

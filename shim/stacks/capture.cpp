@@ -2,9 +2,8 @@
 
 #include <array>
 
-#include "base/hash.hpp"
+#include "base/containers.hpp"
 #include "base/text.hpp"
-#include "python/frames.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -35,7 +34,7 @@ StackId intern_behind_marker(const Locked& locked, FrameKind marker, std::span<c
 }
 
 bool adopt_as_waiter(const Locked& locked, const ThreadRecord& record) {
-    const std::uintptr_t state = record.python_state.load(std::memory_order_relaxed);
+    const Address state = record.python_state.load(std::memory_order_relaxed);
     if (state == 0 || &record == this_thread.record) return false;
     const std::int64_t allocations = record.allocations.get();
     const std::span frames = read_python_stack(locked, state, Whose::other_thread);
@@ -73,7 +72,7 @@ StackId Capture::intern(const Locked& locked) const {
     const std::span entries = native_->entries();
     std::size_t native_left = entries.size();
     std::size_t count = 0;
-    const auto add_native_frames_below = [&](std::uintptr_t address) {
+    const auto add_native_frames_below = [&](Address address) {
         while (native_left > 0 && entries[native_left - 1].sp <= address) {
             merged[count++] = native_->frame_at(--native_left);
         }
@@ -94,7 +93,7 @@ StackId Capture::intern(const Locked& locked) const {
     return intern_stack(locked, StackId::none, {merged.data(), 1});
 }
 
-Lineage lineage_for_new_thread(const Inside& /*inside*/) {
+ThreadOrigin origin_of_new_thread(const Inside& /*inside*/) {
     const OwnPythonState state;
     const Locked locked;
     if (state.get() == 0 || !locked) return {this_thread.origin, false};

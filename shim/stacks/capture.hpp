@@ -4,24 +4,24 @@
 #include <cstdint>
 
 #include "base/guards.hpp"
-#include "python/frames.hpp"
 #include "stacks/native_stack.hpp"
-#include "stacks/rule_cache.hpp"
+#include "stacks/python_stack.hpp"
 #include "stacks/stack_table.hpp"
+#include "stacks/unwind_rule.hpp"
 
 namespace stepleak::shim {
 
 // For a thread of the autograd engine: the Python stack of the thread that waits for it.
 StackId stack_of_waiter();
 
-// Looks at the stack in three stages, each dearer and rarer than the last: an outline, a hash of all its
+// Looks at the stack in three stages, each slower and rarer than the last: an outline, a hash of all its
 // frames, and their names. It stays valid while the thread stays inside the shim and captures no other.
 class Capture {
 public:
     // `frame` is __builtin_frame_address(0) of a function that is still running. Call it without the lock.
     Capture(const Inside& /*inside*/, const void* frame) : frame_(frame), native_(own_native_stack()) {
         if (native_ == nullptr) return;
-        const std::uintptr_t state = python_state_.get();
+        const Address state = python_state_.get();
         const std::uint64_t python = state != 0 ? outline_own_python_stack(state) : 0;
         if (this_thread.runs_backward) {
             outer_ = stack_of_waiter();
@@ -31,7 +31,7 @@ public:
             this_thread.record->python_state.store(state, std::memory_order_relaxed);
         }
         const std::uint64_t generation = rule_cache::generation.load(std::memory_order_relaxed);
-        outline_ = mix(python + (generation << 32) + static_cast<std::uint32_t>(outer_), place_of(frame));
+        outline_ = mix(python + (generation << 32) + static_cast<std::uint32_t>(outer_), hash_of_call(frame));
     }
 
     // A hash of all but the native frames, of which it knows only the innermost and their total size.
@@ -53,11 +53,11 @@ private:
 };
 
 // What a new thread inherits from the one that starts it.
-struct Lineage {
-    StackId origin = StackId::none;
+struct ThreadOrigin {
+    StackId stack = StackId::none;
     bool runs_backward = false;
 };
 
-Lineage lineage_for_new_thread(const Inside&);
+ThreadOrigin origin_of_new_thread(const Inside&);
 
 }  // namespace stepleak::shim

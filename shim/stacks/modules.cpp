@@ -1,21 +1,17 @@
 #include "stacks/modules.hpp"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <cstring>
 #include <optional>
 #include <utility>
 
-#include "base/failure.hpp"
-#include "base/hash.hpp"
+#include "base/containers.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "base/vector.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -28,7 +24,7 @@ constinit bool some_module_retired = false;
 // An entry of the loader's list, with the place of its program headers.
 struct LoadedObject {
     link_map entry;
-    std::uintptr_t headers;
+    Address headers;
     std::size_t header_count;
 
     template <typename Visit>
@@ -42,9 +38,9 @@ struct LoadedObject {
 
     [[nodiscard]] AddressRange range() const {
         AddressRange range;
-        for_each_segment([&range](const Elf64_Phdr& segment, std::uintptr_t start) {
+        for_each_segment([&range](const Elf64_Phdr& segment, Address start) {
             if (segment.p_type != PT_LOAD) return;
-            if (range.end == 0) range.start = start & ~(page_size - 1);
+            if (range.end == 0) range.start = page_of(start);
             range.end = start + segment.p_memsz;
         });
         return range;
@@ -52,7 +48,7 @@ struct LoadedObject {
 };
 
 // Another thread may be changing the list, so every read is checked.
-std::optional<LoadedObject> find_loaded_object(std::uintptr_t address) {
+std::optional<LoadedObject> find_loaded_object(Address address) {
     link_map entry{};
     if (!copy_checked(&entry, address_of(_r_debug.r_map), sizeof entry)) return std::nullopt;
     const LoadedObject program{entry, getauxval(AT_PHDR), getauxval(AT_PHNUM)};
@@ -71,7 +67,7 @@ std::optional<LoadedObject> find_loaded_object(std::uintptr_t address) {
 }
 
 // The start of a file holds its program headers and, as a rule, its build id.
-std::uint64_t fingerprint_at(std::uintptr_t start) {
+std::uint64_t fingerprint_at(Address start) {
     std::array<std::uint64_t, 128> words{};
     if (!copy_checked(words.data(), start, sizeof words)) return 0;
     std::uint64_t hash = 0;
@@ -86,13 +82,13 @@ bool retire_if_unloaded(Module& module) {
     return true;
 }
 
-std::string_view build_id_in(const Elf64_Phdr& segment, std::uintptr_t start) {
+std::string_view build_id_in(const Elf64_Phdr& segment, Address start) {
     const std::size_t mask = std::max<std::size_t>(segment.p_align, 4) - 1;
-    const std::uintptr_t end = start + segment.p_filesz;
+    const Address end = start + segment.p_filesz;
     if (!is_readable(start) || !is_readable(end - 1)) return {};
-    for (std::uintptr_t note = start; note + sizeof(Elf64_Nhdr) <= end;) {
+    for (Address note = start; note + sizeof(Elf64_Nhdr) <= end;) {
         const auto header = load<Elf64_Nhdr>(note);
-        const std::uintptr_t description = (note + sizeof header + header.n_namesz + mask) & ~mask;
+        const Address description = (note + sizeof header + header.n_namesz + mask) & ~mask;
         if (description + header.n_descsz > end) break;
         if (header.n_type == NT_GNU_BUILD_ID && header.n_namesz == sizeof ELF_NOTE_GNU) {
             return {reinterpret_cast<const char*>(description), header.n_descsz};
@@ -107,13 +103,11 @@ StringId intern_path(const Locked& locked, const char* name) {
     static constinit PathText path;
     path.clear();
     if (name == nullptr || *name == '\0') {
-        const long size =
-            system_call(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", buffer.data(), buffer.size());
-        if (size > 0) return intern_string(locked, {buffer.data(), static_cast<std::size_t>(size)});
+        const std::string_view program = read_link("/proc/thread-self/exe", buffer);
+        if (!program.empty()) return intern_string(locked, program);
         name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
     }
-    if (*name != '/' && system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0)
-        path << buffer.data() << '/';
+    if (const auto base = *name != '/' ? working_directory(buffer) : ""; !base.empty()) path << base << '/';
     return intern_string(locked, (path << name).view());
 }
 
@@ -124,7 +118,7 @@ Module add_module(const Locked& locked, const LoadedObject& object) {
     module.bias = object.entry.l_addr;
     module.fingerprint = fingerprint_at(module.range.start);
     module.path = intern_path(locked, object.entry.l_name);
-    object.for_each_segment([&](const Elf64_Phdr& segment, std::uintptr_t start) {
+    object.for_each_segment([&](const Elf64_Phdr& segment, Address start) {
         if (segment.p_type == PT_GNU_EH_FRAME) module.unwind_index = start;
         const std::string_view build_id = segment.p_type == PT_NOTE ? build_id_in(segment, start) : "";
         if (!build_id.empty()) module.build_id = intern_string(locked, build_id);
@@ -144,7 +138,7 @@ Module add_module(const Locked& locked, const LoadedObject& object) {
 
 }  // namespace
 
-Module find_module(const Locked& locked, std::uintptr_t address) {
+Module find_module(const Locked& locked, Address address) {
     for (Module& module : modules) {
         // The C library unloads some modules without calling dlclose, so each use checks.
         if (module.range.contains(address) && !retire_if_unloaded(module)) return module;
@@ -155,7 +149,7 @@ Module find_module(const Locked& locked, std::uintptr_t address) {
 
 Module module_of(const Locked& /*locked*/, ModuleId id) { return modules[static_cast<std::size_t>(id) - 1]; }
 
-AddressRange range_of_module_at(std::uintptr_t address) {
+AddressRange range_of_module_at(Address address) {
     const std::optional<LoadedObject> object = find_loaded_object(address);
     return object ? object->range() : AddressRange{};
 }

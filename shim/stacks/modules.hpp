@@ -11,29 +11,22 @@ namespace stepleak::shim {
 
 enum class ModuleId : std::uint32_t { none };
 
-struct AddressRange {
-    std::uintptr_t start = 0;
-    std::uintptr_t end = 0;
-
-    [[nodiscard]] bool contains(std::uintptr_t address) const { return address - start < end - start; }
-};
-
 struct Module {
     ModuleId id;
     AddressRange range;  // Empty once it is unloaded.
-    std::uintptr_t bias;
-    std::uintptr_t unwind_index;  // .eh_frame_hdr, or 0.
+    Address bias;
+    Address unwind_index;  // .eh_frame_hdr, or 0.
     std::uint64_t fingerprint;
     StringId path;
     StringId build_id;
 };
 
 // The module that holds code which the calling thread is running; its id is `none` for generated code.
-Module find_module(const Locked&, std::uintptr_t address);
+Module find_module(const Locked&, Address address);
 Module module_of(const Locked&, ModuleId id);
 
 // Needs no lock, and records nothing. Empty outside all modules.
-AddressRange range_of_module_at(std::uintptr_t address);
+AddressRange range_of_module_at(Address address);
 
 // True if any known module has gone since the last call.
 bool retire_unloaded_modules(const Locked&);

@@ -3,9 +3,9 @@
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 
-#include "base/hash.hpp"
+#include "base/containers.hpp"
 #include "base/system.hpp"
-#include "stacks/rule_cache.hpp"
+#include "stacks/unwind_rule.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -13,42 +13,34 @@ namespace {
 // A longer jump is taken for another stack, or for a wrong rule.
 constexpr std::size_t largest_frame = std::size_t{8} << 20;
 
-constexpr std::uintptr_t page_of(std::uintptr_t address) { return address & ~(page_size - 1); }
-
 // An address above all frames in the mapping of the thread's own stack. The kernel puts random bytes at the
 // top of the first thread's, and the C library puts the thread's control block at the top of any other's.
-std::uintptr_t top_of_own_stack() {
+Address top_of_own_stack() {
     const bool is_first_thread = system_call(SYS_gettid) == system_call(SYS_getpid);
     return is_first_thread ? getauxval(AT_RANDOM) : address_of(__builtin_thread_pointer());
 }
 
 }  // namespace
 
-struct NativeStack::Registers {
-    std::uintptr_t ip;
-    std::uintptr_t sp;
-    std::uintptr_t bp;
-};
-
 inline bool NativeStack::step(Registers& registers, FrameId& frame) {
     const CachedRule rule = rule_for(registers.ip);
     const auto kind = static_cast<RuleKind>(rule.kind);
     frame = static_cast<FrameId>(rule.frame);
     if (kind == RuleKind::outermost) return false;
-    std::uintptr_t sp = (kind == RuleKind::above_sp ? registers.sp : registers.bp) + rule.offset * 8L;
-    std::uintptr_t saved_bp = rule.saved_bp_offset != 0 ? sp + rule.saved_bp_offset * 8L : 0;
+    Address sp = (kind == RuleKind::above_sp ? registers.sp : registers.bp) + rule.offset * 8L;
+    Address saved_bp = rule.saved_bp_offset != 0 ? sp + rule.saved_bp_offset * 8L : 0;
     if (kind == RuleKind::stored_near_bp) [[unlikely]] {
         if (sp % 8 != 0 || !can_read(sp)) return false;
-        sp = load<std::uintptr_t>(sp);
+        sp = load<Address>(sp);
         saved_bp = registers.bp;
     }
-    if (sp <= registers.sp || sp % 8 != 0 || !can_read(sp - 8)) return false;
+    if (sp <= registers.sp || sp % 8 != 0 || !can_read(return_address_slot(sp))) return false;
     if (saved_bp != 0) {
         if (!readable_.contains(saved_bp)) return false;
-        registers.bp = load<std::uintptr_t>(saved_bp);
+        registers.bp = load<Address>(saved_bp);
     }
     registers.sp = sp;
-    registers.ip = load<std::uintptr_t>(sp - 8);
+    registers.ip = load<Address>(return_address_slot(sp));
     return registers.ip != 0;
 }
 
@@ -57,13 +49,13 @@ inline std::size_t NativeStack::innermost_changed_frame(std::size_t depth) const
     const Entry* entry = entries_.data() + depth;
 #pragma GCC unroll 4
     for (; entry != entries_.data(); --entry) {
-        if (load<std::uintptr_t>(entry[-1].sp - 8) != entry[-1].return_address) break;
+        if (load<Address>(return_address_slot(entry[-1].sp)) != entry[-1].return_address) break;
     }
     return entry - entries_.data();
 }
 
 void NativeStack::update(const void* frame) {
-    const std::uintptr_t base = address_of(frame);
+    const Address base = address_of(frame);
     if (!readable_.contains(base)) [[unlikely]]
         enter_stack_at(base);
     // A guard page or a gap lies between the thread's own stack and any other.
@@ -72,7 +64,7 @@ void NativeStack::update(const void* frame) {
     std::size_t old = generation == generation_ && !is_cut_short() && own_.contains(base) ? depth_ : 0;
     generation_ = generation;
 
-    Registers registers{load<std::uintptr_t>(base + 8), base + 16, load<std::uintptr_t>(base)};
+    Registers registers = registers_above(frame);
     std::size_t fresh_count = 0;
     std::size_t kept = 0;
     while (fresh_count < max_depth) {
@@ -108,7 +100,7 @@ void NativeStack::start_on_this_thread() {
     depth_ = 0;
 }
 
-void NativeStack::enter_stack_at(std::uintptr_t sp) {
+void NativeStack::enter_stack_at(Address sp) {
     const AddressRange known = readable_;
     readable_ = {page_of(sp), page_of(sp) + page_size};
     if (sp < known.start && can_read(known.start)) {
@@ -118,7 +110,7 @@ void NativeStack::enter_stack_at(std::uintptr_t sp) {
     }
 }
 
-bool NativeStack::extend_to(std::uintptr_t address) {
+bool NativeStack::extend_to(Address address) {
     if (address - readable_.end > largest_frame) return false;
     for (; readable_.end <= address; readable_.end += page_size) {
         if (!is_readable(readable_.end)) return false;
@@ -129,10 +121,10 @@ bool NativeStack::extend_to(std::uintptr_t address) {
 NativeStack* claim_native_stack() {
     ThreadRecord* record = claim_thread_record();
     if (record == nullptr) return nullptr;
-    if (record->stack == nullptr) record->stack = static_cast<NativeStack*>(map_pages(sizeof(NativeStack)));
-    if (record->stack != nullptr) record->stack->start_on_this_thread();
-    this_thread.stack = record->stack;
-    return record->stack;
+    if (record->stack == nullptr) record->stack = map_pages(sizeof(NativeStack));
+    auto* stack = static_cast<NativeStack*>(this_thread.stack = record->stack);
+    if (stack != nullptr) stack->start_on_this_thread();
+    return stack;
 }
 
 }  // namespace stepleak::shim

@@ -23,8 +23,8 @@ public:
     static constexpr std::size_t max_depth = 480;
 
     struct Entry {
-        std::uintptr_t sp;  // The function's stack pointer at its call, just above the return address.
-        std::uintptr_t return_address;
+        Address sp;  // The function's stack pointer at its call, just above the return address.
+        Address return_address;
     };
 
     // `frame` is __builtin_frame_address(0) of a function that is still running.
@@ -42,12 +42,10 @@ public:
         return own_.contains(address_of(frame)) ? own_.end - address_of(frame) : 0;
     }
 
-    // It may have served a thread that has ended.
+    // Forgets the thread that used this object before.
     void start_on_this_thread();
 
 private:
-    struct Registers;
-
     struct Fresh {
         Entry entry;
         FrameId frame;
@@ -55,9 +53,9 @@ private:
 
     bool step(Registers& registers, FrameId& frame);
     [[nodiscard]] std::size_t innermost_changed_frame(std::size_t depth) const;
-    void enter_stack_at(std::uintptr_t sp);
-    bool can_read(std::uintptr_t address) { return readable_.contains(address) || extend_to(address); }
-    bool extend_to(std::uintptr_t address);
+    void enter_stack_at(Address sp);
+    bool can_read(Address address) { return readable_.contains(address) || extend_to(address); }
+    bool extend_to(Address address);
 
     AddressRange readable_;
     AddressRange own_;  // As much of the thread's own stack as it has been seen to use.
@@ -72,7 +70,7 @@ private:
 // The calling thread's, or null if there is no memory for it.
 NativeStack* claim_native_stack();
 inline NativeStack* own_native_stack() {
-    return this_thread.stack != nullptr ? this_thread.stack : claim_native_stack();
+    return this_thread.stack != nullptr ? static_cast<NativeStack*>(this_thread.stack) : claim_native_stack();
 }
 
 }  // namespace stepleak::shim

@@ -2,10 +2,7 @@
 
 #include <array>
 
-#include "base/failure.hpp"
-#include "base/hash.hpp"
-#include "base/map.hpp"
-#include "base/vector.hpp"
+#include "base/containers.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -4,23 +4,23 @@
 // gives the rule.
 #include "stacks/unwind_rule.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <libunwind.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <array>
-
 #include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 
-#define STEPLEAK_QUOTE(name) #name
-#define STEPLEAK_NAME_OF(macro) STEPLEAK_QUOTE(macro)
-
 namespace stepleak::shim {
 namespace {
+
+struct UnwindRule {
+    RuleKind kind = RuleKind::outermost;
+    std::int32_t offset = 0;
+    std::int32_t saved_bp_offset = 0;  // From the caller's stack pointer; 0 if bp is unchanged.
+};
 
 struct Libunwind {
     decltype(&unw_create_addr_space) create_address_space;
@@ -32,6 +32,9 @@ struct Libunwind {
 };
 
 constinit Libunwind libunwind{};
+
+#define STEPLEAK_QUOTE(name) #name
+#define STEPLEAK_NAME_OF(macro) STEPLEAK_QUOTE(macro)
 
 // A symbolic value is a base in the top byte and an offset around the middle of the rest.
 enum Base : std::uint8_t { real_address, stack_pointer, frame_pointer, other_register, first_load };
@@ -61,7 +64,7 @@ int find_procedure(unw_addr_space_t space, unw_word_t instruction, unw_proc_info
     // Version 1, with the encodings that every linker uses: a sorted table of 4-byte pairs at byte 12.
     constexpr std::uint32_t usual_header = 0x3b031b01;
     auto& probe = *static_cast<Probe*>(context);
-    const std::uintptr_t index = probe.module.unwind_index;
+    const Address index = probe.module.unwind_index;
     if (!probe.module.range.contains(instruction) || load<std::uint32_t>(index) != usual_header) {
         return -UNW_ENOINFO;
     }
@@ -96,14 +99,14 @@ int access_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t*
                     void* context) {
     if (write != 0) return -UNW_EINVAL;
     *value = symbol(other_register);
-    if (number == UNW_X86_64_RIP) *value = static_cast<Probe*>(context)->instruction;
-    if (number == UNW_X86_64_RSP) *value = symbol(stack_pointer);
-    if (number == UNW_X86_64_RBP) *value = symbol(frame_pointer);
+    if (number == dwarf_ip) *value = static_cast<Probe*>(context)->instruction;
+    if (number == dwarf_sp) *value = symbol(stack_pointer);
+    if (number == dwarf_bp) *value = symbol(frame_pointer);
     return 0;
 }
 
 UnwindRule rule_from(const Probe& probe, unw_word_t ip, unw_word_t sp, unw_word_t bp) {
-    if (probe.source_of(ip) != sp - 8) return {};
+    if (probe.source_of(ip) != return_address_slot(sp)) return {};
     if (const unw_word_t slot = probe.source_of(sp); base_of(slot) == frame_pointer) {
         if (probe.source_of(bp) != symbol(frame_pointer)) return {};
         return {RuleKind::stored_near_bp, offset_of(slot)};
@@ -125,17 +128,9 @@ void* open_libunwind() {
         beside_shim << folder;
     }
     beside_shim << "libstepleak-unwind.so";
-    // RTLD_LOCAL keeps its _Unwind functions and its backtrace from replacing the job's.
-    void* handle = dlopen(beside_shim.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) handle = dlopen("libunwind-x86_64.so.8", RTLD_NOW | RTLD_LOCAL);
-    dlerror();  // NOLINT(concurrency-mt-unsafe): the state is per thread
-    return handle;
-}
-
-template <typename Function>
-bool resolve(void* library, const char* name, Function& function) {
-    function = reinterpret_cast<Function>(real_dlsym()(library, name));
-    return function != nullptr;
+    // Opening it locally keeps its _Unwind functions and its backtrace from replacing the job's.
+    void* handle = open_library(beside_shim.c_str(), RTLD_NOW);
+    return handle != nullptr ? handle : open_library(system_libunwind, RTLD_NOW);
 }
 
 // Before 1.7, libunwind opens its pipe on first use even in remote mode. It takes the two lowest free
@@ -154,16 +149,77 @@ void initialise_without_pipe() {
     for (const int descriptor : lowest) system_call(SYS_close, descriptor);
 }
 
+UnwindRule derive_unwind_rule(const Locked& /*locked*/, const Module& module, Address return_address) {
+    if (libunwind.address_space == nullptr || module.unwind_index == 0) return {};
+    Probe probe{module, return_address - 1};  // The call may be the last instruction of its function.
+    unw_cursor_t cursor;
+    if (libunwind.init_remote(&cursor, libunwind.address_space, &probe) < 0) return {};
+    // Without a table libunwind guesses from bp, which is an ordinary register in much code.
+    if (libunwind.step(&cursor) <= 0 || !probe.has_table) return {};
+    unw_word_t ip = 0;
+    unw_word_t sp = 0;
+    unw_word_t bp = 0;
+    if (libunwind.get_register(&cursor, dwarf_ip, &ip) < 0 ||
+        libunwind.get_register(&cursor, dwarf_sp, &sp) < 0 ||
+        libunwind.get_register(&cursor, dwarf_bp, &bp) < 0) {
+        return {};
+    }
+    return rule_from(probe, ip, sp, bp);
+}
+
+using rule_cache::entries;
+
+constinit std::size_t entry_count = 0;
+constinit std::atomic<int> forks_under_way{0};
+constinit std::atomic<bool> deriving{false};
+
+void empty_cache() {
+    for (rule_cache::Entry& entry : entries) {
+        if (entry.return_address.load(std::memory_order_relaxed) != 0) entry.return_address = 0;
+    }
+    entry_count = 0;
+    ++rule_cache::generation;
+}
+
+CachedRule pack(const UnwindRule& rule, FrameId frame) {
+    CachedRule packed{};
+    packed.frame = static_cast<std::uint32_t>(frame);
+    packed.offset = rule.offset / 8;
+    packed.saved_bp_offset = rule.saved_bp_offset / 8;
+    if (packed.offset * 8 == rule.offset && packed.saved_bp_offset * 8 == rule.saved_bp_offset) {
+        packed.kind = static_cast<std::uint8_t>(rule.kind);
+    }
+    return packed;
+}
+
+FrameId frame_at(const Locked& locked, const Module& module, Address address) {
+    if (module.id == ModuleId::none) return intern_frame(locked, {FrameKind::omitted});
+    if (interpreter_code.contains(address) || shim_code.contains(address)) return FrameId::none;
+    return intern_frame(locked,
+                        {FrameKind::native, static_cast<std::uint32_t>(module.id), address - module.bias});
+}
+
+void store(Address return_address, CachedRule rule) {
+    if (entry_count >= entries.size() / 4 * 3) empty_cache();
+    std::size_t index = rule_cache::home_of(return_address);
+    for (; entries[index].return_address != 0; index = (index + 1) & rule_cache::index_mask) {
+        if (entries[index].return_address == return_address) return;
+    }
+    entries[index].rule.store(std::bit_cast<std::uint64_t>(rule), std::memory_order_relaxed);
+    entries[index].return_address.store(return_address, std::memory_order_release);
+    ++entry_count;
+}
+
 }  // namespace
 
 bool load_libunwind() {
     void* library = open_libunwind();
     if (library == nullptr ||
-        !resolve(library, STEPLEAK_NAME_OF(unw_create_addr_space), libunwind.create_address_space) ||
-        !resolve(library, STEPLEAK_NAME_OF(unw_init_remote), libunwind.init_remote) ||
-        !resolve(library, STEPLEAK_NAME_OF(unw_step), libunwind.step) ||
-        !resolve(library, STEPLEAK_NAME_OF(unw_get_reg), libunwind.get_register) ||
-        !resolve(library, STEPLEAK_NAME_OF(UNW_OBJ(dwarf_search_unwind_table)), libunwind.search_table)) {
+        !resolve(STEPLEAK_NAME_OF(unw_create_addr_space), libunwind.create_address_space, library) ||
+        !resolve(STEPLEAK_NAME_OF(unw_init_remote), libunwind.init_remote, library) ||
+        !resolve(STEPLEAK_NAME_OF(unw_step), libunwind.step, library) ||
+        !resolve(STEPLEAK_NAME_OF(unw_get_reg), libunwind.get_register, library) ||
+        !resolve(STEPLEAK_NAME_OF(UNW_OBJ(dwarf_search_unwind_table)), libunwind.search_table, library)) {
         return false;
     }
     unw_accessors_t accessors{};
@@ -180,22 +236,43 @@ bool load_libunwind() {
     return true;
 }
 
-UnwindRule derive_unwind_rule(const Locked& /*locked*/, const Module& module, std::uintptr_t return_address) {
-    if (libunwind.address_space == nullptr || module.unwind_index == 0) return {};
-    Probe probe{module, return_address - 1};  // The call may be the last instruction of its function.
-    unw_cursor_t cursor;
-    if (libunwind.init_remote(&cursor, libunwind.address_space, &probe) < 0) return {};
-    // Without a table libunwind guesses from bp, which is an ordinary register in much code.
-    if (libunwind.step(&cursor) <= 0 || !probe.has_table) return {};
-    unw_word_t ip = 0;
-    unw_word_t sp = 0;
-    unw_word_t bp = 0;
-    if (libunwind.get_register(&cursor, UNW_X86_64_RIP, &ip) < 0 ||
-        libunwind.get_register(&cursor, UNW_X86_64_RSP, &sp) < 0 ||
-        libunwind.get_register(&cursor, UNW_X86_64_RBP, &bp) < 0) {
-        return {};
-    }
-    return rule_from(probe, ip, sp, bp);
+CachedRule rule_cache::add(Address return_address) {
+    CachedRule rule{};
+    const Locked locked;
+    if (!locked) return rule;
+    run_on_side_stack(locked, [&] {
+        const Module module = find_module(locked, return_address - 1);
+        const FrameId frame = frame_at(locked, module, return_address);
+        deriving = true;
+        if (forks_under_way == 0) {
+            rule = pack(derive_unwind_rule(locked, module, return_address), frame);
+            store(return_address, rule);
+        } else {
+            rule = pack({}, frame);
+            ++generation;  // This stack is cut short, and must not be remembered.
+        }
+        deriving = false;
+    });
+    return rule;
+}
+
+void forget_rules_of_unloaded_modules(const Locked& locked) {
+    run_on_side_stack(locked, [&locked] {
+        if (retire_unloaded_modules(locked)) empty_cache();
+    });
+}
+
+void pause_rule_derivation() {
+    ++forks_under_way;
+    while (deriving && tracking && !this_thread.holds_lock && owns_tables()) system_call(SYS_sched_yield);
+}
+
+void resume_rule_derivation() { --forks_under_way; }
+
+void reset_rule_cache() {
+    forks_under_way = 0;
+    deriving = false;
+    empty_cache();
 }
 
 }  // namespace stepleak::shim

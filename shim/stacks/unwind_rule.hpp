@@ -1,8 +1,13 @@
-// Asks libunwind how to step out of the function at a return address.
+// How to step out of the function at a return address. libunwind is asked once for each address, and its
+// answer is cached with the frame's id. The cache is read without the lock.
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <bit>
 #include <cstdint>
 
+#include "base/containers.hpp"
 #include "base/guards.hpp"
 #include "stacks/modules.hpp"
 
@@ -16,15 +21,57 @@ enum class RuleKind : std::uint8_t {
     stored_near_bp,  // *(bp + offset), with the caller's bp at *bp: a function that realigns its stack.
 };
 
-struct UnwindRule {
-    RuleKind kind = RuleKind::outermost;
-    std::int32_t offset = 0;
-    std::int32_t saved_bp_offset = 0;  // From the caller's stack pointer; 0 if bp is unchanged.
-};
-
 // Loads a private copy of libunwind. Call it once, before the job has threads of its own.
 bool load_libunwind();
 
-UnwindRule derive_unwind_rule(const Locked&, const Module& module, std::uintptr_t return_address);
+// Fits one word, so that a reader never sees half of one. Offsets count words.
+struct CachedRule {
+    std::int64_t offset : 24;
+    std::int64_t saved_bp_offset : 12;
+    std::uint64_t kind : 2;
+    std::uint64_t frame : 26;  // `none` if stacks leave this frame out.
+};
+
+namespace rule_cache {
+
+struct Entry {
+    std::atomic<Address> return_address;
+    std::atomic<std::uint64_t> rule;
+};
+
+inline constexpr int index_bits = 16;
+inline constexpr std::size_t index_mask = (std::size_t{1} << index_bits) - 1;
+inline constinit std::array<Entry, index_mask + 1> entries{};
+
+// Changes whenever the cache is emptied, which outdates the frames that threads remember.
+inline constinit std::atomic<std::uint32_t> generation{1};
+
+inline std::size_t home_of(Address address) { return (address * golden_ratio) >> (64 - index_bits); }
+
+CachedRule add(Address return_address);
+
+}  // namespace rule_cache
+
+// `return_address` is not 0, and the caller is inside the shim without the lock.
+inline CachedRule rule_for(Address return_address) {
+    using namespace rule_cache;
+    for (std::size_t index = home_of(return_address);; index = (index + 1) & index_mask) {
+        const Address found = entries[index].return_address.load(std::memory_order_acquire);
+        if (found == return_address) [[likely]] {
+            return std::bit_cast<CachedRule>(entries[index].rule.load(std::memory_order_relaxed));
+        }
+        if (found == 0) return add(return_address);
+    }
+}
+
+// Stacks leave out the frames of these two modules.
+inline constinit AddressRange shim_code, interpreter_code;
+
+void forget_rules_of_unloaded_modules(const Locked&);
+
+// Around fork: the child must not inherit one of libunwind's locks. Neither call blocks another thread.
+void pause_rule_derivation();
+void resume_rule_derivation();
+void reset_rule_cache();
 
 }  // namespace stepleak::shim

@@ -8,7 +8,7 @@
 #include "policy/pattern.hpp"
 #include "policy/policy.hpp"
 #include "policy/quantity.hpp"
-#include "python/line_table.hpp"
+#include "cpython/line_table.hpp"
 #include "render/words.hpp"
 #include "symbols/names.hpp"
 #include "targets.hpp"

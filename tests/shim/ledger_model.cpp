@@ -1,5 +1,5 @@
 // Threads allocate and free made-up addresses through the real ledger, stack table and unwinder, and note
-// the same in a map under a mutex. Meanwhile one of them ends epochs. Built with ThreadSanitizer.
+// the same in a map under a mutex. Meanwhile one of them ends periods. Built with ThreadSanitizer.
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -11,7 +11,7 @@
 
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
-#include "ledger/mappings.hpp"
+#include "ledger/ledger.hpp"
 #include "stacks/unwind_rule.hpp"
 
 using namespace stepleak::shim;
@@ -29,7 +29,7 @@ struct Expected {
 };
 
 std::mutex model_mutex;
-std::map<std::uintptr_t, Expected> model;
+std::map<Address, Expected> model;
 std::array<std::array<bool, pages_each>, thread_count> mapped_pages{};
 
 void require(bool holds, const char* what) {
@@ -47,7 +47,7 @@ void require(bool holds, const char* what) {
     return trace_along(path >> 1, depth - 1, allocation) + turns * 3;
 }
 
-void allocate(std::uintptr_t address, std::mt19937& random) {
+void allocate(Address address, std::mt19937& random) {
     const Expected block{1 + random() % 5000, static_cast<unsigned>(random() % (1 << path_bits))};
     const auto caller = static_cast<CallerId>(1 + block.path);
     require(trace_along(block.path, path_bits,
@@ -73,16 +73,16 @@ void release_one(std::mt19937& random) {
 void map_or_unmap(int thread, std::mt19937& random) {
     const std::size_t first = random() % pages_each;
     const std::size_t count = 1 + random() % std::min<std::size_t>(20, pages_each - first);
-    const std::uintptr_t start = ((thread + 1) * pages_each + first) * page_size;
+    const Address start = ((thread + 1) * pages_each + first) * page_size;
     const bool maps = random() % 2 == 0;
     const SiteId site = maps ? current_site(Inside(), Pool(built_in_pool("mmap"))) : SiteId::none;
     add_mapping(Locked(), site, start, count * page_size);
     std::fill_n(mapped_pages[thread].begin() + first, count, maps);
 }
 
-void end_epoch() {
+void end_period() {
     const Locked locked;
-    callers.start_epoch(sites(locked).snapshots() + 2, false);
+    callers.start_period(sites(locked).snapshots() + 2, false);
     sites(locked).end_snapshot(sites(locked).changed().size());
 }
 
@@ -94,7 +94,7 @@ void work(int thread) {
         if (random() % 5 < 3) allocate(address, random);
         if (random() % 5 < 2) release_one(random);
         if (random() % 8 == 0) map_or_unmap(thread, random);
-        if (thread == 0 && i % 500 == 0) end_epoch();
+        if (thread == 0 && i % 500 == 0) end_period();
     }
 }
 
@@ -142,7 +142,7 @@ int main() {
     require(load_libunwind(), "libunwind did not load");
     reset_lock();
     tracking = true;
-    allow_new_sites(Locked(), SIZE_MAX);
+    new_sites_left = SIZE_MAX;
     {
         std::vector<std::jthread> threads;
         threads.reserve(thread_count);

@@ -2,10 +2,10 @@
 #include <random>
 #include <vector>
 
+#include "base/budget.hpp"
 #include "catch.hpp"
-#include "policy/audits.hpp"
-#include "policy/budget.hpp"
-#include "policy/graph_schedule.hpp"
+#include "recorder/audits.hpp"
+#include "recorder/graph_schedule.hpp"
 
 using namespace stepleak::shim;
 
@@ -14,8 +14,8 @@ namespace {
 template <typename UntracedBytes>
 int count_audits(AuditSchedule& schedule, int first, int last, UntracedBytes untraced_bytes) {
     int audits = 0;
-    for (int epoch = first; epoch < last; ++epoch)
-        audits += schedule.end_epoch(untraced_bytes(epoch)) ? 1 : 0;
+    for (int period = first; period < last; ++period)
+        audits += schedule.end_period(untraced_bytes(period)) ? 1 : 0;
     return audits;
 }
 
@@ -31,7 +31,7 @@ std::vector<int> steps_with_graphs(int steps, GrowthInStep growth_in_step) {
         growth.fresh += more.fresh;
         (taken.size() < 2 ? growth.fresh : growth.covered) += more.covered;
         now += 50 * millisecond;
-        if (!schedule.is_due_after_epoch(growth, true, false, now)) continue;
+        if (!schedule.is_due_after_period(growth, true, false, now)) continue;
         schedule.note_graph(now, now + second);
         now += second;
         growth = {};
@@ -59,8 +59,8 @@ TEST_CASE("No noise makes audits take more than their share") {
 
 TEST_CASE("A late climb is audited at once, even far below the level of start-up") {
     AuditSchedule schedule;
-    count_audits(schedule, 0, 5000, [](int epoch) { return epoch < 3 ? 500'000'000 : 1'000'000; });
-    CHECK(count_audits(schedule, 0, 10, [](int epoch) { return 1'000'000 + epoch * 8192; }) >= 3);
+    count_audits(schedule, 0, 5000, [](int period) { return period < 3 ? 500'000'000 : 1'000'000; });
+    CHECK(count_audits(schedule, 0, 10, [](int period) { return 1'000'000 + period * 8192; }) >= 3);
 }
 
 TEST_CASE("A steady leak gets two graphs, and more only at a hundredth of the job's time") {

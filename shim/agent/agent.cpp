@@ -1,0 +1,227 @@
+// Runs the agent's Python modules, and gives them the functions that bridge.pyi describes.
+#include "agent/agent.hpp"
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "agent/sources.hpp"
+#include "cpython/interpreter.hpp"
+#include "dump/dump.hpp"
+#include "recorder/recorder.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+// PyMethodDef
+struct Method {
+    const char* name;
+    Address (*function)(Address self, Address arguments, Address keywords);
+    int flags = 0x3;  // METH_VARARGS | METH_KEYWORDS
+    const char* documentation = nullptr;
+};
+
+constexpr int file_input = 257;  // Py_file_input
+
+constinit Address agent_interpreter = 0;
+constinit Address import_listener = 0;
+
+// An exception taken out of the interpreter, so that other Python code can run.
+struct HeldError {
+    Address type = 0;
+    Address value = 0;
+    Address traceback = 0;
+
+    void take() { py.PyErr_Fetch(&type, &value, &traceback); }
+
+    void restore() {
+        py.PyErr_Restore(type, value, traceback);
+        *this = {};
+    }
+
+    void drop() {
+        for (Address part : {type, value, traceback}) py.Py_DecRef(part);
+        *this = {};
+    }
+};
+
+constinit HeldError postponed_error;
+
+Address none() { return py.Py_BuildValue(""); }
+
+// The agent lets only the job's own exceptions out: those of signal handlers that ran inside it. They
+// are raised again at the job's next instruction.
+void postpone_error() {
+    postponed_error.drop();
+    postponed_error.take();
+    const auto raise = [](void* /*unused*/) {
+        if (postponed_error.type == 0) return 0;
+        postponed_error.restore();
+        return -1;
+    };
+    py.Py_AddPendingCall(+raise, nullptr);
+}
+
+Address compile_source(std::string_view name) {
+    for (const AgentSource& source : agent_sources) {
+        if (name == source.name) return py.Py_CompileString(source.text, source.file, file_input);
+    }
+    return none();
+}
+
+namespace bridge {
+
+Address compile_module(Address /*self*/, Address arguments, Address /*keywords*/) {
+    const char* name = nullptr;
+    return py.PyArg_ParseTuple(arguments, "s", &name) != 0 ? compile_source(name) : 0;
+}
+
+Address reach_boundary(Address /*self*/, Address arguments, Address /*keywords*/) {
+    std::uint8_t boundary = 0;
+    const char* label = "";
+    if (py.PyArg_ParseTuple(arguments, "b|y", &boundary, &label) == 0) return 0;
+    return py.Py_BuildValue("I", shim::reach_boundary({static_cast<Boundary>(boundary), label}));
+}
+
+Address reach_step(Address /*self*/, Address arguments, Address /*keywords*/) {
+    const char* kind = nullptr;
+    if (py.PyArg_ParseTuple(arguments, "s", &kind) == 0) return 0;
+    shim::reach_step(kind);
+    return none();
+}
+
+Address confirm_trial(Address /*self*/, Address arguments, Address /*keywords*/) {
+    std::uint32_t sequence = 0;
+    const char* what = nullptr;
+    if (py.PyArg_ParseTuple(arguments, "Iy", &sequence, &what) == 0) return 0;
+    shim::confirm_trial(sequence, what);
+    return none();
+}
+
+Address add_graph_to_next_boundary(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
+    shim::add_graph_to_next_boundary();
+    return none();
+}
+
+Address write_property(Address /*self*/, Address arguments, Address /*keywords*/) {
+    const char* key = nullptr;
+    const char* value = nullptr;
+    if (py.PyArg_ParseTuple(arguments, "sy", &key, &value) == 0) return 0;
+    {
+        const Inside inside;
+        if (const Locked locked; locked) {
+            shim::write_property(locked, key, value);
+            flush_dump(locked);
+        }
+    }
+    return none();
+}
+
+Address write_problem(Address /*self*/, Address arguments, Address /*keywords*/) {
+    const char* cause_and_remedy = nullptr;
+    if (py.PyArg_ParseTuple(arguments, "y", &cause_and_remedy) == 0) return 0;
+    report_problem(format::Severity::note, cause_and_remedy);
+    return none();
+}
+
+// `calls` is the tuple (before, function, after) that was given to surround.
+Address call_between(Address calls, Address arguments, Address keywords) {
+    Address before = 0;
+    Address function = 0;
+    Address after = 0;
+    if (py.PyArg_ParseTuple(calls, "OOO", &before, &function, &after) == 0) return 0;
+
+    Address ready = py.PyObject_CallFunction(before, nullptr);
+    Address result = ready != 0 ? py.PyObject_Call(function, arguments, keywords) : 0;
+    py.Py_DecRef(ready);
+
+    HeldError error;
+    error.take();
+    Address done = py.PyObject_CallFunction(after, "i", result != 0 ? 1 : 0);
+    if (done == 0) {
+        error.drop();
+        py.Py_DecRef(result);
+        return 0;
+    }
+    py.Py_DecRef(done);
+    error.restore();
+    return result;
+}
+
+Address surround(Address /*self*/, Address arguments, Address /*keywords*/) {
+    static constinit Method method{"call", call_between};
+    return py.PyCFunction_NewEx(&method, arguments, 0);
+}
+
+Address call_finalizer(Address function, Address arguments, Address keywords) {
+    Address result = py.PyObject_Call(function, arguments, keywords);
+    if (result == 0) postpone_error();
+    py.Py_DecRef(result);
+    return none();
+}
+
+Address as_finalizer(Address /*self*/, Address arguments, Address /*keywords*/) {
+    static constinit Method method{"finalize", call_finalizer};
+    Address function = 0;
+    if (py.PyArg_ParseTuple(arguments, "O", &function) == 0) return 0;
+    return py.PyCFunction_NewEx(&method, function, 0);
+}
+
+constinit std::array methods = {
+    Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
+    Method{"as_finalizer", as_finalizer},
+    Method{"compile_module", compile_module},
+    Method{"confirm_trial", confirm_trial},
+    Method{"reach_boundary", reach_boundary},
+    Method{"reach_step", reach_step},
+    Method{"surround", surround},
+    Method{"write_problem", write_problem},
+    Method{"write_property", write_property},
+};
+
+}  // namespace bridge
+
+// The contents of the module `bridge`, as a dict.
+Address make_bridge() {
+    Address contents = py.Py_BuildValue("{sisi}", "CONSTRUCTION", static_cast<int>(Boundary::construction),
+                                        "EXIT", static_cast<int>(Boundary::exit));
+    if (contents == 0) return 0;
+    for (Method& method : bridge::methods) {
+        Address function = py.PyCFunction_NewEx(&method, 0, 0);
+        if (function != 0) py.PyDict_SetItemString(contents, method.name, function);
+        py.Py_DecRef(function);
+    }
+    return contents;
+}
+
+// Gives the function to call before each import, or null with an exception set. What is made here
+// lives as long as the process.
+Address run_loader() {
+    Address code = compile_source("__init__");
+    if (code == 0) return 0;
+    Address globals = py.Py_BuildValue("{sO}", "__builtins__", py.PyEval_GetBuiltins());
+    if (globals == 0 || py.PyEval_EvalCode(code, globals, globals) == 0) return 0;
+    return py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "(N)", make_bridge());
+}
+
+}  // namespace
+
+void start_agent() {
+    agent_interpreter = py.PyInterpreterState_Get();
+    import_listener = run_loader();
+    if (import_listener != 0) return;
+    py.PyErr_Clear();
+    report_problem(format::Severity::note,
+                   "stepleak's agent did not start in this interpreter, so steps and trials are not found. "
+                   "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
+}
+
+void notice_import() {
+    // The agent's objects belong to one interpreter, and the others may have a GIL of their own.
+    if (import_listener == 0 || py.PyInterpreterState_Get() != agent_interpreter) return;
+    Address result = py.PyObject_CallFunction(import_listener, nullptr);
+    if (result == 0) postpone_error();
+    py.Py_DecRef(result);
+}
+
+}  // namespace stepleak::shim

@@ -1,0 +1,53 @@
+// Limits on how often costly work is done.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/system.hpp"
+
+namespace stepleak::shim {
+
+// Lets a kind of work take a start-up allowance, and after that one part in `divisor` of the job's time.
+class TimeBudget {
+public:
+    constexpr TimeBudget(Nanoseconds allowance, int divisor) : allowance_(allowance), divisor_(divisor) {}
+
+    [[nodiscard]] bool allows(Nanoseconds now) const { return now >= repaid_at_ - allowance_ * divisor_; }
+
+    // Whether all the work so far fits the share alone, without the allowance.
+    [[nodiscard]] bool is_repaid(Nanoseconds now) const { return now >= repaid_at_; }
+
+    void spend(Nanoseconds start, Nanoseconds end) {
+        repaid_at_ = std::max(repaid_at_, start) + (end - start) * divisor_;
+    }
+
+    template <typename Work>
+    void run_if(bool forced, Work work) {
+        const Nanoseconds start = monotonic_time();
+        if (!forced && !allows(start)) return;
+        work();
+        spend(start, monotonic_time());
+    }
+
+private:
+    Nanoseconds allowance_;
+    int divisor_;
+    Nanoseconds repaid_at_ = 0;
+};
+
+// Says yes the first 80 times that it is asked, and then ever more rarely, down to one time in sixteen.
+class GrowingGaps {
+public:
+    bool is_due() {
+        if (++chances_ < next_) return false;
+        next_ = chances_ + (chances_ < 80 ? 1 : std::min<std::int64_t>(chances_ / 16, 16));
+        return true;
+    }
+
+private:
+    std::int64_t chances_ = 0;
+    std::int64_t next_ = 0;
+};
+
+}  // namespace stepleak::shim

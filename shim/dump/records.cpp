@@ -1,0 +1,206 @@
+// Turns the ledger into records. Each pool, site, stack, frame, string and module is defined once, ahead of
+// the first record that names it.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+#include "base/guards.hpp"
+#include "base/text.hpp"
+#include "dump/dump.hpp"
+#include "dump/writer.hpp"
+#include "ledger/sites.hpp"
+#include "stacks/modules.hpp"
+#include "stacks/stack_table.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+using format::Record;
+
+constexpr std::size_t batch_size = std::size_t{256} << 10;
+
+// The definitions of one kind that are not queued yet, and the ids of all that were made.
+struct Batch {
+    Payload payload;
+    Vector<std::uint64_t> defined;
+
+    // True the first time.
+    template <typename Id>
+    bool claim(Id id) {
+        const auto number = static_cast<std::size_t>(id);
+        if (number == 0) return false;
+        if (number / 64 >= defined.size() && !defined.resize(number / 64 + 1)) {
+            stop_for_lack_of_memory();
+            return false;
+        }
+        const std::uint64_t before = defined[number / 64];
+        defined[number / 64] |= std::uint64_t{1} << number % 64;
+        return defined[number / 64] != before;
+    }
+
+    void queue(const Locked& locked, Record type) {
+        if (payload.size() > 0) queue_record(locked, type, payload);
+        payload.clear();
+    }
+};
+
+constinit Batch resources, pools, kinds_of_step, modules, strings, frames, stacks, site_batch;
+
+void define_module(const Locked& locked, ModuleId id) {
+    if (!modules.claim(id)) return;
+    const Module module = module_of(locked, id);
+    static constinit PathText path;
+    path.clear() << string_of(locked, module.path);
+    struct stat status{};
+    system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
+    modules.payload.number(id).text(path.view()).text(string_of(locked, module.build_id));
+    modules.payload.number(status.st_size).number(status.st_mtime);
+    modules.queue(locked, Record::module);
+}
+
+void define_string(const Locked& locked, StringId id) {
+    if (strings.claim(id)) strings.payload.number(id).text(string_of(locked, id));
+}
+
+void define_frame(const Locked& locked, FrameId id) {
+    if (!frames.claim(id)) return;
+    const Frame frame = frame_of(locked, id);
+    if (frame.kind == FrameKind::native) define_module(locked, static_cast<ModuleId>(frame.a));
+    if (frame.kind == FrameKind::python) {
+        define_string(locked, static_cast<StringId>(frame.a));
+        define_string(locked, static_cast<StringId>(frame.b));
+    }
+    frames.payload.number(id).number(frame.kind).number(frame.a).number(frame.b).number(frame.c);
+}
+
+void define_stack(const Locked& locked, StackId innermost) {
+    static constinit std::array<StackId, format::max_stack_depth> missing{};
+    std::size_t count = 0;
+    for (StackId id = innermost; count < missing.size() && stacks.claim(id); id = node_of(locked, id).outer) {
+        missing[count++] = id;
+    }
+    while (count > 0) {
+        const StackId id = missing[--count];
+        const StackNode node = node_of(locked, id);
+        define_frame(locked, node.frame);
+        stacks.payload.number(id).number(node.outer).number(node.frame);
+    }
+}
+
+void define_pool(const Locked& locked, PoolId id) {
+    if (!pools.claim(id)) return;
+    const Pool pool = sites(locked)[id].pool;
+    const int resource = pool.device + 2;  // The host is 1, and the devices follow.
+    if (resources.claim(resource)) {
+        const std::string_view name =
+            pool.device == host_device ? format::host_memory : format::device_memory;
+        resources.payload.number(resource).text(name).number(pool.device + 1);
+        resources.queue(locked, Record::resource);
+    }
+    const format::PoolKind& kind = pool_kinds[pool.kind];
+    pools.payload.number(id).number(resource).text(kind.name).number(kind.contents);
+    pools.payload.text(kind.memory_words).text(kind.block_words);
+    pools.queue(locked, Record::pool);
+}
+
+void define_step_kind(const Locked& locked, StepKindId id) {
+    if (!kinds_of_step.claim(id)) return;
+    const format::StepKind& kind = step_kinds[id];
+    kinds_of_step.payload.number(id).text(kind.name).number(kind.role).number(kind.priority).text(kind.words);
+    kinds_of_step.queue(locked, Record::step_kind);
+}
+
+void queue_definitions(const Locked& locked) {
+    strings.queue(locked, Record::strings);
+    frames.queue(locked, Record::frames);
+    stacks.queue(locked, Record::stacks);
+    site_batch.queue(locked, Record::sites);
+}
+
+// Sites beyond this stay marked as changed, and go into the next snapshot.
+constexpr std::size_t fullest_payload = format::max_record_size - 64;
+// A peak lists the sites that hold at least this part of it.
+constexpr std::int64_t smallest_share_of_peak = 10'000;
+
+constinit Payload payload;
+
+void write_peak(const Locked& locked, PoolId pool) {
+    const SiteTable& table = sites(locked);
+    const PoolTotal& total = table[pool];
+    define_pool(locked, pool);
+    payload.clear();
+    payload.number(pool).number(total.snapshot_before_peak).number(total.peak_bytes);
+    for (std::size_t number = 1; number <= table.size(); ++number) {
+        const auto site = static_cast<SiteId>(number);
+        if (table[site].pool != pool) continue;
+        const Counters counters = table.at_peak(site);
+        if (counters.bytes * smallest_share_of_peak >= total.peak_bytes)
+            add_counters(locked, payload, site, counters);
+    }
+    write_record(locked, format::Record::peak, payload);
+}
+
+}  // namespace
+
+void write_record(const Locked& locked, Record type, const Payload& payload) {
+    queue_definitions(locked);
+    queue_record(locked, type, payload);
+}
+
+void define_site(const Locked& locked, SiteId site) {
+    if (!site_batch.claim(site)) return;
+    const Site& entry = sites(locked)[site];
+    define_pool(locked, entry.pool);
+    define_stack(locked, entry.stack);
+    site_batch.payload.number(site).number(entry.pool).number(entry.stack);
+    if (strings.payload.size() + stacks.payload.size() + site_batch.payload.size() > batch_size) {
+        queue_definitions(locked);
+    }
+}
+
+void reset_records() {
+    payload.release();
+    for (Batch* batch :
+         {&resources, &pools, &kinds_of_step, &modules, &strings, &frames, &stacks, &site_batch}) {
+        batch->payload.release();
+        batch->defined.release();
+    }
+}
+
+void add_counters(const Locked& locked, Payload& record, SiteId site, Counters counters) {
+    define_site(locked, site);
+    record.number(site).signed_number(counters.bytes).signed_number(counters.blocks);
+}
+
+std::uint32_t write_snapshot(const Locked& locked, const Occasion& occasion, std::uint64_t number,
+                             format::Coverage coverage) {
+    define_step_kind(locked, occasion.step_kind);
+    SiteTable& table = sites(locked);
+    payload.clear();
+    payload.number(table.snapshots() + 1).number(occasion.boundary).number(occasion.step_kind);
+    payload.number(number).number(dump_time()).number(coverage).text(occasion.label);
+    std::size_t count = 0;
+    for (const SiteId site : table.changed()) {
+        if (payload.size() > fullest_payload) break;
+        if (table[site].live != table[site].written) add_counters(locked, payload, site, table[site].live);
+        ++count;
+    }
+    write_record(locked, format::Record::snapshot, payload);
+    table.end_snapshot(count);
+    return table.snapshots();
+}
+
+void write_peaks(const Locked& locked, bool every_rise) {
+    for (std::size_t number = 1; number <= sites(locked).totals().size(); ++number) {
+        const auto pool = static_cast<PoolId>(number);
+        PoolTotal& total = sites(locked)[pool];
+        if (total.peak_bytes <= total.written_peak_bytes + (every_rise ? 0 : total.written_peak_bytes / 20))
+            continue;
+        total.written_peak_bytes = total.peak_bytes;
+        write_peak(locked, pool);
+    }
+}
+
+}  // namespace stepleak::shim

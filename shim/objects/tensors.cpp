@@ -1,0 +1,135 @@
+// Reads a tensor's metadata in place. PyTorch's getters can run a subclass's Python code, wait for a
+// collective or allocate, so none is called. No offset is taken on trust: the TensorImpl must point back to
+// its Python object, and its sizes must multiply to its element count.
+#include <string_view>
+
+#include "base/text.hpp"
+#include "objects/walk.hpp"
+
+namespace stepleak::shim::graph {
+namespace {
+
+// In c10::TensorImpl. The dimension count follows the pointer to the Python object.
+constexpr std::size_t impl_storage = 16;
+constexpr std::size_t impl_object_first = 32;
+constexpr std::size_t impl_object_last = 80;
+
+// From the dimension count on.
+constexpr std::size_t sizes_at = 8;
+constexpr std::size_t max_inline_sizes = 5;
+constexpr std::size_t element_count_at = 96;
+constexpr std::size_t dtype_and_device_at = 104;
+
+// In c10::StorageImpl.
+constexpr std::size_t storage_data = 16;
+constexpr std::size_t storage_size = 48;
+
+// In a pybind11 instance.
+constexpr std::size_t bound_value = 16;
+
+void append(Dimensions& dimensions, std::int64_t size) {
+    if (dimensions.count < dimensions.sizes.size()) dimensions.sizes[dimensions.count++] = size;
+}
+
+bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
+    const Address count = memory.word(count_at);
+    if (count > format::graph::max_dimensions) return false;
+    const Address sizes = count <= max_inline_sizes ? count_at + sizes_at : memory.word(count_at + sizes_at);
+    Address elements = 1;
+    for (std::size_t i = 0; i < count; ++i) {
+        const Address size = memory.word(sizes + i * word_size);
+        if (static_cast<std::int64_t>(size) < 0) return false;  // Symbolic.
+        append(tensor.shape, static_cast<std::int64_t>(size));
+        elements *= size;
+    }
+    const Address packed = memory.word(count_at + dtype_and_device_at);
+    tensor.dtype = static_cast<std::uint16_t>(packed);
+    tensor.device_type = static_cast<std::uint8_t>(packed >> 16);
+    tensor.device_index = static_cast<std::int8_t>(packed >> 24);
+    return elements == memory.word(count_at + element_count_at);
+}
+
+// Returns the TensorImpl, or zero.
+Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
+    // Older versions keep a flag before the pointer.
+    for (const std::ptrdiff_t place : {16, 24}) {
+        const Address impl = memory.word(object + place);
+        for (std::size_t slot = impl_object_first; impl >= page_size && slot <= impl_object_last;
+             slot += word_size) {
+            if ((memory.word(impl + slot) & ~Address{1}) != object) continue;
+            return read_sizes(memory, impl + slot + word_size, tensor) ? impl : 0;
+        }
+    }
+    return 0;
+}
+
+Address object_of(const Walk& walk, NodeId node) {
+    return walk.nodes[node].verified ? walk.nodes[node].address : 0;
+}
+
+// An int, or a tuple of them for a flattened dimension.
+std::int64_t mesh_size(Address size) {
+    if (!is_a(size, type_flag::is_tuple)) return natural_number(size);
+    std::uint64_t product = 1;
+    for (const Address part : tuple_items(size)) product *= natural_number(part);
+    return static_cast<std::int64_t>(product);
+}
+
+// A DeviceMesh has a tensor of ranks, or later a layout with a shape, or later still a layout with axes.
+Dimensions mesh_shape(Walk& walk, NodeId mesh) {
+    Tensor ranks{};
+    if (const NodeId node = walk.attribute(mesh, "mesh"))
+        read_tensor(walk.memory, object_of(walk, node), ranks);
+    if (ranks.shape.count != 0) return ranks.shape;
+
+    Dimensions shape{};
+    const NodeId layout = walk.attribute(mesh, "_layout");
+    for (const Address size : tuple_items(object_of(walk, walk.attribute(layout, "shape")))) {
+        append(shape, mesh_size(size));
+    }
+    for (const Arc& axis : walk.references.of(walk.attribute(layout, "axes"))) {
+        append(shape, mesh_size(object_of(walk, walk.attribute(axis.target, "shape"))));
+    }
+    return shape;
+}
+
+// Negative if it is not known. Later versions implement Shard in C++, with the dimension as its first field.
+std::int64_t shard_dimension(Walk& walk, NodeId placement) {
+    if (const NodeId node = walk.attribute(placement, "dim")) return natural_number(object_of(walk, node));
+    const Address value = walk.memory.word(walk.nodes[placement].address + bound_value);
+    const std::string_view name =
+        walk.names.text(walk.types[walk.types.of_block(walk.memory.word(value))].name);
+    return name.ends_with("ShardE") ? static_cast<std::int64_t>(walk.memory.word(value + word_size)) : -1;
+}
+
+// "Shard(0), Replicate"
+NameId describe_placements(Walk& walk, NodeId placements) {
+    Text<256> text;
+    for (const Arc& placement : walk.references.of(placements)) {
+        text << (text.view().empty() ? "" : ", ") << walk.names.text(walk.type(placement.target).name);
+        const std::int64_t dimension = shard_dimension(walk, placement.target);
+        if (dimension >= 0) text << '(' << dimension << ')';
+    }
+    return text.view().empty() ? 0 : walk.names.add_text(text.view());
+}
+
+}  // namespace
+
+Address describe_tensor(Walk& walk, NodeId node) {
+    Tensor tensor{};
+    tensor.node = node;
+    const Address impl = read_tensor(walk.memory, walk.nodes[node].address, tensor);
+    if (impl == 0) return 0;
+
+    const Address storage = walk.memory.word(impl + impl_storage);
+    const Address data = walk.memory.word(storage + storage_data);
+    if (data != 0) tensor.storage_bytes = walk.memory.word(storage + storage_size);
+    if (const NodeId spec = walk.attribute(node, "_spec")) {
+        tensor.placement = describe_placements(walk, walk.attribute(spec, "placements"));
+        tensor.mesh = mesh_shape(walk, walk.attribute(spec, "mesh"));
+    }
+    walk.check(walk.tensors.push_back(tensor));
+    return data;
+}
+
+}  // namespace stepleak::shim::graph

@@ -1,0 +1,351 @@
+#include "recorder/recorder.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "base/options.hpp"
+#include "base/text.hpp"
+#include "ledger/current_site.hpp"
+#include "ledger/host.hpp"
+#include "objects/graph.hpp"
+#include "recorder/audits.hpp"
+#include "recorder/graph_schedule.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+// The sizes that the default mode aims to keep its tables under. Set-up and compilation have only clock
+// ticks, and get less, so that there is room left for the sites of the loop.
+constexpr std::size_t site_allowance_in_steps = 144 << 10;
+constexpr std::size_t site_allowance_in_ticks = 48 << 10;
+constexpr std::size_t block_allowance = 192 << 10;
+constexpr std::size_t fewest_new_sites = 512;
+
+// Modules load in bursts, whose allocations are many, deep and of no interest.
+constexpr int imports_in_a_burst = 8;
+constexpr Nanoseconds quiet_after_imports = 500 * millisecond;
+constexpr Nanoseconds longest_import = 10 * second;
+
+constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
+
+// Guarded by the lock. A forked child starts with a new one.
+struct State {
+    std::array<std::uint64_t, format::boundary_count> snapshots_by_boundary{};
+    std::array<std::uint64_t, max_kinds> snapshots_by_step_kind{};
+    AuditSchedule audits;
+    GraphSchedule graphs;
+    TimeBudget record_budget{50 * millisecond, 400};
+    Nanoseconds started_at = 0;
+    Nanoseconds last_step_at = 0;
+    Nanoseconds last_import_at = 0;
+    Nanoseconds next_tick = 0;
+    Nanoseconds next_look_for_requests = 0;
+    int recent_imports = 0;
+    bool starting_up = false;
+    bool has_stepped = false;
+    bool has_declared_steps = false;
+    bool auditing = false;
+    bool has_exited = false;
+};
+
+constinit State state;
+constinit GrowthSinceGraph growth;
+constinit Nanoseconds last_request = 0;
+constinit std::span<const Source* const> all_sources;
+
+constinit std::atomic<Nanoseconds> next_poll{0};
+constinit std::atomic<bool> graph_is_wanted{false};
+constinit std::atomic<bool> idle_call_is_pending{false};
+
+template <typename Member, typename... Arguments>
+void tell_sources(Member Source::* member, const Arguments&... arguments) {
+    for (const Source* source : all_sources) {
+        if (source->*member != nullptr) (source->*member)(arguments...);
+    }
+}
+
+bool has_python() { return python_layout.minor_version != 0; }
+
+void update_next_poll() { next_poll = std::min(state.next_tick, state.next_look_for_requests); }
+
+// Once a job marks its own steps, steps of other kinds no longer count.
+bool ends_period(const Occasion& occasion) {
+    if (occasion.boundary != Boundary::step) return occasion.boundary == Boundary::time && !state.starting_up;
+    const bool is_declared = step_kinds[occasion.step_kind].role == format::StepRole::declared;
+    state.has_declared_steps |= is_declared;
+    return is_declared || !state.has_declared_steps;
+}
+
+void end_period(const Locked& locked, Boundary boundary, Nanoseconds now) {
+    const SiteTable& table = sites(locked);
+    if (boundary == Boundary::step && !std::exchange(state.has_stepped, true)) {
+        state.audits = {};
+        state.audits.request(AuditSchedule::first_steps);
+        state.graphs.note_first_step();
+    }
+    callers.start_period(table.snapshots() + 2, state.audits.is_searching());
+    state.auditing = state.audits.end_period(bytes_of_muted_callers(locked));
+
+    // Until the first step, growth is imports and set-up as long as modules keep loading.
+    if (!has_python() || (!state.has_stepped && state.recent_imports > imports_in_a_burst)) return;
+    growth.count_period();
+    for (const SiteId site : table.changed()) {
+        if (table[site].stack != StackId::none) growth.note_site(site, table[site].live);
+    }
+    if (state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now)) {
+        graph_is_wanted = true;
+    }
+}
+
+void choose_coverage(const Locked& locked, Boundary boundary) {
+    const Nanoseconds now = monotonic_time();
+    // One module can take long to load. Yet a job may also do all its work inside an import.
+    const bool imports_are_over =
+        now - state.last_import_at >
+        (boundary == Boundary::time && is_importing(locked) ? longest_import : quiet_after_imports);
+    if (boundary == Boundary::time ? imports_are_over : boundary != Boundary::request)
+        state.starting_up = false;
+    if (boundary != Boundary::time || imports_are_over) state.recent_imports = 0;
+
+    Coverage coverage = state.auditing ? Coverage::all : Coverage::selective;
+    if (state.starting_up || state.recent_imports > imports_in_a_burst) coverage = Coverage::none;
+    if (options.exact) coverage = Coverage::all;
+    callers.set_coverage(state.has_exited ? Coverage::none : coverage);
+
+    const std::size_t allowance =
+        boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
+    const std::size_t sites_left = allowance - std::min(sites(locked).key_count(), allowance);
+    new_sites_left = std::max(sites_left / 4, fewest_new_sites);
+    callers.set_pressure(std::min<unsigned>(2 * (host_blocks.size(locked) / block_allowance), 8));
+}
+
+// Ticks are frequent at first, so that a short process has enough of them. After a step, the next tick
+// comes only if the following step takes much longer.
+void schedule_tick(bool is_step, Nanoseconds now) {
+    Nanoseconds gap = std::clamp((now - state.started_at) / 16, 20 * millisecond, second);
+    if (is_step) {
+        gap = std::max(gap, 4 * (now - (state.last_step_at != 0 ? state.last_step_at : state.started_at)));
+        state.last_step_at = now;
+    }
+    state.next_tick = state.has_exited ? INT64_MAX : now + std::min(gap, 300 * second);
+    update_next_poll();
+}
+
+std::uint64_t& count_of(const Occasion& occasion) {
+    if (occasion.boundary == Boundary::step)
+        return state.snapshots_by_step_kind[static_cast<std::size_t>(occasion.step_kind)];
+    return state.snapshots_by_boundary[static_cast<std::size_t>(occasion.boundary)];
+}
+
+std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
+    const Boundary boundary = occasion.boundary;
+    state.has_exited = boundary == Boundary::exit;
+    settle_untraced_heap(locked);
+    tell_sources(&Source::settle, locked, boundary);
+    const bool is_period = ends_period(occasion);
+    if (is_period) end_period(locked, boundary, monotonic_time());
+
+    const std::uint64_t number = ++count_of(occasion);
+    const std::uint32_t sequence = write_snapshot(locked, occasion, number, callers.coverage());
+    tell_sources(&Source::describe, locked, sequence, boundary, number);
+    state.record_budget.run_if(!is_routine(boundary), [&] {
+        tell_sources(&Source::describe_in_budget, locked, sequence);
+        if (!state.starting_up || !is_routine(boundary)) write_peaks(locked, !is_routine(boundary));
+    });
+    flush_dump(locked);
+
+    choose_coverage(locked, boundary);
+    if (is_period || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, monotonic_time());
+    return sequence;
+}
+
+void note_trial(const Locked& locked) {
+    state.audits.request(2);
+    std::int64_t bytes = 0;
+    for (const PoolTotal& total : sites(locked).totals()) bytes += total.bytes;
+    if (has_python() && state.graphs.is_due_in_trial(bytes, monotonic_time())) graph_is_wanted = true;
+}
+
+// `stepleak snapshot` asks by touching a file in the dump. This is its modification time, or 0.
+Nanoseconds time_of_request() {
+    static constinit PathText path;
+    if (path.view().empty()) path << options.directory << '/' << format::request_file;
+    struct stat status{};
+    system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
+    return status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec;
+}
+
+bool has_new_request(const Locked& /*locked*/, Nanoseconds now) {
+    if (now < state.next_look_for_requests) return false;
+    state.next_look_for_requests = now + time_between_looks_for_requests;
+    const Nanoseconds request = time_of_request();
+    return std::exchange(last_request, request) != request && request != 0;
+}
+
+void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
+    if (!graph_is_wanted || !holds_gil() || !graph_is_wanted.exchange(false)) return;
+    const Nanoseconds start = monotonic_time();
+    graph::take_graph(inside, sequence);
+    const Locked locked;
+    if (!locked) return;
+    flush_dump(locked);
+    const Nanoseconds end = monotonic_time();
+    state.graphs.note_graph(start, end);
+    growth.note_graph();
+    // The pause is no part of the job's step.
+    if (state.last_step_at != 0) state.last_step_at += end - start;
+    if (!state.has_exited) state.next_tick += end - start;
+    update_next_poll();
+}
+
+int take_graph_when_idle(void* /*context*/) {
+    idle_call_is_pending = false;
+    // In a second interpreter no graph may be possible, and asking again from here would starve it.
+    if (graph_is_wanted && holds_gil()) reach_boundary({Boundary::request});
+    return 0;
+}
+
+// The interpreter makes the call on its main thread, with the GIL, between two instructions.
+void call_back_for_graph() {
+    // The call may have run, and cleared the flag, before this thread learns that it was queued.
+    if (idle_call_is_pending.exchange(true)) return;
+    if (!is_python_running() || py.Py_AddPendingCall(take_graph_when_idle, nullptr) != 0)
+        idle_call_is_pending = false;
+}
+
+void poll_clock_at(const Inside& inside, Nanoseconds now) {
+    poll_interpreter_start(inside);
+    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]]
+        return;
+    // A child of vfork would use up records that only its parent can write.
+    if (!owns_tables()) return;
+    bool needs_interpreter = false;
+    if (const Locked locked; locked) {
+        if (has_new_request(locked, now)) {
+            needs_interpreter = graph_is_wanted = is_python_running();
+            if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
+        }
+        if (now >= state.next_tick) {
+            take_snapshot(locked, {Boundary::time});
+            needs_interpreter = graph_is_wanted;
+        }
+        update_next_poll();
+    }
+    if (needs_interpreter) call_back_for_graph();
+}
+
+}  // namespace
+
+std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
+    std::uint32_t sequence = 0;
+    if (!state.has_exited) run_on_side_stack(locked, [&] { sequence = record_snapshot(locked, occasion); });
+    return sequence;
+}
+
+std::uint32_t reach_boundary(const Occasion& occasion) {
+    const Boundary boundary = occasion.boundary;
+    const Inside inside;
+    if (!inside) return 0;
+    tell_sources(&Source::measure, inside, boundary == Boundary::exit || boundary == Boundary::request);
+    std::uint32_t sequence = 0;
+    if (const Locked locked; locked) {
+        const bool program_goes_on = boundary == Boundary::exit && python_is_embedded;
+        sequence = take_snapshot(locked, program_goes_on ? Occasion{Boundary::request} : occasion);
+        if (boundary == Boundary::explicit_trial) note_trial(locked);
+        if (boundary == Boundary::exit) {
+            graph_is_wanted = (graph_is_wanted && state.graphs.can_afford(monotonic_time())) ||
+                              state.graphs.is_due_at_exit(growth.total());
+        }
+    }
+    if (sequence != 0) take_wanted_graph(inside, sequence);
+    if (boundary == Boundary::exit) {
+        stop_reading_python();
+    } else if (graph_is_wanted) {
+        call_back_for_graph();
+    }
+    return sequence;
+}
+
+void reach_step(std::string_view kind) {
+    if (const StepKindId id = step_kinds.find(kind); id != StepKindId::none)
+        reach_boundary({Boundary::step, {}, id});
+}
+
+void confirm_trial(std::uint32_t sequence, std::string_view what) {
+    const Inside inside;
+    const Locked locked;
+    if (!inside || !locked) return;
+    Scoped<Payload> payload;
+    write_record(locked, format::Record::trial, payload.number(sequence).text(what));
+    flush_dump(locked);
+    note_trial(locked);
+}
+
+void add_graph_to_next_boundary() { graph_is_wanted = true; }
+
+void request_graph() {
+    graph_is_wanted = true;
+    call_back_for_graph();
+}
+
+void poll_clock(const Inside& inside) { poll_clock_at(inside, coarse_time()); }
+
+// A thread that allocates rarely polls more often, by skipping ahead in its count.
+void poll_clock_now_and_then(const Inside& inside) {
+    ThreadRecord* record = claim_thread_record();
+    if (record == nullptr) return;
+    // The default mode traces few blocks, and a program that has slowed down may have only those.
+    const std::int64_t since_multiple = record->allocations.get() % allocations_per_poll;
+    if (since_multiple != 0 && options.exact) return;
+    const Nanoseconds now = coarse_time();
+    const bool is_slow = now - std::exchange(this_thread.last_poll, now) > 10 * millisecond;
+    this_thread.poll_gap = is_slow ? 1 : std::min(2 * this_thread.poll_gap, allocations_per_poll);
+    record->allocations.add((2 * allocations_per_poll - since_multiple - this_thread.poll_gap) %
+                            allocations_per_poll);
+    poll_clock_at(inside, now);
+}
+
+void note_import() {
+    const Locked locked;
+    if (!locked || (++state.recent_imports <= imports_in_a_burst && !state.starting_up)) return;
+    state.last_import_at = monotonic_time();
+    if (!options.exact) callers.set_coverage(Coverage::none);
+}
+
+void start_recorder(const Locked& locked, format::Origin origin, std::span<const Source* const> sources) {
+    all_sources = sources;
+    tell_sources(&Source::start);
+    graph_is_wanted = idle_call_is_pending = false;
+    if (origin == format::Origin::exec) last_request = time_of_request();
+    growth.restart();
+    state = {};
+    state.started_at = state.last_import_at = monotonic_time();
+    state.next_look_for_requests = state.started_at + time_between_looks_for_requests;
+    state.starting_up = has_python();
+    if (origin == format::Origin::fork) state.last_import_at -= quiet_after_imports / 2;
+    choose_coverage(locked, Boundary::request);
+    schedule_tick(false, state.started_at);
+}
+
+void finish_recording(int status) {
+    if (!owns_tables()) return;
+    const Inside inside;
+    const Locked locked;
+    if (!inside || !locked) return;
+    take_snapshot(locked, {Boundary::exit});
+    run_on_side_stack(locked, [&] {
+        Scoped<Payload> payload;
+        tell_sources(&Source::finish, locked);
+        write_record(locked, format::Record::end, payload.number(status + 1));
+        flush_dump(locked);
+    });
+    tracking = false;
+}
+
+}  // namespace stepleak::shim

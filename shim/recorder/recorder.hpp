@@ -1,0 +1,68 @@
+// Takes snapshots, and decides after each how closely to look at what follows.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/guards.hpp"
+#include "dump/dump.hpp"
+
+namespace stepleak::shim {
+
+// What a source of memory does around snapshots. Each member may be null. To add a source, define one of
+// these in sources/, and list it in entry/process.cpp.
+struct Source {
+    // At start-up, and in a forked child, where it drops all that describes the parent.
+    void (*start)() = nullptr;
+    // Before a snapshot for which the job called the shim, so it may take the job's locks. Slow work keeps to
+    // a budget of its own unless it is forced.
+    void (*measure)(const Inside&, bool forced) = nullptr;
+    // Before each snapshot: brings its sites up to date.
+    void (*settle)(const Locked&, Boundary boundary) = nullptr;
+    // After each snapshot: writes records about it. `number` counts the snapshots of that occasion.
+    void (*describe)(const Locked&, std::uint32_t sequence, Boundary boundary,
+                     std::uint64_t number) = nullptr;
+    // The same for costly records. At routine boundaries it is called only as a time budget allows.
+    void (*describe_in_budget)(const Locked&, std::uint32_t sequence) = nullptr;
+    // Before the end record.
+    void (*finish)(const Locked&) = nullptr;
+};
+
+// Writes a snapshot and returns its sequence number, or 0 if none is taken any more. Safe in any hook.
+std::uint32_t take_snapshot(const Locked&, const Occasion& occasion);
+
+// Takes a snapshot where the job's own code called the shim, and then an object graph if one is due.
+// The caller holds neither guard.
+std::uint32_t reach_boundary(const Occasion& occasion);
+
+// The same for a step of a declared kind. It does nothing if no kind has that name.
+void reach_step(std::string_view kind);
+
+// Says that a trial started at an earlier `construction` snapshot.
+void confirm_trial(std::uint32_t sequence, std::string_view what);
+
+// Asks for an object graph at the next boundary.
+void add_graph_to_next_boundary();
+
+// The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
+void request_graph();
+
+// Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this.
+void poll_clock(const Inside&);
+
+// Hooks on small blocks call this instead, whenever the thread's count of allocations is a multiple of the
+// constant.
+inline constexpr std::int64_t allocations_per_poll = 256;
+void poll_clock_now_and_then(const Inside&);
+
+// The interpreter has started to load a module.
+void note_import();
+
+// At start-up, and in a forked child. It also starts the sources.
+void start_recorder(const Locked&, format::Origin origin, std::span<const Source* const> sources);
+
+// Takes the exit snapshot unless there is one, and ends the file. `status` is -1 if it is not known.
+void finish_recording(int status);
+
+}  // namespace stepleak::shim

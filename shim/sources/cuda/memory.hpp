@@ -1,0 +1,165 @@
+// The memory that the driver has handed out: who owns each allocation, and each device's totals.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/containers.hpp"
+#include "base/guards.hpp"
+#include "ledger/ledger.hpp"
+#include "sources/cuda/driver.hpp"
+
+namespace stepleak::shim::cuda {
+
+// In bytes, and guarded by the lock.
+struct DeviceTotals {
+    std::int64_t live = 0;         // In sites.
+    std::int64_t elsewhere = 0;    // Of those, managed or imported: NVML does not give them to this process.
+    std::int64_t pooled = 0;       // Of those, in the driver's pools.
+    std::int64_t recent_peak = 0;  // Since the last usage record.
+
+    bool has_torch_cache = false;
+    std::int64_t torch_allocated = 0;  // By PyTorch's own count.
+    std::int64_t undecided = 0;        // Given to PyTorch, and not yet known to be a segment or a tensor.
+    std::int64_t in_segments = 0;
+    std::int64_t in_busy_segments = 0;  // Those with a tensor.
+    std::int64_t segment_tensors = 0;
+
+    [[nodiscard]] std::int64_t cached() const { return in_segments - segment_tensors; }
+    [[nodiscard]] std::int64_t fragmented() const { return in_busy_segments - segment_tensors; }
+
+    void add_live(std::int64_t bytes) {
+        live += bytes;
+        recent_peak = std::max(recent_peak, live);
+    }
+};
+
+// The host, and any device past the last, get totals that no gauge reports.
+DeviceTotals& totals_of(const Locked&, int device);
+
+// One bit for each device that has totals.
+std::uint64_t used_devices();
+
+// For the whole process, and guarded by the lock.
+struct DriverTraffic {
+    std::uint64_t calls = 0;
+    std::uint64_t acquired = 0;
+};
+inline constinit DriverTraffic driver_traffic;
+
+// Who asked the driver for memory. The library on the stack decides the pool.
+struct Owner {
+    SiteId site;
+    PoolKindId pool;  // cuda_tensor for PyTorch's allocators, nccl for NCCL, else cuda or pinned.
+    int device;
+};
+
+// Of the calling thread's stack. The caller must not hold the lock.
+Owner current_owner(const Inside&, int device);
+
+// Disjoint address ranges in order. A Range has the members `start` and `size`.
+template <typename Range>
+class Ranges {
+public:
+    [[nodiscard]] std::span<Range> overlapping(Address start, std::size_t size) const {
+        Range* first = std::partition_point(ranges_.begin(), ranges_.end(), [&](const Range& range) {
+            return range.start + range.size <= start;
+        });
+        Range* last = first;
+        while (last != ranges_.end() && (last->start <= start || last->start - start < size)) ++last;
+        return {first, last};
+    }
+
+    // The caller has erased whatever overlaps it.
+    [[nodiscard]] bool insert(const Range& range) {
+        const std::size_t index = index_of(overlapping(range.start, 0));
+        return ranges_.replace(index, index, {&range, 1});
+    }
+
+    void erase(std::span<Range> found) {
+        if (!found.empty())
+            static_cast<void>(ranges_.replace(index_of(found), index_of(found) + found.size(), {}));
+    }
+
+    void release() { ranges_.release(); }
+
+private:
+    [[nodiscard]] std::size_t index_of(std::span<Range> found) const {
+        return static_cast<std::size_t>(found.data() - ranges_.begin());
+    }
+
+    Vector<Range> ranges_;
+};
+
+// The segments of PyTorch's cache. They are in no site, since their tensors are: what is left of them is
+// cached, and fragmented where a tensor keeps the segment from being returned. Each piece of an expandable
+// segment can be returned by itself, so it is a segment here.
+void add_segment(const Locked&, Address start, std::size_t size, int device);
+void remove_segment(const Locked&, Address start);
+
+[[nodiscard]] bool lies_in_segments(const Locked&, Address start, std::size_t size);
+
+// `sign` is 1 for a new tensor and -1 for one that has died.
+void occupy_segments(const Locked&, Address start, std::size_t size, std::int64_t sign);
+
+enum class Kind : std::uint8_t { device, managed, pooled, array, imported, pinned };
+
+enum class CountedAs : std::uint8_t {
+    block,      // Of its site.
+    undecided,  // PyTorch asked for it: it is a segment if a tensor is reported in it, and else a tensor.
+    segment,
+};
+
+// One of the driver's live allocations, known by its address or handle. Virtual memory has its own table.
+struct Allocation {
+    std::size_t size;
+    CUcontext context;  // Null if it outlives its context.
+    Owner owner;
+    Kind kind;
+    CountedAs counted_as;
+    std::uint32_t extra_opens;  // One import can be opened many times, and is closed as often.
+};
+
+// What a release took out of the table, in case the driver then refuses it.
+struct Released {
+    Address address;
+    Allocation allocation;
+};
+
+// Takes the caller's stack and context.
+void acquire(const Inside&, Address address, std::size_t size, Kind kind, int device);
+void add_allocation(const Locked&, Address address, Allocation allocation);
+
+Released release(Address address);
+Released remove_allocation(const Locked&, Address address);
+void restore_allocation(const Released& released);
+void remove_allocations_of(const Locked&, CUcontext context);
+
+// Makes the allocation that starts here a segment of PyTorch's cache. False if there is none.
+bool adopt_allocation(const Locked&, Address address);
+
+// Counts the undecided allocations as tensors.
+void settle_allocations(const Locked&);
+
+// virtual_memory.cpp: makes the mappings under a tensor segments of PyTorch's cache.
+void adopt_mappings(const Locked&, Address start, std::size_t size);
+
+// stream_ordered.cpp: what a device's pools and graphs have reserved. One thread at a time, without the lock.
+std::int64_t reserved_by_pools(const Inside&, int device);
+
+// usage.cpp: reads the slow figures at a device's first allocation, and now and then in a job without steps.
+void poll_device_gauges(const Inside&);
+
+// usage.cpp: writes a snapshot, which is the live set, and the request. The caller must not hold the lock.
+void record_out_of_memory(const Inside&, format::Refuser refuser, const Owner& owner, std::size_t size);
+
+// A forked child can use nothing of its parent's CUDA state.
+void forget_memory();
+void forget_virtual_memory();
+void forget_stream_ordered_memory();
+void forget_communicators();
+void forget_back_end();
+
+}  // namespace stepleak::shim::cuda

@@ -1,0 +1,90 @@
+// The blocks of PyTorch's CUDA cache, from the reports that it makes for its profiler whether that is on or
+// not. Both come with the cache's mutex held.
+#include <cstddef>
+#include <cstdint>
+
+#include "base/symbols.hpp"
+#include "recorder/recorder.hpp"
+#include "sources/cuda/memory.hpp"
+
+namespace stepleak::shim::cuda {
+namespace {
+
+// c10::Device
+struct TorchDevice {
+    std::int8_t type;
+    std::int8_t index;
+
+    [[nodiscard]] bool is_cuda() const { return type == 1; }
+};
+
+constinit Next<void(void*, std::int64_t, std::size_t, std::size_t, TorchDevice)> next_report_usage(
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", "libc10");
+constinit Next<void(std::int64_t, std::size_t, std::size_t, TorchDevice)> next_report_out_of_memory(
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", "libc10");
+
+void remove_tensor(const Locked& locked, Address address, int device) {
+    const std::optional<LiveBlock> block = remove_block(locked, built_in_pool("cuda_tensor"), address);
+    if (!block) return;
+    occupy_segments(locked, address, block->size, -1);
+    totals_of(locked, device).add_live(-static_cast<std::int64_t>(block->size));
+}
+
+void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t size, int device) {
+    // The first block of a new segment starts where the segment does.
+    if (!lies_in_segments(locked, address, size) && !adopt_allocation(locked, address)) {
+        adopt_mappings(locked, address, size);
+    }
+    remove_tensor(locked, address, device);
+    add_block(locked, site, address, size);
+    occupy_segments(locked, address, size, 1);
+    totals_of(locked, device).add_live(static_cast<std::int64_t>(size));
+}
+
+void record_usage(Address address, std::int64_t change, std::size_t allocated, int device) {
+    const Inside inside;
+    if (!inside || address == 0) return;
+    const SiteId site =
+        change > 0 ? current_site(inside, Pool(built_in_pool("cuda_tensor"), device)) : SiteId::none;
+    if (const Locked locked; locked) {
+        if (change > 0) {
+            add_tensor(locked, site, address, static_cast<std::size_t>(change), device);
+        } else {
+            remove_tensor(locked, address, device);
+        }
+        DeviceTotals& totals = totals_of(locked, device);
+        totals.has_torch_cache = true;
+        totals.torch_allocated = static_cast<std::int64_t>(allocated);
+    }
+    if (change > 0) {
+        poll_device_gauges(inside);
+        poll_clock(inside);
+    }
+}
+
+void record_refusal(std::size_t size, int device) {
+    const Inside inside;
+    if (!inside) return;
+    connect_to_driver(inside);
+    const Owner owner{current_site(inside, Pool(built_in_pool("cuda_tensor"), device)),
+                      built_in_pool("cuda_tensor"), device};
+    record_out_of_memory(inside, format::Refuser::torch, owner, size);
+}
+
+}  // namespace
+
+STEPLEAK_EXPORT void hook_report_memory_usage(void* block, std::int64_t change, std::size_t allocated,
+                                              std::size_t reserved, TorchDevice device) {
+    if (device.is_cuda()) record_usage(reinterpret_cast<Address>(block), change, allocated, device.index);
+    if (auto* next = next_report_usage.get()) next(block, change, allocated, reserved, device);
+}
+STEPLEAK_INTERPOSE(hook_report_memory_usage, _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE);
+
+STEPLEAK_EXPORT void hook_report_out_of_memory(std::int64_t size, std::size_t allocated, std::size_t reserved,
+                                               TorchDevice device) {
+    if (device.is_cuda()) record_refusal(static_cast<std::size_t>(size), device.index);
+    if (auto* next = next_report_out_of_memory.get()) next(size, allocated, reserved, device);
+}
+STEPLEAK_INTERPOSE(hook_report_out_of_memory, _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE);
+
+}  // namespace stepleak::shim::cuda

@@ -1,0 +1,124 @@
+#include "sources/heap.hpp"
+
+#include <gnu/libc-version.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/options.hpp"
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "sources/sources.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+AddressRange module_of_next(const char* name) {
+    return range_of_module_at(address_of(find_next_symbol(name)));
+}
+
+// A write would bring in pages that the job may never touch. Those read as zeros, and a scan for pointers
+// ends at the first whole one.
+void clear_used_pages(char* start, std::size_t size) {
+    while (size > 0) {
+        const std::size_t part = std::min(size, page_size - address_of(start) % page_size);
+        if (start[0] != 0 || std::memcmp(start, start + 1, part - 1) != 0) {
+            std::memset(start, 0, part);
+        } else if (part == page_size) {
+            return;
+        }
+        start += part;
+        size -= part;
+    }
+}
+
+// The object graph follows pointers between traced blocks, and would take stale ones from a block's last
+// use for holders. Of a large block it scans more than the start only where it has found real pointers.
+void clear_leftovers(void* block, std::size_t size, std::size_t kept) {
+    if (kept >= size || own_python_state() == 0) return;
+    char* const fresh = static_cast<char*>(block) + kept;
+    if (size < large_block_size) {
+        std::memset(fresh, 0, size - kept);
+    } else {
+        clear_used_pages(fresh, std::min(size - kept, large_block_size));
+    }
+}
+
+bool trace(const Inside& inside, void* block, std::size_t size, PoolKindId kind, CallerId caller,
+           const void* frame) {
+    const auto rounded = static_cast<std::size_t>(caller != CallerId{} ? rounded_size_of(block) : 0);
+    return trace_host_block(inside, {address_of(block), size, rounded, kind, caller, false}, frame);
+}
+
+}  // namespace
+
+bool identify_allocator() {
+    // An interposer that only watches malloc leaves free to the allocator.
+    allocator_code = module_of_next("free");
+    if (allocator_code.contains(address_of(gnu_get_libc_version()))) {
+        allocator_block_size = nullptr;
+        allocator_code = {};
+        find_heap_statistics();
+        return true;
+    }
+    void* block_size = find_next_symbol("malloc_usable_size");
+    if (!allocator_code.contains(address_of(block_size))) return false;
+    allocator_block_size = reinterpret_cast<BlockSize>(block_size);
+    return true;
+}
+
+void* count_as_untraced(void* block, int sign) {
+    if (ThreadRecord* record = claim_thread_record())
+        count_untraced(*record, sign * rounded_size_of(block), sign);
+    return block;
+}
+
+void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
+    if (block == nullptr) return nullptr;
+    if (const Inside inside; inside) {
+        const bool is_large = size >= large_block_size;
+        poll_clock_now_and_then(inside);
+        if (is_large) poll_clock(inside);
+        const CallerId caller = is_large || options.exact ? CallerId{} : heap_caller_of(frame, size);
+        const PoolKindId kind =
+            this_thread.in_python_allocator ? built_in_pool("python") : built_in_pool("heap");
+        if ((is_large || callers.is_traced(caller)) && trace(inside, block, size, kind, caller, frame)) {
+            clear_leftovers(block, size, kept);
+            return block;
+        }
+    }
+    return count_as_untraced(block, 1);
+}
+
+void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {
+    if (const Inside inside; inside) {
+        poll_clock(inside);
+        if (trace(inside, block, size, built_in_pool("cpu_tensor"), CallerId{}, frame)) return block;
+    }
+    return count_as_untraced(block, 1);
+}
+
+std::optional<Block> note_release(void* block) {
+    if (block == nullptr) return std::nullopt;
+    if (host_blocks.may_have(address_of(block))) {
+        const std::int64_t rounded_size = rounded_size_of(block);  // It may take the allocator's lock.
+        if (const Locked locked; locked) {
+            const std::optional<Block> traced =
+                untrace_host_block(locked, address_of(block), rounded_size, false);
+            if (traced) return traced;
+        }
+    }
+    count_as_untraced(block, -1);
+    return std::nullopt;
+}
+
+void undo_release(void* block, const std::optional<Block>& traced) {
+    const std::int64_t rounded_size = rounded_size_of(block);
+    if (!traced) {
+        count_as_untraced(block, 1);
+    } else if (const Locked locked; locked) {
+        retrace_host_block(locked, address_of(block), rounded_size, *traced);
+    }
+}
+
+}  // namespace stepleak::shim

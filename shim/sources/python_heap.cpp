@@ -1,0 +1,340 @@
+// Python's small-object allocator: its arenas, the blocks in them, and those that it keeps for reuse.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <utility>
+
+#include "base/budget.hpp"
+#include "base/containers.hpp"
+#include "base/guards.hpp"
+#include "base/options.hpp"
+#include "cpython/spares.hpp"
+#include "ledger/host.hpp"
+#include "recorder/recorder.hpp"
+#include "sources/sources.hpp"
+#include "stacks/python_stack.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr std::size_t arena_size = std::size_t{1} << 20;
+constexpr std::size_t pool_size = std::size_t{16} << 10;
+constexpr std::size_t size_class_count = 32;
+
+struct ArenaAllocator {
+    void* context;
+    void* (*allocate)(void* context, std::size_t size);
+    void (*release)(void* context, void* start, std::size_t size);
+};
+
+constexpr TimeBudget fresh_budget{100 * millisecond, 400};
+
+constinit TimeBudget count_budget = fresh_budget;
+constinit ArenaAllocator original_arenas{};
+constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
+constinit std::atomic<bool> saw_arena{false};
+constinit bool changing_list = false;
+
+void replace_arena(Address start, bool add) {
+    const Locked locked;
+    if (!locked) return;
+    const std::size_t place = std::lower_bound(arenas.begin(), arenas.end(), start) - arenas.begin();
+    const bool present = place < arenas.size() && arenas[place] == start;
+    changing_list = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U}))
+        stop_for_lack_of_memory();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    changing_list = false;
+}
+
+// The interpreter takes its frame stacks from here too. Being inside keeps both out of the mmap pool.
+void* allocate_arena(void* context, std::size_t size) {
+    const Inside inside;
+    void* start = original_arenas.allocate(context, size);
+    if (start != nullptr && size == arena_size) {
+        saw_arena = true;
+        replace_arena(address_of(start), true);
+    }
+    return start;
+}
+
+void release_arena(void* context, void* start, std::size_t size) {
+    const Inside inside;
+    if (size == arena_size) replace_arena(address_of(start), false);
+    original_arenas.release(context, start, size);
+}
+
+bool has_python_arenas() { return saw_arena.load(std::memory_order_relaxed); }
+
+bool lies_in_arena(void* block) {
+    const Locked locked;
+    if (!locked) return false;
+    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), address_of(block));
+    return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
+}
+
+// The headers of the pools give the live total, so the allocation hooks need not count. It touches one cache
+// line for each 16 KiB. Without the GIL the result is a little off, but reading is safe.
+void count_pools(const Locked& locked) {
+    Counters live;
+    for (const Address arena : arenas) {
+        const Address first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
+        for (Address pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
+            const std::int64_t blocks = load<std::uint32_t>(pool + offset::pool_block_count);
+            const std::int64_t size_class =
+                load<std::uint32_t>(pool + offset::pool_size_class) % size_class_count;
+            const std::int64_t bytes = blocks * (size_class + 1) * 16;
+            if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
+            live.bytes += bytes;
+            live.blocks += blocks;
+        }
+    }
+    settle_untraced_python(locked, live);
+    set_gauge(format::Gauge::python_slack_bytes,
+              static_cast<std::int64_t>(arenas.size() * arena_size) - live.bytes);
+}
+
+void settle_pools(const Locked& locked, Boundary boundary) {
+    if (!has_python_arenas()) return;
+    set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
+    count_budget.run_if(!is_routine(boundary) || options.exact, [&locked] { count_pools(locked); });
+}
+
+// A forked child keeps its arenas, unless another thread was changing the list.
+void start() {
+    if (std::exchange(changing_list, false)) arenas.release();
+    count_budget = fresh_budget;
+}
+
+// Larger requests go on to malloc. Python's debug hooks add a few words to each.
+constexpr std::size_t largest_pooled_size = 512;
+constexpr std::size_t surely_pooled_size = largest_pooled_size - 32;
+
+struct Allocator {
+    void* context;
+    void* (*allocate)(void* context, std::size_t size);
+    void* (*allocate_zeroed)(void* context, std::size_t count, std::size_t size);
+    void* (*reallocate)(void* context, void* block, std::size_t size);
+    void (*release)(void* context, void* block);
+};
+
+// The values of PyMemAllocatorDomain. The raw domain, 0, is malloc itself.
+enum PythonDomain : std::uint8_t { memory_domain = 1, object_domain = 2 };
+
+constinit std::array<Allocator, 3> originals{};
+
+// A training loop is short of instruction cache, so these paths are laid out straight for the main thread.
+[[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size, Address state) {
+    ThreadRecord* record = this_thread.record;
+    if (record == nullptr || record->allocations.add(1) % allocations_per_poll == 0 ||
+        size > largest_pooled_size) [[unlikely]] {
+        return false;
+    }
+    return !callers.is_traced(caller_of(frame, size, python_position_hint(state)));
+}
+
+void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* frame) {
+    const Inside inside;
+    if (!inside || block == nullptr) return;
+    poll_clock_now_and_then(inside);
+    if (size == 0 || size > largest_pooled_size || !has_python_arenas()) return;
+    const CallerId caller =
+        options.exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
+    if (!callers.is_traced(caller)) return;
+    if ((was_moved || size > surely_pooled_size) && !lies_in_arena(block)) return;
+    trace_host_block(inside,
+                     {address_of(block), size, pool_block_size(size), built_in_pool("python"), caller, true},
+                     frame);
+}
+
+// Whatever `call` takes from malloc is recorded in Python's pool there.
+template <typename Call>
+[[gnu::noinline]] void* allocate_traced(std::size_t size, bool is_move, const void* frame, Call call) {
+    const bool was_in_allocator = std::exchange(this_thread.in_python_allocator, true);
+    void* block = call();
+    this_thread.in_python_allocator = was_in_allocator;
+    trace_if_pooled(block, size, is_move, frame);
+    return block;
+}
+
+[[gnu::noinline]] std::optional<Block> untrace(void* block) {
+    const Locked locked;
+    return locked ? untrace_host_block(locked, address_of(block), 0, true) : std::nullopt;
+}
+
+template <PythonDomain domain>
+[[gnu::noinline]] void* allocate_slowly(void* context, std::size_t size) {
+    return after_call(allocate_traced(size, false, __builtin_frame_address(0),
+                                      [=] { return originals[domain].allocate(context, size); }));
+}
+
+// Both ways out are jumps, so it needs no frame, and allocate_slowly has its own where this one's would be.
+template <PythonDomain domain>
+[[gnu::always_inline]] inline void* allocate_in(Address state, void* context, std::size_t size) {
+    const void* frame = STEPLEAK_WOULD_BE_FRAME();
+    if (stays_untraced(frame, size, state)) [[likely]]
+        return originals[domain].allocate(context, size);
+    return allocate_slowly<domain>(context, size);
+}
+
+template <PythonDomain domain>
+[[gnu::noinline]] void* allocate_on_other_thread(void* context, std::size_t size) {
+    return allocate_in<domain>(own_python_state(), context, size);
+}
+
+template <PythonDomain domain>
+[[gnu::hot, gnu::aligned(64)]] void* allocate(void* context, std::size_t size) {
+    if (this_thread.main_python_state == 0) [[unlikely]]
+        return allocate_on_other_thread<domain>(context, size);
+    return allocate_in<domain>(this_thread.main_python_state, context, size);
+}
+
+template <PythonDomain domain>
+void* allocate_zeroed(void* context, std::size_t count, std::size_t size) {
+    const void* frame = __builtin_frame_address(0);
+    const auto call = [=] { return originals[domain].allocate_zeroed(context, count, size); };
+    if (stays_untraced(frame, count * size, own_python_state())) [[likely]]
+        return call();
+    return after_call(allocate_traced(count * size, false, frame, call));
+}
+
+template <PythonDomain domain>
+void* reallocate(void* context, void* old, std::size_t size) {
+    const void* frame = __builtin_frame_address(0);
+    const auto call = [=] { return originals[domain].reallocate(context, old, size); };
+    const bool may_be_traced = old != nullptr && host_blocks.may_have(address_of(old));
+    if (stays_untraced(frame, size, own_python_state()) && !may_be_traced) [[likely]]
+        return call();
+    const std::optional<Block> before = may_be_traced ? untrace(old) : std::nullopt;
+    void* block = after_call(allocate_traced(size, old != nullptr, frame, call));
+    if (block == nullptr && before) {
+        if (const Locked locked; locked) {
+            retrace_host_block(locked, address_of(old), pool_block_size(before->size), *before);
+        }
+    }
+    return block;
+}
+
+// A dead object still names its type. The smallest blocks of some allocators have no room for one.
+bool was_code_object(Address block) {
+    const Address type_field = block + offset::type;
+    return type_field % page_size != 0 && load<Address>(type_field) == py.code_type;
+}
+
+template <PythonDomain domain>
+[[gnu::noinline]] void release_slowly(void* context, void* block) {
+    const Address address = address_of(block);
+    if (block != nullptr) {
+        if (domain == object_domain && was_code_object(address)) note_death_of_code(address);
+        if (host_blocks.may_have(address)) untrace(block);
+    }
+    originals[domain].release(context, block);
+}
+
+template <PythonDomain domain>
+[[gnu::hot, gnu::aligned(64)]] void release(void* context, void* block) {
+    const Address address = address_of(block);
+    if constexpr (domain == object_domain) {
+        if (block == nullptr || address % 16 != 0 || type_of(address) == py.code_type) [[unlikely]] {
+            return release_slowly<domain>(context, block);
+        }
+    }
+    if (host_blocks.may_have(address)) [[unlikely]]
+        return release_slowly<domain>(context, block);
+    originals[domain].release(context, block);
+}
+
+// The wrapper shares the original's context, so a thread that sees half of the change is still right.
+template <PythonDomain domain>
+void wrap() {
+    py.PyMem_GetAllocator(domain, &originals[domain]);
+    Allocator wrapper{originals[domain].context, allocate<domain>, allocate_zeroed<domain>,
+                      reallocate<domain>, release<domain>};
+    py.PyMem_SetAllocator(domain, &wrapper);
+}
+
+// Another wrapper may lie above ours. Then only a call can tell: ours alone passes it to `originals`.
+template <PythonDomain domain>
+bool is_wrapped() {
+    Allocator current{};
+    py.PyMem_GetAllocator(domain, &current);
+    if (current.release == release<domain>) return true;
+    static constinit std::atomic<bool> reached{false};
+    static constinit decltype(Allocator::allocate) allocate_below = nullptr;
+    reached = false;
+    allocate_below = originals[domain].allocate;
+    originals[domain].allocate = [](void* context, std::size_t size) {
+        reached = true;
+        return allocate_below(context, size);
+    };
+    current.release(current.context, current.allocate(current.context, 1));
+    originals[domain].allocate = allocate_below;
+    return reached;
+}
+
+// tracemalloc.stop() removes every wrapper that came after its start. This puts ours back.
+void rewrap_if_dropped(const Inside& /*inside*/, bool /*forced*/) {
+    if (!holds_gil() || originals[object_domain].release == nullptr) return;
+    const bool memory_is_wrapped = is_wrapped<memory_domain>();
+    const bool objects_are_wrapped = is_wrapped<object_domain>();
+    if (memory_is_wrapped && objects_are_wrapped) return;
+    if (const Locked locked; locked) untrace_all_pooled_blocks(locked);
+    if (!memory_is_wrapped) wrap<memory_domain>();
+    if (!objects_are_wrapped) wrap<object_domain>();
+}
+
+// A sampled block stands for several. As in the ledger, the others come off the untraced site.
+void count_spare(const Locked& locked, const Spare& spare, Map<Counters>& by_site) {
+    const auto add = [&](SiteId site, std::size_t size, std::int64_t blocks) {
+        if (site == SiteId::none || blocks == 0) return;
+        if (Counters* counters = by_site.find_or_add(static_cast<std::uint64_t>(site))) {
+            counters->bytes += static_cast<std::int64_t>(size) * blocks;
+            counters->blocks += blocks;
+        }
+    };
+    const std::optional<LiveBlock> block = find_host_block(locked, spare.block);
+    if (block) add(block->site, block->size, block->weight);
+    add(sites(locked).untraced_site(built_in_pool("python")), spare.size,
+        1 - (block ? std::int64_t{block->weight} : 0));
+}
+
+// Only where the job itself called, at numbers that grow by at most a quarter: 1 to 8, 10, 12, 14, 16, 20...
+void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
+    const bool job_called = boundary == Boundary::step || boundary == Boundary::construction ||
+                            boundary == Boundary::explicit_trial || boundary == Boundary::mark;
+    Scoped<Vector<Spare>> spares;
+    if (!job_called || number >> std::countr_zero(number) >= 8 || !holds_gil() || !list_python_spares(spares))
+        return;
+    Scoped<Map<Counters>> by_site;
+    for (const Spare& spare : spares) count_spare(locked, spare, by_site);
+    Scoped<Payload> record;
+    record.number(sequence);
+    by_site.for_each([&](std::uint64_t site, Counters counters) {
+        add_counters(locked, record, static_cast<SiteId>(site), counters);
+    });
+    write_record(locked, format::Record::spares, record);
+}
+
+}  // namespace
+
+void watch_python_arenas() {
+    py.PyObject_GetArenaAllocator(&original_arenas);
+    ArenaAllocator wrapper{original_arenas.context, allocate_arena, release_arena};
+    py.PyObject_SetArenaAllocator(&wrapper);
+}
+
+void wrap_python_allocators() {
+    wrap<memory_domain>();
+    wrap<object_domain>();
+    if (has_python_arenas() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;
+    report_problem(
+        format::Severity::blind,
+        "Python's objects are not recorded, because they come from its own mimalloc; unset PYTHONMALLOC");
+}
+
+constinit const Source python_source{
+    .start = start, .measure = rewrap_if_dropped, .settle = settle_pools, .describe = write_spares};
+
+}  // namespace stepleak::shim
