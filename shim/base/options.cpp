@@ -56,6 +56,20 @@ void read_size(const char* name, std::size_t& size) {
     }
 }
 
+void read_limits(const char* name, GrowthLimits& limits) {
+    std::string_view text = variable(name);
+    if (text.empty()) return;
+    GrowthLimits given;
+    for (std::int64_t* limit : {&given.per_step, &given.per_trial, &given.per_second}) {
+        std::string_view field = limit != &given.per_second ? take_until(text, ",") : text;
+        const std::optional number = take_number(field);
+        if (!number || !field.empty())
+            return reject(name, "bytes per step, trial and second, as in 1,20,300");
+        *limit = static_cast<std::int64_t>(std::min<std::uint64_t>(*number, *limit));
+    }
+    limits = given;
+}
+
 void read_directory() {
     const std::string_view given = variable("STEPLEAK_DIR");
     if (given.starts_with('/')) {
@@ -87,6 +101,7 @@ void read_options() {
         reject("STEPLEAK_CUDA", "hooks or cupti");
     }
     read_size("STEPLEAK_MAX_SIZE", options.max_dump_size);
+    read_limits("STEPLEAK_GROWTH_LIMITS", options.limits);
     read_directory();
     options.directory = directory.c_str();
 }

@@ -2,9 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace stepleak::shim {
+
+// The tightest limits on growth that the user has set, in bytes. They never exceed these defaults.
+struct GrowthLimits {
+    std::int64_t per_step = 4 << 10;
+    std::int64_t per_trial = 128 << 10;
+    std::int64_t per_second = 64 << 10;
+};
 
 struct Options {
     bool disabled = false;                               // STEPLEAK_DISABLE
@@ -12,6 +20,7 @@ struct Options {
     bool cupti = false;                                  // STEPLEAK_CUDA=cupti
     std::size_t max_dump_size = std::size_t{256} << 20;  // STEPLEAK_MAX_SIZE, for each process
     const char* directory = nullptr;                     // STEPLEAK_DIR, made absolute
+    GrowthLimits limits;                                 // STEPLEAK_GROWTH_LIMITS
 };
 
 inline constinit Options options;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "base/options.hpp"
 #include "base/text.hpp"
 #include "objects/walk.hpp"
 
@@ -13,8 +15,9 @@ namespace {
 // A search that takes longer is given up, and nothing is then called lost.
 constexpr Nanoseconds time_limit = 2 * second;
 
-// Any job has a little that no root reaches. A container counts for more than its size, as it keeps others.
-constexpr std::uint64_t min_piled_bytes = 16 << 10;
+// Any job has a little that no root reaches, so it takes as much as this many steps may keep.
+constexpr std::int64_t steps_worth_a_search = 4;
+// A container counts for more than its size, as it keeps others.
 constexpr std::size_t min_size_of_container = 2 << 10;
 
 constexpr std::size_t chunk_pages = 16;
@@ -58,7 +61,7 @@ bool piles_up(const Walk& walk, std::uint32_t sequence) {
     sites.for_each([&](std::uint64_t /*site*/, const Ages& ages) {
         if (ages.has_more && ages.latest > sequence / 2) bytes += ages.bytes;
     });
-    return bytes >= min_piled_bytes;
+    return bytes > 0 && std::cmp_greater_equal(bytes, steps_worth_a_search * options.limits.per_step);
 }
 
 bool uses_swap() {

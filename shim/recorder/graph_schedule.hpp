@@ -7,7 +7,7 @@
 
 #include "base/budget.hpp"
 #include "base/containers.hpp"
-#include "base/system.hpp"
+#include "base/options.hpp"
 #include "ledger/sites.hpp"
 
 namespace stepleak::shim {
@@ -124,14 +124,21 @@ private:
 // Decides when an object graph is due. Exit would be too late, since many leaks are gone by then.
 class GraphSchedule {
 public:
+    // Growth at half a limit gets graphs, so that they are there if it fails the gate.
+    constexpr explicit GraphSchedule(const GrowthLimits& limits)
+        : growth_per_step_(limits.per_step / 2),
+          growth_per_trial_(limits.per_trial / 2),
+          growth_per_second_(limits.per_second / 2),
+          slow_growth_(std::min(64 * limits.per_step, 4 * limits.per_second)) {}
+
     bool is_due_after_period(Growth growth, bool is_step, bool exact, Nanoseconds now) {
         ++periods_;
         if (window_started_at_ == 0) window_started_at_ = now;
-        if (growth.left_behind > growth_per_step * periods_per_window && can_afford(now)) return true;
+        if (growth.left_behind > growth_per_step_ * periods_per_window && can_afford(now)) return true;
         if (periods_ % periods_per_window != 0) return false;
         const Growth recent{growth.fresh - before_window_.fresh, growth.covered - before_window_.covered};
-        const std::int64_t usual = is_step ? growth_per_step * periods_per_window
-                                           : growth_per_second * (now - window_started_at_) / second;
+        const std::int64_t usual = is_step ? growth_per_step_ * periods_per_window
+                                           : growth_per_second_ * (now - window_started_at_) / second;
         before_window_ = growth;
         window_started_at_ = now;
         last_window_ = recent.fresh + recent.covered;
@@ -141,14 +148,14 @@ public:
         const std::int64_t least = exact ? usual / 16 : usual;
         const bool is_stale = graphs_ > 0 && last_graph_is_stale();
         if (is_stale && goes_on_as_before(growth, least) && !budget_.is_repaid(now)) return false;
-        return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth)) ||
+        return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth_)) ||
                (is_stale && last_window_ > least);
     }
 
     // `bytes` are all that is live in the first step of the trial, or as it starts if it has none.
     bool is_due_in_trial(std::int64_t bytes, Nanoseconds now) {
         ++trials_;
-        const bool grew = bytes - bytes_in_last_trial_ > growth_per_trial;
+        const bool grew = bytes - bytes_in_last_trial_ > growth_per_trial_;
         bytes_in_last_trial_ = bytes;
         graphs_in_trials_ += static_cast<int>(grew && trials_ > 1);
         const bool is_turn = graphs_in_trials_ <= 3 || (graphs_in_trials_ & (graphs_in_trials_ - 1)) == 0;
@@ -163,8 +170,8 @@ public:
 
     // The last chance, for growth that the budget has left without a graph.
     [[nodiscard]] bool is_due_at_exit(Growth growth) const {
-        const std::int64_t usual = growth_per_step * (periods_ - period_of_last_graph_);
-        return periods_ >= 2L * periods_per_window && stands_out(growth, std::max(usual, growth_per_trial));
+        const std::int64_t usual = growth_per_step_ * (periods_ - period_of_last_graph_);
+        return periods_ >= 2L * periods_per_window && stands_out(growth, std::max(usual, slow_growth_ / 4));
     }
 
     // Resets the counts, so that graphs taken during set-up do not count against the loop.
@@ -181,18 +188,13 @@ public:
 
 private:
     static constexpr int periods_per_window = 6;
-    // Half of the default limits.
-    static constexpr std::int64_t growth_per_step = 2 << 10;
-    static constexpr std::int64_t growth_per_second = 32 << 10;
-    static constexpr std::int64_t growth_per_trial = 64 << 10;
-    static constexpr std::int64_t slow_growth = 256 << 10;
 
     // The last graph was taken early in the run, when a small leak beside a large one was hardly there.
     [[nodiscard]] bool last_graph_is_stale() const { return periods_ >= 12 * (period_of_last_graph_ + 1); }
 
     // A leak at an unchanged pace has little to add to its graphs. A single jump does not count as a change.
     [[nodiscard]] bool goes_on_as_before(Growth growth, std::int64_t least) const {
-        return (pace_.fresh <= least || growth.fresh < slow_growth) &&
+        return (pace_.fresh <= least || growth.fresh < slow_growth_) &&
                pace_.covered > std::max(least, window_before_graph_ / 2) &&
                pace_.covered < window_before_graph_ * 2;
     }
@@ -202,6 +204,10 @@ private:
         return growth.fresh > std::max(least, growth.covered / 3);
     }
 
+    std::int64_t growth_per_step_;
+    std::int64_t growth_per_trial_;
+    std::int64_t growth_per_second_;
+    std::int64_t slow_growth_;  // So much in all gets a graph, however slowly it came.
     TimeBudget budget_{2 * second, 100};
     std::int64_t periods_ = 0;
     std::int64_t period_of_last_graph_ = 0;

@@ -39,7 +39,7 @@ struct State {
     std::array<std::uint64_t, format::boundary_count> snapshots_by_boundary{};
     std::array<std::uint64_t, max_kinds> snapshots_by_step_kind{};
     AuditSchedule audits;
-    GraphSchedule graphs;
+    GraphSchedule graphs{GrowthLimits{}};
     TimeBudget record_budget{50 * millisecond, 400};
     Nanoseconds started_at = 0;
     Nanoseconds last_step_at = 0;
@@ -325,6 +325,7 @@ void start_recorder(const Locked& locked, format::Origin origin, std::span<const
     if (origin == format::Origin::exec) last_request = time_of_request();
     growth.restart();
     state = {};
+    state.graphs = GraphSchedule(options.limits);
     state.started_at = state.last_import_at = monotonic_time();
     state.next_look_for_requests = state.started_at + time_between_looks_for_requests;
     state.starting_up = has_python();

@@ -98,8 +98,8 @@ void work(int thread) {
     }
 }
 
-PoolTotal total_of(const Locked& locked, PoolKindId kind) {
-    return *std::ranges::find(sites(locked).totals(), Pool(kind), &PoolTotal::pool);
+PoolTotal total_of(const Locked& locked, Pool pool) {
+    return *std::ranges::find(sites(locked).totals(), pool, &PoolTotal::pool);
 }
 
 void compare_with_model(const Locked& locked) {
@@ -118,13 +118,29 @@ void compare_with_model(const Locked& locked) {
 
     std::int64_t pages = 0;
     for (const auto& own : mapped_pages) pages += std::count(own.begin(), own.end(), true);
-    require(total_of(locked, built_in_pool("mmap")).bytes == pages * std::int64_t{page_size},
+    require(total_of(locked, Pool(built_in_pool("mmap"))).bytes == pages * std::int64_t{page_size},
             "mappings are miscounted");
 
     std::int64_t at_peak = 0;
     for (const auto& [site, counters] : expected) at_peak += sites(locked).at_peak(site).bytes;
-    require(at_peak == total_of(locked, built_in_pool("heap")).peak_bytes,
+    require(at_peak == total_of(locked, Pool(built_in_pool("heap"))).peak_bytes,
             "the peak's sites do not add up to it");
+}
+
+// A kind that is declared at run time has a pool, with its own peak, on each device.
+void use_declared_kind() {
+    const stepleak::format::PoolKind custom{"custom", Contents::arrays, "custom memory", "Custom blocks"};
+    const PoolKindId kind = pool_kinds.declare(Locked(), custom);
+    require(static_cast<std::size_t>(kind) == stepleak::format::built_in_pools.size() + 1 &&
+                pool_kinds.declare(Locked(), custom) == kind,
+            "a kind was not declared exactly once");
+    for (const int device : {0, 1}) {
+        const SiteId site = current_site(Inside(), Pool(kind, device));
+        const Locked locked;
+        add_block(locked, site, page_size * (device + 1), 100 + device);
+        require(total_of(locked, Pool(kind, device)).peak_bytes == 100 + device, "two devices share a peak");
+    }
+    require(remove_block(Locked(), kind, page_size)->contents == Contents::arrays, "a block lost its kind");
 }
 
 void release_all(const Locked& locked) {
@@ -142,6 +158,7 @@ int main() {
     require(load_libunwind(), "libunwind did not load");
     reset_lock();
     tracking = true;
+    declare_built_in_kinds(Locked());
     new_sites_left = SIZE_MAX;
     {
         std::vector<std::jthread> threads;
@@ -150,5 +167,6 @@ int main() {
     }
     compare_with_model(Locked());
     release_all(Locked());
+    use_declared_kind();
     std::printf("%zu blocks agree\n", model.size());
 }

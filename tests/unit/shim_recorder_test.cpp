@@ -21,8 +21,8 @@ int count_audits(AuditSchedule& schedule, int first, int last, UntracedBytes unt
 
 // Steps take 50 ms, and a graph a second. What grows from the start is covered after two graphs.
 template <typename GrowthInStep>
-std::vector<int> steps_with_graphs(int steps, GrowthInStep growth_in_step) {
-    GraphSchedule schedule;
+std::vector<int> steps_with_graphs(int steps, GrowthInStep growth_in_step, GrowthLimits limits = {}) {
+    GraphSchedule schedule(limits);
     std::vector<int> taken;
     Growth growth;
     Nanoseconds now = second;
@@ -79,6 +79,16 @@ TEST_CASE("A small leak beside or after large growth gets a later graph") {
     CHECK(steps_with_graphs(300, [](int step) { return Growth{step > 50 ? 5000 : 0, 400'000}; }).size() == 3);
     CHECK(steps_with_graphs(300, [](int step) { return Growth{0, step < 100 ? 400'000 : 5000}; }).size() ==
           3);
+}
+
+TEST_CASE("A tight limit gets a small leak its graphs, within the same budget") {
+    const auto small = [](int) { return Growth{0, 300}; };
+    CHECK(steps_with_graphs(300, small).empty());
+    CHECK(steps_with_graphs(300, small, {.per_step = 100}) == std::vector{12, 18});
+
+    // Each graph takes a second, and the job 5,000 seconds.
+    const auto ever_new_sites = [](int) { return Growth{300, 0}; };
+    CHECK(steps_with_graphs(100'000, ever_new_sites, {.per_step = 0}).size() <= 5000 / 100 + 8);
 }
 
 TEST_CASE("Growing gaps give every early chance and one in sixteen of the late ones") {
