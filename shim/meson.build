@@ -40,7 +40,6 @@ ledger_sources = files(
   'ledger/current_site.cpp',
   'ledger/host.cpp',
   'ledger/ledger.cpp',
-  'ledger/sites.cpp',
 )
 shim_sources = ledger_sources + files(
   'dump/identity.cpp',

@@ -25,12 +25,12 @@ class Candidate:
         self.part = part
         self.sequence = bridge.reach_boundary(bridge.CONSTRUCTION, encode(name))
 
-    def has_substance(self) -> bool:
+    def can_start_trial(self) -> bool:
         """False for a loss, a metric or a transform."""
         return self.kind != "module" or (self.part is not None and self.part.root().has_parameters)
 
     def is_whole(self) -> bool:
-        return self.has_substance() and not (self.part is not None and self.part.is_loose())
+        return self.can_start_trial() and not (self.part is not None and self.part.awaits_container())
 
     def has_died(self) -> bool:
         return self.part is not None and self.part.root().module() is None
@@ -71,7 +71,7 @@ class Candidates:
     def drop_before(self, candidate: Candidate) -> None:
         del self.pending[: self.pending.index(candidate)]
 
-    def trust(self, candidates: list[Candidate]) -> None:
+    def reset_guesses(self, candidates: list[Candidate]) -> None:
         """These led to a new model or trainer at work, so their call stacks deserve more snapshots."""
         for candidate in candidates:
             self._guesses.pop(candidate.origin.stack, None)

@@ -13,8 +13,8 @@ from . import bridge, forwards, hooks
 def install(eval_frame: ModuleType) -> None:
     """Have Dynamo skip the frames through which the job enters the agent. They hide the rest themselves."""
     torch = sys.modules["torch"]
-    tripwires = (hooks.Tripwire.__get__, hooks.ValueTripwire.__get__, forwards.CallTripwire.__get__)
-    for entry in (hooks.shielded(id), Relay.__call__, *tripwires):
+    watchers = (hooks.MethodWatcher.__get__, hooks.ConstantWatcher.__get__, forwards.CallWatcher.__get__)
+    for entry in (hooks.guarded(id), Relay.__call__, *watchers):
         eval_frame.skip_code(entry.__code__)
     hooks.compiler.is_tracing = torch.compiler.is_dynamo_compiling
     hooks.compiler.set_frame_handler = torch._C._dynamo.eval_frame.set_eval_frame
@@ -40,10 +40,10 @@ class Relay:
             argument, self._slot = self._slot, token()
             notify(argument)
 
-        token = type("Token", (), {"__del__": bridge.as_finalizer(hooks.shielded(receive))})
+        token = type("Token", (), {"__del__": bridge.as_finalizer(hooks.guarded(receive))})
         self._slot: object = token()
         self._compiler = hooks.compiler
-        self._notify = hooks.shielded(notify)
+        self._notify = hooks.guarded(notify)
 
     def __call__(self, argument: object, *_others: object) -> None:
         if self._compiler.is_tracing():

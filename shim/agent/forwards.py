@@ -17,22 +17,22 @@ from . import bridge, hooks, models
 _ATTRIBUTE = "_compiled_call_impl"
 
 
-class CallTripwire:
-    """While armed, tells `notify` of each outermost call of a module with weights, once it has returned."""
+class CallWatcher:
+    """While enabled, tells `notify` of each outermost call of a module with weights, once it has returned."""
 
     def __init__(self, module_class: Any, notify: Callable[[Any], None]) -> None:
         self._module_class = module_class
         self._plain_call = module_class.__call__
         self._notify = notify
         self._compiler = hooks.compiler
-        self._is_armed = False
+        self._is_enabled = False
         self._thread = threading.get_ident
         self._busy_threads: set[int] = set()
-        self._observe = hooks.shielded(self._observed_call)
+        self._observe = hooks.guarded(self._observed_call)
 
-    def arm(self, armed: bool) -> None:
-        self._is_armed = armed
-        wanted = self if armed else None
+    def enable(self, enabled: bool) -> None:
+        self._is_enabled = enabled
+        wanted = self if enabled else None
         # Compiled code has guards on the attribute, and would be compiled again if it changed.
         if vars(self._module_class)[_ATTRIBUTE] is not wanted and not self._compiler.has_run():
             setattr(self._module_class, _ATTRIBUTE, wanted)
@@ -44,7 +44,7 @@ class CallTripwire:
         if module is None:
             return None
         compiled = module.__dict__.get("_compiled_call_impl")  # Module.compile() sets it.
-        if self._compiler.is_tracing() or not self._is_armed or self._thread() in self._busy_threads:
+        if self._compiler.is_tracing() or not self._is_enabled or self._thread() in self._busy_threads:
             return compiled
         return self._observe(module, compiled) or compiled
 
@@ -66,8 +66,8 @@ class CallTripwire:
             if returned:
                 self._notify(module)
 
-        enter = hooks.shielded(lambda: self._busy_threads.add(thread))
-        return bridge.surround(enter, compiled or module._call_impl, hooks.shielded(leave))
+        enter = hooks.guarded(lambda: self._busy_threads.add(thread))
+        return bridge.surround(enter, compiled or module._call_impl, hooks.guarded(leave))
 
     def _is_replay(self) -> bool:
         """Whether the call serves export, torch.jit, torch.fx or a checkpoint's backward pass."""

@@ -68,7 +68,7 @@ def _report(hook: str, error: Exception) -> None:
     )
 
 
-def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
+def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make `function` safe for the job to call: it is never compiled, and gives None if it fails."""
     dynamo = compiler
 
@@ -92,12 +92,12 @@ def shielded(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class ValueTripwire:
+class ConstantWatcher:
     """Stands in for a class's constant, and tells `notify` of each instance that reads it."""
 
     def __init__(self, owner: type, name: str, notify: Callable[[Any], None]) -> None:
         self._value = vars(owner)[name]
-        self._notify = shielded(notify)
+        self._notify = guarded(notify)
         setattr(owner, name, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -106,19 +106,19 @@ class ValueTripwire:
         return self._value
 
 
-class Tripwire:
+class MethodWatcher:
     """Stands in for a method, and tells `notify` of each instance that looks it up.
 
     The look-up gives what it gave before, unless `notify` returns something else. So a method is seen just
     before its call, which then runs with no wrapper around it. To code that reads the class's __dict__,
-    as LightningCLI's parser does, a tripwire passes for a decorated function.
+    as LightningCLI's parser does, a watcher passes for a decorated function.
     """
 
     def __init__(self, owner: type, name: str, notify: Callable[[Any], Any]) -> None:
         self.__wrapped__ = method = vars(owner)[name]
         self.__doc__, self.__module__ = method.__doc__, method.__module__
         # inspect.signature binds a constructor to the class itself.
-        self._notify = shielded(lambda instance: None if isinstance(instance, type) else notify(instance))
+        self._notify = guarded(lambda instance: None if isinstance(instance, type) else notify(instance))
         setattr(owner, name, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -143,10 +143,12 @@ def after_call(function: Callable[..., Any], notify: Callable[[], None]) -> Call
         if returned:
             notify()
 
-    return bridge.surround(bool, function, shielded(after))
+    return bridge.surround(bool, function, guarded(after))
 
 
 def after_method(owner: type, name: str, notify: Callable[[Any], None]) -> None:
     """Give `notify` the instance each time the method returns."""
     method = vars(owner)[name]
-    Tripwire(owner, name, lambda instance: after_call(method.__get__(instance), lambda: notify(instance)))
+    MethodWatcher(
+        owner, name, lambda instance: after_call(method.__get__(instance), lambda: notify(instance))
+    )

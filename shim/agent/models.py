@@ -23,18 +23,18 @@ class Part:
         self.has_parameters = False
         self.is_slice = False
 
-    def lineage(self) -> Iterator[Part]:
+    def self_and_parents(self) -> Iterator[Part]:
         part: Part | None = self
         while part is not None:
             yield part
             part = part.parent
 
     def root(self) -> Part:
-        *_, root = self.lineage()
+        *_, root = self.self_and_parents()
         return root
 
     def gain_parameters(self) -> None:
-        for part in self.lineage():
+        for part in self.self_and_parents():
             part.has_parameters = True
 
     def adopt(self, child: Part) -> None:
@@ -42,14 +42,14 @@ class Part:
 
         A slice only borrows the layers of another model, often in each forward call.
         """
-        if child in self.lineage() or (self.is_slice and child.parent is not None):
+        if child in self.self_and_parents() or (self.is_slice and child.parent is not None):
             return
         child.parent = self
         self.has_children = True
         if child.has_parameters:
             self.gain_parameters()
 
-    def is_loose(self) -> bool:
+    def awaits_container(self) -> bool:
         """Whether this looks like a layer that waits for its container."""
         return self.parent is None and not self.has_children and self.module() is not None
 
@@ -103,7 +103,7 @@ class Models:
         modules = [part.module() for part in self._parts.copy().values() if part.born < steps]
         return {id(value) for module in modules if module is not None for value in _own_parameters(module)}
 
-    def any_held_out_of_sight(self, born_from: int) -> bool:
+    def any_alive_without_global(self, born_from: int) -> bool:
         """Whether a model is alive that no global variable of the main module names."""
         parts = self._parts.copy()
         variables = [*getattr(sys.modules.get("__main__"), "__dict__", {}).values()]

@@ -33,7 +33,7 @@ _unhooked = {
 before_exit: list[Callable[[], None]] = []
 
 
-@hooks.shielded
+@hooks.guarded
 def _hook(name: str, module: ModuleType) -> None:
     part, function = _unhooked.pop(name)
     environment.add_package(name)
@@ -72,5 +72,5 @@ def _private_atexit() -> ModuleType:
 
 def start() -> Callable[[], None]:
     environment.describe_python()
-    _private_atexit().register(hooks.shielded(_reach_exit))
-    return hooks.shielded(hook_loaded_libraries)
+    _private_atexit().register(hooks.guarded(_reach_exit))
+    return hooks.guarded(hook_loaded_libraries)

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import bridge, dynamo, environment, hooks, origins, startup, updates
 from .candidates import Kind
-from .forwards import CallTripwire
+from .forwards import CallWatcher
 from .models import Models, Part
 from .trials import Trials
 
@@ -19,7 +19,7 @@ _HOOK_KEY = -1
 
 class Job:
     def __init__(self) -> None:
-        self.calls: CallTripwire | None = None
+        self.calls: CallWatcher | None = None
         self._models = Models()
         self._steps = 0  # It only serves to tell what was built since the last one.
         self._is_stopped = False
@@ -45,7 +45,7 @@ class Job:
     def finish(self) -> None:
         if not self._is_stopped:
             self._trials.finish()
-            if self._models.any_held_out_of_sight(born_from=self._first_step):
+            if self._models.any_alive_without_global(born_from=self._first_step):
                 bridge.add_graph_to_next_boundary()
             self.stop()
 
@@ -120,7 +120,7 @@ class Job:
 
     def _notice_optimizers(self, any_alive: bool) -> None:
         if self.calls is not None:
-            self.calls.arm(not any_alive and not self._is_stopped)
+            self.calls.enable(not any_alive and not self._is_stopped)
 
     def _trains_new(self, optimizer: object) -> bool:
         old = self._models.parameters_born_before(self._steps)
@@ -129,8 +129,8 @@ class Job:
 
 
 job = Job()
-os.register_at_fork(after_in_child=hooks.shielded(job.restart))
-startup.before_exit.append(hooks.shielded(job.finish))
+os.register_at_fork(after_in_child=hooks.guarded(job.restart))
+startup.before_exit.append(hooks.guarded(job.finish))
 
 
 def describe_torch(version: ModuleType) -> None:
@@ -140,18 +140,18 @@ def describe_torch(version: ModuleType) -> None:
 
 def hook_modules(nn: Any) -> None:
     # Module.__init__ reads this attribute before any parameter exists. Dynamo replaces __init__ itself.
-    hooks.ValueTripwire(nn.Module, "call_super_init", job.notice_module)
-    hooks.Tripwire(nn.Module, "__setstate__", job.notice_copy)
-    nn._global_module_registration_hooks[_HOOK_KEY] = hooks.shielded(job.notice_child)
-    nn._global_parameter_registration_hooks[_HOOK_KEY] = hooks.shielded(job.notice_parameter)
-    job.calls = CallTripwire(nn.Module, job.notice_forward)
-    job.calls.arm(True)
+    hooks.ConstantWatcher(nn.Module, "call_super_init", job.notice_module)
+    hooks.MethodWatcher(nn.Module, "__setstate__", job.notice_copy)
+    nn._global_module_registration_hooks[_HOOK_KEY] = hooks.guarded(job.notice_child)
+    nn._global_parameter_registration_hooks[_HOOK_KEY] = hooks.guarded(job.notice_parameter)
+    job.calls = CallWatcher(nn.Module, job.notice_forward)
+    job.calls.enable(True)
 
 
 def hook_optimizers(optim: Any) -> None:
     updates.add_update_function(optim.Optimizer.profile_hook_step(id).__code__)
     # Both a new and an unpickled optimizer call this method.
-    hooks.Tripwire(optim.Optimizer, "_patch_step_function", job.notice_optimizer)
+    hooks.MethodWatcher(optim.Optimizer, "_patch_step_function", job.notice_optimizer)
     optim._global_optimizer_post_hooks[_HOOK_KEY] = dynamo.Relay(job.notice_optimizer_step)
 
 
@@ -159,7 +159,7 @@ def hook_trainers(library: ModuleType) -> None:
     for name in _TRAINERS:
         trainer = vars(library).get(name)
         if isinstance(trainer, type) and trainer.__module__ == library.__name__:
-            hooks.Tripwire(trainer, "__init__", job.notice_trainer)
+            hooks.MethodWatcher(trainer, "__init__", job.notice_trainer)
 
 
 def hook_deepspeed(engine: ModuleType) -> None:

@@ -55,7 +55,7 @@ class Updates:
     def track(self, optimizer: object, steps: int) -> Optimizer:
         key = id(optimizer)
         if key not in self._alive:
-            forget = bridge.as_finalizer(hooks.shielded(lambda _: self._forget(key)))
+            forget = bridge.as_finalizer(hooks.guarded(lambda _: self._forget(key)))
             self._alive[key] = Optimizer(weakref.ref(optimizer, forget), steps)
             self._notify_alive(True)
         return self._alive[key]

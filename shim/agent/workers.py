@@ -19,10 +19,10 @@ def _become_worker(_info: object) -> None:
     training.job.stop()
     fetch = sys.modules["torch.utils.data._utils.fetch"]
     for fetcher in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher):
-        if not isinstance(vars(fetcher)["fetch"], hooks.Tripwire):
+        if not isinstance(vars(fetcher)["fetch"], hooks.MethodWatcher):
             hooks.after_method(fetcher, "fetch", _reach_batch)
 
 
 def install(worker: ModuleType) -> None:
     # A worker describes itself before it runs any code of the user's.
-    hooks.Tripwire(worker.WorkerInfo, "__init__", _become_worker)
+    hooks.MethodWatcher(worker.WorkerInfo, "__init__", _become_worker)

@@ -15,6 +15,11 @@ inline constexpr Address highest_user_address = Address{1} << 47;
 inline constexpr const char* oldest_glibc_version = "GLIBC_2.2.5";
 inline constexpr const char* system_libunwind = "libunwind-x86_64.so.8";
 
+template <typename T>
+T load(Address address) {
+    return *reinterpret_cast<const T*>(address);
+}
+
 // What unwinding needs: the instruction, stack and frame pointers. libunwind numbers them as DWARF does.
 struct Registers {
     Address ip;
@@ -25,8 +30,8 @@ enum DwarfRegister : std::uint8_t { dwarf_bp = 6, dwarf_sp = 7, dwarf_ip = 16 };
 
 // The caller's registers. `frame` is __builtin_frame_address(0) of a function that is still running.
 inline Registers registers_above(const void* frame) {
-    const auto* words = static_cast<const Address*>(frame);
-    return {words[1], reinterpret_cast<Address>(words + 2), words[0]};
+    const auto base = reinterpret_cast<Address>(frame);
+    return {load<Address>(base + word_size), base + 2 * word_size, load<Address>(base)};
 }
 
 // Where a call left its return address, given the caller's stack pointer.

@@ -40,11 +40,6 @@ Nanoseconds monotonic_time();
 Nanoseconds coarse_time();
 Nanoseconds wall_time();
 
-template <typename T>
-T load(Address address) {
-    return *reinterpret_cast<const T*>(address);
-}
-
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 constexpr Address page_of(Address address) { return address & ~(page_size - 1); }

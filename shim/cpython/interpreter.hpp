@@ -15,38 +15,38 @@ using AuditHook = int (*)(const char* event, void* arguments, void* context);
 
 // The shim links to no Python, so it looks these up. An Address is an object or a state.
 // clang-format off
-#define STEPLEAK_PYTHON_FUNCTIONS(X)                                              \
-    X(PyArg_ParseTuple,             int(Address, const char*, ...))               \
-    X(PyCFunction_NewEx,            Address(void* definition, Address, Address))  \
-    X(PyDict_GetItemString,         Address(Address, const char*))                \
-    X(PyDict_Next,                  int(Address, std::ptrdiff_t*, Address*, Address*)) \
-    X(PyDict_SetItemString,         int(Address, const char*, Address))           \
-    X(PyErr_Clear,                  void())                                       \
-    X(PyErr_Fetch,                  void(Address*, Address*, Address*))           \
-    X(PyErr_Restore,                void(Address, Address, Address))              \
-    X(PyEval_EvalCode,              Address(Address, Address, Address))           \
-    X(PyEval_GetBuiltins,           Address())                                    \
-    X(PyGILState_GetThisThreadState, Address())                                   \
-    X(PyImport_GetModuleDict,       Address())                                    \
-    X(PyInterpreterState_Get,       Address())                                    \
-    X(PyInterpreterState_Main,      Address())                                    \
-    X(PyInterpreterState_ThreadHead, Address(Address))                            \
-    X(PyMem_GetAllocator,           void(int domain, void* allocator))            \
-    X(PyMem_SetAllocator,           void(int domain, void* allocator))            \
-    X(PyObject_Call,                Address(Address, Address, Address))           \
-    X(PyObject_CallFunction,        Address(Address, const char*, ...))           \
-    X(PyObject_GetArenaAllocator,   void(void* allocator))                        \
-    X(PyObject_HasAttr,             int(Address, Address))                        \
-    X(PyObject_SetArenaAllocator,   void(void* allocator))                        \
-    X(PySys_AddAuditHook,           int(AuditHook, void*))                        \
-    X(PyThreadState_Next,           Address(Address))                             \
-    X(PyTuple_New,                  Address(std::ptrdiff_t))                      \
-    X(PyUnicode_FromString,         Address(const char*))                         \
-    X(Py_AddPendingCall,            int(int (*)(void*), void*))                   \
-    X(Py_BuildValue,                Address(const char*, ...))                    \
-    X(Py_CompileString,             Address(const char*, const char*, int))       \
-    X(Py_DecRef,                    void(Address))                                \
-    X(Py_IsInitialized,             int())
+#define STEPLEAK_PYTHON_FUNCTIONS(X)                                                    \
+    X(PyArg_ParseTuple,              int(Address, const char*, ...))                    \
+    X(PyCFunction_NewEx,             Address(void* definition, Address, Address))       \
+    X(PyDict_GetItemString,          Address(Address, const char*))                     \
+    X(PyDict_Next,                   int(Address, std::ptrdiff_t*, Address*, Address*)) \
+    X(PyDict_SetItemString,          int(Address, const char*, Address))                \
+    X(PyErr_Clear,                   void())                                            \
+    X(PyErr_Fetch,                   void(Address*, Address*, Address*))                \
+    X(PyErr_Restore,                 void(Address, Address, Address))                   \
+    X(PyEval_EvalCode,               Address(Address, Address, Address))                \
+    X(PyEval_GetBuiltins,            Address())                                         \
+    X(PyGILState_GetThisThreadState, Address())                                         \
+    X(PyImport_GetModuleDict,        Address())                                         \
+    X(PyInterpreterState_Get,        Address())                                         \
+    X(PyInterpreterState_Main,       Address())                                         \
+    X(PyInterpreterState_ThreadHead, Address(Address))                                  \
+    X(PyMem_GetAllocator,            void(int domain, void* allocator))                 \
+    X(PyMem_SetAllocator,            void(int domain, void* allocator))                 \
+    X(PyObject_Call,                 Address(Address, Address, Address))                \
+    X(PyObject_CallFunction,         Address(Address, const char*, ...))                \
+    X(PyObject_GetArenaAllocator,    void(void* allocator))                             \
+    X(PyObject_HasAttr,              int(Address, Address))                             \
+    X(PyObject_SetArenaAllocator,    void(void* allocator))                             \
+    X(PySys_AddAuditHook,            int(AuditHook, void*))                             \
+    X(PyThreadState_Next,            Address(Address))                                  \
+    X(PyTuple_New,                   Address(std::ptrdiff_t))                           \
+    X(PyUnicode_FromString,          Address(const char*))                              \
+    X(Py_AddPendingCall,             int(int (*)(void*), void*))                        \
+    X(Py_BuildValue,                 Address(const char*, ...))                         \
+    X(Py_CompileString,              Address(const char*, const char*, int))            \
+    X(Py_DecRef,                     void(Address))                                     \
+    X(Py_IsInitialized,              int())
 // clang-format on
 
 struct PythonApi {

@@ -84,8 +84,7 @@ inline bool is_entry_frame(Address frame) {
            field<std::uint8_t>(frame, python_layout.frame.owner) >= first_entry_frame_owner;
 }
 
-// The frame inside a frame object or a generator. Zero for a generator of 3.10, which points to a frame
-// object.
+// The frame inside a frame object or a generator. Zero for a generator of 3.10, which has none inside.
 inline Address frame_in(Address object, bool is_generator) {
     if (is_generator) return python_at_least(11) ? object + python_layout.generator_frame : 0;
     return python_at_least(11) ? field(object, offset::frame_object_data) : object;

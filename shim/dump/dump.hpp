@@ -10,7 +10,7 @@
 #include "base/containers.hpp"
 #include "base/guards.hpp"
 #include "ledger/kinds.hpp"
-#include "ledger/sites.hpp"
+#include "ledger/ledger.hpp"
 #include "stepleak/format.hpp"
 
 namespace stepleak::shim {
@@ -88,8 +88,7 @@ void report_if_folder_is_closed(const Locked&);
 
 using format::Boundary;
 
-// A job may reach these any number of times. So costly figures keep to a budget there, and thinning drops
-// some.
+// A job may reach these very often, so costly figures keep to a budget there, and thinning drops some.
 constexpr bool is_routine(Boundary boundary) {
     return boundary == Boundary::time || boundary == Boundary::step || boundary == Boundary::construction;
 }

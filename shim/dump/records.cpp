@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
-#include "ledger/sites.hpp"
+#include "ledger/ledger.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
 

@@ -78,6 +78,16 @@ void fail(int error) {
     stop_tracking((message << "cannot write to " << options.directory << ": " << explain(error)).view());
 }
 
+// Creates the folder and its parents, private to their owner, as far as they are missing.
+void make_directories(std::string_view path) {
+    static constinit PathText prefix;
+    prefix.clear();
+    while (!path.empty()) {
+        prefix << take_until(path, "/") << '/';
+        system_call(SYS_mkdirat, AT_FDCWD, prefix.c_str(), 0700);
+    }
+}
+
 int create_file(const Locked& locked) {
     Scoped<Payload> process;
     describe_process(locked, process_start, process);
@@ -229,15 +239,6 @@ void PrivateFile::close() {
     bool is_deleted = false;
     if (holds_own_descriptor(is_deleted)) system_call(SYS_close, descriptor_);
     inode_ = 0;
-}
-
-void make_directories(std::string_view path) {
-    static constinit PathText prefix;
-    prefix.clear();
-    while (!path.empty()) {
-        prefix << take_until(path, "/") << '/';
-        system_call(SYS_mkdirat, AT_FDCWD, prefix.c_str(), 0700);
-    }
 }
 
 bool append_framed(Vector<std::uint8_t>& bytes, Record type, std::span<const std::uint8_t> payload) {

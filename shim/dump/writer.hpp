@@ -55,9 +55,6 @@ private:
     std::size_t size_ = 0;
 };
 
-// Creates the folder and its parents, private to their owner, as far as they are missing.
-void make_directories(std::string_view path);
-
 // Unlike write_record, it puts no definitions ahead of the record.
 void queue_record(const Locked&, format::Record type, const Payload& payload);
 

@@ -9,7 +9,6 @@
 #include "base/containers.hpp"
 #include "base/guards.hpp"
 #include "ledger/ledger.hpp"
-#include "ledger/sites.hpp"
 #include "stacks/capture.hpp"
 #include "stacks/native_stack.hpp"
 

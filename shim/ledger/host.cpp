@@ -40,7 +40,8 @@ inline void leave(const Locked& locked, const Block& block, std::size_t rounded_
     if (block.caller != 0) callers.note_release(static_cast<CallerId>(block.caller), block.birth);
 }
 
-inline bool enter(const Locked& locked, Address address, std::size_t rounded_size, const Block& block) {
+[[gnu::always_inline]] inline bool enter(const Locked& locked, Address address, std::size_t rounded_size,
+                                         const Block& block) {
     Block* place = host_blocks.add(locked, address);
     if (place == nullptr) [[unlikely]] {
         stop_for_lack_of_memory();

@@ -13,7 +13,6 @@
 #include "base/guards.hpp"
 #include "ledger/callers.hpp"
 #include "ledger/ledger.hpp"
-#include "ledger/sites.hpp"
 
 namespace stepleak::shim {
 

@@ -18,12 +18,11 @@ constexpr std::size_t max_blocks_behind_tensors = 200'000;
 // A library makes thousands of some types as it starts, such as function records. A holder is one of few.
 constexpr std::uint64_t max_instances_of_holder = 32;
 
-// Python's pools have no gaps, so a pointer further inside one of their blocks is mostly another's end.
+// Python's pools have no gaps, so a pointer further inside a block mostly marks the end of some data.
 constexpr Address max_offset_in_python_block = 48;
 
 // Elsewhere an owner keeps the very start of a block, or the first aligned address in it. Words that point
-// further inside are mostly padding, where a flag has replaced the low byte of a stale pointer, or mere
-// numbers.
+// further inside are mostly plain numbers, or padding that holds most of a stale pointer.
 constexpr Address max_alignment = 64;
 
 constexpr Address lowest_address = 16 * page_size;
@@ -210,8 +209,7 @@ private:
         return false;
     }
 
-    // Of the words in a gradient function, only its vectors and its pointers to objects of some class own
-    // anything.
+    // A gradient function owns only what its vectors hold, and the C++ objects that it points to.
     void follow(Address word, bool must_have_class = false) {
         if (word < lowest_address || word >= highest_user_address) return;
         NodeId target = walk_.node_around(word);
@@ -240,8 +238,7 @@ private:
         if (is_other_class && walk_.types[target.type].shape == Shape::backward) return false;
         if (target.block == 0) return source_.is_behind_tensor || hops_ > 0;
         const LiveBlock& block = walk_.blocks[target.block].live;
-        // Python's containers, classes and code own nothing outside its allocator, whatever their words look
-        // like.
+        // Python's containers, classes and code own nothing outside its allocator.
         if (source_.verified && block.contents != Contents::objects && !may_own_native(source)) return false;
         const Address inside = word - block.address;
         if (inside == 0) return true;

@@ -5,6 +5,7 @@
 //
 // A key of a dict is recorded only where it is a name in the program: in the namespace of a module, a class,
 // an instance or a frame, and in a model's tables of submodules, parameters and buffers. Other keys are data.
+#include <span>
 
 #include "cpython/objects.hpp"
 #include "objects/walk.hpp"

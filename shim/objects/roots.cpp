@@ -126,8 +126,7 @@ bool add_handler_list(Walk& walk, Address place) {
     return true;
 }
 
-// No function lists the handlers, and their offset changes between patch releases: they are known by their
-// form.
+// No function lists the handlers, and their offset changes between patch releases. They are found by form.
 void add_exit_handlers(Walk& walk) {
     const auto add_table = python_at_least(14) ? add_handler_list : add_handler_array;
     const Address interpreter = py.PyInterpreterState_Get();
@@ -153,8 +152,7 @@ bool is_warnings_state(Walk& walk, Address place) {
            walk.looks_like_object(action) && is_a(action, type_flag::is_str);
 }
 
-// Three lists, each of which may be missing, lie before the state of warnings. In 3.10 a number comes
-// between.
+// Their three lists, which may be missing, lie just before the state of warnings, or in 3.10 a word earlier.
 void add_fork_handlers(Walk& walk) {
     const Address interpreter = py.PyInterpreterState_Get();
     for (Address place = interpreter; place < interpreter + handlers_within; place += word_size) {

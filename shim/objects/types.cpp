@@ -203,8 +203,7 @@ TypeId Types::add_class(Address virtual_table) {
     if (name.empty()) return plain_block;
     const TypeId type = add(Kind::block, names_.add_text(name));
     if (type == plain_block) return type;
-    // Their later fields are mostly padding. A model has thousands, so some would look like pointers by
-    // chance.
+    // Their later fields are mostly padding, which in thousands of instances would sometimes be a pointer.
     if (name == "N3c1010TensorImplE") types_[type].owning_size = 48;
     if (name == "N3c1011StorageImplE") types_[type].owning_size = 40;
     types_[type].is_tensor_impl = name.ends_with("TensorImplE");

@@ -26,7 +26,7 @@ void count_instance(Walk& walk, TypeId type_id, Address object) {
 }
 
 // A number or string without a site explains nothing, and a data set has millions: it is only counted. An int
-// gets a node if it holds the address of a block, as a handle does, or is shared, as a shard's dimension is.
+// gets a node if it holds a block's address, as a handle does, or is shared, as a shard's dimension is.
 bool count_atom(Walk& walk, Address object, bool borrowed) {
     const TypeId type = walk.types.of_python(type_of(object));
     if (!walk.types[type].is_atom()) return false;

@@ -112,7 +112,7 @@ struct Walk {
     // Adds an arc from the open node to a live object, which it owns a reference to unless `borrowed`.
     void add_reference(Address object, std::uint32_t arc_label, bool borrowed = false);
 
-    // For a word that ought to be a live object but comes from memory that nothing vouches for.
+    // Checks a word that ought to be a live object, but that was read from memory which may be stale.
     bool looks_like_object(Address word);
 
     // Zero if there is none.

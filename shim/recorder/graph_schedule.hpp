@@ -8,7 +8,7 @@
 #include "base/budget.hpp"
 #include "base/containers.hpp"
 #include "base/options.hpp"
-#include "ledger/sites.hpp"
+#include "ledger/ledger.hpp"
 
 namespace stepleak::shim {
 

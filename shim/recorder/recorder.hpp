@@ -51,8 +51,7 @@ void request_graph();
 // Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this.
 void poll_clock(const Inside&);
 
-// Hooks on small blocks call this instead, whenever the thread's count of allocations is a multiple of the
-// constant.
+// Hooks on small blocks call this instead, at each multiple of the constant in their thread's allocations.
 inline constexpr std::int64_t allocations_per_poll = 256;
 void poll_clock_now_and_then(const Inside&);
 

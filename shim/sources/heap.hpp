@@ -39,7 +39,7 @@ inline std::int64_t rounded_size_of(void* block) {
 
 // `kept` bytes at the start of the block hold data already.
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame);
-// Gives the block back. `sign` is 1 as it comes and -1 as it goes.
+// Returns `block`. `sign` is 1 as it comes and -1 as it goes.
 void* count_as_untraced(void* block, int sign);
 void undo_release(void* block, const std::optional<Block>& traced);
 

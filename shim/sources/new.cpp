@@ -105,7 +105,7 @@ void stepleak::shim::start_new_hooks() {
     STEPLEAK_FORMS_OF_DELETE(STEPLEAK_WITHDRAW_IF_IDLE)
 }
 
-// There is no next one only for a library that another's constructor loaded before the shim's had run.
+// `next` is null only in a library that was loaded by a constructor which ran before the shim's.
 #define STEPLEAK_HOOK_NEW(symbol, parameters, arguments)                                       \
     STEPLEAK_EXPORT void* symbol(size_t bytes STEPLEAK_UNWRAP parameters) {                    \
         auto* next = next##symbol.get();                                                       \

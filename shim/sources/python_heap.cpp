@@ -49,7 +49,7 @@ void replace_arena(Address start, bool add) {
     changing_list = false;
 }
 
-// The interpreter takes its frame stacks from here too. Being inside keeps both out of the mmap pool.
+// The interpreter takes its frame stacks from here too. The guard keeps both out of the mmap pool.
 void* allocate_arena(void* context, std::size_t size) {
     const Inside inside;
     void* start = original_arenas.allocate(context, size);
@@ -170,7 +170,7 @@ template <PythonDomain domain>
                                       [=] { return originals[domain].allocate(context, size); }));
 }
 
-// Both ways out are jumps, so it needs no frame, and allocate_slowly has its own where this one's would be.
+// Both calls are tail calls, so it needs no frame, and that of allocate_slowly lies where its own would.
 template <PythonDomain domain>
 [[gnu::always_inline]] inline void* allocate_in(Address state, void* context, std::size_t size) {
     const void* frame = STEPLEAK_WOULD_BE_FRAME();

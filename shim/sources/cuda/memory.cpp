@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "base/text.hpp"
-#include "ledger/sites.hpp"
+#include "ledger/ledger.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
 
