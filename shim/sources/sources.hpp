@@ -7,10 +7,8 @@
 
 namespace stepleak::shim {
 
-extern const Source cuda_source;
-extern const Source python_source;
-extern const Source thread_source;
-extern const Source usage_source;
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): each is constinit.
+extern const Source cuda_source, python_source, thread_source, usage_source;
 
 // Call these at start-up. Looking up the real functions then, and not in a first call, leaves the job's
 // dlerror alone. The first gives false if malloc does not reach the shim, since another library is ahead.

@@ -33,8 +33,10 @@ struct Call {
 // those of its kind. One that takes other arguments does not link.
 template <typename... Arguments>
 auto handler_for(CUresult (*)(Arguments...)) -> void (*)(const Call&, Arguments...);
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a function.
 #define STEPLEAK_DECLARE_HANDLER(symbol, version, timing, handler) \
     std::remove_pointer_t<decltype(handler_for(&::symbol))> handler;
+// NOLINTEND(bugprone-macro-parentheses)
 STEPLEAK_DRIVER_HOOKS(STEPLEAK_DECLARE_HANDLER)
 
 // For NCCL the types are spelled out, because no one version of nccl.h has all the rows.

@@ -84,9 +84,8 @@ public:
     static int linked(Arguments... arguments) {
         void* function = linked_function.load(std::memory_order_relaxed);
         if (function == nullptr) {
-            // NOLINTNEXTLINE(*-stringview-data-usage): it is a literal.
-            function =
-                find_interposed_symbol(hook().is_driver() ? "libcuda." : "libnccl", hook().symbol.data());
+            const char* symbol = hook().symbol.data();  // NOLINT(*-stringview-data-usage): it is a literal.
+            function = find_interposed_symbol(hook().is_driver() ? "libcuda." : "libnccl", symbol);
             // The code is 3 in both libraries: not initialised, and an internal error.
             if (function == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
             linked_function.store(function, std::memory_order_relaxed);
