@@ -1,19 +1,18 @@
 #include "cli/analysis_options.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <filesystem>
 
-#include "accounts/forecast.hpp"
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+#include "base/spelling.hpp"
 #include "cli/output.hpp"
-#include "detect/analysis.hpp"
-#include "dump/error.hpp"
-#include "policy/policy.hpp"
-#include "policy/quantity.hpp"
-#include "policy/spelling.hpp"
-#include "render/words.hpp"
+#include "gate/verdict.hpp"
+#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -50,13 +49,13 @@ std::set<int> parse_ranks(const std::string& text) {
     return ranks;
 }
 
-void parse_trials(std::string_view text, Settings& settings) {
+void parse_trials(std::string_view text, Selection& selection) {
     constexpr std::array<std::string_view, 5> names = {"auto", "explicit", "construction", "mark:NAME",
                                                        "none"};
     const bool is_mark = text.starts_with("mark:");
-    settings.trials =
+    selection.trials =
         is_mark ? TrialChoice::marks : static_cast<TrialChoice>(choose("kind of trial", text, names));
-    if (is_mark) settings.trial_mark = text.substr(5);
+    if (is_mark) selection.trial_mark = text.substr(5);
 }
 
 }  // namespace
@@ -87,31 +86,28 @@ void AnalysisOptions::add_to(std::vector<Option>& options) {
     add_selection_to(options);
 }
 
-Settings AnalysisOptions::settings() const { return settings_over({}); }
-
-Settings AnalysisOptions::settings_over(const Config& config) const {
-    constexpr std::array<std::string_view, 5> step_names = {"auto", "explicit", "update", "forward", "none"};
-    Settings settings;
-    settings.limits = config.limits;
-    for (const auto& [unit, bytes] : one_per_unit(max_growth_, parse_rate))
-        settings.limits.overall[unit] = bytes;
+Limits AnalysisOptions::limits_over(Limits limits) const {
+    for (const auto& [unit, bytes] : one_per_unit(max_growth_, parse_rate)) limits.overall[unit] = bytes;
     for (const auto& [unit, bytes] : one_per_unit(max_unexplained_, parse_rate))
-        settings.limits.unexplained[unit] = bytes;
-    settings.warm_up = config.warm_up;
-    for (const auto& [unit, span] : one_per_unit(warm_up_, parse_span)) settings.warm_up[unit] = span;
-    if (!ranks_.empty()) settings.ranks = parse_ranks(ranks_);
-    if (!steps_.empty()) settings.steps = static_cast<StepChoice>(choose("kind of step", steps_, step_names));
-    if (!trials_.empty()) parse_trials(trials_, settings);
-    settings.run = run_;
-    settings.live_files = live_files_;
-    settings.one_launch = one_launch_;
+        limits.unexplained[unit] = bytes;
+    for (const auto& [unit, span] : one_per_unit(warm_up_, parse_span)) limits.warm_up[unit] = span;
+    return limits;
+}
+
+Selection AnalysisOptions::selection() const {
+    Selection selection;
+    if (!ranks_.empty()) selection.ranks = parse_ranks(ranks_);
+    if (!steps_.empty()) selection.steps = steps_;
+    if (!trials_.empty()) parse_trials(trials_, selection);
+    selection.run = run_;
+    selection.live_files = live_files_;
+    selection.one_launch = one_launch_;
     for (const std::string& folder : symbols_) {
-        struct stat status{};
-        if (::stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))
+        if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored))
             throw Error(fmt::format("--symbols {} is not a folder", folder));
     }
-    settings.symbol_folders = symbols_;
-    return settings;
+    selection.symbol_folders = symbols_;
+    return selection;
 }
 
 std::string AnalysisOptions::as_arguments() const {
@@ -134,20 +130,16 @@ void AnalysisOptions::choose_run(const std::string& token, bool one_launch) {
     one_launch_ = one_launch;
 }
 
-const Policy& AnalysisOptions::policy() const {
-    if (!policy_) {
-        const std::string config(config_.empty() ? variable("STEPLEAK_CONFIG") : config_);
-        policy_ = std::make_shared<const Policy>(load_policy(config, baseline_));
-    }
+const Policy& AnalysisOptions::policy(const Dump* dump) const {
+    if (policy_) return *policy_;
+    const std::set<Domain> domains = dump != nullptr ? dump->domains() : built_in_domains();
+    std::vector<std::string_view> names(domains.size());
+    std::ranges::transform(domains, names.begin(), &Domain::name);
+    Policy policy =
+        load_policy(config_.empty() ? variable_or("STEPLEAK_CONFIG", "") : config_, baseline_, names);
+    policy.config.limits = limits_over(policy.config.limits);
+    policy_ = std::make_shared<const Policy>(std::move(policy));
     return *policy_;
-}
-
-Report AnalysisOptions::analyze(const std::string& dump) const {
-    Report report = measure(dump, settings_over(policy().config));
-    forecast_hosts(report);
-    apply_policy(policy(), report);
-    judge(report);
-    return report;
 }
 
 int exit_code(Verdict verdict) {

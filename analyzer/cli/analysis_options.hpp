@@ -6,13 +6,9 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "model/report.hpp"
-#include "model/settings.hpp"
+#include "gate/verdict.hpp"
 
 namespace stepleak::analyzer {
-
-struct Config;
-struct Policy;
 
 // The options that every command takes which reads a dump, so that all of them see the same findings.
 class AnalysisOptions {
@@ -29,21 +25,23 @@ public:
     // For `snapshot`, to which the process of this file has just answered.
     void note_alive(const std::string& file) { live_files_.insert(file); }
 
-    // From the command line alone. Throws Error for a value that cannot be read.
-    [[nodiscard]] Settings settings() const;
+    // Throws Error for a value that cannot be read.
+    [[nodiscard]] Selection selection() const;
 
     // The options that were given, each after a space, for a command that we suggest.
     [[nodiscard]] std::string as_arguments() const;
 
-    // Reads the configuration and the baseline at the first call. Throws Error if either cannot be used.
-    const Policy& policy() const;
+    // The configuration with the command line's limits over it, and the baseline. They are read at the first
+    // call, which knows the domains of that dump or only the built-in ones. Throws Error if any cannot be
+    // used.
+    const Policy& policy(const Dump* dump = nullptr) const;
 
-    // Measures, applies the policy and judges.
-    [[nodiscard]] Report analyze(const std::string& dump) const;
+    // With the command line's limits over it. Throws Error.
+    [[nodiscard]] Limits limits_over(Limits limits) const;
+
+    [[nodiscard]] Report analyze(const Dump& dump) const { return judge(dump, policy(&dump)); }
 
 private:
-    [[nodiscard]] Settings settings_over(const Config& config) const;
-
     mutable std::shared_ptr<const Policy> policy_;
     std::string config_;
     std::string baseline_;

@@ -1,5 +1,4 @@
-#include "render/diff.hpp"
-
+#include "output/diff.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
@@ -30,7 +29,7 @@ public:
 
     int run() override {
         const bool is_json = wants_json(format_, output_);
-        const Difference difference = find_difference(dump_, from_, to_, analysis_.settings());
+        const Difference difference = find_difference(Dump(dump_, analysis_.selection()), from_, to_);
         const RenderOptions options{.terminal = terminal_for(output_), .everything = everything_};
         write_output(output_, is_json ? render_diff_json(difference) : render_diff_text(difference, options));
         return exit_clean;

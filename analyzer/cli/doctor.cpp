@@ -3,13 +3,13 @@
 
 #include <filesystem>
 
+#include "base/quantity.hpp"
 #include "cli/command.hpp"
+#include "cli/doctor/machine.hpp"
+#include "cli/doctor/program.hpp"
+#include "cli/doctor/recording.hpp"
 #include "cli/output.hpp"
 #include "cli/shim_path.hpp"
-#include "doctor/machine.hpp"
-#include "doctor/program.hpp"
-#include "doctor/recording.hpp"
-#include "policy/quantity.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -26,7 +26,7 @@ std::string examine_shim(Diagnosis& diagnosis) {
         const Scratch scratch;
         const std::string self = std::filesystem::read_symlink("/proc/self/exe");
         const TestRun run = test_run({self, "--version"}, preload, scratch, time_to_start);
-        if (run.status != 0 || run.recording.members.empty())
+        if (run.status != 0 || run.members().empty())
             throw Error(fmt::format("{} records nothing on this machine; install stepleak again here", shim));
         diagnosis.add(Health::fine, "shim", shim + " loads and records");
         return preload;

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "model/report.hpp"
+#include "findings/report.hpp"
 
 namespace stepleak::analyzer {
 
@@ -14,6 +14,6 @@ const Finding* named_finding(const Report& report, std::string_view name);
 const Finding* finding_like(const Report& report, std::string_view word);
 
 // The one that grows in the container or chain on this holder's path, in the process of that file.
-const Finding* finding_behind(const Report& report, std::string_view file, const Holder& holder);
+const Finding* finding_behind(const Report& report, std::size_t process, const Holder& holder);
 
 }  // namespace stepleak::analyzer

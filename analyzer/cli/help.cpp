@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "render/screen.hpp"
+#include "output/screen.hpp"
 
 namespace stepleak::analyzer {
 namespace {

@@ -13,10 +13,10 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/witness.hpp"
-#include "dump/error.hpp"
-#include "render/words.hpp"
+#include "output/words.hpp"
 
 // No second thread exists while a job runs.
 // NOLINTBEGIN(concurrency-mt-unsafe)

@@ -127,7 +127,7 @@ int main(int argc, char** argv) {
         print_message(
             "out of memory; analyze fewer processes with --ranks, or record with a smaller --max-size");
     } catch (const std::exception& error) {
-        print_message(error.what());
+        print_message(error_message(error));
     }
     return exit_usage;
 }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "doctor/program.hpp"
-#include "policy/spelling.hpp"
-#include "render/formats.hpp"
-#include "render/words.hpp"
+#include "base/spelling.hpp"
+#include "cli/doctor/program.hpp"
+#include "output/formats.hpp"
+#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -49,7 +49,8 @@ Error unexpected_word(std::string_view word, Command& command) {
 
     std::string remedy =
         command.job() != nullptr ? "the job's command goes after --" : "--help lists the options";
-    if (std::ranges::count(names, "format") > 0 && std::ranges::count(format_names(), name) > 0) {
+    if (std::ranges::count(names, "format") > 0 &&
+        std::ranges::count(ReportFormat::all(), name, &ReportFormat::name) > 0) {
         remedy = fmt::format("did you mean --format {}?", name);
     } else if (const std::string_view closest = closest_word(name, names); !closest.empty()) {
         remedy = fmt::format("did you mean --{}?", closest);

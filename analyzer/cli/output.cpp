@@ -10,10 +10,10 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "dump/descriptor.hpp"
-#include "dump/error.hpp"
-#include "policy/spelling.hpp"
-#include "render/words.hpp"
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/spelling.hpp"
+#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -55,32 +55,9 @@ Terminal terminal_for(const std::string& path) {
     return is_standard_output(path) ? terminal_at(STDOUT_FILENO) : Terminal{};
 }
 
-std::string_view format_for(std::string_view asked, std::string_view path,
-                            std::span<const std::string_view> known) {
-    using Suffix = std::pair<std::string_view, std::string_view>;
-    constexpr auto suffixes = std::to_array<Suffix>({{".json", "json"},
-                                                     {".md", "markdown"},
-                                                     {".markdown", "markdown"},
-                                                     {".html", "html"},
-                                                     {".htm", "html"},
-                                                     {".xml", "junit"},
-                                                     {".sarif", "sarif"},
-                                                     {".csv", "csv"},
-                                                     {".folded", "folded"},
-                                                     {".pprof", "pprof"},
-                                                     {".pb.gz", "pprof"},
-                                                     {".perfetto", "perfetto"},
-                                                     {".pftrace", "perfetto"}});
-    if (!asked.empty()) return asked;
-    for (const auto& [suffix, name] : suffixes) {
-        if (folded(path).ends_with(suffix) && std::ranges::count(known, name) > 0) return name;
-    }
-    return "text";
-}
-
 bool wants_json(std::string_view asked, std::string_view path) {
     constexpr std::array<std::string_view, 2> names = {"text", "json"};
-    return choose("format", format_for(asked, path, names), names) == 1;
+    return asked.empty() ? folded(path).ends_with(".json") : choose("format", asked, names) == 1;
 }
 
 void write_output(const std::string& path, std::string_view content) {
@@ -99,6 +76,10 @@ void write_output(const std::string& path, std::string_view content) {
 
 void print_message(std::string_view message) {
     write_all(STDERR_FILENO, fmt::format("stepleak: {}\n", printable(message)));
+}
+
+void print_messages(std::span<const Remark> remarks) {
+    std::ranges::for_each(remarks_in_words(remarks), print_message);
 }
 
 }  // namespace stepleak::analyzer

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "render/screen.hpp"
+#include "base/spelling.hpp"
+#include "output/formats.hpp"
+#include "output/remarks.hpp"
+#include "output/screen.hpp"
 
 namespace stepleak::analyzer {
 
@@ -19,9 +24,29 @@ Terminal terminal_at(int descriptor);
 // The same for where write_output() writes.
 Terminal terminal_for(const std::string& path);
 
-// The format that was asked for. Without one, it is that of the file's suffix if the command has it, or text.
-std::string_view format_for(std::string_view asked, std::string_view path,
-                            std::span<const std::string_view> known);
+// The format that is asked for, or else the one for the path's suffix, or else text. Throws Error for another
+// name.
+template <typename Kind>
+const Kind& choose_format(std::string_view asked, std::string_view path) {
+    std::vector<std::string_view> names;
+    for (const Kind* format : Kind::all()) {
+        const auto fits = [&](std::string_view suffix) { return folded(path).ends_with(suffix); };
+        if (asked.empty() && std::ranges::any_of(format->suffixes, fits)) return *format;
+        names.push_back(format->name);
+    }
+    if (asked.empty() && std::ranges::count(names, "text") == 0)
+        throw Error(
+            fmt::format("--format is required, unless -o has the suffix of one; {}", suggestion("", names)));
+    return *Kind::all().at(choose("format", asked.empty() ? "text" : asked, names));
+}
+
+// "html, json, junit", for an option's help.
+template <typename Kind>
+std::string format_names() {
+    std::vector<std::string> names;
+    for (const Kind* format : Kind::all()) names.emplace_back(format->name);
+    return joined(names, ", ");
+}
 
 // For the commands that have text and JSON. Throws Error for any other format.
 bool wants_json(std::string_view asked, std::string_view path);
@@ -32,5 +57,7 @@ void write_output(const std::string& path, std::string_view content);
 
 // One line on standard error, made printable. A failure to write it is ignored.
 void print_message(std::string_view message);
+
+void print_messages(std::span<const Remark> remarks);
 
 }  // namespace stepleak::analyzer

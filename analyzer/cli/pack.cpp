@@ -1,15 +1,14 @@
-#include "dump/pack.hpp"
-
 #include <fmt/core.h>
 
 #include <filesystem>
 
+#include "base/progress.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "dump/progress.hpp"
-#include "model/run.hpp"
-#include "render/words.hpp"
+#include "output/words.hpp"
+#include "records/pack.hpp"
+#include "run/dump.hpp"
 #include "symbols/symbolizer.hpp"
 
 namespace stepleak::analyzer {
@@ -24,12 +23,12 @@ std::string default_name(const std::string& dump) {
 }
 
 // All of them, since `diff` and `export` may ask for any.
-void resolve_native_frames(const Run& run, Symbolizer& symbolizer) {
-    Progress progress("naming frames in file", run.members.size());
-    for (const Member& member : run.members) {
-        const Process process = load_process(member.info.path);
+void resolve_native_frames(const Dump& dump) {
+    Progress progress("naming frames in file", dump.members().size());
+    for (const Member& member : dump.members()) {
+        const Process process = dump.load(member);
         for (const auto& [id, frame] : process.frames) {
-            if (frame.kind == FrameKind::native) symbolizer.expand(process, id);
+            if (frame.kind == FrameKind::native) dump.symbolizer().expand(process, id);
         }
         progress.advance();
     }
@@ -54,9 +53,10 @@ public:
     }
 
     int run() override {
-        const Settings settings = analysis_.settings();
-        const Run run = open_run(dump_, settings);
-        if (run.members.empty()) throw Error(run.gaps.front());
+        const Dump dump(dump_, analysis_.selection());
+        const Run& run = dump.run();
+        if (run.members.empty()) throw dump.lacks_job();
+
         // A file that cannot be used goes in too, so that the pack is no more conclusive than the dump.
         std::vector<std::string> files = run.unreadable;
         for (const Member& member : run.members) files.push_back(member.info.path);
@@ -66,13 +66,12 @@ public:
             throw Error(
                 fmt::format("-o {} would overwrite a dump, or pass for one; end it in .steppack", output_));
 
-        Symbolizer symbolizer(settings.symbol_folders);
-        resolve_native_frames(run, symbolizer);
-        const PackSizes sizes = write_pack(output_, files, symbolizer.encoded());
-
-        for (const auto& remarks : {run.gaps, run.warnings, symbolizer.warnings()}) {
-            for (const std::string& remark : remarks) print_message(remark);
-        }
+        resolve_native_frames(dump);
+        const PackSizes sizes = write_pack(output_, files, dump.pack(), dump.symbolizer().encoded());
+        Remarks remarks = run.gaps;
+        append(remarks, run.warnings);
+        append(remarks, dump.symbolizer().missing());
+        print_messages(remarks);
         print_message(fmt::format("wrote {}: {}, {} packed to {}", output_,
                                   count_in_words(files.size(), "file"), size_in_words(sizes.unpacked),
                                   size_in_words(sizes.packed)));

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <charconv>
 
-#include "accounts/forecast.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "detect/analysis.hpp"
-#include "render/accounts_text.hpp"
-#include "render/peaks.hpp"
+#include "findings/analysis.hpp"
+#include "gate/gaps.hpp"
+#include "output/accounts_text.hpp"
+#include "output/peaks.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -29,9 +29,9 @@ std::vector<const ProcessSummary*> recorded_processes(const Report& report) {
         if (process.peak_bytes > 0) chosen.push_back(&process);
     }
     if (chosen.empty()) {
-        throw Error(
-            fmt::format("{} has no recorded memory: {}", report.dump,
-                        report.gaps.empty() ? "record the job with `stepleak run`" : report.gaps.front()));
+        throw Error(fmt::format("{} has no recorded memory: {}", report.dump,
+                                report.gaps.empty() ? "record the job with `stepleak run`"
+                                                    : remarks_in_words(report.gaps).front()));
     }
     return chosen;
 }
@@ -59,22 +59,26 @@ public:
     int run() override {
         const bool is_json = wants_json(format_, output_);
         const std::size_t most_lines = parse_count(top_);
-        const Settings settings = analysis_.settings();
-        Report report = measure(dump_, settings);
-        forecast_hosts(report);
-
-        Symbolizer symbolizer(settings.symbol_folders);
-        std::vector<Peaks> peaks;
+        const Dump dump(dump_, analysis_.selection());
+        Report report = measure(dump, {});
+        find_gaps(dump, report);
+        std::vector<ProcessPeaks> peaks;
         std::vector<Role> others;
         const std::vector<const ProcessSummary*> recorded = recorded_processes(report);
         const ProcessSummary* first = find_failed_process(report);
         if (first == nullptr) first = *std::ranges::max_element(recorded, {}, &ProcessSummary::peak_bytes);
-        for (const ProcessSummary* process : everything_ ? recorded : std::vector{first})
-            peaks.push_back(find_peaks(*process, settings, most_lines, symbolizer));
+        for (const ProcessSummary* summary : everything_ ? recorded : std::vector{first}) {
+            const Process process = dump.load(dump.members().at(summary - report.processes.data()));
+            peaks.push_back(
+                {find_peaks(process, make_timeline(process, dump.selection()), most_lines, dump.symbolizer()),
+                 *summary});
+        }
         for (const ProcessSummary* process : recorded) {
             if (!everything_ && process != first) others.push_back(process->role);
         }
-        std::vector<std::string> warnings = symbolizer.warnings();
+        Remarks missing;
+        append(missing, dump.symbolizer().missing());
+        std::vector<std::string> warnings = remarks_in_words(missing);
         // The text shows few native frames.
         if (!is_json) warnings.resize(std::min<std::size_t>(warnings.size(), 3));
         const RenderOptions options{.terminal = terminal_for(output_)};

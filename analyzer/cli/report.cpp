@@ -4,8 +4,8 @@
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "render/describe.hpp"
-#include "render/formats.hpp"
+#include "output/describe.hpp"
+#include "output/formats.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -15,12 +15,10 @@ public:
     explicit ReportCommand(bool gates) : gates_(gates) {}
 
     std::vector<Option> options() override {
-        std::string names;
-        for (const std::string_view name : format_names())
-            names.append(names.empty() ? "" : ", ").append(name);
         std::vector<Option> options = {
             {"DIR", "The dump", &dump_, "", true},
-            {"-f,--format", names + " (default: by the suffix of -o, else text)", &format_, "NAME"},
+            {"-f,--format", format_names<ReportFormat>() + " (default: by the suffix of -o, else text)",
+             &format_, "NAME"},
             {"-o,--output", "Write to this file", &output_, "FILE"},
             {"--all", "Show every finding in full", &everything_},
         };
@@ -40,20 +38,18 @@ public:
     }
 
     int run() override {
-        const Format& format = find_format(format_for(format_, output_, format_names()));
-        const Report report = analysis_.analyze(dump_);
-        const Settings settings = analysis_.settings();
+        const auto& format = choose_format<ReportFormat>(format_, output_);
+        const Dump dump(dump_, analysis_.selection());
+        const Report report = analysis_.analyze(dump);
         const std::string arguments = analysis_.as_arguments();
-        write_output(output_, format.render(report, {.terminal = terminal_for(output_),
-                                                     .everything = everything_,
-                                                     .arguments = arguments,
-                                                     .settings = &settings}));
+        write_output(output_, format.write(report, {.terminal = terminal_for(output_),
+                                                    .everything = everything_,
+                                                    .arguments = arguments,
+                                                    .dump = &dump}));
         // Or a CI log would show a failure and no reason.
         if (gates_ && !output_.empty() && output_ != "-" && report.verdict == Verdict::leak)
             print_message(fmt::format("LEAK  {}; see {}", leak_phrase(report), output_));
-        if (format.name != "text" || !output_.empty()) {
-            for (const std::string& gap : report.gaps) print_message(gap);
-        }
+        if (format.name != "text" || !output_.empty()) print_messages(report.gaps);
         return gates_ ? exit_code(report.verdict) : exit_clean;
     }
 

@@ -4,23 +4,24 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <random>
 
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+#include "base/spelling.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/job.hpp"
 #include "cli/output.hpp"
 #include "cli/shim_path.hpp"
-#include "dump/error.hpp"
-#include "model/run.hpp"
-#include "policy/quantity.hpp"
-#include "policy/spelling.hpp"
-#include "render/formats.hpp"
-#include "render/words.hpp"
+#include "output/formats.hpp"
+#include "output/words.hpp"
+#include "run/dump.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -63,8 +64,7 @@ public:
         check_ |= is_switched_on("STEPLEAK_CHECK");
         quiet_ |= is_switched_on("STEPLEAK_QUIET");
         // A mistake in an option must show now, not after hours of training.
-        static_cast<void>(analysis_.settings());
-        if (check_) analysis_.policy();
+        choose_steps(analysis_.selection().steps, {});
 
         const JobEnd end = run_job(command_, job_variables());
         failure_ = failure_in_words(end);
@@ -74,6 +74,19 @@ public:
     }
 
 private:
+    // The shim looks for the holders of growth near these.
+    [[nodiscard]] std::string growth_limits() const {
+        Limits limits = analysis_.limits_over({});
+        try {
+            limits = analysis_.policy().config.limits;
+        } catch (const Error&) {
+            // Without --check the job does not depend on the configuration, and the summary names the fault.
+            if (check_) throw;
+        }
+        const auto bytes = [&](Unit unit) { return std::llround(std::max(limits.tightest(unit), 1.0)); };
+        return fmt::format("{},{},{}", bytes(Unit::step), bytes(Unit::trial), bytes(Unit::second));
+    }
+
     std::map<std::string, std::string> job_variables() {
         std::random_device random;
         token_ = fmt::format("{:08x}{:04x}", random(), random() & 0xffffU);
@@ -81,6 +94,7 @@ private:
             {"LD_PRELOAD", preload_list(preloadable(find_shim()))},
             {"STEPLEAK_DIR", std::filesystem::absolute(dump_)},
             {"STEPLEAK_RUN", token_},
+            {"STEPLEAK_GROWTH_LIMITS", growth_limits()},
             // The shim's default says the same, but a program may have defaults of its own.
             {"ASAN_OPTIONS", "verify_asan_link_order=0:" + variable_or("ASAN_OPTIONS", "")},
         };
@@ -107,7 +121,7 @@ private:
         }
         const std::string arguments = analysis_.as_arguments();
         analysis_.choose_run(token_, !gates);
-        const Report report = analysis_.analyze(dump_);
+        const Report report = analysis_.analyze(Dump(dump_, analysis_.selection()));
         const std::string text = render_text(report, {.terminal = terminal_at(STDERR_FILENO),
                                                       .brief = !gates,
                                                       .job_failure = failure_,
@@ -129,7 +143,7 @@ private:
             try {
                 ::_exit(exit_code(summarize(gates)));
             } catch (const std::exception& error) {
-                print_message(error.what());
+                print_message(error_message(error));
                 ::_exit(exit_usage);
             }
         }

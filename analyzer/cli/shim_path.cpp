@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <functional>
 
+#include "base/error.hpp"
 #include "cli/output.hpp"
-#include "dump/error.hpp"
 
 namespace stepleak::analyzer {
 namespace {

@@ -9,14 +9,13 @@
 #include <set>
 #include <thread>
 
+#include "base/quantity.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "explain/graph.hpp"
-#include "model/liveness.hpp"
-#include "policy/quantity.hpp"
-#include "render/formats.hpp"
-#include "render/words.hpp"
+#include "output/formats.hpp"
+#include "output/words.hpp"
+#include "run/liveness.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -31,11 +30,11 @@ struct Asked {
     std::uint32_t sequence = 0;
 };
 
-std::vector<Asked> running_mains(const Run& run) {
+std::vector<Asked> running_mains(const Dump& dump) {
     std::vector<Asked> asked;
-    for (const Member& member : run.members) {
+    for (const Member& member : dump.members()) {
         if (member.role != Role::main || !is_running(member)) continue;
-        const Process process = load_process(member.info.path);
+        const Process process = dump.load(member);
         asked.push_back({member, process.snapshots.empty() ? 0 : process.snapshots.back().sequence});
     }
     return asked;
@@ -53,21 +52,21 @@ void touch_request(const fs::path& folder) {
 }
 
 // A Python process may put its graph on a step that came first, and then takes no snapshot of its own.
-bool has_answered(const Asked& asked) {
-    const Process process = load_process(asked.member.info.path);
+bool has_answered(const Dump& dump, const Asked& asked) {
+    const Process process = dump.load(asked.member);
     if (process.info.property("python").empty())
         return process.info.count(Boundary::request) > asked.member.info.count(Boundary::request);
-    const std::vector<StoredGraph> graphs = stored_graphs(process);
-    return !graphs.empty() && graphs.back().sequence > asked.sequence;
+    return !process.graphs.empty() && process.graphs.back().sequence > asked.sequence;
 }
 
 // Gives the processes that have not answered. One that has ended is not waited for.
-std::vector<Asked> wait_for_answers(std::vector<Asked> waiting, std::chrono::duration<double> limit) {
+std::vector<Asked> wait_for_answers(const Dump& dump, std::vector<Asked> waiting,
+                                    std::chrono::duration<double> limit) {
     const auto start = Clock::now();
     const auto may_answer = [](const Asked& asked) { return is_running(asked.member); };
     while (std::ranges::any_of(waiting, may_answer) && Clock::now() - start < limit) {
         std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - start) / 4, 250ms, 2s));
-        std::erase_if(waiting, has_answered);
+        std::erase_if(waiting, [&](const Asked& asked) { return has_answered(dump, asked); });
     }
     return waiting;
 }
@@ -94,10 +93,10 @@ public:
 
     int run() override {
         const std::chrono::duration<double> limit{parse_seconds(timeout_)};
-        const Format& format = find_format(format_for(format_, output_, format_names()));
-        analysis_.policy();
-        const Settings settings = analysis_.settings();
-        const std::vector<Asked> asked = running_mains(open_run(dump_, settings));
+        const auto& format = choose_format<ReportFormat>(format_, output_);
+        const Dump before(dump_, analysis_.selection());
+        analysis_.policy(&before);
+        const std::vector<Asked> asked = running_mains(before);
         if (asked.empty())
             throw Error(fmt::format("no job is running in {}; `stepleak report {}` shows what was recorded",
                                     dump_, shell_word(dump_)));
@@ -106,7 +105,7 @@ public:
         std::set<fs::path> folders;
         for (const Asked& one : asked) folders.insert(fs::path(one.member.info.path).parent_path());
         std::ranges::for_each(folders, touch_request);
-        const std::vector<Asked> silent = wait_for_answers(asked, limit);
+        const std::vector<Asked> silent = wait_for_answers(before, asked, limit);
         for (const Asked& one : asked) {
             const auto is_same = [&](const Asked& other) {
                 return other.member.info.path == one.member.info.path;
@@ -114,12 +113,13 @@ public:
             if (std::ranges::none_of(silent, is_same)) analysis_.note_alive(one.member.info.path);
         }
 
+        const Dump dump(dump_, analysis_.selection());
         const std::string arguments = analysis_.as_arguments();
         const RenderOptions options{.terminal = terminal_for(output_),
                                     .everything = everything_,
                                     .arguments = arguments,
-                                    .settings = &settings};
-        write_output(output_, format.render(analysis_.analyze(dump_), options));
+                                    .dump = &dump};
+        write_output(output_, format.write(analysis_.analyze(dump), options));
         if (silent.empty()) return exit_clean;
         print_message(fmt::format(
             "no answer from {} of {} (first: pid {}), so holders may be old or missing; a process answers "

@@ -1,5 +1,3 @@
-#include "render/watch.hpp"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -7,13 +5,14 @@
 #include <chrono>
 #include <thread>
 
+#include "base/progress.hpp"
+#include "base/quantity.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "dump/progress.hpp"
-#include "model/liveness.hpp"
-#include "policy/quantity.hpp"
-#include "render/formats.hpp"
+#include "output/formats.hpp"
+#include "output/watch.hpp"
+#include "run/liveness.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -55,15 +54,14 @@ public:
 
     int run() override {
         const Seconds interval{parse_seconds(interval_)};
-        const Settings settings = analysis_.settings();
-        analysis_.policy();
-        if (!once_) wait_for_dump(settings);
+        const Selection selection = analysis_.selection();
+        if (!once_) wait_for_dump(selection);
         for (;;) {
             const auto start = Clock::now();
-            const Run run = open_run(dump_, settings);
-            if (run.members.empty()) throw Error(run.gaps.front());
-            const bool goes_on = is_running(run);
-            const Report report = analysis_.analyze(dump_);
+            const Dump dump(dump_, selection);
+            if (dump.members().empty()) throw dump.lacks_job();
+            const bool goes_on = is_running(dump.run());
+            const Report report = analysis_.analyze(dump);
             show(report);
             if (!goes_on) summarize(report);
             if (!goes_on || once_) return exit_clean;
@@ -73,10 +71,10 @@ public:
 
 private:
     // The job may have been started just now, in the background, and into the folder of an earlier one.
-    void wait_for_dump(const Settings& settings) const {
+    void wait_for_dump(const Selection& selection) const {
         const auto look = [&] {
             try {
-                return open_run(dump_, settings);
+                return Run(Dump(dump_, selection).run());
             } catch (const Error&) {
                 return Run{};
             }

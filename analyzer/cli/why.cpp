@@ -1,21 +1,21 @@
-#include "render/why.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "base/error.hpp"
 #include "cli/analysis_options.hpp"
 #include "cli/command.hpp"
 #include "cli/finding_search.hpp"
 #include "cli/output.hpp"
-#include "dump/error.hpp"
-#include "explain/instances.hpp"
-#include "model/run.hpp"
-#include "model/timeline.hpp"
-#include "render/formats.hpp"
-#include "render/words.hpp"
+#include "holders/doubtful_pointers.hpp"
+#include "holders/instances.hpp"
+#include "output/formats.hpp"
+#include "output/why.hpp"
+#include "output/words.hpp"
+#include "run/dump.hpp"
+#include "run/timeline.hpp"
 #include "symbols/symbolizer.hpp"
 
 namespace stepleak::analyzer {
@@ -48,7 +48,7 @@ class WhyCommand : public Command {
 public:
     std::vector<Option> options() override {
         std::vector<Option> options = {
-            {"DIR", "The dump", &dump_, "", true},
+            {"DIR", "The dump", &path_, "", true},
             {"FINDING|TYPE",
              "A finding's id or number, or names of types. With neither, the largest types are listed",
              &subjects_},
@@ -72,6 +72,7 @@ public:
 
     int run() override {
         is_json_ = wants_json(format_, output_);
+        dump_.emplace(path_, analysis_.selection());
         const bool is_finding = subjects_.size() == 1 && looks_like_finding(subjects_.front());
         write_output(output_, is_finding ? explain_finding(subjects_.front()) : explain_types());
         return exit_clean;
@@ -80,7 +81,7 @@ public:
 private:
     // Judging the dump takes far longer than reading a graph, so it waits until it is needed.
     const Report& report() {
-        if (!report_) report_ = analysis_.analyze(dump_);
+        if (!report_) report_ = analysis_.analyze(*dump_);
         return *report_;
     }
 
@@ -89,7 +90,7 @@ private:
     }
 
     [[nodiscard]] std::string ask_for(const std::string& subject) const {
-        return fmt::format("`stepleak why {} {}{}`", shell_word(dump_), shell_word(subject),
+        return fmt::format("`stepleak why {} {}{}`", shell_word(path_), shell_word(subject),
                            analysis_.as_arguments());
     }
 
@@ -99,11 +100,11 @@ private:
         const Finding* finding = named_finding(report(), name);
         if (finding == nullptr) {
             const Finding* near = finding_like(report(), name);
-            throw Error(fmt::format("{} has no finding {}: {}", dump_, name,
+            throw Error(fmt::format("{} has no finding {}: {}", path_, name,
                                     near != nullptr
                                         ? fmt::format("did you mean {}?", ask_for(near->id))
                                         : fmt::format("`stepleak report {} --all{}` lists them",
-                                                      shell_word(dump_), analysis_.as_arguments())));
+                                                      shell_word(path_), analysis_.as_arguments())));
         }
         if (!is_json_) return render_finding_text(*finding, render_options());
         Report alone = report();
@@ -111,13 +112,16 @@ private:
         return render_json(alone, {});
     }
 
-    [[nodiscard]] std::vector<Member> choose_members(std::vector<Member> members) const {
-        if (pid_.empty()) return members;
-        std::erase_if(members, [&](const Member& member) { return std::to_string(member.info.pid) != pid_; });
-        if (members.empty())
+    [[nodiscard]] std::vector<std::size_t> choose_members() const {
+        std::vector<std::size_t> chosen;
+        for (std::size_t index = 0; index < dump_->members().size(); ++index) {
+            if (pid_.empty() || std::to_string(dump_->members()[index].info.pid) == pid_)
+                chosen.push_back(index);
+        }
+        if (chosen.empty() && !pid_.empty())
             throw Error(fmt::format("{} has no process {}: `stepleak report {} --format json` lists them",
-                                    dump_, pid_, shell_word(dump_)));
-        return members;
+                                    path_, pid_, shell_word(path_)));
+        return chosen;
     }
 
     // What was meant by the words that name no live type.
@@ -134,16 +138,14 @@ private:
     }
 
     std::string explain_types() {
-        const Settings settings = analysis_.settings();
-        const Run run = open_run(dump_, settings);
-        Symbolizer symbolizer(settings.symbol_folders);
         std::vector<TypeAnswer> answers;
         std::vector<std::string> unanswered;
         std::string obstacle = fmt::format(
             "{} has no object graph{}: one is taken when a Python process seems to grow, or on `stepleak "
             "snapshot`",
-            dump_, at_.empty() ? "" : " up to " + at_);
-        for (const Member& member : choose_members(run.members)) {
+            path_, at_.empty() ? "" : " up to " + at_);
+        for (const std::size_t index : choose_members()) {
+            const Member& member = dump_->members()[index];
             if (answers.size() == max_processes) {
                 print_message(
                     fmt::format("only the first {} processes are shown: choose others with --ranks or --pid",
@@ -152,8 +154,7 @@ private:
             }
             // A worker may lack a moment that its parent has, and one damaged graph hides no other.
             try {
-                if (auto found = answer(run, member, settings, symbolizer))
-                    answers.push_back(std::move(*found));
+                if (auto found = answer(index)) answers.push_back(std::move(*found));
             } catch (const Error& error) {
                 obstacle = fmt::format("process {}: {}", member.info.pid, error.what());
                 if (member.role == Role::main && unanswered.size() < max_processes)
@@ -168,7 +169,7 @@ private:
         if (is_json_) return render_types_json(answers);
         for (TypeAnswer& found : answers) {
             for (ShownGroup& shown : found.groups)
-                shown.finding = finding_behind(report(), found.file, shown.group.holder);
+                shown.finding = finding_behind(report(), found.process, shown.group.holder);
         }
         return render_types_text(answers, hints(), render_options());
     }
@@ -193,21 +194,21 @@ private:
         return remark;
     }
 
-    std::optional<TypeAnswer> answer(const Run& run, const Member& member, const Settings& settings,
-                                     Symbolizer& symbolizer) {
-        const Process process = load_process(member.info.path);
-        std::vector<StoredGraph> graphs = stored_graphs(process);
+    std::optional<TypeAnswer> answer(std::size_t index) {
+        const Member& member = dump_->members()[index];
+        const Process process = dump_->load(member);
+        std::vector<StoredGraph> graphs = process.graphs;
         if (graphs.empty()) return std::nullopt;
-        const Timeline timeline = timeline_of(run, member, process, settings);
+        const Timeline timeline = dump_->timeline(member, process);
         const SnapshotIndex last = find_snapshot(process, timeline, at_.empty() ? "end" : at_);
         std::erase_if(graphs, [&](const StoredGraph& graph) { return graph.snapshot > last; });
         if (graphs.empty()) return std::nullopt;
         std::optional<std::uint32_t> since;
         if (!since_.empty()) since = process.snapshots[find_snapshot(process, timeline, since_)].sequence;
 
-        const Ownership owners(load_graph(process, graphs.back()), process.info);
+        const Ownership owners(load_without_doubtful_pointers(process, graphs.back()), process.info);
         TypeAnswer found;
-        found.file = member.info.path;
+        found.process = index;
         found.pid = member.info.pid;
         found.rank = member.rank;
         found.role = member.role;
@@ -220,7 +221,7 @@ private:
         for (InstanceGroup& group : group_instances(owners, subjects_, since, max_groups)) {
             const SiteHistory* site = process.site(group.site);
             found.groups.push_back({std::move(group), site != nullptr
-                                                          ? symbolizer.frames(process, site->stack)
+                                                          ? dump_->symbolizer().frames(process, site->stack)
                                                           : std::vector<Frame>{}});
         }
         if (since && found.groups.empty() && !found.live.empty())
@@ -228,7 +229,8 @@ private:
         return found;
     }
 
-    std::string dump_;
+    std::string path_;
+    std::optional<Dump> dump_;
     std::vector<std::string> subjects_;
     std::string format_;
     std::string output_;

@@ -7,13 +7,13 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <set>
+#include <span>
 #include <thread>
+#include <unordered_map>
 #include <unordered_set>
 #include <variant>
-
-#include "model/process.hpp"
-#include "model/report.hpp"
-#include "model/timeline.hpp"

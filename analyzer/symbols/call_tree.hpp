@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/process.hpp"
-#include "model/report.hpp"
+#include "findings/report.hpp"
+#include "records/process.hpp"
 #include "symbols/symbolizer.hpp"
 
 namespace stepleak::analyzer {

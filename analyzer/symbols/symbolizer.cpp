@@ -6,12 +6,20 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <span>
 
-#include "model/user_code.hpp"
-#include "symbols/table.hpp"
+#include "records/fields.hpp"
+#include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
+
+constexpr std::size_t max_inlined_frames = 64;
+constexpr std::size_t max_entries = std::size_t{1} << 20;
+
+void append_clipped(std::string& bytes, std::string_view text) {
+    append_text(bytes, text.substr(0, format::max_string_size));
+}
 
 struct Library {
     std::vector<std::unique_ptr<ElfFile>> files;  // The library itself, copies and separate debug files.
@@ -83,30 +91,74 @@ Frame joint_frame(FrameKind kind) {
 
 }  // namespace
 
+LibraryKey key_of(const Module& module) {
+    return {module.path, module.build_id, module.file_size, module.build_id.empty() ? module.modified_s : 0};
+}
+
+std::string encode_symbols(const SymbolTable& table) {
+    std::string bytes;
+    for (const auto& [key, addresses] : table) {
+        const auto& [path, build_id, size, modified_s] = key;
+        append_clipped(bytes, path);
+        append_clipped(bytes, build_id);
+        append_number(bytes, size);
+        append_number(bytes, modified_s);
+        append_number(bytes, addresses.size());
+        for (const auto& [address, frames] : addresses) {
+            const auto outermost = std::span(frames).last(std::min(frames.size(), max_inlined_frames));
+            append_number(bytes, address);
+            append_number(bytes, outermost.size());
+            for (const SourceFrame& frame : outermost) {
+                append_clipped(bytes, frame.function);
+                append_clipped(bytes, frame.file);
+                append_number(bytes, frame.line);
+            }
+        }
+    }
+    return bytes;
+}
+
+SymbolTable decode_symbols(std::string_view bytes) {
+    Cursor in({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+    SymbolTable table;
+    std::size_t entries = 0;
+    const auto charge = [&](std::size_t count) {
+        entries += count;
+        if (entries > max_entries) throw MalformedRecord("there are too many");
+    };
+    while (!in.at_end()) {
+        charge(1);
+        Addresses& addresses = table[LibraryKey{in.text(), in.text(), in.number(), in.number()}];
+        for (std::uint64_t left = in.number(); left > 0; --left) {
+            std::vector<SourceFrame>& frames = addresses[in.number()];
+            frames.resize(in.at_most(max_inlined_frames));
+            if (frames.empty()) throw MalformedRecord("an address has no frame");
+            charge(frames.size());
+            for (SourceFrame& frame : frames)
+                frame = {std::string(in.text()), std::string(in.text()), in.id()};
+        }
+    }
+    return table;
+}
+
 struct Symbolizer::State {
     std::vector<std::string> folders;
     std::mutex mutex;  // libdw is not thread-safe.
     std::map<LibraryKey, Library> libraries;
-    std::shared_ptr<const Pack> pack;  // The one whose symbols are among them.
-    std::set<std::string> warnings;
+    std::set<MissingSymbols> missing;
 
-    Library& library(const Process& process, const Module& module) {
-        if (process.file && process.file->pack() && process.file->pack() != pack) {
-            pack = process.file->pack();
-            take_packed_symbols();
-        }
+    Library& library(const Module& module) {
         const auto [entry, is_new] = libraries.try_emplace(key_of(module));
         if (is_new) open_files(module, entry->second);
         return entry->second;
     }
 
-    void take_packed_symbols() {
+    void take_packed_symbols(const Pack& pack) {
         try {
-            for (auto& [key, addresses] : decode_symbols(pack->symbols()))
+            for (auto& [key, addresses] : decode_symbols(pack.symbols()))
                 libraries[key] = {{}, std::move(addresses), true};
         } catch (const MalformedRecord& fault) {
-            warnings.insert(
-                fmt::format("the pack's symbols are not used: {}; pack the dump again", fault.what()));
+            missing.insert({fault.what(), MissingSymbols::Cause::bad_pack});
         }
     }
 
@@ -141,9 +193,8 @@ struct Symbolizer::State {
         }
         library.is_found = !library.files.empty();
         if (library.is_found || module.path.find('/') == std::string::npos) return;
-        warnings.insert(fmt::format("{} {}, so its frames are offsets; point --symbols at a copy of it",
-                                    module.path,
-                                    found_other_build ? "was rebuilt since the run" : "is missing"));
+        missing.insert({module.path,
+                        found_other_build ? MissingSymbols::Cause::rebuilt : MissingSymbols::Cause::no_file});
     }
 
     void add_native_frames(const Process& process, const RawFrame& raw, std::vector<Frame>& frames) {
@@ -158,7 +209,7 @@ struct Symbolizer::State {
         frame.module = base_name(module->second.path);
         const bool is_user = is_user_module(process.info, module->second.path);
         const std::scoped_lock lock(mutex);
-        for (const SourceFrame& source : library(process, module->second).resolve(raw.address)) {
+        for (const SourceFrame& source : library(module->second).resolve(raw.address)) {
             frame.function = source.function.empty() ? fmt::format("{}+{:#x}", frame.module, raw.address)
                                                      : source.function;
             frame.file = short_file_name(process.info, source.file);
@@ -170,8 +221,10 @@ struct Symbolizer::State {
     }
 };
 
-Symbolizer::Symbolizer(std::vector<std::string> folders) : state_(std::make_unique<State>()) {
+Symbolizer::Symbolizer(std::vector<std::string> folders, const Pack* pack)
+    : state_(std::make_unique<State>()) {
     state_->folders = std::move(folders);
+    if (pack != nullptr) state_->take_packed_symbols(*pack);
 }
 
 Symbolizer::~Symbolizer() = default;
@@ -197,16 +250,9 @@ std::string Symbolizer::encoded() const {
     return encode_symbols(table);
 }
 
-std::vector<std::string> Symbolizer::warnings() const {
+std::vector<MissingSymbols> Symbolizer::missing() const {
     const std::scoped_lock lock(state_->mutex);
-    return {state_->warnings.begin(), state_->warnings.end()};
-}
-
-std::string displayed_stack(std::span<const Frame> frames) {
-    std::string key;
-    for (const Frame& frame : frames)
-        key += fmt::format("{}\n{}\n{}\n{}\n", frame.function, frame.file, frame.line, frame.module);
-    return key;
+    return {state_->missing.begin(), state_->missing.end()};
 }
 
 }  // namespace stepleak::analyzer

@@ -7,19 +7,19 @@
 #include <fstream>
 #include <string>
 
-#include "accounts/forecast.hpp"
-#include "accounts/peaks.hpp"
-#include "detect/analysis.hpp"
-#include "export/exports.hpp"
-#include "model/run.hpp"
-#include "policy/policy.hpp"
-#include "render/diff.hpp"
-#include "render/formats.hpp"
-#include "render/peaks.hpp"
-#include "render/watch.hpp"
-#include "render/why.hpp"
+#include "account/forecast.hpp"
+#include "account/peaks.hpp"
+#include "findings/analysis.hpp"
+#include "gate/verdict.hpp"
+#include "output/diff.hpp"
+#include "output/export/exports.hpp"
+#include "output/formats.hpp"
+#include "output/peaks.hpp"
+#include "output/watch.hpp"
+#include "output/why.hpp"
+#include "run/dump.hpp"
 #include "stepleak/checksum.hpp"
-#include "symbols/table.hpp"
+#include "symbols/symbolizer.hpp"
 #include "targets.hpp"
 
 namespace stepleak::fuzz {

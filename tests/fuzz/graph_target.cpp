@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <set>
 
-#include "explain/cause.hpp"
-#include "explain/instances.hpp"
-#include "explain/leftovers.hpp"
-#include "render/why.hpp"
+#include "holders/cause.hpp"
+#include "holders/instances.hpp"
+#include "holders/leftovers.hpp"
+#include "output/why.hpp"
 #include "targets.hpp"
 
 namespace stepleak::fuzz {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dump/encoder.hpp"
+#include "records/fields.hpp"
 #include "stepleak/checksum.hpp"
 #include "stepleak/format.hpp"
 #include "targets.hpp"

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "dump/error.hpp"
+#include "base/error.hpp"
 
 namespace stepleak::fuzz {
 

@@ -2,14 +2,14 @@
 #include <algorithm>
 #include <string>
 
-#include "detect/analysis.hpp"
+#include "base/pattern.hpp"
+#include "base/quantity.hpp"
 #include "dump/secrets.hpp"
-#include "model/timeline.hpp"
-#include "policy/pattern.hpp"
-#include "policy/policy.hpp"
-#include "policy/quantity.hpp"
+#include "findings/analysis.hpp"
+#include "gate/verdict.hpp"
+#include "output/words.hpp"
 #include "cpython/line_table.hpp"
-#include "render/words.hpp"
+#include "run/timeline.hpp"
 #include "symbols/names.hpp"
 #include "targets.hpp"
 

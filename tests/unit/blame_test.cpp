@@ -1,4 +1,4 @@
-#include "accounts/blame.hpp"
+#include "account/out_of_memory.hpp"
 
 #include <vector>
 

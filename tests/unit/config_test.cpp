@@ -1,4 +1,4 @@
-#include "policy/config.hpp"
+#include "gate/config.hpp"
 
 #include <string>
 

@@ -1,4 +1,4 @@
-#include "explain/doubtful_pointers.hpp"
+#include "holders/doubtful_pointers.hpp"
 
 #include "catch.hpp"
 

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
 #include "catch.hpp"
-#include "dump/error.hpp"
-#include "explain/cause.hpp"
-#include "explain/holder.hpp"
-#include "explain/instances.hpp"
-#include "render/words.hpp"
+#include "holders/cause.hpp"
+#include "holders/holding.hpp"
+#include "holders/instances.hpp"
+#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/id_map.hpp"
+#include "base/id_map.hpp"
 
 #include "catch.hpp"
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "catch.hpp"
-#include "render/words.hpp"
+#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 

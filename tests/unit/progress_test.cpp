@@ -1,4 +1,4 @@
-#include "dump/progress.hpp"
+#include "base/progress.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "policy/quantity.hpp"
+#include "base/quantity.hpp"
 
 #include <array>
 #include <string>

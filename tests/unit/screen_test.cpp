@@ -1,7 +1,7 @@
-#include "render/screen.hpp"
+#include "output/screen.hpp"
 
 #include "catch.hpp"
-#include "render/stacks.hpp"
+#include "output/stacks.hpp"
 
 namespace stepleak::analyzer {
 namespace {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <random>
 
-#include "detect/series.hpp"
+#include "trend/series.hpp"
 
 namespace stepleak::analyzer::testing {
 

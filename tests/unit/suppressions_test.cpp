@@ -1,11 +1,11 @@
-#include "policy/suppressions.hpp"
+#include "gate/suppressions.hpp"
 
 #include <string>
 #include <vector>
 
+#include "base/pattern.hpp"
 #include "catch.hpp"
-#include "policy/baseline.hpp"
-#include "policy/pattern.hpp"
+#include "gate/baseline.hpp"
 
 namespace stepleak::analyzer {
 namespace {

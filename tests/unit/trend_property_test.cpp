@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "catch.hpp"
-#include "detect/trend.hpp"
 #include "series_maker.hpp"
+#include "trend/trend.hpp"
 
 namespace stepleak::analyzer::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "render/words.hpp"
+#include "output/words.hpp"
 
 #include "catch.hpp"
 

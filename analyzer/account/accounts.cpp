@@ -1,0 +1,189 @@
+#include "account/accounts.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "account/out_of_memory.hpp"
+#include "account/usage.hpp"
+#include "records/fields.hpp"
+#include "records/process.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+HostAccount host_account(const ProcessUsage& usage, SnapshotIndex snapshot, std::int64_t in_sites) {
+    const auto value = [&](Gauge gauge) { return usage.value(gauge, {}, snapshot); };
+    HostAccount account;
+    account.resident = value(Gauge::resident_bytes);
+    account.private_bytes = usage.gauges.at(Gauge::private_bytes, {}, snapshot);
+    account.shared = usage.gauges.at(Gauge::shared_bytes, {}, snapshot);
+    account.in_sites = in_sites;
+    account.slack = value(Gauge::heap_slack_bytes) + value(Gauge::python_slack_bytes);
+    account.shim = value(Gauge::shim_bytes);
+    account.unexplained = account.resident - account.in_sites - account.slack - account.shim;
+    account.threads = value(Gauge::threads);
+    account.descriptors = value(Gauge::descriptors);
+    return account;
+}
+
+class DeviceUsage {
+public:
+    DeviceUsage(const ProcessUsage& usage, int device) : usage_(usage), device_(device) {}
+
+    void look_for_drifts(std::vector<Drift>& drifts) const {
+        // Where NVML hides the process, the device's whole use is the only sign of growth.
+        const bool is_own = !readings(Gauge::device_process_bytes).empty();
+        usage_.look_for_drift(
+            is_own ? DriftKind::device : DriftKind::shared_device, device_,
+            readings(is_own ? Gauge::device_process_bytes : Gauge::device_used_bytes),
+            [&](const Reading& reading) {
+                return reading.value - value(Gauge::device_tracked_bytes, reading.snapshot);
+            },
+            drifts);
+        usage_.look_for_drift(
+            DriftKind::device_cache, device_, readings(Gauge::torch_reserved_bytes),
+            [&](const Reading& reading) {
+                return reading.value - value(Gauge::torch_allocated_bytes, reading.snapshot);
+            },
+            drifts);
+    }
+
+    [[nodiscard]] DeviceAccount account() const {
+        const SnapshotIndex snapshot = fullest();
+        DeviceAccount account;
+        account.device = device_;
+        add_sites(snapshot, account);
+        const std::int64_t in_cache =
+            value(Gauge::torch_reserved_bytes, snapshot) - value(Gauge::torch_allocated_bytes, snapshot);
+        account.fragmented = value(Gauge::torch_fragmented_bytes, snapshot);
+        account.cached = std::max<std::int64_t>(in_cache - account.fragmented, 0) +
+                         value(Gauge::pool_cached_bytes, snapshot);
+        account.total = usage_.gauges.at(Gauge::device_total_bytes, device_, snapshot);
+        account.process = usage_.gauges.at(Gauge::device_process_bytes, device_, snapshot);
+        if (!account.process) return account;
+        account.context = value(Gauge::device_context_bytes, snapshot);
+        const std::int64_t gained = *account.process - account.context;
+        account.unexplained =
+            std::max<std::int64_t>(gained - value(Gauge::device_tracked_bytes, snapshot), 0);
+        if (gained > 0)
+            account.explained_share =
+                1 - static_cast<double>(account.unexplained) / static_cast<double>(gained);
+        return account;
+    }
+
+    // What is left at the top of a step, if the caches give everything back.
+    [[nodiscard]] std::optional<std::int64_t> room() const {
+        const SnapshotIndex last = usage_.last_at_work();
+        const std::int64_t total = value(Gauge::device_total_bytes, last);
+        if (total == 0) return std::nullopt;
+        const Axis& steps = usage_.timeline.steps;
+        const SnapshotIndex before =
+            steps.size() > 1 ? steps[steps.size() - 2].snapshot : std::max(last, 1U) - 1;
+        return total - value(Gauge::device_used_bytes, last) + value(Gauge::device_tracked_bytes, last) -
+               usage_.gauges.highest(Gauge::device_peak_bytes, device_, before, last);
+    }
+
+private:
+    [[nodiscard]] std::span<const Reading> readings(Gauge gauge) const {
+        return usage_.gauges.readings(gauge, device_);
+    }
+
+    [[nodiscard]] std::int64_t value(Gauge gauge, SnapshotIndex snapshot) const {
+        return usage_.value(gauge, device_, snapshot);
+    }
+
+    [[nodiscard]] SnapshotIndex fullest() const {
+        const bool is_own = !readings(Gauge::device_process_bytes).empty();
+        Reading best{usage_.last_at_work(), -1};
+        for (const Reading& reading :
+             readings(is_own ? Gauge::device_process_bytes : Gauge::device_tracked_bytes)) {
+            const bool is_at_work = reading.snapshot <= usage_.last_at_work();
+            if (reading.value > best.value || (reading.value == best.value && is_at_work)) best = reading;
+        }
+        return best.snapshot;
+    }
+
+    void add_sites(SnapshotIndex snapshot, DeviceAccount& account) const {
+        for (const SiteHistory& site : usage_.process.sites) {
+            if (site.pool.resource != Resource::memory_of(device_)) continue;
+            std::int64_t& part = site.pool.holds(Contents::arrays)          ? account.tensors
+                                 : site.pool.holds(Contents::communication) ? account.nccl
+                                                                            : account.other_sites;
+            add_saturating(part, site.at(snapshot).bytes);
+        }
+    }
+
+    const ProcessUsage& usage_;
+    int device_;
+};
+
+void add_host_account(const ProcessUsage& usage, Accounts& accounts) {
+    const std::span resident = usage.gauges.readings(Gauge::resident_bytes);
+    if (resident.empty()) return;
+    const std::vector in_sites =
+        live_bytes(usage.process, [](const SiteHistory& site) { return site.pool.is_on_host(); });
+
+    // A forked child's inherited pages are resident from the start, and turn private as it writes to them.
+    const std::span own = usage.gauges.readings(Gauge::private_bytes);
+    const bool copies = usage.process.info.origin == format::Origin::fork && !own.empty();
+    // The slack is read together with the private bytes, and more rarely than the resident ones.
+    const auto unexplained = [&](const Reading& reading) {
+        const HostAccount account = host_account(usage, reading.snapshot, in_sites[reading.snapshot]);
+        return account.unexplained + (copies ? reading.value - account.resident : 0);
+    };
+    usage.look_for_drift(copies ? DriftKind::copy_on_write : DriftKind::resident, {},
+                         own.empty() ? resident : own, unexplained, accounts.drifts);
+    for (const auto& [kind, gauge] : {std::pair{DriftKind::heap_slack, Gauge::heap_slack_bytes},
+                                      {DriftKind::python_slack, Gauge::python_slack_bytes},
+                                      {DriftKind::threads, Gauge::threads},
+                                      {DriftKind::descriptors, Gauge::descriptors}}) {
+        usage.look_for_drift(kind, {}, usage.gauges.readings(gauge), &Reading::value, accounts.drifts);
+    }
+
+    SnapshotIndex last = resident.front().snapshot;
+    for (const Reading& reading : resident) {
+        if (reading.snapshot <= usage.last_at_work()) last = reading.snapshot;
+    }
+    HostAccount account = host_account(usage, last, in_sites[last]);
+    const std::uint64_t start = usage.process.info.monotonic_ns;
+    const auto& snapshots = usage.process.snapshots;
+    account.use = {.filling = usage.filling({}, accounts.drifts),
+                   .limit = usage.value(Gauge::memory_limit_bytes, {}, last),
+                   .start_ns = start,
+                   .at_work_ns = start + std::midpoint(snapshots[usage.first_at_work()].time_ns,
+                                                       snapshots[usage.last_at_work()].time_ns),
+                   .end_ns = start + snapshots.back().time_ns};
+    accounts.host = account;
+}
+
+void add_device_account(const ProcessUsage& usage, int device, Accounts& accounts) {
+    const DeviceUsage device_usage(usage, device);
+    device_usage.look_for_drifts(accounts.drifts);
+    DeviceAccount account = device_usage.account();
+    if (const auto room = device_usage.room())
+        account.forecast = usage.forecast(device, *room, accounts.drifts);
+    accounts.devices.push_back(account);
+}
+
+}  // namespace
+
+Accounts build_accounts(const Process& process, const Timeline& timeline, std::span<const Growth> growths,
+                        Symbolizer& symbolizer) {
+    Accounts accounts;
+    accounts.cuda_backend = process.info.property("cuda_backend");
+    if (process.snapshots.empty()) return accounts;
+    const ProcessUsage usage{process, timeline, growths};
+    add_host_account(usage, accounts);
+    for (const int device : usage.gauges.devices()) add_device_account(usage, device, accounts);
+    accounts.out_of_memory = explain_out_of_memory(usage, accounts.drifts, symbolizer);
+    const auto end = static_cast<SnapshotIndex>(process.snapshots.size() - 1);
+    accounts.driver_calls = usage.value(Gauge::driver_calls, {}, end);
+    accounts.driver_bytes = usage.value(Gauge::driver_acquired_bytes, {}, end);
+    for (const CommunicatorRecord& record : process.communicators) {
+        const bool is_new = record.event == format::CommunicatorEvent::created;
+        ++(is_new ? accounts.communicators_created : accounts.communicators_destroyed);
+    }
+    return accounts;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,205 @@
+#include "findings/analysis.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <set>
+
+#include "account/forecast.hpp"
+#include "base/parallel.hpp"
+#include "base/progress.hpp"
+#include "findings/examine.hpp"
+#include "findings/merger.hpp"
+#include "run/dump.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_plateaus = 10;
+
+// A child that lives through less of the job than this takes its memory with it, like the tooth of a saw.
+constexpr double min_share_of_life = 0.55;
+
+ProcessSummary summary_of(const Member& member) {
+    const ProcessInfo& info = member.info;
+    ProcessSummary summary;
+    summary.damage = info.damage;
+    summary.host = info.host;
+    summary.pid = info.pid;
+    summary.rank = member.rank;
+    summary.role = member.role;
+    for (const std::string& word : info.arguments) {
+        if (summary.command.size() < 200)
+            summary.command.append(summary.command.empty() ? "" : " ").append(word, 0, 200);
+    }
+    summary.seconds = seconds(info.duration_ns);
+    summary.complete = member.complete;
+    summary.exact = info.exact;
+    return summary;
+}
+
+struct Outcome {
+    std::size_t member = 0;
+    Examination examination;
+};
+
+// Examines a main process and then the children that follow its steps, with one file in memory at a time.
+// Families on different threads touch different summaries.
+class Family {
+public:
+    Family(const Dump& dump, Report& report) : dump_(dump), run_(dump.run()), report_(report) {}
+
+    std::vector<Outcome> examine_all(std::size_t main, const std::vector<std::size_t>& children) && {
+        examine_member(main, [&](const Process& process) {
+            Timeline timeline = make_timeline(process, dump_.selection());
+            clock_ = step_clock(process, timeline);
+            return timeline;
+        });
+        for (const std::size_t child : children) examine_child(run_.members[main].info, child);
+        return std::move(outcomes_);
+    }
+
+private:
+    template <typename MakeTimeline>
+    Examination& examine_member(std::size_t index, const MakeTimeline& make) {
+        ProcessSummary& summary = report_.processes[index];
+        const Process process = dump_.load(run_.members[index]);
+        summary.damage = process.info.damage;
+        summary.complete &= !process.info.damage.has_holes();
+        const Timeline timeline = make(process);
+        summary.steps = timeline.step_count;
+        summary.trials = timeline.trial_count;
+        summary.boundaries = timeline.boundaries;
+        return outcomes_
+            .emplace_back(
+                Outcome{index, examine(process, timeline, report_.limits, dump_.symbolizer(), summary)})
+            .examination;
+    }
+
+    void examine_child(const ProcessInfo& main, std::size_t child) {
+        const ProcessInfo& info = run_.members[child].info;
+        if (clock_.size() < min_steps) {
+            const bool lives_long = seconds(info.duration_ns) >=
+                                    std::max(min_seconds, min_share_of_life * seconds(main.duration_ns));
+            if (lives_long) examine_member(child, [](const Process&) { return Timeline{}; });
+            return;
+        }
+        const double first = steps_done(clock_, info.monotonic_ns);
+        const double last = steps_done(clock_, info.monotonic_ns + info.duration_ns);
+        const double all = clock_.back().position;
+        const bool lives_long = last - first >= min_share_of_life * all;
+        const bool is_there_at_the_end = last - first >= min_steps && all - last <= (last - first) / 2;
+        if (!lives_long && !is_there_at_the_end) return;
+        Examination& examination =
+            examine_member(child, [&](const Process& process) { return follow_steps(process, clock_); });
+        // Its own clock says nothing more, since it waits whenever its parent does.
+        std::erase_if(examination.findings,
+                      [](const Finding& finding) { return finding.unit != Unit::step || finding.excuse; });
+        if (lives_long || !has_forerunner(child)) return;
+        for (Finding& finding : examination.findings) {
+            finding.excuse = Excuse{Excuse::Kind::short_lived_process};
+        }
+    }
+
+    [[nodiscard]] bool has_forerunner(std::size_t child) const {
+        const Member& member = run_.members[child];
+        return std::any_of(run_.members.begin(), run_.members.end(), [&](const Member& other) {
+            return other.role == member.role && other.parent == member.parent && !other.replaced &&
+                   other.info.executable == member.info.executable &&
+                   other.info.monotonic_ns + other.info.duration_ns < member.info.monotonic_ns;
+        });
+    }
+
+    const Dump& dump_;
+    const Run& run_;
+    Report& report_;
+    StepClock clock_;
+    std::vector<Outcome> outcomes_;
+};
+
+// A helper beside the job, such as a data server, follows the first main process of its host.
+std::vector<std::vector<std::size_t>> children_of_mains(const Run& run) {
+    std::vector<std::vector<std::size_t>> children;
+    std::map<std::string_view, std::size_t> first_of_host;
+    for (std::size_t index = 0; index < run.members.size(); ++index) {
+        const Member& member = run.members[index];
+        if (member.role == Role::main) {
+            children.emplace_back();
+            first_of_host.try_emplace(member.info.host, index);
+        } else if (member.main) {
+            children.at(*member.main).push_back(index);
+        } else if (member.role != Role::launcher && first_of_host.contains(member.info.host)) {
+            children.at(first_of_host.at(member.info.host)).push_back(index);
+        }
+    }
+    return children;
+}
+
+void add_plateaus(std::vector<Plateau>& plateaus, const std::vector<Plateau>& more) {
+    for (const Plateau& plateau : more) {
+        const auto same = std::find_if(plateaus.begin(), plateaus.end(),
+                                       [&](const Plateau& own) { return own.where == plateau.where; });
+        if (same == plateaus.end()) plateaus.push_back(plateau);
+    }
+    std::stable_sort(plateaus.begin(), plateaus.end(),
+                     [](const Plateau& a, const Plateau& b) { return a.bytes > b.bytes; });
+    plateaus.resize(std::min(plateaus.size(), max_plateaus));
+}
+
+void forecast_hosts(Report& report) {
+    std::set<std::size_t> growing;
+    for (const Finding& finding : report.findings) {
+        if (finding.excuse && finding.excuse->is_bound()) continue;
+        for (const Share& share : finding.shares) growing.insert(share.process);
+    }
+    std::map<std::string_view, std::vector<Tenant>> hosts;
+    for (std::size_t index = 0; index < report.processes.size(); ++index) {
+        ProcessSummary& process = report.processes[index];
+        const bool lasts = growing.contains(index) || process.role == Role::main ||
+                           process.steps > report.processes.front().steps / 2;
+        if (process.accounts.host) hosts[process.host].push_back({&*process.accounts.host, lasts});
+    }
+    for (const auto& [host, tenants] : hosts) forecast_host(tenants);
+}
+
+}  // namespace
+
+Report measure(const Dump& dump, const Limits& limits) {
+    const Run& run = dump.run();
+    Report report;
+    report.dump = dump.path();
+    report.limits = limits;
+    report.gaps = run.gaps;
+    report.warnings = run.warnings;
+    std::transform(run.members.begin(), run.members.end(), std::back_inserter(report.processes), summary_of);
+
+    Merger merger;
+    const auto children = children_of_mains(run);
+    const auto examine_family = [&](std::size_t main) {
+        return Family(dump, report).examine_all(main, children[main]);
+    };
+    Progress progress("judging process", children.size());
+    for_each_in_order(children.size(), examine_family, [&](std::vector<Outcome> outcomes) {
+        progress.advance();
+        for (auto& [member, examination] : outcomes) {
+            for (Finding& finding : examination.findings) {
+                finding.shares.front().process = member;
+                merger.add(std::move(finding));
+            }
+            add_plateaus(report.levelled_off, examination.plateaus);
+            append(report.notes, examination.notes);
+            append(report.warnings, examination.warnings);
+        }
+    });
+
+    report.findings = std::move(merger).finish(report);
+    for (std::size_t main = 0; main < children.size(); ++main) {
+        for (const auto& [unit, bytes] : report.processes[main].sensitivity) {
+            report.sensitivity[unit] = std::max(report.sensitivity[unit], bytes);
+        }
+    }
+    forecast_hosts(report);
+    return report;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,24 @@
+// `--baseline`: an earlier JSON report, whose findings do not gate unless they have become worse.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "findings/report.hpp"
+
+namespace stepleak::analyzer {
+
+struct Baseline {
+    // With what identifies each, and its rate in each process.
+    std::vector<Finding> findings;
+    std::vector<std::string> holders;  // The signature of each one's named holder, or empty.
+    bool inconclusive = false;
+};
+
+// Throws Error, with the path in it, for anything but a report of this schema.
+Baseline parse_baseline(std::string_view json, const std::string& path);
+
+void excuse_known(Report& report, const Baseline& baseline);
+
+}  // namespace stepleak::analyzer

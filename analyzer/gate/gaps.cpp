@@ -1,0 +1,123 @@
+#include "gate/gaps.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "run/liveness.hpp"
+#include "run/timeline.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using remark::Shortfall;
+
+void report_damage(const Run& run, Report& report) {
+    constexpr std::size_t max_named = 5;
+    std::size_t count = 0;
+    for (std::size_t index = 0; index < run.members.size(); ++index) {
+        const Damage& damage = report.processes[index].damage;
+        if (damage.is_any() && ++count <= max_named)
+            report.gaps.emplace_back(remark::DamagedFile{run.members[index].info.path, damage});
+    }
+    if (count > max_named) report.gaps.emplace_back(remark::MoreDamagedFiles{count - max_named});
+}
+
+// A script that only waits for the real job looks like a healthy program without steps. But it is told the
+// processor time of its children, of which the dump then explains little.
+const Member* find_parent_of_unrecorded(const Run& run) {
+    constexpr double least_seconds = 0.25;
+    const auto time_of = [](const Member& member, std::string_view key) {
+        return member.info.number_property(key).value_or(0) / 1000.0;
+    };
+    const auto family_time = [&](const Member& member) {
+        return time_of(member, "cpu_ms") + time_of(member, "children_cpu_ms");
+    };
+    const auto head = std::ranges::max_element(run.members, {}, family_time);
+    if (head == run.members.end()) return nullptr;
+    double recorded = 0;
+    std::vector<const Member*> all;
+    for (const auto* members : {&run.members, &run.left_out}) {
+        for (const Member& member : *members) all.push_back(&member);
+    }
+    for (const Member* one : all) {
+        const Member& member = *one;
+        const ProcessInfo& info = member.info;
+        if (info.ended || member.replaced) {
+            recorded += time_of(member, "cpu_ms");
+        } else if (info.number_property("cpu_ms")) {
+            recorded += 2 * time_of(member, "cpu_ms");  // It went on for a while after it last said so.
+        } else if (info.duration_ns > head->info.duration_ns / 4) {
+            return nullptr;  // It does not say what it took, and on many cores that could be all of it.
+        } else {
+            recorded += seconds(info.duration_ns);
+        }
+    }
+    return family_time(*head) - recorded > std::max(recorded, least_seconds) ? &*head : nullptr;
+}
+
+// A few forward calls say little about a program. A few updates or marked steps are a loop that was too
+// short.
+bool is_too_short(const Member& member, const ProcessSummary& summary, const Selection& selection) {
+    if (summary.sensitivity.contains(Unit::step) || summary.sensitivity.contains(Unit::trial)) return false;
+    const StepKind* kind = chosen_steps(member.info, selection);
+    return summary.sensitivity.empty() || (kind != nullptr && kind->role != StepRole::call);
+}
+
+Shortfall why_no_end(const Member& member, const Selection& selection) {
+    if (selection.live_files.contains(member.info.path) || is_seen_running(member))
+        return Shortfall::still_running;
+    return is_seen_gone(member) ? Shortfall::killed : Shortfall::killed_or_running;
+}
+
+}  // namespace
+
+void find_gaps(const Dump& dump, Report& report) {
+    const Run& run = dump.run();
+    std::set<std::optional<int>> ranks;
+    for (const Member& member : run.members) {
+        if (member.role == Role::main) ranks.insert(member.rank);
+    }
+    const auto about = [&](const Member& member, auto what) {
+        const bool is_a_rank = member.role == Role::main && ranks.size() > 1;
+        return Remark(remark::AboutProcess{member.info.executable, member.info.pid,
+                                           is_a_rank ? member.rank : std::nullopt, std::move(what)});
+    };
+    report_damage(run, report);
+    if (!report.sensitivity.contains(Unit::step) && !report.sensitivity.contains(Unit::trial)) {
+        if (const Member* parent = find_parent_of_unrecorded(run))
+            report.gaps.push_back(about(*parent, Shortfall::children_unrecorded));
+    }
+    for (std::size_t index = 0; index < run.members.size(); ++index) {
+        const Member& member = run.members[index];
+        const ProcessSummary& summary = report.processes[index];
+        const bool is_job = member.role == Role::main || member.role == Role::worker;
+        bool has_stopped = false;
+        for (const Problem& problem : member.info.problems) {
+            const bool stops = problem.severity == format::Severity::stopped;
+            has_stopped |= stops;
+            // Nothing tells how long a helper went on after that, or what it did.
+            if (stops ? member.role != Role::launcher
+                      : is_job && problem.severity == format::Severity::blind) {
+                report.gaps.push_back(about(member, problem));
+            } else if (is_job || stops) {
+                report.warnings.push_back(about(member, problem));
+            }
+        }
+        if (member.role != Role::main) continue;
+        if (!member.complete && !member.info.ended && !has_stopped && !summary.damage.truncated)
+            report.gaps.push_back(about(member, why_no_end(member, dump.selection())));
+        if (const int status = member.info.exit_status.value_or(0); status != 0)
+            report.warnings.push_back(about(member, remark::JobFailed{status}));
+        const auto is_over_limit = [&](const auto& entry) {
+            return entry.second > std::max(report.limits.overall.at(entry.first), 1.0);
+        };
+        if (std::ranges::any_of(summary.sensitivity, is_over_limit))
+            report.gaps.push_back(about(member, Shortfall::small_blocks_untraced));
+        if (is_too_short(member, summary, dump.selection()))
+            report.gaps.push_back(about(member, remark::TooShort{summary.steps, summary.trials,
+                                                                 summary.seconds, report.limits.warm_up}));
+    }
+    if (ranks.empty() && report.gaps.empty()) report.gaps.emplace_back(remark::Plain::only_launchers);
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,178 @@
+#include "gate/verdict.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+#include <iterator>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "account/peaks.hpp"
+#include "findings/analysis.hpp"
+#include "findings/ids.hpp"
+#include "gate/gaps.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// Findings under the limit gate if together they pass it this many times.
+constexpr double limits_together = 4;
+constexpr double most_of_a_sum = 0.9;
+
+constexpr std::size_t max_baseline_size = std::size_t{64} << 20;
+
+void add_rank(Finding& finding, const ProcessSummary& process) {
+    if (!process.rank) return;
+    const auto place = std::ranges::lower_bound(finding.ranks, *process.rank);
+    if (place == finding.ranks.end() || *place != *process.rank) finding.ranks.insert(place, *process.rank);
+}
+
+// One finding for each kind of drift that is over `max-unexplained` in any process.
+void add_drifts(Report& report) {
+    std::map<std::pair<DriftKind, Unit>, Finding> findings;
+    for (std::size_t process = 0; process < report.processes.size(); ++process) {
+        for (const Drift& drift : report.processes[process].accounts.drifts) {
+            const auto limit = report.limits.unexplained.find(drift.unit);
+            if (!drift.is_in_bytes() || limit == report.limits.unexplained.end() ||
+                drift.per_unit <= limit->second)
+                continue;
+            Finding& finding = findings[{drift.kind, drift.unit}];
+            if (finding.as<Drift>() == nullptr || drift.per_unit > finding.as<Drift>()->per_unit) {
+                finding.id =
+                    id_for(fmt::format("unexplained {} {}", name_of(drift.kind), name_of(drift.unit)));
+                finding.topic = drift;
+                std::tie(finding.unit, finding.from, finding.to) = std::tie(drift.unit, drift.from, drift.to);
+            }
+            if (finding.shares.empty() || finding.shares.back().process != process)
+                finding.shares.push_back({process, 0, {}});
+            finding.shares.back().bytes_per_unit += drift.per_unit;
+            finding.bytes_per_unit += drift.per_unit;
+            add_rank(finding, report.processes[process]);
+        }
+    }
+    for (auto& entry : findings) report.findings.push_back(std::move(entry.second));
+}
+
+// One finding for each ceiling that any process has passed.
+void add_breaches(const Dump& dump, std::span<const Ceiling> ceilings, Report& report) {
+    std::vector<Finding> findings(ceilings.size());
+    for (std::size_t index = 0; index < report.processes.size() && !ceilings.empty(); ++index) {
+        const ProcessSummary& summary = report.processes[index];
+        const Process process = dump.load(dump.members()[index]);
+        for (const auto& [pool, water] : high_waters(process)) {
+            for (std::size_t i = 0; i < ceilings.size(); ++i) {
+                const bool is_for_all = ceilings[i].domain.empty();
+                // Pools peak at different moments, so their peaks do not add up. The total is at least each
+                // of them.
+                const auto height =
+                    static_cast<double>(std::max(water.bytes, is_for_all ? summary.peak_bytes : 0));
+                if (height <= ceilings[i].bytes || (!is_for_all && ceilings[i].domain != pool.domain.name()))
+                    continue;
+                Finding& finding = findings[i];
+                finding.id = id_for("max-peak " + ceilings[i].domain);
+                finding.topic = Breach{
+                    std::max(height, finding.as<Breach>() != nullptr ? finding.as<Breach>()->bytes : 0),
+                    ceilings[i].bytes};
+                if (!is_for_all) finding.domains = {pool.domain};
+                add_rank(finding, summary);
+            }
+        }
+    }
+    std::ranges::copy_if(findings, std::back_inserter(report.findings),
+                         [](const Finding& one) { return one.as<Breach>() != nullptr; });
+}
+
+// The largest of a process's small findings gate, until they make up most of the sum.
+void gate_sums(Report& report) {
+    struct Part {
+        Finding* finding;
+        double load;
+    };
+    std::map<std::pair<std::size_t, Unit>, std::vector<Part>> parts;
+    for (Finding& finding : report.findings) {
+        if (finding.gating || finding.excuse) continue;
+        for (const Share& share : finding.shares) {
+            parts[{share.process, finding.unit}].push_back(
+                {&finding, report.limits.load(share.by_domain, finding.unit)});
+        }
+    }
+    double highest = 0;
+    for (auto& [key, list] : parts) {
+        double total = 0;
+        for (const Part& part : list) total += part.load;
+        if (total <= limits_together) continue;
+        highest = std::max(highest, total);
+        std::stable_sort(list.begin(), list.end(),
+                         [](const Part& a, const Part& b) { return a.load > b.load; });
+        double gated = 0;
+        for (auto part = list.begin(); part != list.end() && gated < most_of_a_sum * total; ++part) {
+            part->finding->gating = true;
+            gated += part->load;
+        }
+    }
+    if (highest > 0) report.notes.emplace_back(remark::SumGates{highest});
+}
+
+// The shim takes object graphs for growth near the limits that it was told, so a later, tighter one finds
+// none.
+void note_missing_graphs(const Dump& dump, Report& report) {
+    const auto lacks_holder = [&](const Finding& finding) {
+        return finding.gating && !finding.sites.empty() && finding.holder.kind == HolderKind::unknown &&
+               finding.as<Scattered>() == nullptr && is_over_limit(finding, report.limits) &&
+               !is_over_limit(finding, {}) &&
+               !dump.members()[finding.shares.front().process].info.property("python").empty();
+    };
+    if (std::ranges::any_of(report.findings, lacks_holder))
+        report.notes.emplace_back(remark::Plain::limit_tighter_than_recorded);
+}
+
+}  // namespace
+
+Policy load_policy(const std::string& config_path, const std::string& baseline_path, DomainNames domains) {
+    Policy policy{load_config(config_path, domains), std::nullopt};
+    if (!baseline_path.empty())
+        policy.baseline =
+            parse_baseline(read_text_file(baseline_path, "baseline", max_baseline_size), baseline_path);
+    return policy;
+}
+
+bool is_over_limit(const Finding& finding, const Limits& limits) {
+    // These only exist when they have passed a limit of their own.
+    if (finding.as<Drift>() != nullptr || finding.as<Breach>() != nullptr) return true;
+    const auto is_over = [&](const Share& share) { return limits.load(share.by_domain, finding.unit) > 1; };
+    return finding.as<Scattered>() == nullptr && std::ranges::any_of(finding.shares, is_over);
+}
+
+Report judge(const Dump& dump, const Policy& policy) {
+    const Config& config = policy.config;
+    Report report = measure(dump, config.limits);
+    find_gaps(dump, report);
+    append(report.warnings, dump.symbolizer().missing());
+
+    add_drifts(report);
+    suppress(report, config.suppressions, fmt::format("{:%F}", fmt::gmtime(std::time(nullptr))));
+    if (policy.baseline) excuse_known(report, *policy.baseline);
+    add_breaches(dump, config.ceilings, report);
+    if (!config.path.empty()) report.notes.emplace_back(remark::ConfigUsed{config.path});
+
+    for (Finding& finding : report.findings)
+        finding.gating = !finding.excuse && is_over_limit(finding, report.limits);
+    gate_sums(report);
+    note_missing_graphs(dump, report);
+    std::ranges::stable_sort(report.findings, std::greater{}, [&](const Finding& finding) {
+        return std::tuple(finding.gating,
+                          finding.bytes_per_unit / std::max(report.limits.overall.at(finding.unit), 1.0));
+    });
+    if (!report.findings.empty() && report.findings.front().gating) {
+        report.verdict = Verdict::leak;
+    } else {
+        report.verdict =
+            report.gaps.empty() && !report.sensitivity.empty() ? Verdict::clean : Verdict::inconclusive;
+    }
+    return report;
+}
+
+}  // namespace stepleak::analyzer

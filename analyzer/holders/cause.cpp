@@ -1,0 +1,206 @@
+// Turns a pile into a cause: its holder, its objects, and the site to blame.
+#include "holders/cause.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "holders/contents.hpp"
+#include "holders/holding.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// The site that made the ownerless objects. Python reuses dead tuples and lists without its allocator, so a
+// small one often lies in another site's block: the larger containers inside them have a vote too.
+void put_origin_first(const Ownership& owners, const Pile& pile, std::span<const Growth> growths,
+                      Cause& cause) {
+    const Graph& graph = owners.graph;
+    std::unordered_set<NodeId> voters;
+    std::map<SiteId, double> votes;
+    for (const NodeId node : pile.nodes) {
+        const NodeId parent = owners.forest.parent(node);
+        const bool is_inner = voters.contains(parent) && graph.kind(parent) == Kind::sequence &&
+                              graph.kind(node) == Kind::sequence;
+        if (parent != 0 && !is_inner) continue;
+        voters.insert(node);
+        votes[graph.nodes[node].site] += graph.nodes[node].bytes();
+    }
+    const auto first = std::ranges::max_element(
+        cause.growths, {}, [&](std::size_t growth) { return votes[growths[growth].site]; });
+    cause.first_is_cause = votes[growths[*first].site] > 0;
+    std::iter_swap(cause.growths.begin(), first);
+}
+
+void add_types_on_path(const Graph& graph, const Path& path, std::vector<ObjectGrowth>& objects) {
+    std::unordered_set<TypeId> seen;
+    for (const Arc& arc : path) {
+        const Node& node = graph.nodes[arc.target];
+        if (node.has(NodeFlag::root) || graph.is_block(arc.target) || arc.kind() == Edge::attributes ||
+            !seen.insert(node.type).second)
+            continue;
+        std::string name = graph.type_name(node.type);
+        if (std::ranges::find(objects, name, &ObjectGrowth::type) == objects.end())
+            objects.push_back({std::move(name), 0, 0, {}});
+    }
+}
+
+bool is_agents(const Graph& graph, NodeId id) {
+    const Node& node = graph.nodes[id];
+    return graph.names[node.has(NodeFlag::root) ? node.origin : node.name].starts_with(
+        format::graph::agent_prefix);
+}
+
+// The last Python object on the path: what keeps the memory where no object is gained.
+NodeId last_object(const Graph& graph, const Path& path) {
+    const auto arc = std::find_if(path.rbegin(), path.rend(),
+                                  [&](const Arc& step) { return !graph.is_block(step.target); });
+    return arc != path.rend() ? arc->target : 0;
+}
+
+// The outermost gained instance of a class that the example is a part of, such as a parameter's model.
+const ObjectGrowth* find_whole(const Graph& graph, const PileContents& contents, const Path& path) {
+    const auto entry = std::ranges::find(path, contents.example_entry, &Arc::target);
+    for (const Arc& arc : std::span(entry, path.end())) {
+        const TypeId type = graph.nodes[arc.target].type;
+        if (graph.types[type].module == 0 || graph.kind(arc.target) == Kind::tensor ||
+            type == graph.nodes[contents.example].type)
+            continue;
+        const auto whole = std::ranges::find(contents.objects, graph.type_name(type), &ObjectGrowth::type);
+        if (whole != contents.objects.end() && whole->per_unit > 0) return &*whole;
+    }
+    return nullptr;
+}
+
+bool gains_objects(const Graph& graph, const PileContents& contents) {
+    return !contents.objects.empty() && contents.objects.front().per_unit > 0 &&
+           !graph.is_block(contents.example);
+}
+
+std::optional<Kept> find_kept(const Graph& graph, const PileContents& contents, const Holding& holding) {
+    using Form = Kept::Form;
+    const auto type_of = [&](NodeId node) { return graph.short_type_name(graph.nodes[node].type); };
+    const HolderKind kind = holding.holder.kind;
+    const NodeId top = holding.path.front().target;
+    const NodeId keeper = last_object(graph, holding.path);
+    if (keeper == 0)
+        return kind == HolderKind::lost ? std::optional(Kept{Form::lost_native_memory}) : std::nullopt;
+    if (!gains_objects(graph, contents)) return Kept{Form::one_object, type_of(keeper)};
+    const ObjectGrowth& object = contents.objects.front();
+    const bool is_top_itself = graph.nodes[top].type == graph.nodes[contents.example].type;
+    if (kind == HolderKind::cycle && !is_top_itself)
+        return Kept{Form::objects_in_cycle, type_of(top), object};
+    if (kind == HolderKind::lost && !graph.is_block(top) && !is_top_itself)
+        return Kept{Form::objects_of_lost, type_of(top), object};
+    if (const ObjectGrowth* whole = find_whole(graph, contents, holding.path))
+        return Kept{Form::objects_in_whole, "", object, *whole};
+    return Kept{Form::objects, "", object};
+}
+
+bool is_array(const Graph& graph, NodeId node) { return node != 0 && graph.has_type(node, "numpy.ndarray"); }
+
+// Whether one Python object has all the entries, or is the only one.
+bool has_one_keeper(const Ownership& owners, const Pile& pile) {
+    const auto keeper_of = [&](NodeId node) {
+        while (node != 0 && owners.graph.is_block(node)) node = owners.forest.parent(node);
+        return node;
+    };
+    const NodeId first = keeper_of(pile.entries.front());
+    return std::ranges::all_of(pile.entries, [&](NodeId entry) { return keeper_of(entry) == first; });
+}
+
+// The only array that a NumPy array points to is its base. Shapes are not recorded, so the view may be all of
+// it.
+bool is_array_view_or_base(const Ownership& owners, NodeId node) {
+    const auto is_own_base = [&](const Arc& arc) {
+        return is_array(owners.graph, arc.target) && owners.forest.parent(arc.target) == node;
+    };
+    return is_array(owners.graph, node) && (is_array(owners.graph, owners.forest.parent(node)) ||
+                                            std::ranges::any_of(owners.graph.arcs_of(node), is_own_base));
+}
+
+// A tensor or an array can keep far more than it shows. Returns the rule with the remedy, or null.
+const Rule* find_pinned(const Ownership& owners, const Tensors& tensors, const Pile& pile,
+                        const PileContents& contents, NodeId keeper, Kept& kept) {
+    constexpr double much = 0.25;
+    if (is_array_view_or_base(owners, keeper)) {
+        kept.pins = Kept::Pins::base_array;
+        return rule_for(Sign::array_view);
+    }
+    if (owners.graph.kind(keeper) != Kind::tensor) return nullptr;
+    if (contents.autograd_share >= much) {
+        kept.pinned = contents.autograd_nodes;
+        if (keeper == contents.example && gains_objects(owners.graph, contents)) {
+            kept.pins = Kept::Pins::autograd_graph;
+        } else {
+            kept.form = has_one_keeper(owners, pile) ? Kept::Form::graph_of_one_tensor
+                                                     : Kept::Form::graphs_of_tensors;
+        }
+        return rule_for(Sign::autograd_graph);
+    }
+    kept.pinned = static_cast<double>(tensors.pinned_bytes(keeper));
+    if (kept.pinned == 0 || keeper != contents.example || tensors.model_of(keeper) != 0) return nullptr;
+    kept.pins = Kept::Pins::storage;
+    return rule_for(Sign::tensor_view);
+}
+
+// Each entry is a variable of a call of its own.
+void explain_calls(const Ownership& owners, const Pile& pile, const PileContents& contents,
+                   Holding& holding) {
+    if (!holding.holder.is_plain_container() || !gains_objects(owners.graph, contents)) return;
+    bool has_several_frames = false;
+    for (const NodeId entry : pile.entries) {
+        const NodeId frame = owners.forest.parent(entry);
+        if (frame == 0 || owners.graph.kind(frame) != Kind::running_frame) return;
+        has_several_frames |= frame != owners.forest.parent(pile.entries.front());
+    }
+    if (!has_several_frames) return;
+    holding.holder.hold = holding.holder.remedy = Hold::unreturned_calls;
+}
+
+}  // namespace
+
+DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
+                            const Pile& pile, std::span<const Growth> growths, bool wants_other_holders) {
+    const PileContents contents = find_contents(owners, tensors, ages, pile, growths);
+    Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
+    const NodeId keeper = last_object(owners.graph, holding.path);
+    Holder& holder = holding.holder;
+    // Where no object is gained, it is the last one that fills up. A tensor or an array cannot be added to.
+    if (holder.is_plain_container() && !gains_objects(owners.graph, contents)) {
+        describe_container(owners, keeper, holding);
+        if (owners.graph.kind(keeper) == Kind::tensor || is_array(owners.graph, keeper))
+            holder.remedy = Hold::rebuilt;
+    }
+    explain_calls(owners, pile, contents, holding);
+    if (wants_other_holders) add_other_holders(owners, holding);
+
+    DescribedPile described;
+    described.is_agents = std::ranges::any_of(
+        holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
+    described.entry = contents.example_entry;
+    const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
+    described.is_anonymous = keeper == 0;
+    for (const Path& path : holding.other_paths) {
+        for (std::size_t i = 1; i < path.size(); ++i) {
+            if (path[i].is_element()) described.other_holders.push_back(path[i - 1].target);
+        }
+    }
+
+    Cause& cause = described.cause;
+    cause.growths = pile.growths;
+    cause.objects = contents.objects;
+    add_types_on_path(owners.graph, holding.path, cause.objects);
+    if (owners.forest.parent(described.entry) == 0 && starts_at_object &&
+        holding.holder.kind != HolderKind::cycle)
+        put_origin_first(owners, pile, growths, cause);
+    cause.kept = find_kept(owners.graph, contents, holding);
+    const Rule* pinning =
+        keeper != 0 ? find_pinned(owners, tensors, pile, contents, keeper, *cause.kept) : nullptr;
+    if (holder.is_plain_container()) holder.remedy_rule = pinning;
+    cause.owner_site = holding.owner_site;
+    cause.holder = std::move(holding.holder);
+    return described;
+}
+
+}  // namespace stepleak::analyzer

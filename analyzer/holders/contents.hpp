@@ -1,0 +1,25 @@
+// What a pile gains in each step or trial.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "holders/holder.hpp"
+#include "holders/ownership.hpp"
+#include "holders/piles.hpp"
+#include "holders/tensors.hpp"
+
+namespace stepleak::analyzer {
+
+struct PileContents {
+    std::vector<ObjectGrowth> objects;  // By the bytes that they account for. Some may not be gained.
+    NodeId example = 0;                 // One of the first of those, of middle age.
+    NodeId example_entry = 0;
+    double autograd_share = 0;  // Of the bytes: those in or behind autograd nodes.
+    double autograd_nodes = 0;  // Per unit.
+};
+
+PileContents find_contents(const Ownership& owners, const Tensors& tensors, const Ages& ages,
+                           const Pile& pile, std::span<const Growth> growths);
+
+}  // namespace stepleak::analyzer

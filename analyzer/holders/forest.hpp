@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "holders/holder.hpp"
+#include "records/graph.hpp"
+
+namespace stepleak::analyzer {
+
+// Among the chosen nodes, the groups that all reach each other and that no other chosen node leads to.
+// Whatever is chosen can be reached from one of them. Pointers count as arcs if `with_pointers`.
+std::vector<std::vector<NodeId>> source_components(const Graph& graph, const std::vector<bool>& chosen,
+                                                   bool with_pointers);
+
+// Gives every node of a graph one owner: the most trustworthy kind of holder, by its shortest path.
+// Each arc leads to its node. The first has no label.
+using Path = std::vector<Arc>;
+
+struct Roots {
+    std::vector<NodeId> users;  // The user's modules, then their running frames from the outermost in.
+    std::vector<NodeId> libraries;
+    std::vector<NodeId> handlers;  // Of signals and forks. They reach much that has a better name.
+    std::vector<NodeId> agents;    // The frames of the shim's own code, which only borrow the job's objects.
+
+    // For each node, whether it is a library's function or class. Importing one does not make it the user's.
+    std::vector<bool> is_imported;
+
+    // For each node, whether a library has a global for it. A C module's nameless state says less.
+    std::vector<bool> is_global;
+};
+
+Roots find_roots(const Graph& graph, const ProcessInfo& info);
+
+// Trees that grow breadth first.
+class Forest {
+public:
+    using Filter = std::function<bool(NodeId source, const Arc& arc)>;
+
+    explicit Forest(const Graph& graph) : graph_(graph), places_(graph.end()) {}
+
+    // Does nothing if the node has a place.
+    void plant(NodeId top, HolderKind kind);
+
+    // Grows from the nodes that were placed from position `first` of order() on, along the arcs that pass.
+    void grow(std::size_t first, const Filter& passes);
+
+    // Grows from the roots. A path from the user's code wins over one from a library that is a little
+    // shorter.
+    void grow_from(const Roots& roots, const Filter& passes);
+
+    [[nodiscard]] bool has(NodeId node) const { return places_[node].top != 0; }
+    [[nodiscard]] NodeId parent(NodeId node) const { return places_[node].parent; }
+    [[nodiscard]] NodeId top(NodeId node) const { return places_[node].top; }
+    [[nodiscard]] Arc arc_to(NodeId node) const { return {node, places_[node].label}; }
+    [[nodiscard]] HolderKind kind(NodeId node) const { return places_[node].kind; }
+    [[nodiscard]] Path path_to(NodeId node) const;
+
+    // Parents come before their children.
+    [[nodiscard]] const std::vector<NodeId>& order() const { return order_; }
+
+private:
+    struct Place {
+        NodeId parent = 0;
+        NodeId top = 0;
+        std::uint32_t label = 0;
+        HolderKind kind{};
+    };
+
+    void place_children(NodeId node, const Filter& passes);
+
+    const Graph& graph_;
+    std::vector<Place> places_;
+    std::vector<NodeId> order_;
+};
+
+// Places every node. The kind of a tree is what holds its top:
+//   python   it is a root
+//   cycle    it is garbage, in a cycle that nothing outside it refers to
+//   native   something out of the graph holds it, or may
+//   lost     a search of the process found no pointer to it
+//   unknown  the graph is truncated, or a block that nothing points to was not searched for
+Forest find_owners(const Graph& graph, const Roots& roots);
+
+// For each node, whether more than one certain arc leads to it.
+std::vector<bool> find_shared(const Graph& graph);
+
+// The shortest way from the top of a tree back to itself, without its start. Empty if there is none.
+Path find_cycle(const Graph& graph, const Forest& forest, NodeId top);
+
+}  // namespace stepleak::analyzer

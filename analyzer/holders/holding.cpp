@@ -1,0 +1,288 @@
+#include "holders/holding.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_other_holders = 4;
+
+// Native code that keeps things has a pointer to each. Where this share has none, the rest are stale.
+constexpr double lost_share = 1.0 / 3;
+
+// Whether a later node of the path has the type of the one that `head` leads to, as in a chain.
+bool type_repeats_later_in_path(const Graph& graph, const Path& path, Path::const_iterator head) {
+    const TypeId type = graph.nodes[head->target].type;
+    return std::any_of(head + 1, path.end(),
+                       [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
+}
+
+HolderKind kind_of_unowned(const Ownership& owners, std::span<const NodeId> peers) {
+    std::map<HolderKind, double> counts;
+    for (const NodeId peer : peers) ++counts[owners.forest.kind(peer)];
+    if (counts[HolderKind::lost] >= lost_share * static_cast<double>(peers.size())) return HolderKind::lost;
+    return counts[HolderKind::unknown] > counts[HolderKind::native] ? HolderKind::unknown
+                                                                    : HolderKind::native;
+}
+
+// The position on the path of a Python object that native memory refers to, or 0. The path may go on through
+// native memory below an entry that Python holds, or behind a tensor, and the holder is still Python's.
+std::size_t find_hidden_reference(const Graph& graph, const Path& path, NodeId entry) {
+    bool is_past_entry = false;
+    for (std::size_t i = 0; i < path.size(); ++i) {
+        const NodeId node = path[i].target;
+        is_past_entry |= node == entry;
+        if (graph.is_block(node)) continue;
+        if (i > 0 && graph.is_block(path[i - 1].target)) return i;
+        if (is_past_entry || graph.kind(node) == Kind::tensor) break;
+    }
+    return 0;
+}
+
+// PyTorch keeps the hooks of a tensor or an autograd node in an OrderedDict that only C++ owns.
+bool is_behind_hook(const Graph& graph, const Path& path) {
+    const auto first =
+        std::ranges::find_if(path, [&](const Arc& arc) { return !graph.is_block(arc.target); });
+    return path.end() - first >= 2 && graph.has_type(first->target, "collections.OrderedDict") &&
+           graph.kind((first + 1)->target) == Kind::function;
+}
+
+Hold native_hold(const Graph& graph, const Path& path) {
+    const Node& top = graph.nodes[path.front().target];
+    if (top.has(NodeFlag::pointed_at) && top.origin != 0)
+        return top.is_origin_doubtful ? Hold::static_data_to_newest : Hold::static_data;
+    if (top.has(NodeFlag::pointed_at) || top.has(NodeFlag::pointed_into)) return Hold::native_pointer;
+    const auto is_block = [&](const Arc& arc) { return graph.is_block(arc.target); };
+    return std::ranges::all_of(path, is_block) ? Hold::native_blocks : Hold::unaccounted_references;
+}
+
+void describe_unowned(const Ownership& owners, Holding& holding) {
+    const Graph& graph = owners.graph;
+    const NodeId top = holding.path.front().target;
+    Holder& holder = holding.holder;
+    if (holder.kind == HolderKind::native) {
+        holder.hold = native_hold(graph, holding.path);
+        holder.library = graph.names[graph.nodes[top].origin];
+    } else if (holder.kind == HolderKind::lost && find_cycle(graph, owners.forest, top).size() > 2) {
+        holder.hold = Hold::lost_cycle;
+    } else if (holder.kind == HolderKind::lost) {
+        holder.hold = graph.is_block(top) ? Hold::lost_block : Hold::lost_object;
+    }
+}
+
+void describe_cycle(const Ownership& owners, Holding& holding) {
+    const NodeId top = holding.path.front().target;
+    Path cycle = find_cycle(owners.graph, owners.forest, top);
+    holding.path.insert(holding.path.begin() + 1, cycle.begin(), cycle.end());
+    cycle.insert(cycle.begin(), Arc{top, 0});
+    holding.holder.hold = Hold::cycle;
+    holding.holder.way = spell_path(owners.graph, owners.info, cycle);
+}
+
+// The arc of a path that its holder would drop: the last from a container that holds many things, or else the
+// first variable. It lies before the path joins the entry's own tree.
+std::size_t find_cut(const Ownership& owners, const Path& path, const std::set<NodeId>& inside) {
+    constexpr std::size_t many = 3;
+    std::size_t cut = 0;
+    for (std::size_t i = 1; i < path.size() && !inside.contains(path[i - 1].target); ++i) {
+        if (path[i].is_element() && owners.graph.arcs_of(path[i - 1].target).size() >= many) cut = i;
+        if (cut == 0 && path[i].kind() == Edge::attribute) cut = i;
+    }
+    return std::max<std::size_t>(cut, 1);
+}
+
+// A chain of trials is too short to be folded. Its head is the only entry, and holds another of its type.
+bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const NodeId> peers) {
+    const auto is_wrapper = [&](const Arc& arc) {
+        return graph.kind(arc.target) == Kind::cell || graph.has_type(arc.target, "method");
+    };
+    const auto entry = std::ranges::find(holding.path, holding.entry, &Arc::target);
+    const auto head = std::find_if_not(entry, holding.path.end(), is_wrapper);
+    if (peers.size() != 1 || head == holding.path.end()) return false;
+    return !graph.is_block(head->target) && !graph.is_plain(graph.nodes[head->target].type) &&
+           graph.kind(head->target) != Kind::tensor && type_repeats_later_in_path(graph, holding.path, head);
+}
+
+// There is no container to empty.
+void describe_chain(const Ownership& owners, std::span<const NodeId> peers, Holding& holding) {
+    Holder& holder = holding.holder;
+    if (!holder.is_plain_container() && holder.kind != HolderKind::native) return;
+    const bool repeats = std::ranges::count(holder.path, PathStep::Kind::repeats, &PathStep::kind) > 0;
+    if (!repeats && !is_short_chain(owners.graph, holding, peers)) return;
+    if (holder.is_plain_container()) holder.hold = Hold::chain;
+    holder.remedy = Hold::chain;
+}
+
+bool has_in_tables(const Graph& graph, NodeId node, std::string_view type) {
+    const auto has_type = [&](const Arc& item) { return graph.has_type(item.target, type); };
+    return std::ranges::any_of(graph.arcs_of(node), [&](const Arc& table) {
+        return std::ranges::any_of(graph.arcs_of(table.target), has_type);
+    });
+}
+
+bool matches(const Rule& rule, const Graph& graph, const Arc& arc) {
+    const std::string_view pattern = rule.patterns.front();
+    const NodeId node = arc.target;
+    const auto is_named = [&](Kind kind) {
+        return graph.kind(node) == kind && graph.names[graph.nodes[node].name] == pattern;
+    };
+    switch (rule.sign) {
+        case Sign::path_type:
+            return graph.has_type(node, pattern) &&
+                   (rule.unless.empty() || !has_in_tables(graph, node, rule.unless));
+        case Sign::path_attribute:
+            return graph.name_of(arc).ends_with(pattern);
+        case Sign::path_handlers:
+            return is_named(Kind::handlers);
+        case Sign::path_class:
+            return is_named(Kind::type);
+        case Sign::path_frame:
+            return graph.kind(node) == Kind::frame;
+        default:
+            return false;
+    }
+}
+
+// A tensor's link to autograd owns no other tensor.
+bool passes_through_gradient(const Graph& graph, const Path& path) {
+    const auto name = [&](const Arc& arc) { return graph.type_name(graph.nodes[arc.target].type); };
+    return std::ranges::adjacent_find(path, [&](const Arc& link, const Arc& owned) {
+               return name(link) == "torch::autograd::AutogradMeta" && name(owned).ends_with("TensorImpl");
+           }) != path.end();
+}
+
+// No name comes between the defaults and the entry, so the default itself is what gains.
+bool is_in_default_argument(const Graph& graph, const Path& path, NodeId entry) {
+    std::string_view last_name;
+    for (const Arc& arc : path) {
+        if (!graph.name_of(arc).empty()) last_name = graph.name_of(arc);
+        if (arc.target == entry) break;
+    }
+    return last_name == "__defaults__" || last_name == "__kwdefaults__";
+}
+
+// The handler is the entry or heads a chain of its like. Otherwise it was set once, and what it has gains.
+bool gains_handlers(const Graph& graph, const Path& path, NodeId entry) {
+    const auto handler = std::find_if(path.begin() + 1, path.end(), [&](const Arc& arc) {
+        return arc.target == entry || graph.kind(arc.target) != Kind::sequence;
+    });
+    return handler == path.end() || handler->target == entry ||
+           type_repeats_later_in_path(graph, path, handler);
+}
+
+}  // namespace
+
+void describe_container(const Ownership& owners, NodeId container, Holding& holding) {
+    const Path& path = holding.path;
+    const auto last = std::ranges::find(path, container, &Arc::target);
+    Holder& holder = holding.holder;
+    holder.hold = holder.remedy = Hold::container;
+    holder.rule = holder.remedy_rule = match_path(owners.graph, path, holding.entry);
+    holder.way = spell_path(owners.graph, owners.info, {path.begin(), last == path.end() ? last : last + 1});
+    holder.starts_at_module = owners.graph.kind(path.front().target) == Kind::module;
+}
+
+Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
+    Holding holding;
+    Holder& holder = holding.holder;
+    holding.entry = entry;
+    holding.path = owners.forest.path_to(example);
+    start_at_dying_frame(owners.graph, holding.path);
+    const std::size_t hidden = find_hidden_reference(owners.graph, holding.path, entry);
+    holder.kind = owners.forest.kind(example);
+    if (holder.kind == HolderKind::cycle) {
+        describe_cycle(owners, holding);
+    } else if (holder.kind != HolderKind::python) {
+        holder.kind = kind_of_unowned(owners, peers);
+        // Whatever keeps the block, its reference is one that Python cannot see.
+        if (holder.kind == HolderKind::unknown && hidden != 0 && !owners.graph.truncated)
+            holder.kind = HolderKind::native;
+        describe_unowned(owners, holding);
+    }
+    holder.path = spell_path(owners.graph, owners.info, holding.path);
+    if (hidden != 0 && holder.kind == HolderKind::python) {
+        holder.kind = HolderKind::native;
+        holder.hold = Hold::hidden_reference;
+    }
+    holder.remedy = holder.hold;
+    if (holder.kind == HolderKind::native && is_behind_hook(owners.graph, holding.path))
+        holder.remedy_rule = rule_for(Sign::native_hook);
+    if (hidden != 0 && holder.kind == HolderKind::native)
+        holding.owner_site = owners.graph.nodes[holding.path[hidden - 1].target].site;
+    if (holder.kind == HolderKind::python) describe_container(owners, entry, holding);
+    if (hidden == 0 && !is_behind_hook(owners.graph, holding.path)) describe_chain(owners, peers, holding);
+    return holding;
+}
+
+void add_other_holders(const Ownership& owners, Holding& holding) {
+    const Graph& graph = owners.graph;
+    const auto first = std::ranges::find(holding.path, holding.entry, &Arc::target);
+    if (holding.holder.kind != HolderKind::python || first == holding.path.end() ||
+        first == holding.path.begin())
+        return;
+    std::set<NodeId> inside;
+    for (auto arc = first; arc != holding.path.end(); ++arc) inside.insert(arc->target);
+
+    // Views of one storage each keep all of it.
+    const NodeId example = holding.path.back().target;
+    const NodeId data = graph.kind(example) == Kind::tensor ? graph.follow(example, Edge::storage) : 0;
+    const NodeId target = data != 0 ? data : example;
+
+    if (!owners.is_shared[target] &&
+        std::ranges::none_of(inside, [&](NodeId node) { return owners.is_shared[node]; }))
+        return;
+
+    // A container lets go of all its elements at once, and anything else of one attribute.
+    std::vector<bool> is_emptied(graph.end());
+    std::set<std::pair<NodeId, NodeId>> cuts;
+    std::vector<bool> is_cut_at(graph.end());
+    const auto cut = [&](NodeId source, const Arc& arc) {
+        (arc.is_element() ? is_emptied : is_cut_at)[source] = true;
+        cuts.emplace(source, arc.target);
+    };
+    const auto is_left = [&](NodeId source, const Arc& arc) {
+        return arc.is_certain() && !(is_emptied[source] && arc.is_element()) &&
+               !(is_cut_at[source] && cuts.contains({source, arc.target}));
+    };
+    cut((first - 1)->target, *first);
+    while (holding.other_paths.size() < max_other_holders) {
+        Forest rest(graph);
+        rest.grow_from(owners.roots, is_left);
+        if (!rest.has(target) || rest.parent(target) == 0) return;
+        if (std::ranges::find(owners.roots.agents, rest.top(target)) != owners.roots.agents.end()) return;
+        const Path& path = holding.other_paths.emplace_back(rest.path_to(target));
+        holding.holder.other_paths.push_back(spell_path(graph, owners.info, path));
+        const std::size_t at = find_cut(owners, path, inside);
+        cut(path[at - 1].target, path[at]);
+    }
+}
+
+const Rule* match_path(const Graph& graph, const Path& path, NodeId entry) {
+    const Kind root = graph.kind(path.front().target);
+    const bool skips_root =
+        root == Kind::frame || (root == Kind::handlers && !gains_handlers(graph, path, entry));
+    for (const Rule& rule : rules()) {
+        if (std::any_of(path.begin() + (skips_root ? 1 : 0), path.end(),
+                        [&](const Arc& arc) { return matches(rule, graph, arc); }))
+            return &rule;
+    }
+    if (is_in_default_argument(graph, path, entry)) return rule_for(Sign::default_argument);
+    // Whole tensors that pile up have their gradients too.
+    return graph.is_block(entry) && passes_through_gradient(graph, path) ? rule_for(Sign::gradient) : nullptr;
+}
+
+bool start_at_dying_frame(const Graph& graph, Path& path) {
+    if (path.size() < 3 || graph.names[graph.nodes[path.front().target].name] != "sys" ||
+        !graph.name_of(path[2]).starts_with("last_"))
+        return false;
+    const auto is_frame = [&](const Arc& arc) { return graph.kind(arc.target) == Kind::frame; };
+    const auto first = std::ranges::find_if(path, is_frame);
+    if (first == path.end()) return false;
+    path.erase(path.begin(), std::find_if_not(first, path.end(), is_frame) - 1);
+    path.front().label = 0;
+    return true;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,136 @@
+#include "holders/tensors.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace stepleak::analyzer {
+namespace {
+
+struct Dtype {
+    std::uint32_t number;
+    std::string_view name;
+    int size;
+};
+
+// c10::ScalarType, whose numbers are part of PyTorch's file formats.
+constexpr std::array dtypes = {Dtype{0, "uint8", 1},
+                               Dtype{1, "int8", 1},
+                               Dtype{2, "int16", 2},
+                               Dtype{3, "int32", 4},
+                               Dtype{4, "int64", 8},
+                               Dtype{5, "float16", 2},
+                               Dtype{6, "float32", 4},
+                               Dtype{7, "float64", 8},
+                               Dtype{8, "complex32", 4},
+                               Dtype{9, "complex64", 8},
+                               Dtype{10, "complex128", 16},
+                               Dtype{11, "bool", 1},
+                               Dtype{12, "qint8", 1},
+                               Dtype{13, "quint8", 1},
+                               Dtype{14, "qint32", 4},
+                               Dtype{15, "bfloat16", 2},
+                               Dtype{23, "float8_e5m2", 1},
+                               Dtype{24, "float8_e4m3fn", 1},
+                               Dtype{25, "float8_e5m2fnuz", 1},
+                               Dtype{26, "float8_e4m3fnuz", 1},
+                               Dtype{27, "uint16", 2},
+                               Dtype{28, "uint32", 4},
+                               Dtype{29, "uint64", 8},
+                               Dtype{44, "float8_e8m0fnu", 1}};
+
+// c10::DeviceType
+constexpr std::array<std::string_view, 15> device_types = {"cpu",    "cuda",  "mkldnn", "opengl", "opencl",
+                                                           "ideep",  "hip",   "fpga",   "maia",   "xla",
+                                                           "vulkan", "metal", "xpu",    "mps",    "meta"};
+
+// A view is worth a word if its storage is this many times its size.
+constexpr double view_ratio = 4;
+
+const Dtype* find_dtype(const GraphTensor& tensor) {
+    const auto* dtype = std::ranges::find(dtypes, tensor.dtype, &Dtype::number);
+    return dtype != dtypes.end() ? dtype : nullptr;
+}
+
+// 0 for an unknown dtype.
+double own_bytes(const GraphTensor& tensor) {
+    constexpr double most = 1e18;
+    const Dtype* dtype = find_dtype(tensor);
+    double bytes = dtype != nullptr ? dtype->size : 0;
+    for (const std::int64_t size : tensor.shape)
+        bytes = std::clamp(bytes * static_cast<double>(size), 0.0, most);
+    return bytes;
+}
+
+std::string device_name(const GraphTensor& tensor) {
+    const std::string type = tensor.device_type < device_types.size()
+                                 ? std::string(device_types.at(tensor.device_type))
+                                 : fmt::format("device type {}", tensor.device_type);
+    return tensor.device_index < 0 ? type : fmt::format("{}:{}", type, tensor.device_index);
+}
+
+}  // namespace
+
+Tensors::Tensors(const Graph& graph) : graph_(graph) {
+    for (NodeId model = 1; model < graph.end(); ++model) {
+        if (graph.kind(model) != Kind::model) continue;
+        for (const char* table : {"_modules", "_parameters", "_buffers"}) {
+            for (const Arc& arc : graph.arcs_of(graph.attribute(model, table))) {
+                if (arc.kind() == Edge::attribute)
+                    members_.try_emplace(arc.target, Membership{model, arc.value()});
+            }
+        }
+    }
+}
+
+NodeId Tensors::model_of(NodeId node) const {
+    const auto member = members_.find(node);
+    return member != members_.end() ? member->second.model : 0;
+}
+
+std::string Tensors::parameter_name(NodeId node) const {
+    constexpr int max_depth = 32;  // Models may contain each other.
+    std::string name;
+    for (int depth = 0; depth < max_depth && model_of(node) != 0; ++depth, node = model_of(node)) {
+        name.insert(0, graph_.names[members_.at(node).name] + (depth == 0 ? "" : "."));
+    }
+    return name;
+}
+
+NodeId Tensors::local_part(NodeId node) const {
+    const NodeId local = graph_.attribute(node, "_local_tensor");
+    return graph_.tensors.contains(local) ? local : node;
+}
+
+NodeId Tensors::data_of(NodeId node) const {
+    return graph_.tensors.contains(node) ? graph_.follow(local_part(node), Edge::storage) : 0;
+}
+
+std::int64_t Tensors::pinned_bytes(NodeId node) const {
+    if (!graph_.tensors.contains(node)) return 0;
+    const GraphTensor& tensor = graph_.tensors.at(local_part(node));
+    const bool is_small_view = find_dtype(tensor) != nullptr &&
+                               own_bytes(tensor) * view_ratio <= static_cast<double>(tensor.storage_bytes);
+    return is_small_view ? static_cast<std::int64_t>(tensor.storage_bytes) : 0;
+}
+
+std::optional<TensorInfo> Tensors::describe(NodeId node) const {
+    const auto found = graph_.tensors.find(node);
+    if (found == graph_.tensors.end()) return std::nullopt;
+    const GraphTensor& tensor = found->second;
+    const Dtype* dtype = find_dtype(tensor);
+    TensorInfo info;
+    info.shape = tensor.shape;
+    info.dtype = dtype != nullptr ? std::string(dtype->name) : fmt::format("dtype {}", tensor.dtype);
+    info.device = device_name(tensor);
+    info.placement = graph_.names[tensor.placement];
+    info.mesh = fmt::to_string(fmt::join(tensor.mesh, "x"));
+    info.name = parameter_name(node);
+    info.local_bytes = static_cast<std::int64_t>(own_bytes(graph_.tensors.at(local_part(node))));
+    return info;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "holders/holder.hpp"
+#include "records/graph.hpp"
+
+namespace stepleak::analyzer {
+
+class Tensors {
+public:
+    explicit Tensors(const Graph& graph);
+
+    // Empty if the node is no tensor, or one that the shim could not read.
+    [[nodiscard]] std::optional<TensorInfo> describe(NodeId node) const;
+
+    // The block that holds its data, or its local shard's. 0 if that has no site.
+    [[nodiscard]] NodeId data_of(NodeId node) const;
+
+    // The size of its storage if it is a view of a small part of that, and otherwise 0.
+    [[nodiscard]] std::int64_t pinned_bytes(NodeId node) const;
+
+    // The model that it is a parameter, buffer or submodule of, or 0.
+    [[nodiscard]] NodeId model_of(NodeId node) const;
+
+private:
+    struct Membership {
+        NodeId model = 0;
+        NameId name = 0;
+    };
+
+    [[nodiscard]] NodeId local_part(NodeId node) const;
+    [[nodiscard]] std::string parameter_name(NodeId node) const;
+
+    const Graph& graph_;
+    std::unordered_map<NodeId, Membership> members_;
+};
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,33 @@
+// The accounts of a report in words.
+#pragma once
+
+#include <string>
+
+#include "findings/report.hpp"
+#include "output/screen.hpp"
+
+namespace stepleak::analyzer {
+
+// "rank 2", or "process 4242".
+std::string process_in_words(const ProcessSummary& process);
+
+// "6.3 MB per step of GPU 0 that no allocation explains (modules, contexts or local memory)"
+std::string drift_in_words(const Drift& drift);
+
+// The failed request, its cause and the next step.
+void put_out_of_memory(Screen& screen, const ProcessSummary& process);
+
+// The process whose failed request matters most, or null.
+const ProcessSummary* find_failed_process(const Report& report);
+
+std::string device_in_words(const DeviceAccount& device);
+std::string host_in_words(const HostAccount& host);
+
+// When the first memory runs out. Empty without a leak, or if that is far off.
+std::string forecast_in_words(const Report& report);
+
+// The fullest GPU, the first memory to run out, and the largest growth without a site. In brief, only the
+// second.
+void put_accounts(Screen& screen, const Report& report, bool brief);
+
+}  // namespace stepleak::analyzer

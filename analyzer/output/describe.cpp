@@ -1,0 +1,145 @@
+#include "output/describe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "output/finding_words.hpp"
+#include "output/remarks.hpp"
+#include "output/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr std::size_t max_objects = 3;
+constexpr std::size_t max_frames = 40;
+
+std::string objects_in_words(const Finding& finding) {
+    std::string text;
+    for (std::size_t i = 0; i < std::min(finding.objects.size(), max_objects); ++i) {
+        const ObjectGrowth& object = finding.objects[i];
+        if (object.per_unit == 0) continue;
+        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count_in_words(object.per_unit, ""),
+                            object.type);
+    }
+    return text.empty() ? "" : fmt::format("{} per {}", text, name_of(finding.unit));
+}
+
+std::string domains_in_words(const Finding& finding) {
+    if (finding.domains.empty()) return "";
+    return fmt::format("{} {}", finding.domains.size() > 1 ? ", mostly" : " of",
+                       finding.domains.front().memory_words());
+}
+
+}  // namespace
+
+std::string verdict_sentence(const Report& report) {
+    if (report.verdict == Verdict::inconclusive) {
+        return report.gaps.empty() ? "The run could not have shown a leak."
+                                   : remarks_in_words(report.gaps).front();
+    }
+    if (report.verdict == Verdict::leak) {
+        const auto count = std::ranges::count(report.findings, true, &Finding::gating);
+        return fmt::format("{} {} over the limits.", count_in_words(count, "finding"),
+                           count == 1 ? "is" : "are");
+    }
+    std::string smallest;
+    for (const auto& [unit, bytes] : report.sensitivity) {
+        smallest += (smallest.empty() ? "" : " or ") + rate_in_words(bytes, unit);
+    }
+    if (smallest.empty()) return "No finding gates.";
+    return fmt::format("No finding gates. The run could have shown a leak of {}.", smallest);
+}
+
+std::string leak_phrase(const Report& report) {
+    std::map<Unit, double> rates;
+    const Finding* largest = nullptr;
+    for (const Finding& finding : report.findings) {
+        if (!finding.gating || finding.as<Breach>() != nullptr) continue;
+        rates[finding.unit] += finding.bytes_per_unit;
+        if (largest == nullptr) largest = &finding;
+    }
+    if (largest == nullptr) return "a peak over its ceiling";
+    std::vector<std::string> parts;
+    parts.reserve(rates.size());
+    for (const auto& [unit, rate] : rates) parts.push_back(rate_in_words(rate, unit));
+    return joined(parts, " and ") + domains_in_words(*largest);
+}
+
+std::string amount_in_words(const Finding& finding) {
+    const auto* peak = finding.as<Breach>();
+    return peak != nullptr ? "a peak of " + size_in_words(peak->bytes)
+                           : rate_in_words(finding.bytes_per_unit, finding.unit);
+}
+
+std::string children_with(const Finding& finding, const Report& report) {
+    std::vector<Role> roles;
+    roles.reserve(finding.shares.size());
+    for (const Share& share : finding.shares) roles.push_back(report.processes.at(share.process).role);
+    return children_in_words(roles);
+}
+
+std::string growth_phrase(const Finding& finding, const Report& report) {
+    const bool has_main = std::ranges::any_of(finding.shares, [&](const Share& share) {
+        return report.processes.at(share.process).role == Role::main;
+    });
+    std::vector<std::string> parts = {children_with(finding, report),
+                                      finding.ranks.empty() ? "" : ranks_in_words(finding.ranks)};
+    std::erase(parts, "");
+    const std::string text = amount_in_words(finding) + domains_in_words(finding);
+    return parts.empty() ? text : fmt::format("{} ({})", text, joined(parts, has_main ? " and " : " of "));
+}
+
+std::vector<Fact> facts_about(const Finding& finding) {
+    const Holder& holder = finding.holder;
+    std::vector<Fact> facts = {{"What", summary_in_words(finding)},
+                               {"Objects", objects_in_words(finding), true}};
+    facts.push_back({"Held by", path_label(holder.path), true});
+    for (const auto& path : holder.other_paths) facts.push_back({"And by", path_label(path), true});
+    if (holder.kind != HolderKind::unknown) facts.push_back({"Holder", holder_in_words(holder)});
+    if (const Frame* frame = blamed_frame(finding)) facts.push_back({"Allocated", label_of(*frame), true});
+    facts.push_back({"Next", advice_in_words(finding)});
+    if (finding.excuse) facts.push_back({"Does not gate", excuse_in_words(finding).both()});
+    std::erase_if(facts, [](const Fact& fact) { return fact.text.empty(); });
+    return facts;
+}
+
+std::string facts_as_text(const Finding& finding) {
+    std::string text;
+    for (const Fact& fact : facts_about(finding))
+        text += fmt::format("{}: {}\n", fact.label, printable(fact.text));
+    return text;
+}
+
+std::string stack_as_text(const Finding& finding) {
+    if (finding.sites.empty()) return "";
+    const std::vector<Frame>& frames = finding.sites.front().frames;
+    std::string text;
+    for (std::size_t i = 0; i < std::min(frames.size(), max_frames); ++i) {
+        text += fmt::format("    {}\n", printable(label_of(frames[i])));
+    }
+    if (frames.size() > max_frames) text += fmt::format("    and {} more\n", frames.size() - max_frames);
+    return text;
+}
+
+const Frame* blamed_frame(const Finding& finding) {
+    for (const Site& site : finding.sites) {
+        if (const Frame* frame = blamed_frame(site.frames); frame != nullptr && frame->user) return frame;
+    }
+    return finding.sites.empty() ? nullptr : blamed_frame(finding.sites.front().frames);
+}
+
+std::vector<Fact> remarks_on(const Report& report) {
+    std::vector<Fact> remarks;
+    const auto add = [&](std::string_view label, const Remarks& list) {
+        for (const std::string& text : remarks_in_words(list)) remarks.push_back({label, text});
+    };
+    add("Incomplete", report.gaps);
+    add("Warning", report.warnings);
+    add("Unused suppression", report.unused_suppressions);
+    add("Note", report.notes);
+    return remarks;
+}
+
+}  // namespace stepleak::analyzer

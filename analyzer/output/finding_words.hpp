@@ -1,0 +1,37 @@
+// The sentences of a finding. Text from the job is not yet escaped in them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "findings/report.hpp"
+
+namespace stepleak::analyzer {
+
+// One line that says what is kept.
+std::string summary_in_words(const Finding& finding);
+
+// The next step.
+std::string advice_in_words(const Finding& finding);
+std::string advice_in_words(const Holder& holder);
+
+// Such as "an lru_cache with no size limit". May be empty.
+std::string detail_in_words(const Holder& holder);
+
+// "python: an lru_cache with no size limit"
+std::string holder_in_words(const Holder& holder);
+
+// "float32 [64, 256] on cuda:0, Shard(0) on a mesh of 8, local shard 8.2 kB"
+std::string tensor_in_words(const TensorInfo& tensor);
+
+struct ExcuseWords {
+    std::string_view kind;  // "suppressed", "baseline", "bounded" or "note".
+    std::string reason;
+
+    [[nodiscard]] std::string both() const { return std::string(kind) + ": " + reason; }
+};
+
+// The finding has an excuse.
+ExcuseWords excuse_in_words(const Finding& finding);
+
+}  // namespace stepleak::analyzer

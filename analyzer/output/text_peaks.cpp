@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "output/accounts_text.hpp"
+#include "output/peaks.hpp"
+#include "output/screen.hpp"
+#include "output/stacks.hpp"
+#include "output/words.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using Style = Screen::Style;
+
+void put_live_set(Screen& screen, const LiveSet& set) {
+    for (const LiveLine& line : set.lines) {
+        const std::string figures =
+            fmt::format("{:>11} {:>16}  ", size_in_words(static_cast<double>(line.live.bytes)),
+                        count_in_words(static_cast<double>(line.live.blocks), "block"));
+        screen.put(figures).put(folded_stack(line.largest.frames).front(), Style::plain, figures.size());
+
+        screen.end_line();
+    }
+    if (set.lines_left_out == 0) return;
+    screen
+        .put(fmt::format("{:>11} {:>16}  {}", size_in_words(static_cast<double>(set.bytes_left_out)), "",
+                         count_in_words(static_cast<double>(set.lines_left_out), "other line")),
+             Style::dim)
+        .end_line();
+}
+
+std::string moment_in_words(const Peak& peak, const ProcessSummary& process) {
+    if (process.steps == 0) return fmt::format("after {:.1f} s", peak.seconds);
+    if (peak.steps_before == 0) return "before the first step ended";
+    return fmt::format("after step {}", count_in_words(static_cast<double>(peak.steps_before), ""));
+}
+
+void put_process(Screen& screen, const ProcessPeaks& peaks) {
+    const ProcessSummary& process = peaks.process;
+    if (process.accounts.out_of_memory) {
+        put_out_of_memory(screen, process);
+        screen.end_line().put("Live at that moment", Style::bold).end_line();
+        put_live_set(screen, peaks.at_failure);
+        screen.end_line();
+    }
+    screen.put(fmt::format("Peaks of {}", process_in_words(process)), Style::bold).end_line();
+    for (const Peak& peak : peaks.pools) {
+        const std::string height =
+            fmt::format("{}{} of {}", peak.exact ? "" : "at least ",
+                        size_in_words(static_cast<double>(peak.set.bytes)), pool_in_words(peak.pool, peaks));
+        screen.end_line().put(height, Style::bold).put(", " + moment_in_words(peak, process)).end_line();
+        put_live_set(screen, peak.set);
+    }
+    screen.end_line();
+    if (!process.exact)
+        screen
+            .put("Small blocks from start-up, from imports and of short life get a stack only with --exact.",
+                 Style::dim)
+            .end_line();
+    for (const DeviceAccount& device : process.accounts.devices)
+        screen.put(device_in_words(device) + '.').end_line();
+    if (process.accounts.host) screen.put(host_in_words(*process.accounts.host) + '.').end_line();
+}
+
+void put_others(Screen& screen, std::span<const Role> others) {
+    if (others.empty()) return;
+    const auto mains = static_cast<double>(std::ranges::count(others, Role::main));
+    std::vector<std::string> parts = {mains > 0 ? count_in_words(mains, "main process") : "",
+                                      children_in_words(others)};
+    std::erase(parts, "");
+    screen.put("More: ", Style::bold).put(fmt::format("--all adds {}.", joined(parts, ", "))).end_line();
+}
+
+}  // namespace
+
+std::string pool_in_words(const Pool& pool, const Peaks& peaks) {
+    const std::optional<int> device = pool.resource.device;
+    const bool has_several =
+        std::ranges::count(peaks.pools, pool.domain, [](const Peak& peak) { return peak.pool.domain; }) > 1;
+    if (!has_several && device.value_or(0) == 0) return pool.domain.memory_words();
+    return fmt::format("{} on {}", pool.domain.memory_words(),
+                       device ? fmt::format("GPU {}", *device) : "the host");
+}
+
+std::string render_peaks_text(std::span<const ProcessPeaks> processes, std::span<const Role> others,
+                              std::span<const std::string> warnings, const RenderOptions& options) {
+    Screen screen(options.terminal);
+    for (const ProcessPeaks& peaks : processes) {
+        if (&peaks != processes.data()) screen.end_line();
+        put_process(screen, peaks);
+    }
+    put_others(screen, others);
+    for (const std::string& warning : warnings)
+        screen.put("Warning: ", Style::yellow).put(warning).end_line();
+    return screen.text();
+}
+
+}  // namespace stepleak::analyzer

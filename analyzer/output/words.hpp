@@ -1,0 +1,33 @@
+// Numbers and names as people read them, for every format.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/text.hpp"
+#include "findings/report.hpp"
+
+namespace stepleak::analyzer {
+
+std::string size_in_words(double bytes);                          // "16.8 MB"
+std::string rate_in_words(double bytes, Unit unit);               // "16.8 MB per trial"
+std::string limit_in_words(double bytes, Unit unit);              // "4 KiB per step"
+std::string count_in_words(double count, std::string_view noun);  // "1,024 steps"
+std::string estimate_in_words(double count, Unit unit);           // "24,000 steps", "3 hours"
+std::string ranks_in_words(std::span<const int> ranks);           // "ranks 0-3, 7"
+
+// "2 DataLoader workers, 1 child process". Empty if it has only other roles.
+std::string children_in_words(std::span<const Role> roles);
+
+// What was taken for a step and for a trial. Empty if nothing was.
+std::string steps_in_words(const Boundaries& boundaries);
+std::string trials_in_words(const Boundaries& boundaries);
+
+// "train.py:22 (4.2 MB by step 30)"
+std::string plateau_in_words(const Plateau& plateau);
+
+std::string sparkline(const Curve& curve, std::size_t width);
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "stepleak/format.hpp"
+
+namespace stepleak::analyzer {
+
+// Decodes the fields of one payload, which it does not own. A bad field throws MalformedRecord.
+class Cursor {
+public:
+    // No machine holds more, and sums of such counts cannot overflow.
+    static constexpr std::int64_t max_count = std::int64_t{1} << 50;
+
+    explicit Cursor(std::span<const std::uint8_t> payload) : rest_(payload) {}
+
+    [[nodiscard]] bool at_end() const { return rest_.empty(); }
+    [[nodiscard]] std::size_t remaining() const { return rest_.size(); }
+
+    std::uint64_t number() {
+        std::uint64_t value = 0;
+        for (std::size_t i = 0; i < rest_.size() && i < 10; ++i) {
+            value |= std::uint64_t{rest_[i] & 0x7fU} << (7 * i);
+            if ((rest_[i] & 0x80U) == 0) {
+                rest_ = rest_.subspan(i + 1);
+                return value;
+            }
+        }
+        throw MalformedRecord("a number is cut short");
+    }
+
+    std::int64_t signed_number() {
+        const std::uint64_t value = number();
+        return static_cast<std::int64_t>((value >> 1) ^ (0 - (value & 1)));
+    }
+
+    std::uint32_t id() {
+        return static_cast<std::uint32_t>(at_most(std::numeric_limits<std::uint32_t>::max()));
+    }
+
+    // A signed count of bytes or blocks.
+    std::int64_t count() {
+        const std::int64_t value = signed_number();
+        if (value > max_count || value < -max_count) throw MalformedRecord("a count is out of range");
+        return value;
+    }
+
+    std::uint64_t at_most(std::uint64_t limit) {
+        const std::uint64_t value = number();
+        if (value > limit) throw MalformedRecord("a number is out of range");
+        return value;
+    }
+
+    template <typename Enum>
+    Enum choice(Enum last) {
+        return static_cast<Enum>(at_most(static_cast<std::uint64_t>(last)));
+    }
+
+    std::span<const std::uint8_t> bytes(std::size_t size) {
+        if (size > rest_.size()) throw MalformedRecord("a field is cut short");
+        const auto field = rest_.first(size);
+        rest_ = rest_.subspan(size);
+        return field;
+    }
+
+    std::string_view text() {
+        const auto field = bytes(at_most(format::max_string_size));
+        return {reinterpret_cast<const char*>(field.data()), field.size()};
+    }
+
+private:
+    std::span<const std::uint8_t> rest_;
+};
+
+// The fields that Cursor reads. Protocol buffers use the same two encodings.
+
+inline void append_number(std::string& bytes, std::uint64_t value) {
+    for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80U);
+    bytes += static_cast<char>(value);
+}
+
+inline void append_text(std::string& bytes, std::string_view text) {
+    append_number(bytes, text.size());
+    bytes += text;
+}
+
+// A damaged file may hold any numbers.
+inline void add_saturating(std::int64_t& sum, std::int64_t value) {
+    constexpr std::int64_t limit = std::int64_t{1} << 61;
+    sum = std::clamp(sum + value, -limit, limit);
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,244 @@
+// What one file of a dump says, as plain data. Every id in a loaded Process is defined, and no stack loops.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/id_map.hpp"
+#include "records/file.hpp"
+#include "records/pools.hpp"
+#include "stepleak/format.hpp"
+
+namespace stepleak::analyzer {
+
+using format::Boundary;
+
+using format::FrameKind;
+using format::Gauge;
+using format::StepRole;
+
+// Ids are the file's own, and 0 means none.
+using ModuleId = std::uint32_t;
+using StringId = std::uint32_t;
+using FrameId = std::uint32_t;
+using StackId = std::uint32_t;
+using SiteId = std::uint32_t;
+using StepKindId = std::uint32_t;
+
+// A position in Process::snapshots. Sequence numbers have gaps, and positions do not.
+using SnapshotIndex = std::uint32_t;
+
+struct Snapshot {
+    std::uint32_t sequence = 0;
+    Boundary boundary{};
+    format::Coverage coverage{};
+    StepKindId step_kind = 0;
+    std::uint64_t number = 0;
+    std::uint64_t time_ns = 0;  // Since the process record.
+    std::string label;
+};
+
+struct StepKind {
+    StepKindId id = 0;
+    std::string name;
+    StepRole role{};
+    std::uint32_t priority = 0;
+    std::string words;
+    std::uint64_t count = 0;  // The highest number of its steps.
+};
+
+struct Trial {
+    std::uint32_t sequence = 0;
+    std::string what;
+};
+
+struct Problem {
+    format::Severity severity{};
+    std::string message;
+};
+
+// The small facts about a process, which are cheap to hold for a thousand files at once.
+struct ProcessInfo {
+    std::string path;
+    std::uint32_t pid = 0;
+    std::uint32_t parent_pid = 0;
+    std::uint64_t start_ticks = 0;
+    format::Origin origin{};
+    bool exact = false;
+    std::uint64_t wall_clock_ns = 0;
+    std::uint64_t monotonic_ns = 0;
+    std::string host;
+    std::string run;
+    std::string executable;
+    std::vector<std::string> arguments;
+
+    std::map<std::string, std::string, std::less<>> properties;
+    std::vector<std::string> library_paths;
+    std::vector<Problem> problems;
+
+    std::vector<Domain> domains;
+    std::map<StepKindId, StepKind> step_kinds;
+    std::map<Boundary, std::uint64_t> boundary_counts;  // The highest number of each kind.
+    std::uint64_t trial_records = 0;
+    std::uint64_t duration_ns = 0;  // Up to the last snapshot.
+    bool ended = false;
+    std::optional<int> exit_status;
+    Damage damage;
+
+    // Empty where the key is absent.
+    [[nodiscard]] std::string_view property(std::string_view key) const;
+    [[nodiscard]] std::optional<int> number_property(std::string_view key) const;
+    [[nodiscard]] std::uint64_t count(Boundary boundary) const;
+
+    // A kind in this role of which it has taken steps, or null.
+    [[nodiscard]] const StepKind* steps_as(StepRole role) const;
+};
+
+struct Module {
+    std::string path;
+    std::string build_id;  // Raw bytes.
+    std::uint64_t file_size = 0;
+    std::uint64_t modified_s = 0;
+};
+
+struct RawFrame {
+    FrameKind kind{};
+    ModuleId module = 0;  // Native frames.
+    std::uint64_t address = 0;
+    StringId function = 0;  // Python frames.
+    StringId file = 0;
+    std::uint32_t line = 0;
+};
+
+struct StackNode {
+    StackId outer = 0;
+    FrameId frame = 0;
+    std::uint32_t depth = 0;
+};
+
+struct Live {
+    std::int64_t bytes = 0;
+    std::int64_t blocks = 0;
+};
+
+struct Change {
+    SnapshotIndex snapshot = 0;
+    Live live;
+};
+
+struct SiteHistory {
+    SiteId id = 0;
+    Pool pool;
+    Contents recorded_as{};       // Differs where a rule has moved the site to a library's pool.
+    StackId stack = 0;            // 0 in the untraced site.
+    std::vector<Change> changes;  // By ascending snapshot.
+
+    [[nodiscard]] Live at(SnapshotIndex snapshot) const;
+};
+
+using LiveBySite = std::map<SiteId, Live>;
+using Place = std::optional<int>;  // A device, or the host.
+
+struct Reading {
+    SnapshotIndex snapshot = 0;
+    std::int64_t value = 0;
+};
+
+// What the usage records say.
+struct Gauges {
+    std::map<std::pair<Gauge, Place>, std::vector<Reading>> all;  // Each by ascending snapshot.
+
+    [[nodiscard]] std::span<const Reading> readings(Gauge gauge, Place place = {}) const;
+
+    // The last value at or before the snapshot.
+    [[nodiscard]] std::optional<std::int64_t> at(Gauge gauge, Place place, SnapshotIndex snapshot) const;
+
+    // The highest value after `first` and up to `last`, or 0.
+    [[nodiscard]] std::int64_t highest(Gauge gauge, Place place, SnapshotIndex first,
+                                       SnapshotIndex last) const;
+
+    [[nodiscard]] std::vector<int> devices() const;
+};
+
+struct PeakRecord {
+    std::uint32_t sequence = 0;
+    std::int64_t bytes = 0;
+    std::vector<std::pair<SiteId, Live>> sites;  // Without the smallest.
+    bool is_own = true;  // False for a pool's part in a peak of several, which format 1 has.
+};
+
+// A request for device or pinned memory that failed. A figure that is not known is 0.
+struct FailedRequest {
+    std::uint32_t sequence = 0;
+    Place device;
+    SiteId site = 0;
+    std::int64_t requested = 0;
+    std::int64_t live = 0;
+    std::int64_t unused = 0;  // In the caches, with the fragmented bytes.
+    std::int64_t fragmented = 0;
+    std::int64_t free = 0;
+    std::int64_t total = 0;
+    std::int64_t own = 0;  // The process's share of the device.
+};
+
+struct CommunicatorRecord {
+    format::CommunicatorEvent event{};
+    SiteId site = 0;
+    SnapshotIndex snapshot = 0;  // The first that follows it.
+};
+
+// An object graph that was written to its end. It is large, so it stays in the file until it is needed.
+struct StoredGraph {
+    std::uint32_t sequence = 0;
+    SnapshotIndex snapshot = 0;
+    std::vector<Pack::Extent> parts;
+};
+
+struct Process {
+    ProcessInfo info;
+    std::unordered_map<ModuleId, Module> modules;
+    std::unordered_map<StringId, std::string> strings;
+    std::unordered_map<FrameId, RawFrame> frames;
+    IdMap<StackNode> stacks;
+    std::vector<SiteHistory> sites;
+    IdMap<std::uint32_t> site_positions;
+    std::vector<Snapshot> snapshots;  // By ascending sequence number and time.
+    std::vector<Trial> trials;
+    Gauges gauges;
+    std::map<Pool, PeakRecord> peaks;             // The last of each.
+    std::map<SnapshotIndex, LiveBySite> spares;   // The part of each site that Python kept for reuse.
+    std::optional<FailedRequest> failed_request;  // The last.
+    std::uint64_t failed_requests = 0;
+    std::vector<CommunicatorRecord> communicators;
+    std::vector<StoredGraph> graphs;  // Oldest first.
+    std::shared_ptr<const DumpFile> file;
+
+    // Null or empty for an id that the file does not define.
+    [[nodiscard]] const SiteHistory* site(SiteId id) const;
+    [[nodiscard]] std::string_view string(StringId id) const;
+
+    // Innermost first.
+    [[nodiscard]] std::vector<FrameId> frames_of(StackId stack) const;
+
+    // The last snapshot whose sequence number is not above this one.
+    [[nodiscard]] std::optional<SnapshotIndex> snapshot_at(std::uint32_t sequence) const;
+
+    // Whether the snapshot is a step of a kind in this role.
+    [[nodiscard]] bool is_step_as(StepRole role, SnapshotIndex snapshot) const;
+};
+
+// The live bytes of the chosen sites, for each snapshot.
+std::vector<std::int64_t> live_bytes(const Process& process,
+                                     const std::function<bool(const SiteHistory&)>& choose);
+
+}  // namespace stepleak::analyzer

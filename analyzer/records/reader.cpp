@@ -1,0 +1,600 @@
+#include "records/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "records/fields.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+using Type = format::Record;
+
+// A file beyond these is refused, so that a small hostile one cannot take much memory.
+constexpr std::size_t max_model_bytes = std::size_t{768} << 20;
+constexpr std::size_t max_list_size = 256;  // Of arguments, properties, problems and the like.
+constexpr std::size_t max_declarations = 1024;
+constexpr std::size_t max_name_size = 128;
+constexpr std::size_t max_header_record = std::size_t{64} << 10;
+constexpr std::size_t table_entry_bytes = 96;
+
+// Past this much for the steps, each further 16 MiB of the model halves the share of them that is kept.
+// Start-up does not count, up to a point: with --exact, PyTorch's imports alone take more.
+constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
+constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
+
+constexpr std::uint64_t max_time_ns = std::uint64_t{1} << 62;
+constexpr std::uint64_t max_number = std::uint64_t{1} << 40;
+constexpr std::uint64_t most_devices = 1 << 12;
+
+// Format 1 declares nothing. It numbers its domains by the built-in pools, and has four boundaries for steps.
+constexpr std::size_t domains_of_format_1 = 8;
+constexpr StepKindId step_kinds_of_format_1 = 4;
+
+Place read_place(Cursor& fields) {
+    const auto value = static_cast<int>(fields.at_most(most_devices));
+    return value == 0 ? Place{} : Place{value - 1};
+}
+
+// A container without a memory limit gives a huge one.
+std::int64_t read_size(Cursor& fields) {
+    return static_cast<std::int64_t>(std::min<std::uint64_t>(fields.number(), Cursor::max_count));
+}
+
+// A value from a newer shim is taken for the last one that is known: the worst severity, or omitted frames.
+template <typename Choice>
+Choice read_up_to(Cursor& fields, Choice last) {
+    return static_cast<Choice>(std::min(fields.number(), static_cast<std::uint64_t>(last)));
+}
+
+// For a choice whose first value is the most general one.
+template <typename Choice>
+Choice read_or_first(Cursor& fields, Choice last) {
+    const std::uint64_t value = fields.number();
+    return static_cast<Choice>(value > static_cast<std::uint64_t>(last) ? 0 : value);
+}
+
+void read_header(Cursor fields, ProcessInfo& info) {
+    info.pid = fields.id();
+    info.parent_pid = fields.id();
+    info.start_ticks = fields.number();
+    info.origin = fields.choice(format::Origin::fork);
+    info.exact = fields.number() != 0;
+    info.wall_clock_ns = fields.at_most(max_time_ns);
+    info.monotonic_ns = fields.at_most(max_time_ns);
+    info.host = fields.text();
+    info.run = fields.text();
+    info.executable = fields.text();
+    for (std::uint64_t left = std::min<std::uint64_t>(fields.number(), max_list_size); left > 0; --left) {
+        info.arguments.emplace_back(fields.text());
+    }
+}
+
+void read_property(Cursor fields, ProcessInfo& info) {
+    std::string key(fields.text());
+    const std::string_view value = fields.text();
+    if (key == "library_path") {
+        if (info.library_paths.size() < max_list_size) info.library_paths.emplace_back(value);
+    } else if (info.properties.size() < max_list_size || info.properties.contains(key)) {
+        info.properties[std::move(key)] = value;
+    }
+}
+
+void read_problem(Cursor fields, ProcessInfo& info) {
+    const auto severity = read_up_to(fields, format::Severity::stopped);
+    const std::string_view message = fields.text();
+    if (info.problems.size() < max_list_size) {
+        info.problems.push_back({severity, std::string(message)});
+    } else if (severity > info.problems.back().severity) {
+        info.problems.back() = {severity, std::string(message)};
+    }
+}
+
+// Fills a ProcessInfo, and keeps the declarations that later records refer to.
+class Scanner {
+public:
+    Scanner(const DumpFile& file, ProcessInfo& info) : info_(info), is_format_1_(file.version() == 1) {
+        info.path = file.path();
+        for (StepKindId id = 1; is_format_1_ && id <= step_kinds_of_format_1; ++id)
+            declare(id, format::built_in_step_kinds.at(id - 1));
+    }
+
+    void read(const Record& record) {
+        Cursor fields(record.payload);
+        switch (record.type) {
+            case Type::process:
+                if (record.offset == format::file_header_size + format::record_header_size)
+                    read_header(fields, info_);
+                return;
+            case Type::property:
+                return read_property(fields, info_);
+            case Type::problem:
+                return read_problem(fields, info_);
+            case Type::resource:
+                return read_resource(fields);
+            case Type::pool:
+                return read_pool(fields);
+            case Type::step_kind:
+                return read_step_kind(fields);
+            case Type::snapshot:
+                read_snapshot_head(fields);
+                return;
+            case Type::trial:
+                ++info_.trial_records;
+                return;
+            case Type::end:
+                if (const auto status = fields.at_most(1 << 16); status != 0)
+                    info_.exit_status = static_cast<int>(status - 1);
+                info_.ended = true;
+                return;
+            default:
+                return;
+        }
+    }
+
+    Snapshot read_snapshot_head(Cursor& fields) {
+        Snapshot snapshot;
+        snapshot.sequence = fields.id();
+        auto boundary = static_cast<std::uint32_t>(fields.at_most(255));
+        if (!is_format_1_) {
+            snapshot.step_kind = fields.id();
+        } else if (boundary > step_kinds_of_format_1) {
+            boundary -= step_kinds_of_format_1 - 1;
+        } else if (boundary != 0) {
+            snapshot.step_kind = std::exchange(boundary, static_cast<std::uint32_t>(Boundary::step));
+        }
+        snapshot.boundary = static_cast<Boundary>(boundary);
+        snapshot.number = fields.at_most(max_number);
+        snapshot.time_ns = fields.at_most(max_time_ns);
+        snapshot.coverage = fields.choice(format::Coverage::all);
+        snapshot.label = fields.text();
+
+        const auto kind = info_.step_kinds.find(snapshot.step_kind);
+        if (snapshot.boundary != Boundary::step) {
+            snapshot.step_kind = 0;
+        } else if (kind != info_.step_kinds.end()) {
+            kind->second.count = std::max(kind->second.count, snapshot.number);
+        } else {
+            note_undefined();
+        }
+        auto& count = info_.boundary_counts[snapshot.boundary];
+        count = std::max(count, snapshot.number);
+        info_.duration_ns = std::max(info_.duration_ns, snapshot.time_ns);
+        return snapshot;
+    }
+
+    // The pool of a site. Format 1 gives a domain and a device in its place.
+    Pool read_site_pool(Cursor& fields) {
+        Pool pool = read_pool_id(fields);
+        if (is_format_1_) pool.resource = Resource::memory_of(read_place(fields));
+        return pool;
+    }
+
+    Pool read_pool_id(Cursor& fields) {
+        const std::uint32_t id = fields.id();
+        if (is_format_1_ && !pools_.contains(id)) {
+            const std::string name = fmt::format("domain_{}", id);
+            declare(id,
+                    id < domains_of_format_1 ? format::built_in_pools.at(id)
+                                             : format::PoolKind{name, Contents::buffers, name, name},
+                    {});
+        }
+        const auto pool = pools_.find(id);
+        if (pool != pools_.end()) return pool->second;
+        note_undefined();
+        return {};
+    }
+
+    void note_undefined() { lacks_definitions_ = true; }
+
+    // Throws Error if nothing can be used.
+    void finish(const Damage& damage) {
+        info_.damage = damage;
+        if (lacks_definitions_ && !damage.has_holes()) {
+            info_.damage.malformed_records = 1;
+            info_.damage.first_fault = "an id is used without a definition";
+        }
+        if (info_.pid != 0 || !info_.boundary_counts.empty()) return;
+        if (damage.has_holes())
+            throw Error(
+                fmt::format("{} is damaged ({}), and no snapshot is intact", info_.path, damage.first_fault));
+        throw Error(fmt::format("{} is truncated before the end of its first record", info_.path));
+    }
+
+private:
+    template <typename Table, typename Value>
+    static void add(Table& table, std::uint32_t id, Value value) {
+        if (table.size() == max_declarations) throw MalformedRecord("there are too many declarations");
+        table.try_emplace(id, std::move(value));
+    }
+
+    // Users write such a name in options and configurations, and it heads columns.
+    static std::string_view read_name(Cursor& fields) {
+        const std::string_view name = fields.text();
+        if (name.empty() || name.size() > max_name_size) throw MalformedRecord("a name is empty or too long");
+        return name;
+    }
+
+    static std::string_view read_words(Cursor& fields, std::string_view name) {
+        const std::string_view words = fields.text().substr(0, max_name_size);
+        return words.empty() ? name : words;
+    }
+
+    void read_resource(Cursor& fields) {
+        using Kind = Resource::Kind;
+        const std::uint32_t id = fields.id();
+        const std::string_view name = read_name(fields);
+        const Kind kind = name == format::host_memory     ? Kind::host_memory
+                          : name == format::device_memory ? Kind::device_memory
+                                                          : Kind::unknown;
+        add(resources_, id, Resource{kind, read_place(fields)});
+    }
+
+    void read_pool(Cursor& fields) {
+        const std::uint32_t id = fields.id();
+        const auto resource = resources_.find(fields.id());
+        if (resource == resources_.end()) note_undefined();
+        const std::string_view name = read_name(fields);
+        declare(id,
+                {name, read_or_first(fields, Contents::communication), read_words(fields, name),
+                 read_words(fields, name)},
+                resource != resources_.end() ? resource->second : Resource{});
+    }
+
+    void read_step_kind(Cursor& fields) {
+        const StepKindId id = fields.id();
+        if (id == 0) throw MalformedRecord("a definition has the id 0");
+        const std::string_view name = read_name(fields);
+        declare(id, {name, read_or_first(fields, StepRole::worker), fields.id(), read_words(fields, name)});
+    }
+
+    void declare(std::uint32_t id, const format::PoolKind& kind, Resource resource) {
+        auto domain = std::ranges::find(info_.domains, kind.name, &Domain::name);
+        const bool is_new = domain == info_.domains.end();
+        if (is_new && info_.domains.size() == max_list_size)
+            throw MalformedRecord("there are too many domains");
+        if (is_new) domain = info_.domains.emplace(domain, kind);
+        add(pools_, id, Pool{*domain, resource});
+    }
+
+    void declare(StepKindId id, const format::StepKind& kind) {
+        add(info_.step_kinds, id,
+            StepKind{id, std::string(kind.name), kind.role, kind.priority, std::string(kind.words)});
+    }
+
+    ProcessInfo& info_;
+    bool is_format_1_;
+    bool lacks_definitions_ = false;
+    std::map<std::uint32_t, Resource> resources_;
+    std::map<std::uint32_t, Pool> pools_;
+};
+
+// Fills a Process. An id whose definition was lost to damage gets a stand-in, so that its bytes still count.
+class Loader {
+public:
+    explicit Loader(Process& process) : process_(process), scanner_(*process.file, process.info) {}
+
+    void read(const Record& record) {
+        Cursor fields(record.payload);
+        switch (record.type) {
+            case Type::module:
+                return read_module(fields);
+            case Type::strings:
+                return repeat(fields, &Loader::read_string);
+            case Type::frames:
+                return repeat(fields, &Loader::read_frame);
+            case Type::stacks:
+                return repeat(fields, &Loader::read_stack);
+            case Type::sites:
+                return repeat(fields, &Loader::read_site);
+            case Type::snapshot:
+                return read_snapshot(fields);
+            case Type::trial:
+                scanner_.read(record);
+                return read_trial(fields);
+            case Type::usage:
+                return read_usage(fields);
+            case Type::peak:
+                return read_peak(fields);
+            case Type::spares:
+                return read_spares(fields);
+            case Type::out_of_memory:
+                return read_failed_request(fields);
+            case Type::communicator:
+                return read_communicator(fields);
+            case Type::graph:
+                return read_graph_part(fields, record);
+            default:
+                return scanner_.read(record);
+        }
+    }
+
+    void finish(const Damage& damage) {
+        if (process_.file->version() == 1) split_peaks_by_device();
+        scanner_.finish(damage);
+    }
+
+private:
+    void repeat(Cursor& fields, void (Loader::*read_entry)(Cursor&)) {
+        while (!fields.at_end()) (this->*read_entry)(fields);
+    }
+
+    void charge(std::size_t bytes) {
+        charged_ += bytes;
+        if (charged_ <= max_model_bytes) return;
+        throw Error(fmt::format("{} would take more than {} MiB to analyze; record with a smaller --max-size",
+                                process_.info.path, max_model_bytes >> 20));
+    }
+
+    std::uint32_t new_id(Cursor& fields) {
+        charge(table_entry_bytes);
+        const std::uint32_t id = fields.id();
+        if (id == 0) throw MalformedRecord("a definition has the id 0");
+        return id;
+    }
+
+    std::string text(Cursor& fields) {
+        const std::string_view value = fields.text();
+        charge(value.size());
+        return std::string(value);
+    }
+
+    void read_module(Cursor& fields) {
+        const ModuleId id = new_id(fields);
+        process_.modules.try_emplace(id,
+                                     Module{text(fields), text(fields), fields.number(), fields.number()});
+    }
+
+    void read_string(Cursor& fields) {
+        const StringId id = new_id(fields);
+        process_.strings.try_emplace(id, text(fields));
+    }
+
+    void read_frame(Cursor& fields) {
+        const FrameId id = new_id(fields);
+        RawFrame frame{.kind = read_up_to(fields, FrameKind::omitted)};
+        const std::uint32_t first = fields.id();
+        const std::uint64_t second = fields.number();
+        const std::uint64_t third = fields.number();
+        if (frame.kind == FrameKind::native) {
+            frame.module = first;
+            frame.address = second;
+        } else if (frame.kind == FrameKind::python) {
+            frame.function = first;
+            frame.file = static_cast<StringId>(second);
+            frame.line = static_cast<std::uint32_t>(third);
+        }
+        process_.frames.try_emplace(id, frame);
+    }
+
+    void require_frame(FrameId id) {
+        if (!process_.frames.try_emplace(id, RawFrame{.kind = FrameKind::omitted}).second) return;
+        charge(table_entry_bytes);
+        scanner_.note_undefined();
+    }
+
+    // Returns its depth. A stand-in is never redefined, which keeps stacks from looping.
+    std::uint32_t require_stack(StackId id) {
+        if (id == 0) return 0;
+        const auto [node, is_new] = process_.stacks.try_emplace(id, StackNode{.depth = 1});
+        if (is_new) {
+            charge(table_entry_bytes);
+            require_frame(0);
+        }
+        return node->depth;
+    }
+
+    void read_stack(Cursor& fields) {
+        const StackId id = new_id(fields);
+        StackNode node{.outer = fields.id(), .frame = fields.id()};
+        node.depth = require_stack(node.outer) + 1;
+        if (node.depth > format::max_stack_depth)
+            throw MalformedRecord("a stack is deeper than 1,024 frames");
+        require_frame(node.frame);
+        process_.stacks.try_emplace(id, node);
+    }
+
+    SiteHistory& add_site(SiteId id) {
+        const auto [position, is_new] = process_.site_positions.try_emplace(id, process_.sites.size());
+        if (is_new) {
+            charge(table_entry_bytes + 2 * sizeof(SiteHistory));
+            process_.sites.emplace_back().id = id;
+        }
+        return process_.sites[*position];
+    }
+
+    void read_site(Cursor& fields) {
+        const SiteId id = new_id(fields);
+        const Pool pool = scanner_.read_site_pool(fields);
+        const StackId stack = fields.id();
+        require_stack(stack);
+        SiteHistory& site = add_site(id);
+        site.pool = pool;
+        site.recorded_as = pool.domain.contents();
+        site.stack = stack;
+    }
+
+    [[nodiscard]] bool can_overwrite_last(const Snapshot& next) const {
+        const std::size_t allowance = unthinned_bytes + start_up_bytes_;
+        if (charged_ <= allowance || process_.snapshots.empty()) return false;
+        const std::uint64_t spacing = std::uint64_t{2} << ((charged_ - allowance) >> 24);
+        const Snapshot& last = process_.snapshots.back();
+        const auto is_routine = [](const Snapshot& one) {
+            return one.boundary == Boundary::time || one.boundary == Boundary::step;
+        };
+        return is_routine(last) && is_routine(next) && last.number % spacing != 0;
+    }
+
+    // Its changes pass to the snapshot that takes its place.
+    void drop_last_snapshot() {
+        process_.snapshots.pop_back();
+        const auto index = static_cast<SnapshotIndex>(process_.snapshots.size());
+        process_.spares.erase(index);
+        for (auto& [key, readings] : process_.gauges.all) {
+            if (!readings.empty() && readings.back().snapshot == index) readings.pop_back();
+        }
+    }
+
+    void read_snapshot(Cursor& fields) {
+        Snapshot snapshot = scanner_.read_snapshot_head(fields);
+        auto& snapshots = process_.snapshots;
+        if (!snapshots.empty()) {
+            if (snapshot.sequence <= snapshots.back().sequence)
+                throw MalformedRecord("a snapshot is out of order");
+            snapshot.time_ns = std::max(snapshot.time_ns, snapshots.back().time_ns);
+        }
+        if (snapshot.boundary == Boundary::step && start_up_bytes_ == 0)
+            start_up_bytes_ = std::min(charged_, uncounted_start_up_bytes);
+        if (can_overwrite_last(snapshot)) {
+            drop_last_snapshot();
+            snapshot.label.clear();
+        } else {
+            charge(3 * sizeof(Snapshot) + snapshot.label.size());
+        }
+        const auto index = static_cast<SnapshotIndex>(snapshots.size());
+        snapshots.push_back(std::move(snapshot));
+        while (!fields.at_end()) {
+            const std::size_t known_sites = process_.sites.size();
+            auto& changes = add_site(fields.id()).changes;
+            if (process_.sites.size() != known_sites) scanner_.note_undefined();
+            const Live live{fields.count(), fields.count()};
+            if (!changes.empty() && changes.back().snapshot == index) changes.pop_back();
+            if (changes.size() == changes.capacity()) {
+                const std::size_t more = changes.size() / 2 + 2;
+                charge(more * sizeof(Change));
+                changes.reserve(changes.size() + more);
+            }
+            changes.push_back({index, live});
+        }
+    }
+
+    void read_trial(Cursor& fields) {
+        charge(3 * sizeof(Trial));
+        process_.trials.push_back({fields.id(), text(fields)});
+    }
+
+    void read_usage(Cursor& fields) {
+        const std::optional<SnapshotIndex> snapshot = process_.snapshot_at(fields.id());
+        while (snapshot && !fields.at_end()) {
+            const std::uint64_t gauge = fields.number();
+            const Place place = read_place(fields);
+            const std::int64_t value = read_size(fields);
+            if (gauge > static_cast<std::uint64_t>(Gauge::driver_acquired_bytes)) continue;
+            std::vector<Reading>& readings = process_.gauges.all[{static_cast<Gauge>(gauge), place}];
+            if (!readings.empty() && readings.back().snapshot >= *snapshot) continue;
+            charge(2 * sizeof(Reading));
+            readings.push_back({*snapshot, value});
+        }
+    }
+
+    void read_peak(Cursor& fields) {
+        const Pool pool = scanner_.read_pool_id(fields);
+        PeakRecord peak{fields.id(), read_size(fields), {}};
+        while (!fields.at_end()) peak.sites.push_back({fields.id(), {fields.count(), fields.count()}});
+        PeakRecord& last = process_.peaks[pool];
+        charge((peak.sites.capacity() - std::min(peak.sites.capacity(), last.sites.capacity())) *
+               sizeof(peak.sites[0]));
+        last = std::move(peak);
+    }
+
+    // Format 1 has one peak for a domain on all devices.
+    void split_peaks_by_device() {
+        for (const auto& [first, whole] : std::exchange(process_.peaks, {})) {
+            std::map<Pool, PeakRecord> parts;
+            for (const auto& [id, live] : whole.sites) {
+                const SiteHistory* site = process_.site(id);
+                if (site == nullptr) continue;
+                PeakRecord& part = parts[{first.domain, site->pool.resource}];
+                part.sites.emplace_back(id, live);
+                add_saturating(part.bytes, live.bytes);
+            }
+            if (parts.empty()) parts[first] = {};
+            for (auto& [pool, part] : parts) {
+                part.sequence = whole.sequence;
+                part.is_own = parts.size() == 1;
+                if (part.is_own) part.bytes = whole.bytes;
+            }
+            process_.peaks.merge(parts);
+        }
+    }
+
+    void read_spares(Cursor& fields) {
+        const std::optional<SnapshotIndex> snapshot = process_.snapshot_at(fields.id());
+        LiveBySite sites;
+        while (!fields.at_end()) {
+            charge(table_entry_bytes);
+            sites.insert({fields.id(), {fields.count(), fields.count()}});
+        }
+        if (snapshot) process_.spares[*snapshot] = std::move(sites);
+    }
+
+    void read_failed_request(Cursor& fields) {
+        FailedRequest request{.sequence = fields.id(), .device = read_place(fields)};
+        fields.number();  // Who refused.
+        request.site = fields.id();
+        for (std::int64_t* figure : {&request.requested, &request.live, &request.unused, &request.fragmented,
+                                     &request.free, &request.total, &request.own})
+            *figure = read_size(fields);
+        process_.failed_request = request;
+        ++process_.failed_requests;
+    }
+
+    void read_communicator(Cursor& fields) {
+        charge(3 * sizeof(CommunicatorRecord));
+        const auto event = fields.choice(format::CommunicatorEvent::destroyed);
+        fields.number();  // Its id.
+        process_.communicators.push_back(
+            {event, fields.id(), static_cast<SnapshotIndex>(process_.snapshots.size())});
+    }
+
+    // An empty part ends a graph. One that lacks a part is left out.
+    void read_graph_part(Cursor& fields, const Record& record) {
+        charge(table_entry_bytes);
+        const std::uint32_t sequence = fields.id();
+        const std::uint32_t index = fields.id();
+        if (index == 0) graph_ = {sequence, 0, {}};
+        if (sequence != graph_.sequence || index != graph_.parts.size()) return;
+        if (!fields.at_end()) {
+            graph_.parts.push_back(
+                {record.offset + record.payload.size() - fields.remaining(), fields.remaining()});
+        } else if (const auto snapshot = process_.snapshot_at(sequence); snapshot && !graph_.parts.empty()) {
+            graph_.snapshot = *snapshot;
+            process_.graphs.push_back(std::exchange(graph_, {}));
+        }
+    }
+
+    Process& process_;
+    Scanner scanner_;
+    StoredGraph graph_;  // The one that is being read.
+    std::size_t charged_ = 0;
+    std::size_t start_up_bytes_ = 0;
+};
+
+}  // namespace
+
+ProcessInfo read_process_record(const DumpFile& file) {
+    const auto bytes = file.read(format::file_header_size + format::record_header_size, max_header_record);
+    ProcessInfo info;
+    read_header(Cursor(bytes), info);
+    return info;
+}
+
+ProcessInfo scan_process(const DumpFile& file) {
+    ProcessInfo info;
+    Scanner scanner(file, info);
+    scanner.finish(file.for_each_record([&](const Record& record) { scanner.read(record); }));
+    return info;
+}
+
+Process load_process(std::shared_ptr<const DumpFile> file) {
+    Process process;
+    process.file = std::move(file);
+    Loader loader(process);
+    loader.finish(process.file->for_each_record([&](const Record& record) { loader.read(record); }));
+    return process;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,152 @@
+#include "rules/rules.hpp"
+
+#include <algorithm>
+
+#include "stepleak/graph_format.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr double mebibyte = 1 << 20;
+
+constexpr std::array table = {
+    Rule{.sign = Sign::store,
+         .patterns = {"c10d::FlightRecorder::record", "c10d::FlightRecorder::recordWithResetEnabled"},
+         .bound = {64 * mebibyte},
+         .keeper = "PyTorch's flight recorder",
+         .detail = "it keeps the last 2,000 collectives, or TORCH_FR_BUFFER_SIZE"},
+    Rule{.sign = Sign::store,
+         .patterns = {"dnnl::impl::*cache*::get_or_create",
+                      "ideep::utils::computation_cache::fetch_or_create"},
+         .bound = {1024 * mebibyte},
+         .keeper = "oneDNN's cache of CPU kernels",
+         .detail = "it keeps 1,024 kernels, or ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY"},
+    // The buffers of threads that have ended stay for good, and show in the number of blocks.
+    Rule{.sign = Sign::store,
+         .patterns = {"mkl_serv_allocate", "mkl_blas_*_getbufs*"},
+         .bound = {256 * mebibyte, 16},
+         .keeper = "MKL's set of work buffers",
+         .detail = "it keeps a few for each thread, or none with MKL_DISABLE_FAST_MM=1"},
+    Rule{.sign = Sign::store,
+         .patterns = {"cublasLt*Matmul", "cublasLt*MatmulAlgoGetHeuristic"},
+         .bound = {256 * mebibyte},
+         .keeper = "cuBLAS's cache of kernels",
+         .detail = "it loads each of its kernels once, and keeps 8,192 choices, or "
+                   "CUBLASLT_HEURISTICS_CACHE_CAPACITY"},
+    Rule{.sign = Sign::store,
+         .patterns = {"at::native::run_single_conv", "at::native::run_fused_conv"},
+         .bound = {4096 * mebibyte},
+         .keeper = "PyTorch's cache of cuDNN's convolution plans",
+         .detail = "it keeps 10,000 plans for each thread, or TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT"},
+    Rule{.sign = Sign::store,
+         .patterns = {"CuFFTParamsLRUCache::lookup", "CuFFTConfig::CuFFTConfig"},
+         .bound = {1024 * mebibyte},
+         .keeper = "PyTorch's cache of cuFFT's plans",
+         .detail = "it keeps 4,096 plans for each device, or torch.backends.cuda.cufft_plan_cache.max_size"},
+    Rule{.sign = Sign::store,
+         .patterns = {"re/_compiler.py:* in compile", "sre_compile.py:* in compile"},
+         .bound = {4 * mebibyte},
+         .keeper = "Python's cache of regular expressions",
+         .detail = "it keeps 512 patterns"},
+    // Each graph takes a few MB from a thousand sites, and stale words in them lead to holders that have no
+    // part in it. The outputs are made in there too, and whoever keeps one keeps its heap blocks.
+    Rule{.sign = Sign::store,
+         .patterns = {"at::native::run_cudnn_SDP_*"},
+         .unless = "at::detail::empty_*",
+         .library = "libcudnn",
+         .keeper = "PyTorch's cache of cuDNN graphs",
+         .detail = "it has no size limit",
+         .summary = "PyTorch keeps a cuDNN graph for each new shape of attention",
+         .advice = "pad batches to a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False); if "
+                   "there are few shapes already, run until all have come"},
+
+    Rule{.sign = Sign::under_library, .patterns = {"nccl"}, .library = "libnccl"},
+    Rule{.sign = Sign::lists_blocks, .library = "libcuda"},
+
+    Rule{.sign = Sign::in_first_stack,
+         .patterns = {"torch::profiler::impl::*"},
+         .summary = "PyTorch's profiler keeps every event while it records",
+         .advice = "stop it after a few steps, or give it a schedule"},
+    Rule{.sign = Sign::in_any_stack,
+         .patterns = {"at::autocast::cached_cast"},
+         .advice = "if one autocast block spans many steps, its cache keeps each tensor that it casts: enter "
+                   "it in each step; otherwise, {}"},
+
+    // A cache with a limit keeps each result in a link of its list.
+    Rule{.sign = Sign::path_type,
+         .patterns = {"functools._lru_cache_wrapper"},
+         .unless = "functools._lru_list_elem",
+         .detail = "an lru_cache with no size limit",
+         .advice =
+             "call its cache_clear() when you are done, or give it a maxsize; gc.collect() will not help"},
+    Rule{.sign = Sign::path_type,
+         .patterns = {"functools._lru_cache_wrapper"},
+         .detail = "an lru_cache",
+         .advice =
+             "call its cache_clear() when you are done, or lower its maxsize; gc.collect() will not help"},
+    Rule{.sign = Sign::path_attribute,
+         .patterns = {"_hooks"},
+         .detail = "hooks that are never removed",
+         .advice = "register the hook once, or call remove() on the handle that registering returns"},
+    // A graph gives atexit's handlers no name.
+    Rule{.sign = Sign::path_handlers,
+         .detail = "exit handlers",
+         .advice = "call atexit.unregister() when you are done with the object, or register a function that "
+                   "does not refer to it"},
+    Rule{.sign = Sign::path_handlers,
+         .patterns = {format::graph::signal_handlers},
+         .detail = "a handler set with signal.signal()",
+         .advice = "put the previous handler back when you are done with the object, or set one handler for "
+                   "the whole job"},
+    Rule{.sign = Sign::path_handlers,
+         .patterns = {format::graph::fork_handlers},
+         .detail = "os.register_at_fork() keeps them for good",
+         .advice = "register one function for all objects, or one that refers to the object weakly"},
+    Rule{.sign = Sign::path_class,
+         .patterns = {"Gcf"},
+         .detail = "figures that pyplot keeps open",
+         .advice = "call plt.close(figure) when you have saved or logged it"},
+    Rule{.sign = Sign::path_type,
+         .patterns = {"traceback"},
+         .detail = "the traceback of a kept exception, with the variables of its frames",
+         .advice = "keep the exception's text and not the exception, or set its __traceback__ to None"},
+    Rule{.sign = Sign::path_frame,
+         .detail = "a suspended generator or a kept frame",
+         .advice = "close() or drop it when you are done, or empty the variable"},
+
+    Rule{.sign = Sign::default_argument,
+         .detail = "a default argument, which all calls share",
+         .advice = "make the default None and create the container inside the function, or bound it"},
+    Rule{.sign = Sign::gradient,
+         .detail = "through its .grad",
+         .advice = "call zero_grad() in each step, and let it set the gradients to None"},
+    Rule{.sign = Sign::native_hook,
+         .advice = "a hook that PyTorch keeps in C++ refers to it: call remove() on the hook's handle, or "
+                   "its owner's destroy() or close(); gc.collect() will not help"},
+    Rule{.sign = Sign::autograd_graph,
+         .advice = "keep tensor.detach() or tensor.item(), not a tensor that has a grad_fn"},
+    Rule{.sign = Sign::tensor_view, .advice = "keep view.clone(), which lets the rest of the storage go"},
+    Rule{.sign = Sign::array_view, .advice = "if the view is a small part, keep view.copy(); otherwise {}"},
+    Rule{.sign = Sign::threads,
+         .keeper = "a thread",
+         .detail = "it still runs, or was never joined",
+         .summary = "Threads pile up, each with its stack",
+         .advice = "let the threads that this line starts end, and join or detach them; or use a pool"},
+    // The patterns find where PyTorch makes a process group: a file, and a part of a function's name.
+    Rule{.sign = Sign::communicators,
+         .patterns = {"distributed_c10d.py", "group"},
+         .advice = "create the group once and reuse it, or end it with dist.destroy_process_group(group) or "
+                   "ncclCommDestroy"},
+    Rule{.sign = Sign::python_spares,
+         .bound = {std::numeric_limits<double>::infinity()},
+         .keeper = "Python's store of spare objects",
+         .detail = "it keeps 2,000 dead tuples of each length up to 20, and 4,096 attribute names"},
+};
+
+}  // namespace
+
+std::span<const Rule> rules() { return table; }
+
+const Rule* rule_for(Sign sign) { return &*std::ranges::find(table, sign, &Rule::sign); }
+
+}  // namespace stepleak::analyzer

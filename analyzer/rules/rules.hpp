@@ -1,0 +1,75 @@
+// What stepleak knows about particular libraries, as one table. The analysis reads how to recognise a row and
+// keeps a pointer to it. Only the output reads its words.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string_view>
+
+namespace stepleak::analyzer {
+
+// How a rule is recognised, and what follows from it.
+enum class Sign : std::uint8_t {
+    // A pattern occurs in a host site's stack. Such sites are a store of the library's, and one finding. A
+    // store
+    // with a bound is excused.
+    store,
+    // A heap block or mapping is allocated under the library. It counts for the pool that the pattern names.
+    under_library,
+    // The library lists all the memory that it has handed out, and owns none of it.
+    lists_blocks,
+
+    // These only word a finding that Python does not hold.
+    in_first_stack,  // A pattern occurs in the stack of the cause.
+    in_any_stack,    // It occurs in any stack of a finding with a native holder.
+
+    // These word a holder in Python. The first row that matches any step of its path is taken.
+    path_type,       // An object of this type, unless its tables hold objects of the type `unless`.
+    path_attribute,  // An attribute whose name ends so.
+    path_handlers,   // The interpreter's handlers of this name.
+    path_class,      // The class itself.
+    path_frame,      // A frame that does not run.
+
+    // Each of these is recognised by a function, which asks for its row with rule_for().
+    default_argument,
+    gradient,
+    native_hook,
+    autograd_graph,
+    tensor_view,
+    array_view,
+    threads,
+    communicators,
+    python_spares,
+};
+
+// Past either, a store is not what its documented capacity leads one to expect, and is judged like any
+// growth.
+struct Bound {
+    double bytes = 0;
+    double blocks = std::numeric_limits<double>::infinity();
+};
+
+struct Rule {
+    Sign sign{};
+    std::array<std::string_view, 2> patterns{};
+    std::string_view unless{};
+    std::string_view library{};  // How the name of its file starts.
+    Bound bound{};
+
+    // Any of the words may be empty.
+    std::string_view keeper{};   // Its name. That of a bounded store is part of the finding's id.
+    std::string_view detail{};   // Of the holder, or of the bound.
+    std::string_view summary{};  // Of the finding.
+    std::string_view advice{};   // `{}` stands for the advice without this rule.
+
+    [[nodiscard]] bool is_bounded() const { return bound.bytes > 0; }
+};
+
+std::span<const Rule> rules();
+
+// The first row with this sign.
+const Rule* rule_for(Sign sign);
+
+}  // namespace stepleak::analyzer

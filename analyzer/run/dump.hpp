@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "run/run.hpp"
+#include "run/selection.hpp"
+#include "run/timeline.hpp"
+#include "symbols/symbolizer.hpp"
+
+namespace stepleak::analyzer {
+
+// The selected run of a folder, a file or a pack. Every command reads through this. It holds the small facts
+// of all processes, and loads one in full when asked. Thread-safe.
+class Dump {
+public:
+    // A folder is searched with its subfolders. Throws Error if the path is missing or none of its files is
+    // readable. A folder without files gives a run with no members and a gap.
+    Dump(std::string path, Selection selection);
+
+    [[nodiscard]] const std::string& path() const { return path_; }  // As the user wrote it.
+    [[nodiscard]] const Selection& selection() const { return selection_; }
+    [[nodiscard]] const Run& run() const { return run_; }
+    [[nodiscard]] const std::vector<Member>& members() const { return run_.members; }
+    [[nodiscard]] const std::shared_ptr<const Pack>& pack() const { return pack_; }  // Null unless it is one.
+    [[nodiscard]] Symbolizer& symbolizer() const { return *symbolizer_; }
+
+    // The built-in ones, and those that its processes declare.
+    [[nodiscard]] std::set<Domain> domains() const;
+
+    [[nodiscard]] Process load(const Member& member) const;
+
+    // A worker or helper is placed on the steps of the main process above it, if that takes enough for a
+    // verdict.
+    [[nodiscard]] Timeline timeline(const Member& member, const Process& process) const;
+
+    // Why the run has no main process.
+    [[nodiscard]] Refusal lacks_job() const {
+        return Refusal(run_.gaps.empty() ? remark::Plain::only_launchers : run_.gaps.front());
+    }
+
+private:
+    std::string path_;
+    Selection selection_;
+    std::shared_ptr<const Pack> pack_;
+    Run run_;
+    std::unique_ptr<Symbolizer> symbolizer_;
+};
+
+// What `--steps` may be for these processes, in the spelling that Selection needs. Throws Error for another
+// word.
+std::string choose_steps(std::string_view word, std::span<const Member> members);
+
+// Whether any file of the folder has this STEPLEAK_RUN token.
+bool holds_launch(const std::string& folder, const std::string& token);
+
+}  // namespace stepleak::analyzer

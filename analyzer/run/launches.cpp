@@ -1,0 +1,256 @@
+#include "run/launches.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "run/timeline.hpp"
+#include "symbols/user_code.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// How far the clocks of two hosts may differ.
+constexpr std::uint64_t clock_skew_ns = 600'000'000'000;
+
+std::uint64_t end_of(const ProcessInfo& info) { return info.wall_clock_ns + info.duration_ns; }
+
+// What one `stepleak run` or one preloaded command started, and later a run of several of these.
+struct Group {
+    std::vector<std::size_t> members;
+    std::set<std::string> names;  // Tokens, or host and pid.
+    std::set<std::string> hosts;
+    std::set<std::string> folders;
+    std::set<std::string> executables;
+    std::set<int> ranks;
+    std::string job;
+    int world_size = 0;
+    bool has_token = false;
+    bool has_met = false;  // Its ranks joined a process group, so all the others ran at the same time.
+    bool is_substantial = false;
+    std::uint64_t start = std::numeric_limits<std::uint64_t>::max();
+    std::uint64_t end = 0;
+
+    // Under `srun torchrun` the launchers have ranks too, in a smaller world than the job's.
+    void add_rank(const ProcessInfo& info) {
+        const auto rank = info.number_property("rank");
+        const int size = info.number_property("world_size").value_or(0);
+        if (!rank || size < world_size) return;
+        if (size > world_size) ranks.clear();
+        world_size = size;
+        ranks.insert(*rank);
+        job = info.property("job");
+    }
+
+    void add(const std::vector<Member>& all, std::size_t index) {
+        const ProcessInfo& info = all[index].info;
+        members.push_back(index);
+        hosts.insert(info.host);
+        folders.insert(std::filesystem::path(info.path).parent_path());
+        executables.insert(info.executable);
+        add_rank(info);
+        has_token |= !info.run.empty();
+        has_met |= info.property("rank_source") == "torch.distributed";
+        is_substantial |= chosen_steps(info, {}) != nullptr || info.trial_records > 0 ||
+                          info.count(Boundary::explicit_trial) > 0 ||
+                          seconds(info.duration_ns) >= min_seconds;
+        start = std::min(start, info.wall_clock_ns);
+        end = std::max(end, end_of(info));
+    }
+};
+
+template <typename Value>
+bool intersect(const std::set<Value>& few, const std::set<Value>& many) {
+    return std::any_of(few.begin(), few.end(), [&](const Value& value) { return many.contains(value); });
+}
+
+bool could_be_one_job(const Group& earlier, const Group& later) {
+    const bool have_peers = !earlier.ranks.empty() && !later.ranks.empty() && earlier.world_size != 1;
+    return have_peers && earlier.world_size == later.world_size && earlier.job == later.job &&
+           !intersect(later.ranks, earlier.ranks);
+}
+
+bool ran_together(const Group& earlier, const Group& later) {
+    if (later.start > earlier.end) return false;
+    const bool both_anonymous = !earlier.has_token && !later.has_token;
+    return could_be_one_job(earlier, later) ||
+           (both_anonymous && (earlier.ranks.empty() || later.ranks.empty()));
+}
+
+bool completes(const Group& earlier, const Group& later) {
+    if (!could_be_one_job(earlier, later)) return false;
+    if (!earlier.has_met && !later.has_met) return true;
+    return !intersect(later.hosts, earlier.hosts) && later.start <= earlier.end + clock_skew_ns;
+}
+
+// Adds each group to the latest earlier one that `belongs` accepts.
+std::vector<Group> join(const std::vector<Member>& members, std::vector<Group> groups,
+                        bool (*belongs)(const Group&, const Group&), std::size_t look_back) {
+    std::stable_sort(groups.begin(), groups.end(),
+                     [](const Group& a, const Group& b) { return a.start < b.start; });
+    std::vector<Group> runs;
+    for (Group& group : groups) {
+        const auto oldest = runs.rbegin() + static_cast<std::ptrdiff_t>(std::min(look_back, runs.size()));
+        const auto run = std::find_if(runs.rbegin(), oldest,
+                                      [&](const Group& earlier) { return belongs(earlier, group); });
+        if (run == oldest) {
+            runs.push_back(std::move(group));
+            continue;
+        }
+        for (const std::size_t index : group.members) run->add(members, index);
+        run->names.merge(group.names);
+    }
+    return runs;
+}
+
+std::vector<Group> find_runs(const std::vector<Member>& members) {
+    std::map<std::string, Group> launches;
+    std::vector<std::string> names;
+    for (const Member& member : members) {
+        const ProcessInfo& info = member.info;
+        std::string name = member.parent ? names[*member.parent] : info.run;
+        if (name.empty()) name = fmt::format("{}-{}-{}", info.host, info.pid, info.start_ticks);
+        launches[name].add(members, names.size());
+        launches[name].names.insert(name);
+        names.push_back(std::move(name));
+    }
+    std::vector<Group> groups;
+    groups.reserve(launches.size());
+    for (auto& entry : launches) groups.push_back(std::move(entry.second));
+    return join(members, join(members, std::move(groups), ran_together, 64), completes, 1);
+}
+
+// With LD_PRELOAD exported, every later `ls` leaves a file too. A job that failed at its start does count.
+std::size_t latest_run(const std::vector<Group>& runs) {
+    const auto job =
+        std::find_if(runs.rbegin(), runs.rend(), [](const Group& run) { return run.is_substantial; });
+    const auto latest = std::find_if(runs.rbegin(), runs.rend(), [&](const Group& run) {
+        return run.has_token || job == runs.rend() || intersect(run.executables, job->executables);
+    });
+    return static_cast<std::size_t>(runs.rend() - latest) - 1;
+}
+
+remark::RunName name_of(const std::vector<Member>& members, const Group& run) {
+    return {*run.names.begin(), members[run.members.front()].info.arguments, *run.folders.begin(), run.start};
+}
+
+// The latest first.
+std::vector<remark::RunName> other_runs(const std::vector<Member>& members, const std::vector<Group>& runs,
+                                        std::size_t except) {
+    std::vector<remark::RunName> others;
+    for (std::size_t index = runs.size(); index-- > 0;) {
+        if (index != except && (runs[index].has_token || runs[index].is_substantial))
+            others.push_back(name_of(members, runs[index]));
+    }
+    return others;
+}
+
+bool is_superseded(const Member& member, const Member& other) {
+    const auto restart = member.info.number_property("restart");
+    const auto other_restart = other.info.number_property("restart");
+    if (!restart || !other_restart) return false;
+    const bool are_siblings = member.parent && member.parent == other.parent;
+    const bool follows = other.info.wall_clock_ns > end_of(member.info);
+    if (*other_restart > *restart) {
+        return are_siblings || follows || member.info.property("rank") == other.info.property("rank");
+    }
+    // An agent whose own workers were healthy restarts them without counting it.
+    return are_siblings && follows && !member.info.ended && !member.replaced &&
+           member.info.property("local_rank") == other.info.property("local_rank");
+}
+
+}  // namespace
+
+void link_families(std::vector<Member>& members) {
+    const auto age = [](const Member& member) {
+        const ProcessInfo& info = member.info;
+        return std::tie(info.host, info.monotonic_ns, info.pid, info.path);
+    };
+    std::sort(members.begin(), members.end(),
+              [&](const Member& a, const Member& b) { return age(a) < age(b); });
+    std::map<std::tuple<std::string_view, std::string_view, std::uint32_t>, std::size_t> latest;
+    for (std::size_t index = 0; index < members.size(); ++index) {
+        Member& member = members[index];
+        const ProcessInfo& info = member.info;
+        const auto same = latest.find({info.host, info.run, info.pid});
+        const auto parent = latest.find({info.host, info.run, info.parent_pid});
+        if (same != latest.end() && members[same->second].info.start_ticks == info.start_ticks &&
+            !members[same->second].info.ended) {
+            members[same->second].replaced = true;
+            member.parent = members[same->second].parent;
+        } else if (parent != latest.end()) {
+            // A parent that had ended before is an older process with the same pid.
+            const ProcessInfo& candidate = members[parent->second].info;
+            if (!candidate.ended || end_of(candidate) + 1'000'000'000 >= info.wall_clock_ns)
+                member.parent = parent->second;
+        }
+        if (info.pid != 0) latest[{info.host, info.run, info.pid}] = index;
+    }
+}
+
+void leave_out(Run& run, const std::vector<bool>& keep) {
+    std::vector<Member>& members = run.members;
+    std::vector<std::optional<std::size_t>> moved(members.size());
+    std::vector<Member> kept;
+    for (std::size_t index = 0; index < members.size(); ++index) {
+        if (keep[index]) moved[index] = kept.size();
+        (keep[index] ? kept : run.left_out).push_back(std::move(members[index]));
+    }
+    for (Member& member : kept) {
+        if (member.parent) member.parent = moved[*member.parent];
+        if (member.main) member.main = moved[*member.main];
+    }
+    members = std::move(kept);
+}
+
+void choose_run(Run& run, const Selection& selection) {
+    const std::vector<Group> runs = find_runs(run.members);
+    std::size_t chosen = latest_run(runs);
+    if (!selection.run.empty()) {
+        const auto named = std::find_if(runs.begin(), runs.end(), [&](const Group& group) {
+            return group.names.contains(selection.run);
+        });
+        if (named == runs.end())
+            throw Refusal(remark::OtherRuns{selection.run, other_runs(run.members, runs, runs.size())});
+        chosen = static_cast<std::size_t>(named - runs.begin());
+    } else if (auto others = other_runs(run.members, runs, chosen); !others.empty()) {
+        run.warnings.emplace_back(remark::OtherRuns{name_of(run.members, runs[chosen]), std::move(others)});
+    }
+    std::vector<bool> keep(run.members.size());
+    for (const std::size_t index : runs[chosen].members) keep[index] = true;
+    // A file whose first record is damaged could belong to any run.
+    for (std::size_t index = 0; index < keep.size(); ++index)
+        keep[index] = keep[index] || run.members[index].info.pid == 0;
+    leave_out(run, keep);
+    run.left_out.clear();
+}
+
+void drop_restarted_attempts(Run& run) {
+    std::vector<Member>& members = run.members;
+    std::vector<const Member*> attempts;
+    const auto is_attempt = [&](const Member& member) {
+        return !member.info.property("restart").empty() &&
+               (!member.parent || members[*member.parent].info.property("restart").empty());
+    };
+    for (const Member& member : members) {
+        if (is_attempt(member)) attempts.push_back(&member);
+    }
+    std::vector<bool> keep;
+    std::size_t dropped = 0;
+    for (const Member& member : members) {
+        const bool is_old = is_attempt(member) &&
+                            std::any_of(attempts.begin(), attempts.end(),
+                                        [&](const Member* other) { return is_superseded(member, *other); });
+        dropped += is_old && !member.replaced ? 1 : 0;
+        keep.push_back(!is_old && (!member.parent || keep[*member.parent]));
+    }
+    if (dropped > 0) run.warnings.emplace_back(remark::Restarted{dropped});
+    leave_out(run, keep);
+}
+
+}  // namespace stepleak::analyzer

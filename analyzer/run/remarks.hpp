@@ -1,0 +1,176 @@
+// All that a report can say beside its findings, as data. A list decides whether one is a gap, a warning or a
+// note, and output/remarks.cpp has the words.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+#include "rules/rules.hpp"
+#include "symbols/symbolizer.hpp"
+
+namespace stepleak::analyzer {
+
+namespace remark {
+
+// Those without details.
+enum class Plain : std::uint8_t {
+    only_launchers,
+    graph_truncated,
+    baseline_inconclusive,
+    limit_tighter_than_recorded
+};
+
+struct EmptyDump {
+    std::string path;
+};
+
+struct UnreadableFile {
+    std::string error;
+};
+
+struct DamagedFile {
+    std::string path;
+    Damage damage;
+};
+
+struct MoreDamagedFiles {
+    std::size_t count = 0;
+};
+
+struct Ranks {
+    std::vector<int> missing;
+    std::size_t present = 0;
+    int world_size = 0;
+    bool may_run_elsewhere = false;
+};
+
+struct RunName {
+    std::string name;
+    std::vector<std::string> arguments;
+    std::string folder;
+    std::uint64_t start_ns = 0;
+};
+
+struct OtherRuns {
+    std::variant<RunName, std::string> chosen;  // Or the name that none has.
+    std::vector<RunName> others;                // The latest first.
+};
+
+struct Restarted {
+    std::size_t processes_left_out = 0;
+};
+
+struct ProcessLeftOut {
+    std::uint32_t pid = 0;
+    std::string error;
+};
+
+struct JobFailed {
+    int status = 0;
+};
+
+struct TooShort {
+    std::uint64_t steps = 0;
+    std::uint64_t trials = 0;
+    double seconds = 0;
+    std::map<Unit, double> warm_up;
+};
+
+enum class Shortfall : std::uint8_t {
+    still_running,
+    killed,
+    killed_or_running,
+    children_unrecorded,
+    small_blocks_untraced
+};
+
+// The output says a thing once, however many processes it is true of.
+struct AboutProcess {
+    std::string executable;
+    std::uint32_t pid = 0;
+    std::optional<int> rank;  // Of a main process in a job of several ranks.
+    std::variant<Problem, JobFailed, TooShort, Shortfall> what;
+};
+
+struct DamagedGraph {
+    std::string fault;
+};
+
+struct LeftoverModels {
+    int count = 0;
+    double bytes = 0;
+    std::string path;  // As path_label() prints it.
+    const Rule* rule = nullptr;
+};
+
+// A line that another run might show to leak.
+struct NearMiss {
+    enum class Kind : std::uint8_t { freed_with_trial, after_last_step, beside_a_loss };
+
+    Kind kind{};
+    double bytes = 0;  // Per step, or in all after the last.
+    std::string place;
+};
+
+struct SumGates {
+    double times_the_limit = 0;
+};
+
+struct WorseThanBaseline {
+    std::string id;
+    Unit unit{};
+    double rate = 0;
+    double before = 0;
+};
+
+struct SuppressionName {
+    std::string where;  // "stepleak.toml:12"
+    std::string reason;
+    std::string expires;  // Its last day as YYYY-MM-DD, which sorts as text. Empty for never.
+};
+
+struct OverBudget {
+    Unit unit{};
+    double spent = 0;
+    std::optional<double> budget;
+};
+
+struct LapsedSuppression {
+    SuppressionName name;
+    std::optional<OverBudget> over_budget;  // Otherwise it has expired.
+};
+
+struct ConfigUsed {
+    std::string path;
+};
+
+}  // namespace remark
+
+using Remark =
+    std::variant<remark::Plain, remark::EmptyDump, remark::UnreadableFile, remark::DamagedFile,
+                 remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::Restarted,
+                 remark::ProcessLeftOut, remark::AboutProcess, MissingSymbols, remark::DamagedGraph,
+                 remark::LeftoverModels, remark::NearMiss, remark::SumGates, remark::WorseThanBaseline,
+                 remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
+using Remarks = std::vector<Remark>;
+
+template <typename List>
+void append(Remarks& remarks, const List& more) {
+    remarks.insert(remarks.end(), more.begin(), more.end());
+}
+
+// A command cannot go on, for a reason that a report would give as a remark.
+struct Refusal : Error {
+    explicit Refusal(Remark why) : Error("the dump cannot be used"), reason(std::move(why)) {}
+
+    Remark reason;
+};
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,163 @@
+#include "trend/search.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "trend/transfers.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// Sites that each grow once, such as a few copies of the weights, line up by chance. A sum needs more rises
+// than one site does. Three trials are enough for one line.
+constexpr std::size_t min_rises_of_a_line = 5;
+constexpr std::size_t min_rises_of_a_domain = 8;
+
+// A quiet site has kept most of what it gained, so it adds no noise to a sum.
+bool is_quiet(const Series& series) {
+    double peak = series.front().bytes;
+    double deepest_fall = 0;
+    for (const Sample& sample : series) {
+        peak = std::max(peak, sample.bytes);
+        deepest_fall = std::max(deepest_fall, peak - sample.bytes);
+    }
+    return series.back().bytes - series.front().bytes > 2 * deepest_fall;
+}
+
+// One pass over a process, on its steps and trials or on its time.
+class Search {
+public:
+    using Read = std::optional<Scales::Reading> (Scales::*)(const Sites&) const;
+
+    Search(const Scales& scales, Read read, const Sampler& finest, Sites candidates)
+        : scales_(scales), read_(read), finest_(finest), left_(std::move(candidates)) {}
+
+    std::vector<Growth> run(UserLines& lines) {
+        for (const SiteHistory* site : left_) {
+            if (site->stack != 0) judge({site});
+        }
+        judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); }, min_rises_of_a_line, 0);
+        judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_domain,
+                     min_rises_of_a_domain);
+        judge_untraced();
+        return std::move(growths_);
+    }
+
+private:
+    bool judge(const Sites& sites, std::size_t min_rises = 0, std::size_t min_rises_in_trials = 0) {
+        const auto reading = sites.empty() ? std::nullopt : (scales_.*read_)(sites);
+        if (!reading) return false;
+        if (reading->trend.rises < (reading->unit == Unit::trial ? min_rises_in_trials : min_rises))
+            return false;
+        share_out(*reading, sites);
+        return true;
+    }
+
+    // Each site gets the part of the rate that it gained in the stretch.
+    void share_out(const Scales::Reading& reading, const Sites& sites) {
+        const Sampler& sampler = *scales_.sampler(reading.unit);
+        const SnapshotIndex first = sampler.snapshot_at(reading.trend.from);
+        const SnapshotIndex last = sampler.snapshot_at(reading.trend.to);
+        const auto gain = [&](const SiteHistory* site) {
+            return sites.size() == 1
+                       ? 1.0
+                       : std::max(static_cast<double>(site->at(last).bytes - site->at(first).bytes), 0.0);
+        };
+        double total = 0;
+        for (const SiteHistory* site : sites) total += gain(site);
+        for (const SiteHistory* site : sites) {
+            if (gain(site) == 0) continue;
+            const double share = gain(site) / total;
+            growths_.push_back({site->id, reading.unit, share * reading.trend.bytes_per_unit,
+                                share * reading.trend.blocks_per_unit, first, last});
+            taken_.insert(site);
+        }
+    }
+
+    // The sum of all members shows a buffer that moves from site to site as it grows.
+    template <typename Key>
+    void judge_groups(const Key& key, std::size_t min_rises, std::size_t min_rises_in_trials) {
+        std::erase_if(left_, [&](const SiteHistory* site) { return taken_.contains(site); });
+        std::map<std::pair<Pool, FrameId>, Sites> groups;
+        for (const SiteHistory* site : left_) {
+            if (site->stack != 0) groups[{site->pool, key(*site)}].push_back(site);
+        }
+        for (const auto& [name, members] : groups) {
+            if (members.size() < 2) continue;
+            Sites quiet = members;
+            std::erase_if(quiet, [&](const SiteHistory* site) { return !is_quiet(finest_.series(*site)); });
+            if (judge(quiet, min_rises, min_rises_in_trials) || quiet.size() == members.size()) continue;
+            judge(members, min_rises, min_rises_in_trials);
+        }
+    }
+
+    void judge_untraced() {
+        std::erase_if(left_, [&](const SiteHistory* site) { return taken_.contains(site); });
+        for (const SiteHistory* site : left_) {
+            if (site->stack != 0 || judge({site})) continue;
+            const auto reading = (scales_.*read_)(with_audited_sites(*site, left_));
+            if (!reading) continue;
+            const Sampler& sampler = *scales_.sampler(reading->unit);
+            const Trend& trend = reading->trend;
+            const auto own_gain = site->at(sampler.snapshot_at(trend.to)).bytes -
+                                  site->at(sampler.snapshot_at(trend.from)).bytes;
+            if (static_cast<double>(own_gain) >= trend.bytes_per_unit * (trend.to - trend.from) / 2)
+                share_out(*reading, {site});
+        }
+    }
+
+    const Scales& scales_;
+    Read read_;
+    const Sampler& finest_;
+    Sites left_;
+    std::unordered_set<const SiteHistory*> taken_;
+    std::vector<Growth> growths_;
+};
+
+Sites sites_without_growth(const Process& process, const std::vector<Growth>& growths) {
+    std::unordered_set<SiteId> growing;
+    for (const Growth& growth : growths) growing.insert(growth.site);
+    Sites sites;
+    for (const SiteHistory& site : process.sites) {
+        if (!site.changes.empty() && !growing.contains(site.id)) sites.push_back(&site);
+    }
+    return sites;
+}
+
+}  // namespace
+
+std::vector<Growth> find_growth(const Process& process, const Scales& scales, UserLines& lines) {
+    std::vector<Growth> growths;
+    const Sampler* finest = scales.sampler(Unit::trial);
+    if (finest == nullptr || scales.suffices(Unit::step)) finest = scales.sampler(Unit::step);
+    if (finest != nullptr) {
+        growths = Search(scales, &Scales::by_steps_or_trials, *finest, sites_without_growth(process, {}))
+                      .run(lines);
+    }
+    if (const Sampler* time = scales.sampler(Unit::second)) {
+        // On a slow machine, imports alone climb for longer than a verdict needs.
+        Sites sites = sites_without_growth(process, growths);
+        const bool only_starts_up = std::ranges::all_of(process.snapshots, [](const Snapshot& snapshot) {
+            return snapshot.coverage == format::Coverage::none;
+        });
+        std::erase_if(sites, [&](const SiteHistory* site) {
+            return site->stack == 0 ? only_starts_up : lines.is_in_import(site->stack);
+        });
+        const auto timed = Search(scales, &Scales::by_time, *time, std::move(sites)).run(lines);
+        growths.insert(growths.end(), timed.begin(), timed.end());
+    }
+    discount_transfers(process, scales, sites_without_growth(process, growths), growths);
+    return growths;
+}
+
+std::map<FrameId, Sites> sites_at_rest(const Process& process, const std::vector<Growth>& growths,
+                                       UserLines& lines) {
+    std::map<FrameId, Sites> groups;
+    for (const SiteHistory* site : sites_without_growth(process, growths)) {
+        if (site->stack != 0) groups[lines.line(site->stack)].push_back(site);
+    }
+    return groups;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,32 @@
+// What the detector hands on: the sites of one process that still grow at the end of the run.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/quantity.hpp"
+#include "records/process.hpp"
+#include "symbols/user_code.hpp"
+#include "trend/scales.hpp"
+
+namespace stepleak::analyzer {
+
+// A site has at most one.
+struct Growth {
+    SiteId site = 0;
+    Unit unit = Unit::step;
+    double bytes_per_unit = 0;
+    double blocks_per_unit = 0;
+    SnapshotIndex first = 0;  // The stretch in which it grows.
+    SnapshotIndex last = 0;
+};
+
+// Finds the sites of one process that still grow at the end of the run.
+// Judges each site, then what is left of each line, then what is left of each domain.
+std::vector<Growth> find_growth(const Process& process, const Scales& scales, UserLines& lines);
+
+// The traced sites that have no growth, by line.
+std::map<FrameId, Sites> sites_at_rest(const Process& process, const std::vector<Growth>& growths,
+                                       UserLines& lines);
+
+}  // namespace stepleak::analyzer
