@@ -5,7 +5,7 @@
       <error type="inconclusive" message="python3.12 (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated">Incomplete: python3.12 (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated
 </error>
     </testcase>
-    <testcase classname="stepleak" name="finding 220f46c5" file="pinned/small_jobs.py">
+    <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
       <system-out>64 B per step of Python objects (rank 0)
 What: Python objects pile up, about 63 B each
 Allocated: pinned/small_jobs.py:23 in keep

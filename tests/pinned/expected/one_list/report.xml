@@ -5,7 +5,7 @@
       <system-out>1 finding is over the limits.
 </system-out>
     </testcase>
-    <testcase classname="stepleak" name="finding d7adc412" file="pinned/small_jobs.py">
+    <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
       <failure type="leak" message="8.3 kB per step of Python objects (rank 0)">8.3 kB per step of Python objects (rank 0)
 What: Keeps 1 bytearray per step
 Objects: 1 bytearray per step

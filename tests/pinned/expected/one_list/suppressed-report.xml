@@ -7,7 +7,7 @@ Unused suppression: policies/suppressed.toml:6 (It matches nothing)
 Note: the limits are those of policies/suppressed.toml
 </system-out>
     </testcase>
-    <testcase classname="stepleak" name="finding d7adc412" file="pinned/small_jobs.py">
+    <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
       <skipped message="Kept for a plot (policies/suppressed.toml:1)"></skipped>
       <system-out>8.3 kB per step of Python objects (rank 0)
 What: Keeps 1 bytearray per step
