@@ -1,14 +1,16 @@
 // What users write, and the shim's readers of text and tables that a job controls.
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
-#include "dump/secrets.hpp"
-#include "findings/analysis.hpp"
-#include "gate/verdict.hpp"
-#include "output/words.hpp"
+#include "base/text.hpp"
 #include "cpython/line_table.hpp"
+#include "dump/secrets.hpp"
+#include "findings/ids.hpp"
+#include "gate/verdict.hpp"
+#include "output/remarks.hpp"
 #include "run/timeline.hpp"
 #include "symbols/names.hpp"
 #include "targets.hpp"
@@ -22,12 +24,14 @@ Report report_with_a_leak() {
     Report report;
     report.processes.emplace_back().peak_bytes = 1 << 30;
     Finding& finding = report.findings.emplace_back();
-    finding.id = "7c1e90ab";
+
     finding.bytes_per_unit = 8192;
-    finding.shares = {{0, 8192, {8192}}};
-    finding.holder = {HolderKind::python, {"__main__.history", "list", "[*]", "Tensor"}, {}, {}};
+    finding.shares = {{0, 8192, {{Domain(), 8192}}}};
+    finding.holder = {HolderKind::python,
+                      {{PathStep::Kind::object, "__main__.history"}, {PathStep::Kind::element}}};
     finding.objects = {{"torch.Tensor", 1, 8192, {}}};
     finding.sites.emplace_back().frames = {{FrameKind::python, "train", "train.py", "/job/train.py", 22}};
+    assign_ids(report.findings);
     return report;
 }
 
@@ -45,8 +49,9 @@ void read_quantities(std::string_view text) {
 
 void read_moment(std::string_view text) {
     Process process;
-    process.snapshots = {{1, Boundary::update, {}, 1, 1000, {}}, {2, Boundary::mark, {}, 1, 2000, "warm"}};
-    process.info.boundary_counts = {{Boundary::update, 1}};
+    process.snapshots = {{1, Boundary::step, {}, 1, 1, 1000, {}},
+                         {2, Boundary::mark, {}, 0, 1, 2000, "warm"}};
+    process.info.step_kinds = {{1, {.id = 1, .name = "update", .count = 1}}};
     process.info.duration_ns = 2000;
     require(find_snapshot(process, make_timeline(process, {}), text) < process.snapshots.size());
 }
@@ -55,16 +60,17 @@ void read_moment(std::string_view text) {
 
 void fuzz_policy(Bytes input) {
     const std::string_view text = text_of(input);
-    Policy policy;
-    if (text.starts_with('{')) {
-        policy.baseline = parse_baseline(text, "baseline.json");
-    } else if (auto config = parse_config(text, text.starts_with('[') ? "pyproject.toml" : "stepleak.toml")) {
-        policy.config = std::move(*config);
-    }
+    constexpr std::array<std::string_view, 2> domains = {"heap", "cuda_tensor"};
     Report report = report_with_a_leak();
-    report.limits = policy.config.limits;
-    apply_policy(policy, report);
-    judge(report);
+    if (text.starts_with('{')) {
+        excuse_known(report, parse_baseline(text, "baseline.json"));
+    } else if (auto config =
+                   parse_config(text, text.starts_with('[') ? "pyproject.toml" : "stepleak.toml", domains)) {
+        suppress(report, config->suppressions, "2030-01-31");
+        is_over_limit(report.findings.front(), config->limits);
+    }
+    for (const Remarks* remarks : {&report.notes, &report.warnings, &report.unused_suppressions})
+        remarks_in_words(*remarks);
 }
 
 void fuzz_words(Bytes input) {

@@ -7,6 +7,25 @@ from pathlib import Path
 from support import dumpfile
 
 
+# As include/stepleak/built_in.hpp has them.
+POOLS = {
+    "heap": ("heap_blocks", "heap memory", "Heap blocks"),
+    "mmap": ("mappings", "mapped memory", "Mappings"),
+    "python": ("objects", "Python objects", "Python objects"),
+    "cpu_tensor": ("arrays", "CPU tensors", "CPU tensors"),
+    "cuda_tensor": ("arrays", "CUDA tensors", "CUDA tensors"),
+    "cuda": ("buffers", "CUDA memory", "CUDA allocations"),
+    "pinned": ("buffers", "pinned memory", "Pinned buffers"),
+    "nccl": ("communication", "NCCL memory", "NCCL buffers"),
+}
+STEP_KINDS = {
+    "explicit_step": ("explicit", "declared", 400, "calls of stepleak_step()"),
+    "update": ("update", "loop", 300, "optimizer updates"),
+    "forward": ("forward", "call", 200, "forward calls"),
+    "batch": ("batch", "worker", 100, "batches"),
+}
+
+
 def signed(value):
     return value << 1 if value >= 0 else (-value << 1) - 1
 
@@ -31,6 +50,18 @@ def framed(name, payload):
     return bytes([dumpfile.SYNC]) + head + struct.pack("<I", zlib.crc32(head + payload)) + payload
 
 
+def number_of(choice, names):
+    return choice if isinstance(choice, int) else names.index(choice)
+
+
+def place_of(device):
+    return 0 if device is None else device + 1
+
+
+def counters_of(sites):
+    return [field for site, live in sites.items() for field in (site, *map(signed, live))]
+
+
 class ProcessWriter:
     """Builds one process's file.
 
@@ -51,10 +82,12 @@ class ProcessWriter:
         exact=True,
         start_ms=0,
         command=("/usr/bin/python3", "train.py"),
+        version=2,
         **properties,
     ):
         self.name = f"{host}-{pid}-{start_ms}.stepleak"
-        self.data = bytearray(dumpfile.HEADER)
+        self.data = bytearray(dumpfile.HEADERS[version])
+        self.version, self._pools, self._step_kinds = version, dict(POOLS), dict(STEP_KINDS)
         self.sequence = self.time_ns = 0
         self._ids, self._numbers = {}, {}
         identity = (pid, parent_pid, 1000 + pid, dumpfile.ORIGINS.index(origin), int(exact))
@@ -68,7 +101,7 @@ class ProcessWriter:
         return self
 
     def define(self, table, *fields):
-        """The id of a row of the module, strings, frames, stacks or sites table."""
+        """The id of a row of a table, such as strings or sites."""
         ids = self._ids.setdefault(table, {})
         if fields not in ids:
             ids[fields] = len(ids) + 1
@@ -86,18 +119,51 @@ class ProcessWriter:
             stack = self.define("stacks", stack, self.define("frames", *fields))
         return stack
 
-    def site(self, domain, *frames, device=None):
-        place = 0 if device is None else device + 1
-        return self.define("sites", dumpfile.DOMAINS.index(domain), place, self.stack(*frames))
+    def declare_pool(self, name, contents="arrays", memory_words="", block_words=""):
+        """Lets sites use it as their domain. `contents` may be a number that has no name yet."""
+        self._pools[name] = (contents, memory_words, block_words)
+        return self
+
+    def declare_steps(self, name, role="loop", priority=250, words=""):
+        """Lets snapshots use it as their boundary."""
+        self._step_kinds[name] = (name, role, priority, words)
+        return self
+
+    def pool(self, domain, device=None, resource=None):
+        """What a peak record names it by."""
+        if self.version == 1:
+            return number_of(domain, dumpfile.DOMAINS)
+        resource = resource or ("host_memory" if device is None else "device_memory")
+        contents, *words = self._pools[domain]
+        resource_id = self.define("resource", resource, place_of(device))
+        return self.define("pool", resource_id, domain, number_of(contents, dumpfile.CONTENTS), *words)
+
+    def site(self, domain, *frames, device=None, resource=None):
+        place = [place_of(device)] if self.version == 1 else []
+        return self.define("sites", self.pool(domain, device, resource), *place, self.stack(*frames))
+
+    def peak(self, domain, size, sites, device=None):
+        """`sites` maps site ids to their live (bytes, blocks) after the last snapshot."""
+        return self.record("peak", self.pool(domain, device), self.sequence, size, *counters_of(sites))
+
+    def boundary_fields(self, boundary):
+        if self.version == 1:
+            return (dumpfile.BOUNDARIES.index(boundary),)
+        if boundary not in self._step_kinds:
+            return dumpfile.DECLARED_BOUNDARIES.index(boundary), 0
+        name, role, *rest = self._step_kinds[boundary]
+        kind = self.define("step_kind", name, number_of(role, dumpfile.STEP_ROLES), *rest)
+        return dumpfile.DECLARED_BOUNDARIES.index("step"), kind
 
     def snapshot(self, changed, boundary="update", label="", coverage="all", elapsed_ns=10**7):
         """`changed` maps site ids to their live (bytes, blocks)."""
         self.sequence += 1
         self.time_ns += elapsed_ns
         number = self._numbers[boundary] = self._numbers.get(boundary, 0) + 1
-        head = (self.sequence, dumpfile.BOUNDARIES.index(boundary), number, self.time_ns)
-        counters = [field for site, live in changed.items() for field in (site, *map(signed, live))]
-        return self.record("snapshot", *head, dumpfile.COVERAGES.index(coverage), label, *counters)
+        head = (self.sequence, *self.boundary_fields(boundary), number, self.time_ns)
+        return self.record(
+            "snapshot", *head, dumpfile.COVERAGES.index(coverage), label, *counters_of(changed)
+        )
 
     def end(self, status=0):
         return self.snapshot({}, "exit").record("end", status + 1)

@@ -6,7 +6,7 @@ from support.product import BUILD
 from support.programs import ROOT, execute
 
 # No target needs these.
-LEFT_OUT = ("cli/*", "doctor/*", "dump/pack_writer.cpp")
+LEFT_OUT = ("cli/*", "doctor/*")
 SANITIZERS = (
     "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr,function -fno-sanitize-recover=all"
 )
@@ -18,10 +18,8 @@ rule compile
   description = $in
   command = clang++ $flags -include-pch headers.pch -MD -MF $out.d -c $in -o $out
   depfile = $out.d
-rule archive
-  command = rm -f $out && ar crsT $out $in
 rule link
-  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out -lfmt -ldw -lelf -lzstd -lz $toml_library
+  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out -lfmt -ldw -lelf -lzstd -lz -lutf8proc $toml_library
 """
 
 
@@ -59,9 +57,9 @@ def build(optimised):
         return " ".join(names)
 
     analyzer = [path for path in sorted(ROOT.glob("analyzer/**/*.cpp")) if not any(map(path.match, LEFT_OUT))]
-    lines.append(f"build analyzer.a: archive {objects(analyzer)}")
+
     targets = objects([*sorted(ROOT.glob("tests/fuzz/*.cpp")), ROOT / "shim/dump/secrets.cpp"])
-    lines.append(f"build fuzzer: link {targets} analyzer.a")
+    lines.append(f"build fuzzer: link {targets} {objects(analyzer)}")
     (folder / "build.ninja").write_text("\n".join(lines) + "\n")
     execute("ninja", "-C", folder, "-j", len(os.sched_getaffinity(0)), timeout=3600)
     return folder / "fuzzer"

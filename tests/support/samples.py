@@ -2,7 +2,7 @@
 
 import struct
 
-from support import dumpfile, scenes
+from support import scenes
 from support.dumpwriter import ProcessWriter, encode, framed, signed
 from support.programs import execute
 
@@ -51,9 +51,8 @@ def training(steps=60, leak=LEAK_PER_STEP, name="history", file="train.py", tria
             writer.snapshot({}, "mark", f"half {name}", elapsed_ns=1)
         if leak and step in (steps * 2 // 3, steps):
             add_graph(writer, graph_stream(kept, step, name))
-    peak = (kept, signed(leak * steps), signed(steps), weights, signed(WEIGHTS), signed(4))
-    return writer.record(
-        "peak", dumpfile.DOMAINS.index("cpu_tensor"), writer.sequence, WEIGHTS + leak * steps, *peak
+    return writer.peak(
+        "cpu_tensor", WEIGHTS + leak * steps, {kept: (leak * steps, steps), weights: (WEIGHTS, 4)}
     )
 
 

@@ -5,38 +5,46 @@
 #include "catch.hpp"
 
 namespace stepleak::analyzer {
+namespace {
+
+std::optional<Config> parse(std::string_view text, const std::string& path) {
+    constexpr std::array<std::string_view, 2> domains = {"heap", "cuda_tensor"};
+    return parse_config(text, path, domains);
+}
+
+}  // namespace
 
 TEST_CASE("a configuration sets what it names and keeps the other defaults") {
     const std::string start = GENERATE("", "\xef\xbb\xbf");
-    const Config config = *parse_config(start +
-                                            "max_growth = '1 kb / step'\r\n"
-                                            "Warm-Up = [10, '1 trial']\r\n"
-                                            "max-peak = '2GiB'\r\n"
-                                            "[domain.cuda-tensor]\r\n"
-                                            "max-growth = ['0/step']\r\n"
-                                            "[[suppress]]\r\n"
-                                            "id = '7C1E90AB'\r\n"
-                                            "reason = 'upstream'\r\n"
-                                            "budget = '40KiB/step'\r\n"
-                                            "expires = '2030-01-31'\r\n",
-                                        "stepleak.toml");
+    const Config config = *parse(start +
+                                     "max_growth = '1 kb / step'\r\n"
+                                     "Warm-Up = [10, '1 trial']\r\n"
+                                     "max-peak = '2GiB'\r\n"
+                                     "[domain.cuda-tensor]\r\n"
+                                     "max-growth = ['0/step']\r\n"
+                                     "[[suppress]]\r\n"
+                                     "id = '7C1E90AB'\r\n"
+                                     "reason = 'upstream'\r\n"
+                                     "budget = '40KiB/step'\r\n"
+                                     "expires = '2030-01-31'\r\n",
+                                 "stepleak.toml");
     CHECK(config.limits.overall.at(Unit::step) == 1000);
     CHECK(config.limits.overall.at(Unit::trial) == 131072);
-    CHECK(config.limits.by_domain.at({Domain::cuda_tensor, Unit::step}) == 0);
-    CHECK(config.warm_up == std::map<Unit, double>{{Unit::step, 10}, {Unit::trial, 1}});
+    CHECK(config.limits.by_domain.at({"cuda_tensor", Unit::step}) == 0);
+    CHECK(config.limits.warm_up == std::map<Unit, double>{{Unit::step, 10}, {Unit::trial, 1}});
     CHECK(config.ceilings.at(0).bytes == 2147483648.0);
 
     const Suppression& suppression = config.suppressions.at(0);
-    CHECK(suppression.where == "stepleak.toml:6");
+    CHECK(suppression.name.where == "stepleak.toml:6");
     CHECK(suppression.id == "7c1e90ab");
     CHECK(suppression.budget.at(Unit::step) == 40960);
-    CHECK(suppression.expires == "2030-01-31");
+    CHECK(suppression.name.expires == "2030-01-31");
 }
 
 TEST_CASE("a pyproject.toml is ours only under tool.stepleak") {
-    CHECK_FALSE(parse_config("[tool.ruff]\nline-length = 99\n", "a/pyproject.toml"));
-    const auto config = parse_config("[project]\n[tool.stepleak]\nwarm-up = 5\n", "a/pyproject.toml");
-    CHECK(config.value().warm_up.at(Unit::step) == 5);
+    CHECK_FALSE(parse("[tool.ruff]\nline-length = 99\n", "a/pyproject.toml"));
+    const auto config = parse("[project]\n[tool.stepleak]\nwarm-up = 5\n", "a/pyproject.toml");
+    CHECK(config.value().limits.warm_up.at(Unit::step) == 5);
 }
 
 TEST_CASE("a mistake gets its file, its line and a suggestion") {
@@ -68,7 +76,7 @@ TEST_CASE("a mistake gets its file, its line and a suggestion") {
     }));
     CAPTURE(text);
     CHECK_THROWS_WITH(
-        parse_config(text, "stepleak.toml"),
+        parse(text, "stepleak.toml"),
         ContainsSubstring("stepleak.toml:" + std::to_string(line) + ": ") && ContainsSubstring(message));
 }
 

@@ -6,6 +6,7 @@
 #include "base/pattern.hpp"
 #include "catch.hpp"
 #include "gate/baseline.hpp"
+#include "output/remarks.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -31,7 +32,9 @@ Report leaking() {
     finding.shares = {{0, 10000, {}}, {1, 10000, {}}};
     finding.sites = {site_in("cause.py", 1000), site_in("victim.py", 17000), site_in("small.py", 2000)};
     finding.objects = {{"torch.distributed.DTensor", 1, 0, {}}};
-    finding.holder.path = {"state_dict._get_fqns", "key[0]", "Net"};
+    finding.holder.path = {{PathStep::Kind::object, "state_dict._get_fqns"},
+                           {PathStep::Kind::index, "0"},
+                           {PathStep::Kind::object, "Net"}};
     Report report;
     report.findings = {finding};
     return report;
@@ -39,8 +42,8 @@ Report leaking() {
 
 Suppression with(std::string Suppression::* key, const std::string& value) {
     Suppression suppression;
-    suppression.where = "stepleak.toml:3";
-    suppression.reason = "upstream";
+    suppression.name.where = "stepleak.toml:3";
+    suppression.name.reason = "upstream";
     suppression.*key = value;
     return suppression;
 }
@@ -55,7 +58,10 @@ bool excuses(const Suppression& suppression) {
 }
 
 Report compared(double baseline_per_rank, Report report = leaking()) {
-    excuse_known(report, {{{{"7c1e90ab", Unit::step}, baseline_per_rank}}, false});
+    Finding known;
+    known.id = "7c1e90ab";
+    known.shares = {{0, baseline_per_rank, {}}};
+    excuse_known(report, {{known}, {""}, false});
     return report;
 }
 
@@ -76,23 +82,24 @@ TEST_CASE("a suppression matches by id, frame, type or holder") {
     CHECK(excuses(with(&Suppression::frame, "cause.py:22 in train")));
     CHECK(excuses(with(&Suppression::frame, "src/victim.py")));
     CHECK(excuses(with(&Suppression::type, "DTensor")));
-    CHECK(excuses(with(&Suppression::holder, "_get_fqns -> key[0]")));
+    CHECK(excuses(with(&Suppression::holder, "_get_fqns -> [0]")));
 
     CHECK_FALSE(excuses(with(&Suppression::frame, "small.py")));
     CHECK_FALSE(excuses(with(&Suppression::type, "Tensor")));
     Suppression both = with(&Suppression::type, "DTensor");
     both.holder = "other_cache";
-    CHECK(suppressed(both).unused_suppressions == std::vector<std::string>{"stepleak.toml:3 (upstream)"});
+    CHECK(remarks_in_words(suppressed(both).unused_suppressions) ==
+          std::vector<std::string>{"stepleak.toml:3 (upstream)"});
 }
 
 TEST_CASE("a suppression holds through its last day") {
     Suppression suppression = with(&Suppression::type, "DTensor");
-    suppression.expires = "2030-01-31";
+    suppression.name.expires = "2030-01-31";
     CHECK(excuses(suppression));
 
-    suppression.expires = "2030-01-30";
+    suppression.name.expires = "2030-01-30";
     const Report report = suppressed(suppression);
-    CHECK_THAT(report.warnings.at(0), ContainsSubstring("expired on 2030-01-30"));
+    CHECK_THAT(remarks_in_words(report.warnings).at(0), ContainsSubstring("expired on 2030-01-30"));
     CHECK_FALSE(compared(10000, report).findings[0].excuse);
 }
 
@@ -105,16 +112,17 @@ TEST_CASE("a budget covers all its findings together in one process") {
     two.findings.push_back(two.findings[0]);
     two = suppressed(suppression, two);
     CHECK_FALSE(two.findings[0].excuse);
-    CHECK_THAT(two.warnings.at(0), ContainsSubstring("over its budget: 20.0 kB per step"));
+    CHECK_THAT(remarks_in_words(two.warnings).at(0), ContainsSubstring("over its budget: 20.0 kB per step"));
 
     suppression.budget = {{Unit::trial, 1e9}};
-    CHECK_THAT(suppressed(suppression).warnings.at(0), ContainsSubstring("no budget per step"));
+    CHECK_THAT(remarks_in_words(suppressed(suppression).warnings).at(0),
+               ContainsSubstring("no budget per step"));
 }
 
 TEST_CASE("a baseline excuses what is no worse on each rank") {
     CHECK(compared(8000).findings[0].excuse);
     CHECK_FALSE(compared(7900).findings[0].excuse);
-    CHECK_THAT(compared(7900).notes.at(0), ContainsSubstring("7c1e90ab is worse"));
+    CHECK_THAT(remarks_in_words(compared(7900).notes).at(0), ContainsSubstring("7c1e90ab is worse"));
 }
 
 TEST_CASE("only a report of this schema is a baseline") {
