@@ -1,18 +1,15 @@
 // Dumps and packs, from their bytes to every output.
 #include <zstd.h>
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <string>
+#include <vector>
 
-#include "account/forecast.hpp"
 #include "account/peaks.hpp"
-#include "findings/analysis.hpp"
 #include "gate/verdict.hpp"
 #include "output/diff.hpp"
-#include "output/export/exports.hpp"
 #include "output/formats.hpp"
 #include "output/peaks.hpp"
 #include "output/watch.hpp"
@@ -43,66 +40,80 @@ void save_files(std::string_view rest) {
     }
 }
 
-Settings some_settings(unsigned choice) {
-    Settings settings;
-    if (choice == 0) settings.warm_up = {{Unit::step, 3}, {Unit::trial, 1}, {Unit::second, 1}};
-    if (choice == 1) settings.ranks = {0};
-    if (choice == 2) settings.steps = StepChoice::none;
-    if (choice == 3) settings.trials = TrialChoice::marks;
-    if (choice == 4) settings.limits.unexplained = settings.limits.overall;
-    return settings;
+Selection some_selection(unsigned choice) {
+    Selection selection;
+    if (choice == 1) selection.ranks = {0};
+    if (choice == 2) selection.steps = "none";
+    if (choice == 3) selection.trials = TrialChoice::marks;
+    return selection;
 }
 
-void require_no_damage_passes(const Report& report) {
-    for (const ProcessSummary& process : report.processes) {
-        const Damage damage = scan_process(process.path).damage;
-        if (damage.truncated || damage.has_holes())
-            require(!process.complete && report.verdict != Verdict::clean);
+Policy some_policy(unsigned choice) {
+    Policy policy;
+    Limits& limits = policy.config.limits;
+    if (choice == 0) limits.warm_up = {{Unit::step, 3}, {Unit::trial, 1}, {Unit::second, 1}};
+    if (choice == 4) limits.unexplained = limits.overall;
+    if (choice == 5) policy.config.ceilings = {{"", 1 << 20}, {"heap", 1 << 10}};
+    return policy;
+}
+
+void require_no_damage_passes(const Dump& dump, const Report& report) {
+    for (std::size_t i = 0; i < report.processes.size(); ++i) {
+        if (dump.members().at(i).info.damage.is_any())
+            require(!report.processes[i].complete && report.verdict != Verdict::clean);
     }
 }
 
-void show_peaks(const Report& report) {
-    Symbolizer symbolizer;
-    std::vector<Peaks> peaks;
-    for (const ProcessSummary& process : report.processes) {
-        if (process.peak_bytes > 0) peaks.push_back(find_peaks(process, {}, 3, symbolizer));
+void show_peaks(const Dump& dump, const Report& report) {
+    std::vector<ProcessPeaks> peaks;
+    for (std::size_t i = 0; i < report.processes.size(); ++i) {
+        if (report.processes[i].peak_bytes <= 0) continue;
+        const Process process = dump.load(dump.members().at(i));
+        const Timeline timeline = make_timeline(process, dump.selection());
+        peaks.push_back({find_peaks(process, timeline, 3, dump.symbolizer()), report.processes[i]});
     }
     render_peaks_text(peaks, {}, {}, {});
     render_peaks_json(peaks, {});
 }
 
-constexpr std::array<void (*)(const Report&), 14> outputs = {
-    show_peaks,
-    [](const Report& report) { render_html(report, {}); },
-    [](const Report& report) { render_json(report, {}); },
-    [](const Report& report) { render_markdown(report, {}); },
-    [](const Report& report) { render_junit(report, {}); },
-    [](const Report& report) { render_sarif(report, {}); },
-    [](const Report& report) { render_watch_screen(report, {}); },
-    [](const Report& report) {
-        for (const Finding& finding : report.findings) render_finding_text(finding, {});
-    },
-    [](const Report&) { render_diff_text(find_difference(folder, "step:2", "end", {}), {}); },
-    [](const Report&) { render_diff_json(find_difference(folder, "start", "trial:2", {})); },
-    [](const Report&) { export_pprof({folder, {}, "start", "end"}); },
-    [](const Report&) { export_folded({folder, {}, {}, {}}); },
-    [](const Report&) { export_perfetto({folder, {}, {}, {}}); },
-    [](const Report&) { export_csv({folder, {}, {}, {}}); },
-};
+using Output = std::function<void(const Dump&, const Report&)>;
+
+std::vector<Output> all_outputs() {
+    std::vector<Output> outputs = {
+        show_peaks,
+        [](const Dump&, const Report& report) { render_watch_screen(report, {}); },
+        [](const Dump&, const Report& report) {
+            for (const Finding& finding : report.findings) render_finding_text(finding, {});
+        },
+        [](const Dump& dump, const Report&) { render_diff_text(find_difference(dump, "step:2", "end"), {}); },
+        [](const Dump& dump, const Report&) { render_diff_json(find_difference(dump, "start", "trial:2")); },
+    };
+    // They are missing unless their objects are linked whole.
+    require(!ReportFormat::all().empty() && !ExportFormat::all().empty());
+    for (const ReportFormat* format : ReportFormat::all())
+        outputs.emplace_back(
+            [=](const Dump& dump, const Report& report) { format->write(report, {.dump = &dump}); });
+    for (const ExportFormat* format : ExportFormat::all()) {
+        outputs.emplace_back([=](const Dump& dump, const Report&) {
+            format->write.run({dump, {}, {}});
+            if (format->write.is_profile) format->write.run({dump, "start", "end"});
+        });
+    }
+    return outputs;
+}
 
 }  // namespace
 
-// The input's checksum chooses the settings and one more output, which keeps each run short.
+// The input's checksum chooses the options and one more output, which keeps each run short.
 void fuzz_dump(Bytes input) {
+    static const std::vector<Output> outputs = all_outputs();
     save_files(text_of(input));
     const std::uint32_t choice = format::crc32(input);
-    Report report = measure(folder, some_settings(choice % 16));
-    forecast_hosts(report);
-    apply_policy({}, report);
-    judge(report);
-    require_no_damage_passes(report);
+    const Dump dump(folder, some_selection(choice % 16));
+    const Report report = judge(dump, some_policy(choice % 16));
+    require_no_damage_passes(dump, report);
     require(render_text(report, {.everything = choice % 3 == 0}).find('\x1b') == std::string::npos);
-    outputs.at(choice / 16 % outputs.size())(report);
+    outputs.at(choice / 16 % outputs.size())(dump, report);
 }
 
 // Unless the input is compressed itself it is the pack's content, since a mutation of that gets further.
@@ -117,11 +128,11 @@ void fuzz_pack(Bytes input) {
     const auto pack = Pack::open(path);
     for (const auto& [name, extent] : pack->members()) {
         require(name.starts_with(path + '/') && name.rfind('/') == path.size());
-        require(RawFile(name).read(0, SIZE_MAX).size() == extent.size);
+        require(RawFile(name, pack).read(0, SIZE_MAX).size() == extent.size);
     }
     const std::string symbols = encode_symbols(decode_symbols(pack->symbols()));
     require(encode_symbols(decode_symbols(symbols)) == symbols);
-    open_run(path, {});
+    const Dump dump(path, {});
 }
 
 }  // namespace stepleak::fuzz

@@ -27,6 +27,13 @@ TEST_CASE("a line breaks neither after an arrow nor inside a size or an option")
     CHECK(wrapped("use --run name", 10) == "use\n--run name");
 }
 
+TEST_CASE("a wide character takes two columns, and a combining one none") {
+    CHECK(wrapped("数据集 abc", 10) == "数据集 abc");
+    CHECK(wrapped("数据集 abcd", 10) == "数据集\nabcd");
+    CHECK(wrapped("re\u0301sume\u0301 abc", 10) == "re\u0301sume\u0301 abc");
+    CHECK(wrapped("re\u0301sume\u0301 abcd", 10) == "re\u0301sume\u0301\nabcd");
+}
+
 TEST_CASE("a function that is named by a hash gives way to its caller") {
     const std::vector frames = {
         native("libcudart_static_5382377d5c772c9d197c0cda9fd9742ee6ad893c", "runtime.so"),
