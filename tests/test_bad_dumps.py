@@ -65,10 +65,13 @@ def test_no_cut_or_changed_byte_passes_or_crashes(stepleak, tmp_path):
     [
         pytest.param(("stacks", 50, 50, 1), id="a stack that loops"),
         pytest.param(("stacks", *(f for n in range(50, 1100) for f in (n + 1, n, 1))), id="a stack too deep"),
-        pytest.param(("sites", 50, 99, 0, 0), id="an unknown domain"),
-        pytest.param(("snapshot", 500, 2, 101, 0, 2, "", 77, 2, 2), id="an undefined site"),
-        pytest.param(("snapshot", 500, 2, 101, 0, 2, "", 1, signed(2**62), 2), id="an absurd size"),
-        pytest.param(("snapshot", 1, 2, 1, 0, 2, ""), id="a snapshot out of order"),
+        pytest.param(("sites", 50, 99, 0), id="an undeclared pool"),
+        pytest.param(("pool", 50, 99, "jax", 4, "", ""), id="an undeclared resource"),
+        pytest.param(("snapshot", 500, 1, 99, 1, 0, 2, ""), id="an undeclared kind of step"),
+        pytest.param(("usage", 1, 0), id="a gauge without a value"),
+        pytest.param(("snapshot", 500, 1, 1, 101, 0, 2, "", 77, 2, 2), id="an undefined site"),
+        pytest.param(("snapshot", 500, 1, 1, 101, 0, 2, "", 1, signed(2**62), 2), id="an absurd size"),
+        pytest.param(("snapshot", 1, 1, 1, 1, 0, 2, ""), id="a snapshot out of order"),
     ],
 )
 def test_a_senseless_record_with_a_good_checksum_counts_as_damage(tmp_path, record):
@@ -81,8 +84,9 @@ def test_a_file_too_large_to_hold_whole_is_thinned_and_still_judged(stepleak, tm
     leaking, *busy = (line(writer, number) for number in range(121))
     # Held whole, these 36 million changes would pass the analyzer's limit.
     churn = [encode(*(field for site in busy for field in (site, size, 2))) for size in (2, 4)]
+    update = writer.boundary_fields("update")
     for step in range(1, steps + 1):
-        head = encode(step, 2, step, step, 2, "", leaking, signed(step * 8192), signed(step))
+        head = encode(step, *update, step, step, 2, "", leaking, signed(step * 8192), signed(step))
         writer.data += framed("snapshot", head + churn[step % 2])
     report = check(writer.record("end", 1).save(tmp_path), status=1)
     assert gating(report) == [(0, "step", pytest.approx(8192, rel=0.01))]

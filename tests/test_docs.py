@@ -123,10 +123,7 @@ def test_commands_and_options_are_those_of_help(module_stepleak, helps):
     offered = set(option.findall("\n".join(text.split("Examples:")[0] for text in helps.values())))
     assert offered - set(option.findall(MANUAL)) == set()
     named = {match[0] for span in code_spans(MANUAL) if (match := option.match(span))}
-    assert (
-        named - offered - set(option.findall(sources("scripts", "benchmarks", "python/stepleak")))
-        == set()
-    )
+    assert named - offered - set(option.findall(sources("scripts", "benchmarks", "python/stepleak"))) == set()
 
 
 def test_variables_are_those_that_are_read():

@@ -37,6 +37,9 @@ def dump_seeds(excerpts, stepleak, compiled):
     leaking = {7: scenes.leak(10_000)}
     absurd = ProcessWriter()
     scenes.play(absurd, {absurd.site("heap"): scenes.flat, scenes.line(absurd, 7): lambda _: (1, 2**50)}, 22)
+    own_kinds = ProcessWriter().declare_pool("jax", memory_words="JAX arrays").declare_steps("request")
+    on_devices = {scenes.line(own_kinds, 7, "jax", device=device): scenes.leak(10_000) for device in (0, 1)}
+    scenes.play(own_kinds, on_devices, 22, boundary="request").peak("jax", 10**6, {}, device=1)
     families = [
         [absurd],
         [
@@ -48,6 +51,8 @@ def dump_seeds(excerpts, stepleak, compiled):
         [samples.training(steps=24)],
         [samples.training(steps=6, trials=3, name=samples.HOSTILE, rank=1, world_size=2)],
         [samples.out_of_memory()],
+        [samples.training(steps=24, version=1)],
+        [own_kinds],
     ]
     native = stepleak.preload(compiled("shim/family.c")).processes()
     return [

@@ -46,7 +46,7 @@ def test_a_stack_over_1024_frames_is_refused(check, tmp_path):
 
 
 def test_a_file_that_would_take_too_much_memory_is_refused(check, tmp_path):
-    writer = ProcessWriter()
+    writer = ProcessWriter(version=1)
     # Two million sites in each record, whose ids differ in their three low bytes.
     rows = bytearray(7 << 21)
     for place in range(3):

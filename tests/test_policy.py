@@ -6,7 +6,6 @@ import textwrap
 
 import pytest
 
-from support.dumpfile import DOMAINS
 from support.dumpwriter import ProcessWriter
 from support.product import Run
 from support.programs import ROOT
@@ -110,13 +109,21 @@ def test_a_domain_has_its_own_limit(tmp_path, configure):
     assert gating == {"heap": False, "cpu_tensor": True}
 
 
+def test_a_finding_over_its_domains_limit_gates_behind_many_larger_ones(tmp_path, configure):
+    larger = {("heap", ("load", "data.py", line)): 300 for line in range(30)}
+    run = write_dump(tmp_path / "dump", larger | {HISTORY: 200})
+    configure('domain.cpu_tensor.max-growth = "100B/step"')
+    gating = [finding for finding in run.check(status=1)["findings"] if finding["gating"]]
+    assert [(finding["domains"], finding["bytes_per_unit"]) for finding in gating] == [(["cpu_tensor"], 200)]
+
+
 def test_a_warm_up_that_leaves_too_few_steps_is_inconclusive(leak, configure):
     configure('warm-up = "95 steps"')
     leak.check(status=3)
 
 
 def test_a_ceiling_sees_a_peak_inside_a_step(tmp_path, configure, stepleak):
-    writer = ProcessWriter(rank=0, world_size=1).record("peak", DOMAINS.index("cuda_tensor"), 0, 3 * 10**9)
+    writer = ProcessWriter(rank=0, world_size=1).peak("cuda_tensor", 3 * 10**9, {}, device=0)
     run = write_dump(tmp_path / "dump", {LOG: 100}, writer)
     configure('max-peak = "3GB"\ndomain.heap.max-peak = "10kB"')
     run.check(status=0)
@@ -124,6 +131,28 @@ def test_a_ceiling_sees_a_peak_inside_a_step(tmp_path, configure, stepleak):
     peaks = [finding["peak"] for finding in run.check(status=1)["findings"] if finding["gating"]]
     assert {peak["ceiling"]: peak["bytes"] for peak in peaks} == {2 * 10**9: 3 * 10**9, 9000: 10_000}
     assert "3.0 GB, over the ceiling of 2.0 GB" in stepleak("check", run.dump, status=1).stdout
+
+
+def test_a_ceiling_charges_nccls_host_blocks_to_nccl_as_peak_does(tmp_path, configure, stepleak):
+    writer = ProcessWriter()
+    own, nccls = writer.site(*LOG), writer.site("heap", ("libnccl.so.2", 0x10), ("connect", "train.py", 6))
+    live = {own: (10**6, 1), nccls: (50 * 10**6, 1)}
+    run = write_dump(tmp_path / "dump", {}, writer.snapshot(live).peak("heap", 51 * 10**6, live))
+    (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
+    peaks = {peak["domain"]: peak["bytes"] for peak in process["peaks"]}
+    assert peaks == {"heap": 10**6, "nccl": 50 * 10**6}
+    configure('domain.heap.max-peak = "2MB"')
+    run.check(status=0)
+    configure('domain.heap.max-peak = "1kB"\ndomain.nccl.max-peak = "1kB"')
+    assert {one["domains"][0]: one["peak"]["bytes"] for one in run.check(status=1)["findings"]} == peaks
+
+
+@pytest.mark.parametrize("config", ["", 'max-peak = "1GB"'])
+def test_a_malformed_peak_is_damage_with_a_ceiling_or_without(tmp_path, configure, config):
+    writer = ProcessWriter()
+    run = write_dump(tmp_path / "dump", {LOG: 0}, writer.record("peak", writer.pool("heap")))
+    configure(config)
+    assert "is damaged" in run.check(status=3)["gaps"][0]
 
 
 def test_suppressed_findings_stay_visible_and_unused_suppressions_are_listed(leak, configure, stepleak):

@@ -144,7 +144,10 @@ def test_a_transfer_may_cross_the_domains_of_the_host(tmp_path, lost, gained, ga
     writer = ProcessWriter()
     sites = {line(writer, 3): lambda step: leak(lost)(1000 - step)}
     for domain, sizes in gained.items():
-        sites |= {line(writer, 7 + index, domain): leak(size) for index, size in enumerate(sizes)}
+        device = 0 if domain == "cuda_tensor" else None
+        sites |= {
+            line(writer, 7 + index, domain, device=device): leak(size) for index, size in enumerate(sizes)
+        }
     assert bool(gating(check(play(writer, sites).end().save(tmp_path), status=int(gates)))) == gates
 
 
@@ -294,3 +297,17 @@ def test_library_lines_merge_under_the_line_of_the_user(tmp_path):
         "torch/b.py",
         "c.py",
     }
+
+
+def test_no_note_or_warning_is_cut(stepleak, tmp_path):
+    writer = ProcessWriter()
+    sites = {line(writer, number): leak(10_000) for number in range(1, 31)}
+    missing = [writer.site("heap", (f"/gone/lib{number}.so", 0x10)) for number in range(30)]
+    for trial in range(4):
+        start_trial(writer, dict.fromkeys(sites, (0, 0)))
+        kept = {site: lambda step, trial=trial: leak(MB)(30 * trial + step) for site in missing}
+        play(writer, sites | kept, steps=30)
+    report = check(writer.end().save(tmp_path), status=1)
+    assert sum("is freed with it" in note for note in report["notes"]) == 30
+    assert sum("is missing" in warning for warning in report["warnings"]) == 30
+    assert "Note: 27 more, which --all lists" in stepleak("report", tmp_path).stdout

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from support import dumpfile
 
-
 # As include/stepleak/built_in.hpp has them.
 POOLS = {
     "heap": ("heap_blocks", "heap memory", "Heap blocks"),

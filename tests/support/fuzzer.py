@@ -19,7 +19,7 @@ rule compile
   command = clang++ $flags -include-pch headers.pch -MD -MF $out.d -c $in -o $out
   depfile = $out.d
 rule link
-  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out -lfmt -ldw -lelf -lzstd -lz -lutf8proc $toml_library
+  command = clang++ $sanitizers -fsanitize=fuzzer $in -o $out $libraries
 """
 
 
@@ -46,7 +46,7 @@ def build(optimised):
         f"flags = -std=c++20 {level} -w {checks} {includes} {toml_flags}",
         RULES,
     ]
-    lines.append(f"toml_library = {toml_library}")
+    lines.append(f"libraries = -lfmt -ldw -lelf -lzstd -lz -lutf8proc {toml_library}")
     lines.append(f"build headers.pch: precompile {escaped(ROOT / 'analyzer/precompiled/common.hpp')}")
 
     def objects(sources):

@@ -15,7 +15,7 @@ HOSTILE = (
 )
 
 
-def graph_stream(site, items, name="history"):
+def graph_stream(site, items, name="history", module_name="__main__"):
     """A module whose variable `name` is a list of `items` tensors, one born in each step."""
     attribute, item = 3 * 8 + 1, 2
     types = (3, *(6, 0, 6, 1, 64), *(1, 0, 4, 1, 64), *(8, 0, 5, items, 64 * items))
@@ -23,7 +23,7 @@ def graph_stream(site, items, name="history"):
     listing = (1, 0, *(item + 1, signed(1)) * items, 0)
     kept = [field for step in range(items) for field in (2, 1, site, LEAK_PER_STEP, step + 1, 1, 0)]
     tensors = (1, 3, 6, 0, signed(-1), LEAK_PER_STEP, 0, 2, signed(125), signed(100), 0)
-    names = ("__main__", "train.py", name, "list", "Tensor", "module")
+    names = (module_name, "train.py", name, "list", "Tensor", "module")
     return encode(2, *types, items + 2, *module, *listing, *kept, *tensors, len(names), *names)
 
 

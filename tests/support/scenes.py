@@ -15,8 +15,8 @@ def flat(_step):
     return 4096, 1
 
 
-def line(writer, number, domain="heap", function="train"):
-    return writer.site(domain, (function, "train.py", number))
+def line(writer, number, domain="heap", function="train", device=None):
+    return writer.site(domain, (function, "train.py", number), device=device)
 
 
 def play(writer, sites, steps=100, **snapshot):
