@@ -9,8 +9,8 @@
 #include <csignal>
 #include <ctime>
 
+#include "base/fixed_text.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

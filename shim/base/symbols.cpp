@@ -2,8 +2,8 @@
 
 #include <link.h>
 
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 
 // The linker's names for the two ends of this library.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _end[];

@@ -2,8 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "base/fixed_text.hpp"
 #include "base/symbols.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "base/containers.hpp"
+#include "base/fixed_text.hpp"
 #include "base/options.hpp"
-#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "dump/secrets.hpp"
 #include "dump/writer.hpp"

@@ -6,8 +6,8 @@
 
 #include <array>
 
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
-#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "dump/writer.hpp"
 #include "ledger/ledger.hpp"

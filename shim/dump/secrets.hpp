@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 
 namespace stepleak::shim {
 

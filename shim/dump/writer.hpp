@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "base/containers.hpp"
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "stepleak/format.hpp"
 

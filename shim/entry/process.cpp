@@ -10,10 +10,10 @@
 #include <cstring>
 
 #include "agent/agent.hpp"
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 #include "base/options.hpp"
 #include "base/symbols.hpp"
-#include "base/text.hpp"
 #include "cpython/spares.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"

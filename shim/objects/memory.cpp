@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 
 namespace stepleak::shim::graph {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <utility>
 
+#include "base/fixed_text.hpp"
 #include "base/options.hpp"
-#include "base/text.hpp"
 #include "objects/walk.hpp"
 
 namespace stepleak::shim::graph {

@@ -3,7 +3,7 @@
 // its Python object, and its sizes must multiply to its element count.
 #include <string_view>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 #include "objects/walk.hpp"
 
 namespace stepleak::shim::graph {

@@ -9,8 +9,8 @@
 #include <atomic>
 #include <utility>
 
+#include "base/fixed_text.hpp"
 #include "base/options.hpp"
-#include "base/text.hpp"
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 #include "objects/graph.hpp"

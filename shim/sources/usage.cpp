@@ -8,9 +8,9 @@
 #include <atomic>
 
 #include "base/budget.hpp"
+#include "base/fixed_text.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "sources/sources.hpp"
 

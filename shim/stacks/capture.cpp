@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/containers.hpp"
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "base/containers.hpp"
+#include "base/fixed_text.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 #include "cpython/line_table.hpp"
 #include "stepleak/graph_format.hpp"
 

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/fixed_text.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 
 namespace stepleak::shim {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "base/containers.hpp"
+#include "base/fixed_text.hpp"
 #include "base/system.hpp"
-#include "base/text.hpp"
 #include "ledger/kinds.hpp"
 
 namespace stepleak::shim::cuda {

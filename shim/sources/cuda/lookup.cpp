@@ -4,9 +4,9 @@
 
 #include <atomic>
 
+#include "base/fixed_text.hpp"
 #include "base/options.hpp"
 #include "base/symbols.hpp"
-#include "base/text.hpp"
 #include "dump/dump.hpp"
 #include "sources/cuda/hooks.hpp"
 

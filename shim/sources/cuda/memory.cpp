@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "base/text.hpp"
+#include "base/fixed_text.hpp"
 #include "ledger/ledger.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
