@@ -18,6 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--stepleak", default="stepleak", help="the command to measure")
+    parser.add_argument("--against", help="another stepleak, to measure beside it in step time and ranks")
     parser.add_argument("--python", default=sys.executable, help="an interpreter with PyTorch")
     parser.add_argument("--trackers", nargs="+", choices=TRACKERS, default=TRACKERS[:2])
     parser.add_argument("--rounds", type=int, default=5)
@@ -33,7 +34,7 @@ def main() -> None:
         parser.error("this machine has too few cores: lower --core or --lanes")
 
     os.environ.update(OMP_NUM_THREADS="1", PYTHONHASHSEED="0")
-    setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds)
+    setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds, arguments.against)
     for part in arguments.parts or PARTS:
         if part == "micro":
             micro.measure(setup)

@@ -17,6 +17,7 @@ class Setup:
     python: str  # With PyTorch.
     core: int  # Training steps are pinned to this core and the next.
     rounds: int
+    against: str | None  # Another build of stepleak, which is measured beside this one.
 
     def pin(self, process: int) -> None:
         cores = sorted(os.sched_getaffinity(0))[self.core :][:2]
@@ -29,6 +30,8 @@ class Setup:
         launcher = {
             "default": [self.stepleak, "run", "-o", "dump", "--"],
             "exact": [self.stepleak, "run", "-o", "dump", "--exact", "--"],
+            "other-default": [str(self.against), "run", "-o", "dump", "--"],
+            "other-exact": [str(self.against), "run", "-o", "dump", "--exact", "--"],
             "heaptrack": ["heaptrack", "--raw", "-o", "heaptrack"],
         }
         return [*launcher.get(tracker, []), *map(str, job)]

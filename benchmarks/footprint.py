@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from common import HERE, Command, Setup, print_row, spread
+from common import HERE, Command, Setup, print_row, rotated, spread
 
 MEGABYTE = 1e6
 
@@ -32,10 +32,15 @@ def run(command: Command, folder: str) -> Cost:
         return Cost(seconds, usage.ru_maxrss * 1024, output.read())
 
 
-def print_check(setup: Setup, name: str, folder: str) -> None:
-    costs = [run(setup.tracked("bare", setup.stepleak, "check", "dump"), folder) for _ in range(setup.rounds)]
-    memory = max(cost.peak_bytes for cost in costs) / MEGABYTE
-    print_row(f"check, {name}", f"{spread(cost.seconds for cost in costs)} s, {memory:.0f} MB")
+def print_check(setup: Setup, name: str, folder: str, against: str | None = None) -> None:
+    builds = {"check": setup.stepleak} | ({"other check": against} if against else {})
+    costs: dict[str, list[Cost]] = {label: [] for label in builds}
+    for turn in range(setup.rounds):
+        for label in rotated(list(builds), turn):
+            costs[label].append(run([builds[label], "check", "dump"], folder))
+    for label, own in costs.items():
+        memory = max(cost.peak_bytes for cost in own) / MEGABYTE
+        print_row(f"{label}, {name}", f"{spread(cost.seconds for cost in own)} s, {memory:.0f} MB")
 
 
 def whole_run(setup: Setup, name: str, *job: object) -> None:

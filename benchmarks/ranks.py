@@ -1,5 +1,6 @@
 """The time and memory of `check` on the generated dump of many ranks, of which one leaks."""
 
+import functools
 import importlib
 import random
 import sys
@@ -15,11 +16,13 @@ CHANGES_PER_STEP = 50
 LEAKING_RANK = 7
 
 
-def write_dump(folder: Path, ranks: int, steps: int) -> None:
+def write_dump(folder: Path, ranks: int, steps: int, version: int) -> None:
     # The package's own __init__ needs pytest, and its writer does not.
     support = sys.modules["support"] = types.ModuleType("support")
     support.__path__ = [str(HERE.parent / "tests/support")]
-    writer_for = importlib.import_module("support.dumpwriter").ProcessWriter
+    writer_for = functools.partial(
+        importlib.import_module("support.dumpwriter").ProcessWriter, version=version
+    )
 
     def records(leak: int) -> bytes:
         writer, dice = writer_for(), random.Random(0)
@@ -47,5 +50,6 @@ def write_dump(folder: Path, ranks: int, steps: int) -> None:
 def measure(setup: Setup, ranks: int) -> None:
     for steps in (1000, 10_000):
         with tempfile.TemporaryDirectory() as folder:
-            write_dump(Path(folder, "dump"), ranks, steps)
-            print_check(setup, f"{ranks:,} ranks of {steps:,} steps", folder)
+            # Every release reads format 1.
+            write_dump(Path(folder, "dump"), ranks, steps, version=1 if setup.against else 2)
+            print_check(setup, f"{ranks:,} ranks of {steps:,} steps", folder, setup.against)

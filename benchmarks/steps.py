@@ -64,6 +64,8 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
 
 def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int, lanes: int) -> None:
     # The second bare process shows how much two equal ones differ.
+    compared = [mode for mode in ("default", "exact") if setup.against and mode in trackers]
+    trackers = [*trackers, *(f"other-{mode}" for mode in compared)]
     everyone = ["bare", "bare-again", *trackers]
 
     def run_lane(lane: int) -> list[dict[str, float]]:
@@ -81,3 +83,6 @@ def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int, la
     for tracker in trackers:
         ratios = [means[tracker] / seconds for means, seconds in zip(rounds, bare)]
         print_row(f"{workload}: {tracker} over bare", spread(ratios, 3))
+    for mode in compared:
+        ratios = [means[mode] / means[f"other-{mode}"] for means in rounds]
+        print_row(f"{workload}: {mode} over other-{mode}", spread(ratios, 3))
