@@ -102,7 +102,9 @@ struct Drift {
     double from = 0;
     double to = 0;
 
-    [[nodiscard]] bool is_in_bytes() const { return kind < DriftKind::threads; }
+    [[nodiscard]] bool is_in_bytes() const {
+        return kind != DriftKind::threads && kind != DriftKind::descriptors;
+    }
 };
 
 enum class Blame : std::uint8_t { leak, fragmentation, step_size, other_processes };
@@ -134,8 +136,7 @@ struct OutOfMemory {
     Blame blame{};
     std::uint64_t steps_before = 0;
     std::uint64_t count = 0;
-    bool survived = false;  // Steps followed.
-
+    bool survived = false;       // Steps followed.
     std::optional<Frame> where;  // The line that asked.
 };
 

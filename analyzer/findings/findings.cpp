@@ -136,7 +136,6 @@ void name_native_keeper(const Subject& subject, const Growth& largest, Finding& 
 
 Finding make_finding(const Subject& subject, std::span<const Growth> growths, Draft cause) {
     Finding finding;
-
     Sites histories;
     const Growth* largest = &growths[cause.growths.front()];
     for (const std::size_t index : cause.growths) {

@@ -134,9 +134,7 @@ std::vector<Finding> Merger::finish(const Report& report) && {
     join_examples(findings);
     adopt_holders(findings);
     assign_ids(findings);
-    for (Finding& finding : findings) {
-        list_ranks_and_domains(finding, report);
-    }
+    for (Finding& finding : findings) list_ranks_and_domains(finding, report);
     return findings;
 }
 

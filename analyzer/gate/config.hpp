@@ -24,7 +24,6 @@ using DomainNames = std::span<const std::string_view>;
 struct Config {
     std::string path;  // Empty if there is no file.
     Limits limits;
-
     std::vector<Ceiling> ceilings;
     std::vector<Suppression> suppressions;
 };

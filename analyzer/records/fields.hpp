@@ -1,3 +1,4 @@
+// The fields of a payload, in both directions.
 #pragma once
 
 #include <algorithm>
@@ -79,8 +80,7 @@ private:
     std::span<const std::uint8_t> rest_;
 };
 
-// The fields that Cursor reads. Protocol buffers use the same two encodings.
-
+// Protocol buffers use the same two encodings.
 inline void append_number(std::string& bytes, std::uint64_t value) {
     for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80U);
     bytes += static_cast<char>(value);

@@ -49,7 +49,6 @@ void find_trial_starts(const Process& process, const Selection& selection, Timel
     std::set<SnapshotIndex> starts;
     if (choice == TrialChoice::explicit_calls) {
         timeline.trial_starts = numbered_ticks(process, Boundary::explicit_trial);
-
     } else if (choice == TrialChoice::marks) {
         for (SnapshotIndex index = 0; index < process.snapshots.size(); ++index) {
             const Snapshot& snapshot = process.snapshots[index];

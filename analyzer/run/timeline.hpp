@@ -41,7 +41,6 @@ struct Timeline {
     Axis trial_starts;  // Trial N starts at position N.
     Axis trial_points;  // One like point in each trial: its last step, or its end.
     bool points_are_steps = false;
-
     std::uint64_t step_count = 0;
     std::uint64_t trial_count = 0;
     Boundaries boundaries;

@@ -1,4 +1,4 @@
-// Symbols that were resolved beforehand, so that a pack needs none of the job's libraries.
+// Names for native frames, from the job's libraries or from the table that a pack carries in their place.
 #pragma once
 
 #include <cstdint>
