@@ -12,7 +12,10 @@ from markdown_it import MarkdownIt
 from support import product, samples
 from support.programs import ROOT, execute
 
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    path: path.read_text()
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 MANUAL = "\n".join(PAGES.values())
 COMMANDS = "run report check diff why peak watch snapshot export lib pack doctor".split()  # noqa: SIM905
 
@@ -105,13 +108,36 @@ def test_links_resolve():
             if not file.startswith("https://"):
                 target = (page.parent / file).resolve() if file else page
                 assert anchor in anchors(target.read_text()), (page.name, link)
-    assert all(f"(docs/{page.name})" in PAGES[ROOT / "README.md"] for page in list(PAGES)[1:])
+    assert all(f"({page.relative_to(ROOT)})" in PAGES[ROOT / "README.md"] for page in list(PAGES)[1:])
 
 
 def test_files_of_the_tree_that_are_named_exist():
-    tree = r"(analyzer|benchmarks|examples|scripts|shim|tests)/[\w./-]*"
+    tree = r"(analyzer|benchmarks|examples|include|python|scripts|shim|tests)/[\w./-]*"
     named = [match[0] for span in code_spans(MANUAL) if (match := re.match(tree, span))]
     assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_places_to_change_have_the_names_given_for_them():
+    table = PAGES[ROOT / "docs/architecture.md"].split("| to add |")[1].split("\n\n")[0]
+    for row in table.splitlines()[2:]:
+        spans = code_spans(row)
+        places = [ROOT / span for span in spans if "/" in span]
+        files = [file for place in places for file in ([place] if place.is_file() else place.glob("*.*"))]
+        text = "\n".join(file.read_text() for file in files)
+        assert files and [span for span in spans if span.isidentifier() and span not in text] == [], row
+
+
+def test_findings_that_are_shown_are_real():
+    """test_workloads.py checks the tutorial's ids against runs of its jobs. Other pages quote pinned reports."""
+    pinned = "\n".join(path.read_text() for path in ROOT.glob("tests/pinned/expected/*/report.txt"))
+    shown = [
+        token.content
+        for page, text in PAGES.items()
+        for token in tokens(text)
+        if page.name != "finding-a-leak.md" and token.type == "fence"
+        if re.search(r"\[[0-9a-f]{8}\]", token.content)
+    ]
+    assert shown and [report for report in shown if report not in pinned] == []
 
 
 def test_commands_and_options_are_those_of_help(module_stepleak, helps):

@@ -1,5 +1,5 @@
 // The agent: Python code, embedded in the shim, that finds steps, trials and ranks in an unedited job.
-// docs/steps-and-trials.md gives its rules. Call both functions with the GIL and without the guards. They
+// docs/verdict.md gives its rules. Call both functions with the GIL and without the guards. They
 // leave no exception set.
 #pragma once
 
