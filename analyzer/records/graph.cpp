@@ -27,7 +27,7 @@ std::string class_name(const std::string& mangled) {
     return std::string(name.substr(0, name.find_first_of("<,")));
 }
 
-// Decodes graph records, as docs/graph-format.md specifies them.
+// Decodes graph records, as docs/dump-format.md specifies them.
 namespace limits = format::graph;
 
 class Decoder {

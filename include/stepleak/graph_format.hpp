@@ -1,4 +1,4 @@
-// The constants of the graph record. docs/graph-format.md gives its layout.
+// The constants of the graph record. docs/dump-format.md gives its layout.
 #pragma once
 
 #include <cstddef>

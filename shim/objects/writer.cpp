@@ -1,4 +1,4 @@
-// Chooses the nodes of a walk that are worth keeping, and encodes them as docs/graph-format.md says.
+// Chooses the nodes of a walk that are worth keeping, and encodes them as docs/dump-format.md says.
 #include <algorithm>
 
 #include "dump/dump.hpp"

@@ -23,7 +23,7 @@ class Node:
 
 
 class Graph:
-    """The last object graph of a process, read as docs/graph-format.md specifies it."""
+    """The last object graph of a process, read as docs/dump-format.md specifies it."""
 
     def __init__(self, process):
         stream = b""
