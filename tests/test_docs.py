@@ -128,7 +128,7 @@ def test_the_places_to_change_have_the_names_given_for_them():
 
 
 def test_findings_that_are_shown_are_real():
-    """test_workloads.py checks the tutorial's ids against runs of its jobs. Other pages quote pinned reports."""
+    """test_workloads.py checks the tutorial's ids. Other pages quote pinned reports."""
     pinned = "\n".join(path.read_text() for path in ROOT.glob("tests/pinned/expected/*/report.txt"))
     shown = [
         token.content
@@ -154,7 +154,7 @@ def test_commands_and_options_are_those_of_help(module_stepleak, helps):
 
 def test_variables_are_those_that_are_read():
     variable = r"STEPLEAK_[A-Z_]*[A-Z]"
-    read = set(re.findall(rf'"({variable})[="]', sources("analyzer", "shim")))
+    read = set(re.findall(rf'"({variable})[="]', sources("analyzer", "shim", "python")))
     named = set(re.findall(variable, MANUAL))
     assert read - named == set()
     assert (
@@ -176,6 +176,7 @@ def test_keys_of_the_configuration_are_those_that_are_accepted(stepleak, tmp_pat
             re.split(", | or ", stepleak("check", "dump", status=2).stderr.split("expected ")[1].strip())
         )
 
+    samples.training().end().save(tmp_path / "dump")
     named = {key.split(".")[0] for key in first_columns("docs/ci.md", "key")}
     assert named == accepted("") | accepted("[[suppress]]")
 
