@@ -16,7 +16,7 @@ CHANGES_PER_STEP = 50
 LEAKING_RANK = 7
 
 
-def write_dump(folder: Path, ranks: int, steps: int, version: int) -> None:
+def write_dump(folder: Path, ranks: int, steps: int, version: int = 2) -> None:
     # The package's own __init__ needs pytest, and its writer does not.
     support = sys.modules["support"] = types.ModuleType("support")
     support.__path__ = [str(HERE.parent / "tests/support")]

@@ -174,6 +174,7 @@ Examination examine(const Process& process, const Timeline& timeline, const Limi
     const std::vector<Finding> unbounded = take_unbounded_stores(subject, rest);
     Explanation explanation = explain(process, timeline, from_their_start(subject, rest));
     std::vector<Draft> causes;
+    causes.reserve(explanation.causes.size());
     for (Cause& cause : explanation.causes) causes.push_back({std::move(cause)});
     gather_communicators(subject, rest, causes);
 

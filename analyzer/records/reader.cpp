@@ -206,9 +206,9 @@ public:
 
 private:
     template <typename Table, typename Value>
-    static void add(Table& table, std::uint32_t id, Value value) {
+    static void add(Table& table, std::uint32_t id, const Value& value) {
         if (table.size() == max_declarations) throw MalformedRecord("there are too many declarations");
-        table.try_emplace(id, std::move(value));
+        table.try_emplace(id, value);
     }
 
     // Users write such a name in options and configurations, and it heads columns.
