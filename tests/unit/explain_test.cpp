@@ -1,16 +1,18 @@
 // The explanation of made-up graphs: the cases that a real job cannot be made to give on demand.
 #include <fmt/core.h>
 
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "catch.hpp"
 #include "holders/cause.hpp"
 #include "holders/holding.hpp"
 #include "holders/instances.hpp"
-#include "output/words.hpp"
+#include "output/finding_words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -90,7 +92,7 @@ std::vector<Cause> causes_of(Builder& builder, SiteId sites) {
     return causes;
 }
 
-std::string spelled(const std::vector<std::string>& path) { return joined(path, " "); }
+std::string spelled(const HolderPath& path) { return joined(step_labels(path), " "); }
 
 // An ownerless tuple for each step. The search finds a pointer to the first few.
 void add_ownerless(Builder& builder, std::uint32_t pointed_at) {
@@ -110,8 +112,11 @@ TEST_CASE("less than one object in a step is counted over several steps") {
     for (std::uint32_t step = 1; step <= steps; step += 3)
         builder.link(log, Edge::item, builder.add(Kind::object, "Entry", 1, step, 3000));
     const Cause cause = causes_of(builder, 1).at(0);
-    CHECK(cause.summary == "Keeps 2 Entry every 5 steps");
-    CHECK(cause.advice.starts_with("stop adding to __main__.log,"));
+    Finding finding;
+    finding.unit = Unit::step;
+    finding.topic = cause.kept.value();
+    CHECK(summary_in_words(finding) == "Keeps 2 Entry every 5 steps");
+    CHECK(advice_in_words(cause.holder).starts_with("stop adding to __main__.log,"));
 }
 
 TEST_CASE("the site that makes ownerless tuples leads, though free lists blame another") {
@@ -186,7 +191,7 @@ TEST_CASE("lists whose names differ in a number are one cause, and other lists a
     REQUIRE(causes.size() == 2);
     CHECK(causes[0].growths == std::vector<std::size_t>{0, 1});
     CHECK(causes[0].objects.front().per_unit == 2);
-    CHECK(causes[1].holder.path.front() == "__main__.log");
+    CHECK(causes[1].holder.path.front().name == "__main__.log");
 }
 
 TEST_CASE("a second name for the holder is no second holder") {
@@ -208,6 +213,35 @@ TEST_CASE("a cycle of many links needs no deep stack and gives a short path") {
     const auto causes = causes_of(builder, 1);
     CHECK(causes.at(0).holder.kind == HolderKind::cycle);
     CHECK(causes.at(0).holder.path.size() <= 32);
+}
+
+TEST_CASE("a long path without repeats is shortened, and is no chain") {
+    Builder builder;
+    NodeId last = builder.global("far", builder.add(Kind::object, "Start"));
+    for (char letter = 'A'; letter <= 'T'; ++letter)
+        last = builder.link(last, Edge::item, builder.add(Kind::object, {letter}));
+    for (std::uint32_t step = 1; step <= steps; ++step)
+        builder.link(last, Edge::item, builder.add(Kind::object, "Item", 1, step));
+    const Holder holder = causes_of(builder, 1).at(0).holder;
+    CHECK(std::ranges::count(holder.path, PathStep::Kind::shortened, &PathStep::kind) == 1);
+    CHECK(detail_in_words(holder).empty());
+    CHECK(advice_in_words(holder).starts_with("stop adding to "));
+}
+
+TEST_CASE("a chain is known as one, however long its links are") {
+    const int objects_in_a_link = GENERATE(1, 6, 7, 20);
+    CAPTURE(objects_in_a_link);
+    Builder builder;
+    NodeId last = 0;
+    for (std::uint32_t step = steps; step > 0; --step) {
+        const NodeId link = builder.add(Kind::mapping, "dict", 1, step, 1000);
+        last = last == 0 ? builder.global("newest", link) : builder.link(last, Edge::item, link);
+        for (int part = 1; part < objects_in_a_link; ++part)
+            last = builder.link(last, Edge::item, builder.add(Kind::object, fmt::format("Part{}", part)));
+    }
+    const Holder holder = causes_of(builder, 1).at(0).holder;
+    CHECK(detail_in_words(holder) == "a chain, in which each link keeps the next");
+    CHECK(advice_in_words(holder).starts_with("cut the chain "));
 }
 
 TEST_CASE("any graph can be explained") {
