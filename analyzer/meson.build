@@ -113,12 +113,9 @@ analyzer_sources = files(
   'symbols/names.cpp',
   'symbols/symbolizer.cpp',
   'symbols/user_code.cpp',
-  'trend/floor.cpp',
-  'trend/geometric.cpp',
   'trend/scales.cpp',
   'trend/search.cpp',
   'trend/series.cpp',
-  'trend/stretch.cpp',
   'trend/transfers.cpp',
   'trend/trend.cpp',
 )

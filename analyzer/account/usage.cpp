@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "account/forecast.hpp"
+#include "trend/thresholds.hpp"
 #include "trend/trend.hpp"
 
 namespace stepleak::analyzer {
 namespace {
-
-// Pages, arenas and device memory come in chunks. A smaller gain over a whole run is their noise.
-constexpr double least_bytes = 8 << 20;
-constexpr double least_count = 8;
 
 Unit main_unit(const Timeline& timeline) {
     if (timeline.step_count >= min_steps) return Unit::step;
@@ -44,7 +41,8 @@ void ProcessUsage::look_for_drift(DriftKind kind, Place place, std::span<const R
     const std::optional<Trend> trend = series.size() < 3 ? std::nullopt : find_trend(series, unit);
     if (!trend) return;
     const Drift drift{kind, place, unit, trend->bytes_per_unit, trend->from, trend->to};
-    if (drift.per_unit * (drift.to - drift.from) >= (drift.is_in_bytes() ? least_bytes : least_count)) {
+    if (drift.per_unit * (drift.to - drift.from) >=
+        (drift.is_in_bytes() ? thresholds::min_drift_bytes : thresholds::min_drift_count)) {
         drifts.push_back(drift);
     }
 }

@@ -11,14 +11,12 @@
 #include "findings/examine.hpp"
 #include "findings/merger.hpp"
 #include "run/dump.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
 constexpr std::size_t max_plateaus = 10;
-
-// A child that lives through less of the job than this takes its memory with it, like the tooth of a saw.
-constexpr double min_share_of_life = 0.55;
 
 ProcessSummary summary_of(const Member& member) {
     const ProcessInfo& info = member.info;
@@ -79,15 +77,16 @@ private:
     void examine_child(const ProcessInfo& main, std::size_t child) {
         const ProcessInfo& info = run_.members[child].info;
         if (clock_.size() < min_steps) {
-            const bool lives_long = seconds(info.duration_ns) >=
-                                    std::max(min_seconds, min_share_of_life * seconds(main.duration_ns));
+            const bool lives_long =
+                seconds(info.duration_ns) >=
+                std::max(min_seconds, thresholds::min_life_share * seconds(main.duration_ns));
             if (lives_long) examine_member(child, [](const Process&) { return Timeline{}; });
             return;
         }
         const double first = steps_done(clock_, info.monotonic_ns);
         const double last = steps_done(clock_, info.monotonic_ns + info.duration_ns);
         const double all = clock_.back().position;
-        const bool lives_long = last - first >= min_share_of_life * all;
+        const bool lives_long = last - first >= thresholds::min_life_share * all;
         const bool is_there_at_the_end = last - first >= min_steps && all - last <= (last - first) / 2;
         if (!lives_long && !is_there_at_the_end) return;
         Examination& examination =

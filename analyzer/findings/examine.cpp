@@ -9,8 +9,8 @@
 #include "findings/findings.hpp"
 #include "findings/known_stores.hpp"
 #include "holders/explain.hpp"
-#include "trend/floor.hpp"
 #include "trend/search.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -67,7 +67,7 @@ double sensitivity(const Subject& subject, Unit unit) {
         if (site.stack != 0) continue;
         const Floor floor(sampler.series(site), &Sample::bytes);
         const double gain = unit == Unit::second ? floor.at(floor.end()) - floor.at(floor.start()) : 0;
-        smallest = std::max(smallest, std::max(4 * floor.swing(), gain) / span);
+        smallest = std::max(smallest, std::max(thresholds::min_gain_over_swing * floor.swing(), gain) / span);
     }
     return smallest;
 }
@@ -87,13 +87,9 @@ std::vector<Growth> from_their_start(const Subject& subject, std::vector<Growth>
     return growths;
 }
 
-constexpr double min_plateau_bytes = 256 << 10;
-constexpr std::int64_t min_bytes_after_steps = 4 << 20;
-
 // What the sites keep gaining after the last step, as in an evaluation. One pass over a data set may well
 // collect its results, so that is only worth a note.
 std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
-    constexpr std::size_t least_rises = 3;
     if (subject.timeline.steps.empty() || subject.scales.suffices(Unit::second)) return 0;
     const SnapshotIndex last_step = subject.timeline.steps.back().snapshot;
     std::int64_t gain = 0;
@@ -107,7 +103,8 @@ std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
             most = change.live;
             ++rises;
         }
-        if (rises < least_rises || most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
+        if (rises < thresholds::min_rises ||
+            most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
             continue;
         gain += most.bytes - before.bytes;
     }
@@ -122,10 +119,11 @@ std::optional<remark::NearMiss> find_near_miss(const Subject& subject, const Sit
     if (in_trial && in_trial->bytes_per_unit > subject.limits.overall.at(Unit::step)) {
         return {{Kind::freed_with_trial, in_trial->bytes_per_unit, {}}};
     }
-    if (const std::int64_t gain = gain_after_steps(subject, sites); gain >= min_bytes_after_steps) {
+    if (const std::int64_t gain = gain_after_steps(subject, sites);
+        gain >= thresholds::min_bytes_after_steps) {
         return {{Kind::after_last_step, static_cast<double>(gain), {}}};
     }
-    if (settling.bytes < min_plateau_bytes) return std::nullopt;
+    if (settling.bytes < thresholds::min_plateau_bytes) return std::nullopt;
     // The search has dropped no other site that has a trend of its own.
     double transferred = 0;
     for (const SiteHistory* site : sites) {
@@ -147,7 +145,7 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
         if (auto miss = find_near_miss(subject, sites, settling)) {
             miss->place = place_of(subject, sites.front()->stack);
             examination.notes.emplace_back(std::move(*miss));
-        } else if (settling.bytes >= min_plateau_bytes) {
+        } else if (settling.bytes >= thresholds::min_plateau_bytes) {
             examination.plateaus.push_back(
                 {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});
         }

@@ -7,15 +7,13 @@
 #include <set>
 #include <utility>
 
+#include "trend/thresholds.hpp"
+
 namespace stepleak::analyzer {
 namespace {
 
 // Naming frames takes time, so only the fastest sites are looked at, unless a rule's own library is loaded.
 constexpr std::size_t max_sites = 2048;
-
-// The counts and the trend cover slightly different stretches. A rest under both shares is that difference.
-constexpr double noise_of_rate = 0.25;
-constexpr double noise_of_limit = 1.0 / 16;
 
 using ByStore = std::map<std::pair<const Rule*, Unit>, std::vector<Growth>>;
 
@@ -118,8 +116,9 @@ ByStore take_python_spares(const Subject& subject, std::vector<Growth>& growths)
         Growth rest = growth;
         rest.bytes_per_unit -= spare.bytes_per_unit;
         rest.blocks_per_unit -= spare.blocks_per_unit;
-        const double noise = std::min(noise_of_rate * growth.bytes_per_unit,
-                                      noise_of_limit * subject.limits.overall.at(growth.unit));
+        const double noise =
+            std::min(thresholds::rate_error * growth.bytes_per_unit,
+                     thresholds::spares_error_of_limit * subject.limits.overall.at(growth.unit));
         if (spare.bytes_per_unit <= noise) {
             growths.push_back(growth);
         } else if (rest.bytes_per_unit <= noise) {

@@ -63,6 +63,9 @@ constexpr std::array table = {
     Rule{.sign = Sign::under_library, .patterns = {"nccl"}, .library = "libnccl"},
     Rule{.sign = Sign::lists_blocks, .library = "libcuda"},
 
+    Rule{.sign = Sign::function_wrapper, .patterns = {"functools._lru_cache_wrapper"}},
+    Rule{.sign = Sign::class_attribute, .patterns = {"manager", "logging.Manager"}},
+
     Rule{.sign = Sign::in_first_stack,
          .patterns = {"torch::profiler::impl::*"},
          .summary = "PyTorch's profiler keeps every event while it records",
@@ -146,6 +149,14 @@ constexpr std::array table = {
 }  // namespace
 
 std::span<const Rule> rules() { return table; }
+
+std::vector<const Rule*> rules_for(Sign sign) {
+    std::vector<const Rule*> rows;
+    for (const Rule& rule : table) {
+        if (rule.sign == sign) rows.push_back(&rule);
+    }
+    return rows;
+}
 
 const Rule* rule_for(Sign sign) { return &*std::ranges::find(table, sign, &Rule::sign); }
 

@@ -7,19 +7,24 @@
 #include <limits>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace stepleak::analyzer {
 
 // How a rule is recognised, and what follows from it.
 enum class Sign : std::uint8_t {
-    // A pattern occurs in a host site's stack. Such sites are a store of the library's, and one finding. A
-    // store
-    // with a bound is excused.
+    // A pattern occurs in a host site's stack. Such sites are a store of the library's, and one finding.
+    // A store with a bound is excused.
     store,
     // A heap block or mapping is allocated under the library. It counts for the pool that the pattern names.
     under_library,
     // The library lists all the memory that it has handed out, and owns none of it.
     lists_blocks,
+
+    // These choose between several paths to one object.
+    function_wrapper,  // An object of this type counts as a function: importing it does not make it the
+                       // user's.
+    class_attribute,   // Instances repeat their class's attribute of this name and type. Use the class's.
 
     // These only word a finding that Python does not hold.
     in_first_stack,  // A pattern occurs in the stack of the cause.
@@ -69,7 +74,8 @@ struct Rule {
 
 std::span<const Rule> rules();
 
-// The first row with this sign.
+// The rows with this sign, and the first of them.
+std::vector<const Rule*> rules_for(Sign sign);
 const Rule* rule_for(Sign sign);
 
 }  // namespace stepleak::analyzer

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <iterator>
 
-#include "trend/floor.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// Fewer points show nothing, not even as a hint.
-constexpr std::size_t min_ticks = 6;
+using namespace thresholds;
 
 template <typename Keep>
 Axis part_of(const Axis& axis, const Keep& keep) {
@@ -18,14 +17,10 @@ Axis part_of(const Axis& axis, const Keep& keep) {
     return part;
 }
 
-double span_of(const std::map<Unit, double>& spans, Unit unit) {
-    const auto found = spans.find(unit);
-    return found == spans.end() ? 0 : found->second;
-}
-
-// What is kept after each epoch comes one last time after the last step, and three epochs need that one.
+// What is kept after each epoch rises once more after the last step. With three epochs, that rise is needed.
 std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& sites, Series by_step) {
-    if (by_step.size() < 4 || process.snapshots.back().boundary != Boundary::exit) return std::nullopt;
+    if (by_step.size() <= min_rises || process.snapshots.back().boundary != Boundary::exit)
+        return std::nullopt;
     Sample at_exit{.position = by_step.back().position + 1};
     for (const SiteHistory* site : sites) {
         at_exit.bytes += static_cast<double>(site->changes.back().live.bytes);
@@ -38,24 +33,24 @@ std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& s
 
 }  // namespace
 
-Scales::Scales(const Process& process, const Timeline& timeline, const std::map<Unit, double>& warm_up)
+Scales::Scales(const Process& process, const Timeline& timeline, std::map<Unit, double> warm_up)
     : process_(process), timeline_(timeline) {
     if (process.snapshots.empty()) return;
-    add_steps(span_of(warm_up, Unit::step));
-    add_trials(span_of(warm_up, Unit::trial));
-    add_time(span_of(warm_up, Unit::second));
+    add_steps(warm_up[Unit::step]);
+    add_trials(warm_up[Unit::trial]);
+    add_time(warm_up[Unit::second]);
 }
 
 void Scales::add_steps(double warm_up) {
     Axis axis = part_of(timeline_.steps, [&](const Tick& tick) { return tick.position > warm_up; });
-    if (axis.size() < min_ticks) return;
+    if (axis.size() < min_steps_shown) return;
     if (timeline_.trial_starts.size() > 1 && timeline_.points_are_steps) {
         const SnapshotIndex start = timeline_.trial_starts.back().snapshot;
         Axis last = part_of(axis, [&](const Tick& tick) { return tick.snapshot > start; });
         if (last.size() >= min_steps) last_trial_.emplace(process_, std::move(last));
     }
-    const bool suffices = axis.back().position - axis.front().position + 1 >= min_steps;
-    scales_.emplace(Unit::step, Scale{Sampler(process_, std::move(axis)), suffices});
+    has_enough_steps_ = axis.back().position - axis.front().position + 1 >= min_steps;
+    samplers_.try_emplace(Unit::step, process_, std::move(axis));
 }
 
 void Scales::add_trials(double warm_up) {
@@ -71,11 +66,10 @@ void Scales::add_trials(double warm_up) {
                                          tick.position <= axis.back().position;
                               }));
     }
-    scales_.emplace(Unit::trial, Scale{Sampler(process_, std::move(axis)), true});
+    samplers_.try_emplace(Unit::trial, process_, std::move(axis));
 }
 
-// Time judges a program with no steps or trials, and what follows the last of them if that is most of the
-// work.
+// Time is for a program with no steps or trials, and for what follows them if that takes longer.
 void Scales::add_time(double warm_up) {
     const auto& snapshots = process_.snapshots;
     const auto time_at = [&](SnapshotIndex index) { return seconds(snapshots[index].time_ns); };
@@ -103,15 +97,16 @@ void Scales::add_time(double warm_up) {
         if (!axis.empty() && axis.back().position == time_at(index)) axis.pop_back();
         axis.push_back({index, time_at(index)});
     }
-    scales_.emplace(Unit::second, Scale{Sampler(process_, std::move(axis)), true});
+    samplers_.try_emplace(Unit::second, process_, std::move(axis));
 }
 
 const Sampler* Scales::sampler(Unit unit) const {
-    const auto found = scales_.find(unit);
-    return found == scales_.end() ? nullptr : &found->second.sampler;
+    return samplers_.contains(unit) ? &samplers_.at(unit) : nullptr;
 }
 
-bool Scales::suffices(Unit unit) const { return scales_.contains(unit) && scales_.at(unit).suffices; }
+bool Scales::suffices(Unit unit) const {
+    return unit == Unit::step ? has_enough_steps_ : samplers_.contains(unit);
+}
 
 std::optional<Trend> Scales::by_trials(const Sites& sites) const {
     const Sampler& points = *sampler(Unit::trial);
@@ -145,13 +140,14 @@ bool Scales::arrives_step_by_step(const Series& by_step) const {
         while (next_start != starts.end() && steps_before(*next_start) < rise.position) ++next_start;
         trials_with_rises += next_start != before ? 1 : 0;
         gain += rise.gain;
-        // The first two steps of a trial still build its gradients and optimizer state.
-        if (next_start != starts.begin() && rise.position <= steps_before(*std::prev(next_start)) + 2)
+        if (next_start != starts.begin() &&
+            rise.position <= steps_before(*std::prev(next_start)) + set_up_steps)
             continue;
         gain_inside += rise.gain;
         ++rises_inside;
     }
-    return gain_inside >= 0.3 * gain && 2 * rises_inside >= 3 * trials_with_rises;
+    return gain_inside >= min_gain_share_in_steps * gain &&
+           rises_inside >= min_rises_per_trial * trials_with_rises;
 }
 
 std::optional<Scales::Reading> Scales::by_steps_or_trials(const Sites& sites) const {

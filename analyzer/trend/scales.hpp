@@ -1,12 +1,9 @@
-// The scales on which one process is judged, and the choice between them for a given set of sites.
+// Reads the sites of one process by step, by trial or by second, and chooses the unit for their growth.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 
-#include "records/process.hpp"
-#include "run/timeline.hpp"
 #include "trend/series.hpp"
 #include "trend/trend.hpp"
 
@@ -19,7 +16,7 @@ public:
         Trend trend;
     };
 
-    Scales(const Process& process, const Timeline& timeline, const std::map<Unit, double>& warm_up);
+    Scales(const Process& process, const Timeline& timeline, std::map<Unit, double> warm_up);
 
     // Null where the process has too few points to look at.
     [[nodiscard]] const Sampler* sampler(Unit unit) const;
@@ -36,11 +33,6 @@ public:
     [[nodiscard]] std::optional<Trend> within_last_trial(const Sites& sites) const;
 
 private:
-    struct Scale {
-        Sampler sampler;
-        bool suffices = false;
-    };
-
     void add_steps(double warm_up);
     void add_trials(double warm_up);
     void add_time(double warm_up);
@@ -49,7 +41,8 @@ private:
 
     const Process& process_;
     const Timeline& timeline_;
-    std::map<Unit, Scale> scales_;
+    std::map<Unit, Sampler> samplers_;
+    bool has_enough_steps_ = false;
     std::optional<Sampler> trial_starts_;
     std::optional<Sampler> last_trial_;
 };

@@ -4,25 +4,23 @@
 #include <unordered_set>
 #include <utility>
 
+#include "trend/thresholds.hpp"
 #include "trend/transfers.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// Sites that each grow once, such as a few copies of the weights, line up by chance. A sum needs more rises
-// than one site does. Three trials are enough for one line.
-constexpr std::size_t min_rises_of_a_line = 5;
-constexpr std::size_t min_rises_of_a_domain = 8;
+using namespace thresholds;
 
-// A quiet site has kept most of what it gained, so it adds no noise to a sum.
-bool is_quiet(const Series& series) {
+// Such a site adds no noise to a sum.
+bool keeps_its_gain(const Series& series) {
     double peak = series.front().bytes;
     double deepest_fall = 0;
     for (const Sample& sample : series) {
         peak = std::max(peak, sample.bytes);
         deepest_fall = std::max(deepest_fall, peak - sample.bytes);
     }
-    return series.back().bytes - series.front().bytes > 2 * deepest_fall;
+    return series.back().bytes - series.front().bytes > excursion_margin * deepest_fall;
 }
 
 // One pass over a process, on its steps and trials or on its time.
@@ -37,25 +35,25 @@ public:
         for (const SiteHistory* site : left_) {
             if (site->stack != 0) judge({site});
         }
+        // One line needs no more trials than one site does.
         judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); }, min_rises_of_a_line, 0);
-        judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_domain,
-                     min_rises_of_a_domain);
+        judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_pool, min_rises_of_a_pool);
         judge_untraced();
         return std::move(growths_);
     }
 
 private:
-    bool judge(const Sites& sites, std::size_t min_rises = 0, std::size_t min_rises_in_trials = 0) {
+    bool judge(const Sites& sites, std::size_t least_rises = 0, std::size_t least_in_trials = 0) {
         const auto reading = sites.empty() ? std::nullopt : (scales_.*read_)(sites);
         if (!reading) return false;
-        if (reading->trend.rises < (reading->unit == Unit::trial ? min_rises_in_trials : min_rises))
+        if (reading->trend.rises < (reading->unit == Unit::trial ? least_in_trials : least_rises))
             return false;
-        share_out(*reading, sites);
+        add_growths(*reading, sites);
         return true;
     }
 
     // Each site gets the part of the rate that it gained in the stretch.
-    void share_out(const Scales::Reading& reading, const Sites& sites) {
+    void add_growths(const Scales::Reading& reading, const Sites& sites) {
         const Sampler& sampler = *scales_.sampler(reading.unit);
         const SnapshotIndex first = sampler.snapshot_at(reading.trend.from);
         const SnapshotIndex last = sampler.snapshot_at(reading.trend.to);
@@ -77,7 +75,7 @@ private:
 
     // The sum of all members shows a buffer that moves from site to site as it grows.
     template <typename Key>
-    void judge_groups(const Key& key, std::size_t min_rises, std::size_t min_rises_in_trials) {
+    void judge_groups(const Key& key, std::size_t least_rises, std::size_t least_in_trials) {
         std::erase_if(left_, [&](const SiteHistory* site) { return taken_.contains(site); });
         std::map<std::pair<Pool, FrameId>, Sites> groups;
         for (const SiteHistory* site : left_) {
@@ -85,10 +83,11 @@ private:
         }
         for (const auto& [name, members] : groups) {
             if (members.size() < 2) continue;
-            Sites quiet = members;
-            std::erase_if(quiet, [&](const SiteHistory* site) { return !is_quiet(finest_.series(*site)); });
-            if (judge(quiet, min_rises, min_rises_in_trials) || quiet.size() == members.size()) continue;
-            judge(members, min_rises, min_rises_in_trials);
+            Sites keeping = members;
+            std::erase_if(keeping,
+                          [&](const SiteHistory* site) { return !keeps_its_gain(finest_.series(*site)); });
+            if (judge(keeping, least_rises, least_in_trials) || keeping.size() == members.size()) continue;
+            judge(members, least_rises, least_in_trials);
         }
     }
 
@@ -102,8 +101,8 @@ private:
             const Trend& trend = reading->trend;
             const auto own_gain = site->at(sampler.snapshot_at(trend.to)).bytes -
                                   site->at(sampler.snapshot_at(trend.from)).bytes;
-            if (static_cast<double>(own_gain) >= trend.bytes_per_unit * (trend.to - trend.from) / 2)
-                share_out(*reading, {site});
+            if (static_cast<double>(own_gain) >= most * trend.bytes_per_unit * (trend.to - trend.from))
+                add_growths(*reading, {site});
         }
     }
 

@@ -1,11 +1,9 @@
-// What the detector hands on: the sites of one process that still grow at the end of the run.
+// Finds the sites of one process that still grow at the end of the run.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "base/quantity.hpp"
-#include "records/process.hpp"
 #include "symbols/user_code.hpp"
 #include "trend/scales.hpp"
 
@@ -21,8 +19,7 @@ struct Growth {
     SnapshotIndex last = 0;
 };
 
-// Finds the sites of one process that still grow at the end of the run.
-// Judges each site, then what is left of each line, then what is left of each domain.
+// Tests each site, then the sum of what is left of each line, then that of each pool.
 std::vector<Growth> find_growth(const Process& process, const Scales& scales, UserLines& lines);
 
 // The traced sites that have no growth, by line.

@@ -1,11 +1,14 @@
 #include "trend/series.hpp"
 
-#include <algorithm>
-#include <iterator>
 #include <utility>
+
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
+
+// A sum with fewer changes than one in so many ticks is faster to sort than to write out for every tick.
+constexpr std::size_t ticks_per_change = 8;
 
 Sample sample_of(double position, Live live) {
     return {position, static_cast<double>(live.bytes), static_cast<double>(live.blocks)};
@@ -16,10 +19,8 @@ void set_last(Series& series, const Sample& sample) {
     series.push_back(sample);
 }
 
-// Turns changes at any positions, in any order, into a series.
-Series accumulate(Series changes) {
-    std::sort(changes.begin(), changes.end(),
-              [](const Sample& a, const Sample& b) { return a.position < b.position; });
+// Turns changes, by ascending position, into a series.
+Series accumulate(const Series& changes) {
     Series series;
     Sample total;
     for (const Sample& change : changes) {
@@ -36,6 +37,16 @@ void add_changes(const Series& series, Series& changes) {
         if (change.bytes != 0 || change.blocks != 0) changes.push_back(change);
         before = sample;
     }
+}
+
+// Keeps those that no other exceeds in both ways, by falling duration and rising height.
+void keep_longest_and_highest(std::vector<Floor::Excursion>& excursions) {
+    std::ranges::sort(excursions, std::greater{}, &Floor::Excursion::duration);
+    std::vector<Floor::Excursion> kept;
+    for (const auto& excursion : excursions) {
+        if (kept.empty() || excursion.height > kept.back().height) kept.push_back(excursion);
+    }
+    excursions = std::move(kept);
 }
 
 }  // namespace
@@ -56,16 +67,18 @@ Series Sampler::series(const SiteHistory& site) const {
     return series;
 }
 
-Series Sampler::sum(std::span<const SiteHistory* const> sites) const {
+Series Sampler::sum(const Sites& sites) const {
     if (sites.size() == 1) return series(*sites.front());
     std::size_t changes = 0;
     for (const SiteHistory* site : sites) changes += site->changes.size();
-    if (changes < axis_.size() / 8) {
+    if (changes < axis_.size() / ticks_per_change) {
         Series sparse = {{axis_.front().position, 0, 0}, {axis_.back().position, 0, 0}};
         for (const SiteHistory* site : sites) add_changes(series(*site), sparse);
-        return accumulate(std::move(sparse));
+        std::ranges::sort(sparse, {}, &Sample::position);
+        return accumulate(sparse);
     }
-    Series dense(axis_.size());
+    Series dense;
+    for (const Tick& tick : axis_) dense.push_back({tick.position, 0, 0});
     for (const SiteHistory* site : sites) {
         Live before;
         for (const Change& change : site->changes) {
@@ -76,15 +89,10 @@ Series Sampler::sum(std::span<const SiteHistory* const> sites) const {
             before = change.live;
         }
     }
-    Sample total;
-    for (std::size_t tick = 0; tick < dense.size(); ++tick) {
-        total = dense[tick] = {axis_[tick].position, total.bytes + dense[tick].bytes,
-                               total.blocks + dense[tick].blocks};
-    }
-    return dense;
+    return accumulate(dense);
 }
 
-Series Sampler::lows(std::span<const SiteHistory* const> sites, SnapshotIndex end) const {
+Series Sampler::lows(const Sites& sites, SnapshotIndex end) const {
     Series lows;
     for (const Tick& tick : axis_) lows.push_back({tick.position, 0, 0});
     for (const SiteHistory* site : sites) {
@@ -106,10 +114,44 @@ Series Sampler::lows(std::span<const SiteHistory* const> sites, SnapshotIndex en
     return lows;
 }
 
-SnapshotIndex Sampler::snapshot_at(double position) const {
-    const auto later = std::partition_point(axis_.begin(), axis_.end(),
-                                            [&](const Tick& tick) { return tick.position <= position; });
-    return (later == axis_.begin() ? later : std::prev(later))->snapshot;
+Floor::Floor(const Series& series, Measure measure)
+    : start_(series.front().position), end_(series.back().position) {
+    double level = series.back().*measure;
+    double touched_at = end_;
+    Excursion excursion;
+    levels_.push_back({end_, level});
+    for (std::size_t index = series.size(); index-- > 0;) {
+        const Sample& sample = series[index];
+        const double value = sample.*measure;
+        if (value > level) {
+            excursion = {touched_at - sample.position, std::max(excursion.height, value - level)};
+        } else {
+            if (excursion.height > 0) excursions_.push_back(excursion);
+            if (value < level) levels_.push_back({0, value});
+            excursion = {};
+            level = value;
+            touched_at = sample.position;
+        }
+        levels_.back().position = sample.position;
+    }
+    if (excursion.height > 0) excursions_.push_back(excursion);
+    std::reverse(levels_.begin(), levels_.end());
+    keep_longest_and_highest(excursions_);
+    find_trusted_end();
+    for (std::size_t i = 1; i < levels_.size() && levels_[i].position <= trusted_end_; ++i) {
+        rises_.push_back({levels_[i].position, levels_[i].value - levels_[i - 1].value});
+    }
+}
+
+void Floor::find_trusted_end() {
+    trusted_end_ = end_;
+    for (const Excursion& excursion : excursions_) {
+        // To hide the rest from this level or a lower one, an excursion would have to be too high.
+        const double too_low = levels_.back().value - thresholds::excursion_margin * excursion.height;
+        const auto higher = std::ranges::upper_bound(levels_, too_low, {}, &Level::value);
+        const double by_height = higher == levels_.begin() ? start_ : std::prev(higher)->position;
+        trusted_end_ = std::min(trusted_end_, std::max(by_height, end_ - excursion.duration));
+    }
 }
 
 }  // namespace stepleak::analyzer

@@ -1,8 +1,9 @@
+// The live bytes and blocks of sites over a run, and the part of them that stays.
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
 #include <cstdint>
-#include <span>
+#include <iterator>
 #include <vector>
 
 #include "records/process.hpp"
@@ -25,6 +26,13 @@ using Measure = double Sample::*;
 
 using Sites = std::vector<const SiteHistory*>;
 
+// The last of some points at or before a position, or else the first. They ascend, and are not empty.
+template <typename Point>
+const Point& point_at(const std::vector<Point>& points, double position) {
+    const auto later = std::ranges::upper_bound(points, position, {}, &Point::position);
+    return *(later == points.begin() ? later : std::prev(later));
+}
+
 // Reads sites at the ticks of an axis. A series has a sample only where its value changes, and at both ends,
 // so the work grows with the size of the dump and not with sites times steps.
 class Sampler {
@@ -35,17 +43,71 @@ public:
     [[nodiscard]] const Axis& axis() const { return axis_; }
 
     [[nodiscard]] Series series(const SiteHistory& site) const;
-    [[nodiscard]] Series sum(std::span<const SiteHistory* const> sites) const;
+    [[nodiscard]] Series sum(const Sites& sites) const;
 
     // The sum of each site's lowest value from each tick to the next, or to `end` after the last.
-    [[nodiscard]] Series lows(std::span<const SiteHistory* const> sites, SnapshotIndex end) const;
+    [[nodiscard]] Series lows(const Sites& sites, SnapshotIndex end) const;
 
-    // The last tick at or before the position, or the first.
-    [[nodiscard]] SnapshotIndex snapshot_at(double position) const;
+    [[nodiscard]] SnapshotIndex snapshot_at(double position) const {
+        return point_at(axis_, position).snapshot;
+    }
 
 private:
     Axis axis_;
     std::vector<std::uint32_t> next_tick_;  // By snapshot.
+};
+
+// The floor of a series at a position is the lowest value from there on: what was live then and never went
+// away. It only rises. Whatever lies above it was transient.
+class Floor {
+public:
+    struct Rise {
+        double position = 0;
+        double gain = 0;
+    };
+
+    // A time above the floor, such as while garbage waits for a collection.
+    struct Excursion {
+        double duration = 0;
+        double height = 0;
+    };
+
+    // The series is not empty.
+    Floor(const Series& series, Measure measure);
+
+    [[nodiscard]] double start() const { return start_; }
+    [[nodiscard]] double end() const { return end_; }
+    [[nodiscard]] double length() const { return end_ - start_; }
+    [[nodiscard]] double at(double position) const { return point_at(levels_, position).value; }
+    [[nodiscard]] double gain(double from, double to) const { return at(to) - at(from); }
+
+    // Near the end the floor cannot tell a leak from an excursion that has not ended yet. It is trusted up to
+    // where every excursion so far would be too short or too low to explain what follows.
+    [[nodiscard]] double trusted_end() const { return trusted_end_; }
+
+    // Up to trusted_end().
+    [[nodiscard]] const std::vector<Rise>& rises() const { return rises_; }
+
+    // Only those that no other exceeds in both duration and height.
+    [[nodiscard]] const std::vector<Excursion>& excursions() const { return excursions_; }
+
+    // The height of the highest excursion.
+    [[nodiscard]] double swing() const { return excursions_.empty() ? 0 : excursions_.back().height; }
+
+private:
+    struct Level {
+        double position = 0;
+        double value = 0;
+    };
+
+    void find_trusted_end();
+
+    double start_ = 0;
+    double end_ = 0;
+    double trusted_end_ = 0;
+    std::vector<Level> levels_;
+    std::vector<Rise> rises_;
+    std::vector<Excursion> excursions_;
 };
 
 }  // namespace stepleak::analyzer

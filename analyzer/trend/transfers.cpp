@@ -5,48 +5,45 @@
 #include <map>
 #include <utility>
 
+#include "trend/thresholds.hpp"
+
 namespace stepleak::analyzer {
 namespace {
+
+using namespace thresholds;
 
 // The shim gives every larger block a site.
 constexpr std::int64_t small_block = 16 << 10;
 
-// What is left of a rate after this part of it has been taken off is within the error of the two estimates.
-constexpr double all_of_it = 0.75;
-
-bool comes_and_goes(const SiteHistory& site) {
+// Its blocks are small, and at times it has none: they may have a site only during audits.
+bool may_be_audited(const SiteHistory& site) {
     const auto is_small = [](const Change& change) {
         return (change.live.bytes + small_block - 1) / small_block <= change.live.blocks;
     };
     const auto is_empty = [](const Change& change) { return change.live.blocks == 0; };
-    return std::all_of(site.changes.begin(), site.changes.end(), is_small) &&
-           std::any_of(site.changes.begin(), site.changes.end(), is_empty);
+    return std::ranges::all_of(site.changes, is_small) && std::ranges::any_of(site.changes, is_empty);
 }
 
 // The rates at which sites shrink from one snapshot to the other.
 std::vector<double> declines(const Sampler& sampler, const Sites& sites, const Growth& stretch) {
-    const Axis& axis = sampler.axis();
     const auto position = [&](SnapshotIndex snapshot) {
-        return std::partition_point(axis.begin(), axis.end(),
-                                    [&](const Tick& tick) { return tick.snapshot < snapshot; })
-            ->position;
+        return std::ranges::lower_bound(sampler.axis(), snapshot, {}, &Tick::snapshot)->position;
     };
     const auto decline = [&](const Sites& group) {
-        return group.empty()
-                   ? 0
-                   : find_decline(sampler.sum(group), position(stretch.first), position(stretch.last));
+        return find_decline(sampler.sum(group), position(stretch.first), position(stretch.last));
     };
     std::vector<double> rates;
-    Sites emptied;  // Each too rarely to be steady on its own.
+    Sites emptied;  // Sites that shrink too seldom to show a trend; test their sum.
     for (const SiteHistory* site : sites) {
         if (site->stack == 0) {
             rates.push_back(std::max(decline({site}), decline(with_audited_sites(*site, sites))));
         } else if (site->at(stretch.last).blocks < site->at(stretch.first).blocks) {
             rates.push_back(decline({site}));
-            if (rates.back() == 0 && site->changes.size() <= 8) emptied.push_back(site);
+            if (rates.back() == 0 && site->changes.size() <= max_changes_of_rare_site)
+                emptied.push_back(site);
         }
     }
-    rates.push_back(decline(emptied));
+    if (!emptied.empty()) rates.push_back(decline(emptied));
     std::erase(rates, 0.0);
     return rates;
 }
@@ -64,8 +61,8 @@ double rate_of(const Group& growths) {
     return total;
 }
 
-bool mirrors(double growth, double decline) {
-    return std::abs(growth - decline) <= (1 - all_of_it) * decline;
+bool is_same_rate(double growth, double decline) {
+    return std::abs(growth - decline) <= rate_error * decline;
 }
 
 // What remains is dropped if it is within this share of the decline.
@@ -75,27 +72,19 @@ void take_off(const Group& growths, double decline, double error) {
         scale(*growth, total - decline > error * decline ? 1 - decline / total : 0);
 }
 
-// Gives each decline to the growth that mirrors it, and returns the sum of the others.
-double discount_mirrored(const Group& growths, const std::vector<double>& rates, double error) {
+// Takes each decline off a growth of the same rate, and returns the sum of the others.
+double discount_same_rates(const Group& growths, const std::vector<double>& rates, double error) {
     double unmatched = 0;
     for (const double rate : rates) {
         const auto distance = [&](const Growth* growth) { return std::abs(growth->bytes_per_unit - rate); };
         const auto nearest = std::ranges::min_element(growths, {}, distance);
-        if (nearest != growths.end() && mirrors((*nearest)->bytes_per_unit, rate)) {
+        if (nearest != growths.end() && is_same_rate((*nearest)->bytes_per_unit, rate)) {
             take_off({*nearest}, rate, error);
         } else {
             unmatched += rate;
         }
     }
     return unmatched;
-}
-
-// Declines that nothing mirrors are spread over all that remains. Returns what is left of them.
-double discount(const Group& growths, const std::vector<double>& rates) {
-    const double unmatched = discount_mirrored(growths, rates, 1 - all_of_it);
-    const double total = rate_of(growths);
-    for (Growth* growth : growths) scale(*growth, unmatched >= all_of_it * total ? 0 : 1 - unmatched / total);
-    return std::max(unmatched - total, 0.0);
 }
 
 // Two rates that nearly cancel leave little but their errors. The sum of the sites themselves has none,
@@ -115,11 +104,10 @@ double net_growth(const Process& process, const Sampler& sampler, const Group& g
 
 // Gives back part of what was taken off, in proportion, if the net growth shows that it was too much.
 void restore(const Group& growths, const std::vector<Growth>& before, double net) {
-    constexpr double least_share = 0.05;
     const double left = rate_of(growths);
     double taken = -left;
     for (const Growth& growth : before) taken += growth.bytes_per_unit;
-    if (net - left <= least_share * taken || net - left >= taken) return;
+    if (net - left <= min_net_growth_share * taken || net - left >= taken) return;
     for (std::size_t i = 0; i < growths.size(); ++i) {
         const double kept = growths[i]->bytes_per_unit / before[i].bytes_per_unit;
         *growths[i] = before[i];
@@ -127,39 +115,43 @@ void restore(const Group& growths, const std::vector<Growth>& before, double net
     }
 }
 
-// Returns what is left of the domain's declines.
-double discount_in_domain(const Process& process, const Sampler& sampler, const Group& growths,
-                          const Sites& neighbours, const Growth& stretch) {
+// Declines that match no growth are spread over all of the pool's. Returns what is left of them.
+double discount_in_pool(const Process& process, const Sampler& sampler, const Group& growths,
+                        const Sites& neighbours, const Growth& stretch) {
     std::vector<Growth> before;
     for (const Growth* growth : growths) before.push_back(*growth);
     const std::vector<double> rates = declines(sampler, neighbours, stretch);
-    const double left = discount(growths, rates);
+    const double unmatched = discount_same_rates(growths, rates, rate_error);
+    const double total = rate_of(growths);
+    for (Growth* growth : growths)
+        scale(*growth, unmatched >= (1 - rate_error) * total ? 0 : 1 - unmatched / total);
     if (!rates.empty() && !growths.empty())
         restore(growths, before, net_growth(process, sampler, growths, neighbours, stretch));
-    return left;
+    return std::max(unmatched - total, 0.0);
 }
 
-// The error of a sampled site's estimate is booked to the untraced site, where it wanders.
+// The error of a sampled site's estimate is counted at the untraced site, and can look like growth.
 void drop_sampling_error(const Process& process, const Group& growths) {
     const double total = rate_of(growths);
     for (Growth* growth : growths) {
-        if (process.site(growth->site)->stack == 0 && growth->bytes_per_unit < total / 10) scale(*growth, 0);
+        if (process.site(growth->site)->stack == 0 && growth->bytes_per_unit < sampling_error * total)
+            scale(*growth, 0);
     }
 }
 
 // An array becomes a tensor, say, and a forked child frees every kind of inherited block to its untraced
-// heap. Only a mirror image counts here, so that using up a data set hides no smaller leak of another kind.
-void discount_between_domains(Group growths, const std::vector<double>& rates) {
-    constexpr double error = 0.1;  // A decline is measured to a step or two, in as few as 20.
-    const double unmatched = discount_mirrored(growths, rates, error);
+// heap. Only an equal rate counts here, so that using up a data set hides no smaller leak of another kind.
+void discount_between_pools(Group growths, const std::vector<double>& rates) {
+    const double unmatched = discount_same_rates(growths, rates, decline_error);
     std::ranges::stable_sort(growths, std::greater{}, &Growth::bytes_per_unit);
     Group largest;
     double total = 0;
-    for (auto next = growths.begin(); next != growths.end() && total < (1 - error) * unmatched; ++next) {
+    for (auto next = growths.begin(); next != growths.end() && total < (1 - decline_error) * unmatched;
+         ++next) {
         largest.push_back(*next);
         total += (*next)->bytes_per_unit;
     }
-    if (mirrors(total, unmatched)) take_off(largest, unmatched, error);
+    if (is_same_rate(total, unmatched)) take_off(largest, unmatched, decline_error);
 }
 
 void discount_in_unit(const Process& process, const Sampler& sampler, const Sites& others, const Group& all) {
@@ -176,14 +168,14 @@ void discount_in_unit(const Process& process, const Sampler& sampler, const Site
     for (const auto& [pool, members] : pools) {
         const auto& [group, neighbours] = members;
         const Growth stretch = group.empty() ? largest_of_all : largest(group);
-        const double left = discount_in_domain(process, sampler, group, neighbours, stretch);
+        const double left = discount_in_pool(process, sampler, group, neighbours, stretch);
         drop_sampling_error(process, group);
         if (!pool.is_on_host() || pool.holds(Contents::buffers) || pool.holds(Contents::communication))
             continue;
         on_host.insert(on_host.end(), group.begin(), group.end());
         if (left > 0) left_on_host.push_back(left);
     }
-    discount_between_domains(on_host, left_on_host);
+    discount_between_pools(on_host, left_on_host);
 }
 
 }  // namespace
@@ -191,7 +183,7 @@ void discount_in_unit(const Process& process, const Sampler& sampler, const Site
 Sites with_audited_sites(const SiteHistory& untraced, const Sites& others) {
     Sites sites = {&untraced};
     for (const SiteHistory* site : others) {
-        if (site->stack != 0 && site->pool == untraced.pool && comes_and_goes(*site)) sites.push_back(site);
+        if (site->stack != 0 && site->pool == untraced.pool && may_be_audited(*site)) sites.push_back(site);
     }
     return sites;
 }

@@ -3,8 +3,6 @@
 
 #include <vector>
 
-#include "records/process.hpp"
-#include "trend/scales.hpp"
 #include "trend/search.hpp"
 
 namespace stepleak::analyzer {
@@ -14,7 +12,7 @@ namespace stepleak::analyzer {
 Sites with_audited_sites(const SiteHistory& untraced, const Sites& others);
 
 // Takes off the growth what `others` steadily lose, such as the first contents of a buffer that is being
-// overwritten: in the same domain, or at the same rate in another domain of the host.
+// overwritten: in the same pool, or at the same rate in another pool of the host.
 void discount_transfers(const Process& process, const Scales& scales, const Sites& others,
                         std::vector<Growth>& growths);
 

@@ -2,22 +2,237 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
+#include <cmath>
+#include <span>
 
-#include "trend/floor.hpp"
-#include "trend/stretch.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// Sizes vary all the time in healthy jobs, so growth without new blocks needs this much more evidence.
-constexpr std::size_t min_rises_without_blocks = 8;
-constexpr double min_gain_over_swing = 4;
+using namespace thresholds;
 
-double gain(const Floor& floor, double from, double to) { return floor.at(to) - floor.at(from); }
+using Rise = Floor::Rise;
+using Rises = std::span<const Rise>;
+
+struct Stretch {
+    double from = 0;
+    double to = 0;  // The last rise.
+    double rate = 0;
+    std::size_t rises = 0;
+};
+
+// The shortest stretch that counts in this run.
+double min_length(Unit unit, const Floor& floor) {
+    const Lengths lengths = lengths_in(unit);
+    return std::max({lengths.least_stretch, std::min(floor.length() / 2, lengths.half_run_up_to),
+                     std::min(floor.length() * lengths.stretch_share, lengths.stretch_share_up_to)});
+}
+
+// How much longer than its usual pauses a leak may rest at the end of the run.
+double extra_rest(Unit unit, const Stretch& stretch, double usual_pause) {
+    const Lengths lengths = lengths_in(unit);
+    return std::max({lengths.least_rest, usual_pause * lengths.rest_share_of_pause,
+                     std::min((stretch.to - stretch.from) * lengths.rest_share, lengths.rest_share_up_to)});
+}
+
+// Keeps one-off jumps out of the rate.
+std::vector<Rise> without_outliers(std::vector<Rise> rises) {
+    if (rises.size() < min_rises) return rises;
+    std::array<Rise, min_rises> largest;
+    std::ranges::partial_sort_copy(rises, largest, std::greater{}, &Rise::gain, &Rise::gain);
+    for (Rise& rise : rises) rise.gain = std::min(rise.gain, max_jump_factor * largest.back().gain);
+    return rises;
+}
+
+double total_gain(Rises rises) {
+    double gain = 0;
+    for (const Rise& rise : rises) gain += rise.gain;
+    return gain;
+}
+
+std::vector<Rise> join_small_rises(Rises rises) {
+    const double smallest = total_gain(rises) * min_rise_share;
+    std::vector<Rise> result;
+    double pending = 0;
+    for (const Rise& rise : rises) {
+        pending += rise.gain;
+        if (pending < smallest) continue;
+        result.push_back({rise.position, pending});
+        pending = 0;
+    }
+    return result;
+}
+
+// The first rise only marks the start, so that a leak of every Nth step gets its true rate.
+struct Shape {
+    Stretch stretch;
+    double gain = 0;
+    double length = 0;  // Up to the end of the trusted floor, less one usual pause.
+    double longest_pause = 0;
+    double usual_pause = 0;
+    double pause_spread = 0;
+    double bend = 0;        // The largest distance from a straight line, as a share of the gain.
+    double early_gain = 0;  // The share of the gain in the first half.
+};
+
+Shape shape_of(Rises rises, const Floor& floor) {
+    Shape shape;
+    const double from = rises.front().position;
+    const auto pauses = static_cast<double>(rises.size() - 1);
+    shape.gain = total_gain(rises.subspan(1));
+    shape.usual_pause = (rises.back().position - from) / pauses;
+    shape.length = std::max(rises.back().position, floor.trusted_end() - shape.usual_pause) - from;
+    shape.stretch = {from, rises.back().position, shape.gain / shape.length, rises.size()};
+    const double middle = from + shape.length / 2;
+    double gained = 0;
+    for (std::size_t i = 1; i < rises.size(); ++i) {
+        const double pause = rises[i].position - rises[i - 1].position;
+        const double share = rises[i].gain / shape.gain;
+        gained += share;
+        shape.longest_pause = std::max(shape.longest_pause, pause);
+        shape.pause_spread += std::pow(pause - shape.usual_pause, 2) / pauses;
+        shape.bend = std::max(shape.bend, std::abs(gained - (rises[i].position - from) / shape.length));
+        shape.early_gain += share * std::clamp((middle - rises[i - 1].position) / pause, 0.0, 1.0);
+    }
+    shape.pause_spread = std::sqrt(shape.pause_spread);
+    return shape;
+}
+
+bool is_steady(const Shape& shape, const Floor& floor, Unit unit) {
+    const Stretch& stretch = shape.stretch;
+    const double to_end = floor.end() - stretch.from;
+    if (to_end < min_length(unit, floor) ||
+        shape.longest_pause > max_pause_share * (stretch.to - stretch.from))
+        return false;
+    if (shape.early_gain > max_early_gain || shape.bend > max_bend) return false;
+    return unit == Unit::trial || stretch.rises >= many_rises ||
+           (shape.bend <= max_bend_of_few && to_end >= min_run_share_of_few * floor.length());
+}
+
+bool outgrows_excursions(const Shape& shape, const Floor& floor) {
+    const double length = shape.stretch.to - shape.stretch.from;
+    return std::ranges::all_of(floor.excursions(), [&](const Floor::Excursion& excursion) {
+        return length >= excursion_margin * excursion.duration ||
+               shape.gain >= min_gain_over_swing * excursion.height;
+    });
+}
+
+bool lasts_to_the_end(const Shape& shape, const Floor& floor, Unit unit) {
+    // An excursion hides a leak only for as long as the leak needs to outgrow it.
+    double hidden = 0;
+    for (const Floor::Excursion& excursion : floor.excursions()) {
+        hidden = std::max(
+            hidden, std::min(excursion.duration, hidden_heights * excursion.height / shape.stretch.rate));
+    }
+    const double length = shape.stretch.to - shape.stretch.from;
+    const double rest = floor.end() - shape.stretch.to - hidden;
+    const double natural_pause =
+        std::max(shape.longest_pause, shape.usual_pause + max_pause_deviations * shape.pause_spread);
+    return rest <= max_pause_share * length &&
+           rest < natural_pause + extra_rest(unit, shape.stretch, shape.usual_pause);
+}
+
+// The last part of a cache's filling looks steady on its own. It is known by the faster growth before it.
+bool is_slowing_down(const Shape& shape, Rises all, const Floor& floor) {
+    const Stretch& stretch = shape.stretch;
+    const double warm = floor.start() + floor.length() * warm_up_share;
+    const double before = stretch.from - warm;
+    if (before < floor.length() * min_earlier_share) return false;
+    const Rises earlier(std::ranges::upper_bound(all, warm, {}, &Rise::position),
+                        std::ranges::lower_bound(all, stretch.from, {}, &Rise::position));
+    if (total_gain(earlier) <= max_slowdown * stretch.rate * before) return false;
+    return stretch.rises < many_rises || shape.bend > max_bend_after_slowdown ||
+           shape.early_gain > max_early_gain_after_slowdown ||
+           shape.length < floor.length() * min_run_share_after_slowdown;
+}
+
+// Stretches start at ever later rises, from the whole run down to the shortest that can count.
+std::vector<Shape> leaking_shapes(Rises rises, const Floor& floor, Unit unit) {
+    std::vector<Shape> shapes;
+    const double shortest = min_length(unit, floor);
+    for (Rises rest = rises; rest.size() >= min_rises && floor.end() - rest.front().position >= shortest;) {
+        std::vector<Rise> marks = join_small_rises(rest);
+        // The first trial is a point of its own, and it counts although nothing rose to it.
+        if (rest.front().gain == 0) marks.insert(marks.begin(), rest.front());
+        if (marks.size() >= min_rises) {
+            const Shape shape = shape_of(marks, floor);
+            if (is_steady(shape, floor, unit) && outgrows_excursions(shape, floor) &&
+                lasts_to_the_end(shape, floor, unit) && !is_slowing_down(shape, rises, floor)) {
+                shapes.push_back(shape);
+            }
+        }
+        const double next = rest.front().position + (floor.end() - rest.front().position) * start_spacing;
+        while (!rest.empty() && rest.front().position < next) rest = rest.subspan(1);
+    }
+    return shapes;
+}
+
+// Rises that recur up to the end of the run: at every point, every Nth or at random.
+std::optional<Stretch> find_steady_stretch(const Floor& floor, Unit unit) {
+    std::vector<Rise> rises = without_outliers(floor.rises());
+    if (unit == Unit::trial) rises.insert(rises.begin(), {floor.start(), 0});
+    const std::vector<Shape> shapes = leaking_shapes(rises, floor, unit);
+    if (shapes.empty()) return std::nullopt;
+    // The longest that is about as straight as any: this leaves out warm-up, and the time before a late leak.
+    const double least_bend = std::ranges::min(shapes, {}, &Shape::bend).bend;
+    const auto is_straight = [&](const Shape& shape) { return shape.bend <= least_bend + bend_tolerance; };
+    return std::ranges::find_if(shapes, is_straight)->stretch;
+}
+
+double pause_before(Rises rises, std::size_t i) { return rises[i].position - rises[i - 1].position; }
+
+bool is_near(double value, double expected, double factor) {
+    return value > expected / factor && value < expected * factor;
+}
+
+// The room that one rise makes is filled during the pause after it, always at the same rate.
+std::optional<Stretch> at_one_fill_rate(Rises rises) {
+    const std::size_t last = rises.size() - 1;
+    const auto fill_rate = [&](std::size_t i) { return rises[i - 1].gain / pause_before(rises, i); };
+    const auto fits = [&](std::size_t i) {
+        const double factor = rises[i].gain / rises[i - 1].gain;
+        return is_near(fill_rate(i), fill_rate(last), fill_rate_tolerance) && factor >= 1 &&
+               factor <= max_buffer_factor;
+    };
+    std::size_t first = last;
+    double filled = 0;
+    while (first > 0 && fits(first)) filled += rises[--first].gain;
+    if (last - first < min_rises) return std::nullopt;
+    const double from = rises[first].position;
+    return Stretch{from, rises[last].position, filled / (rises[last].position - from), last - first + 1};
+}
+
+// A buffer that starts large grows seldom. Three rises do if its size and its pauses grow by one factor.
+std::optional<Stretch> by_one_factor(const Floor& floor) {
+    const Rises rises = floor.rises();
+    const std::size_t last = rises.size() - 1;
+    const auto size = [&](std::size_t i) { return floor.at(rises[i].position); };
+    if (size(last - 2) <= 0) return std::nullopt;
+    const double factor = size(last) / size(last - 1);
+    const bool fits =
+        factor >= min_buffer_factor_of_few &&
+        is_near(size(last - 1) / size(last - 2), factor, size_factor_tolerance) &&
+        is_near(pause_before(rises, last) / pause_before(rises, last - 1), factor, pause_factor_tolerance);
+    if (!fits) return std::nullopt;
+    return Stretch{rises[last - 2].position, rises[last].position,
+                   rises[last - 1].gain / pause_before(rises, last), 3};
+}
+
+// Ever rarer and larger rises, as of a buffer that grows by a factor whenever it is full.
+std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
+    // A sweep over ever wider models has the same shape.
+    if (floor.rises().size() < min_rises || unit == Unit::trial) return std::nullopt;
+    std::optional<Stretch> stretch = at_one_fill_rate(floor.rises());
+    if (!stretch) stretch = by_one_factor(floor);
+    if (!stretch || floor.end() - stretch->from < min_length(unit, floor)) return std::nullopt;
+    const double next_pause = floor.rises().back().gain / stretch->rate;
+    const bool is_overdue = floor.end() - stretch->to > next_pause + extra_rest(unit, *stretch, next_pause);
+    return is_overdue ? std::nullopt : stretch;
+}
 
 Trend trend_of(const Stretch& stretch, const Floor& blocks) {
-    const double blocks_per_unit = gain(blocks, stretch.from, stretch.to) / (stretch.to - stretch.from);
+    const double blocks_per_unit = blocks.gain(stretch.from, stretch.to) / (stretch.to - stretch.from);
     return {stretch.from, blocks.end(), stretch.rate, blocks_per_unit, stretch.rises};
 }
 
@@ -27,37 +242,32 @@ std::optional<Trend> uneven_blocks(Stretch stretch, const Floor& bytes, const Fl
     const double to = std::min(stretch.to, bytes.trusted_end());
     if (to < (stretch.from + stretch.to) / 2) return std::nullopt;
     const double middle = (stretch.from + to) / 2;
-    const double early = gain(bytes, stretch.from, middle);
-    const double late = gain(bytes, middle, to);
+    const double early = bytes.gain(stretch.from, middle);
+    const double late = bytes.gain(middle, to);
     if (std::min(early, late) <= 0 || early + late < bytes.swing()) return std::nullopt;
-    stretch.rate = std::min(early + late, 4 * std::min(early, late)) / (to - stretch.from);
+    stretch.rate =
+        std::min(early + late, max_gain_over_slower_half * std::min(early, late)) / (to - stretch.from);
     return trend_of(stretch, blocks);
 }
 
-// As opposed to a ring buffer that has filled and whose bytes now wander.
-bool blocks_swell(const Stretch& stretch, const Floor& bytes, const Floor& blocks) {
-    const double gained = gain(bytes, stretch.from, stretch.to);
+// Whether the same blocks get larger, as opposed to a full ring buffer whose bytes vary.
+bool blocks_get_larger(const Stretch& stretch, const Floor& bytes, const Floor& blocks) {
+    const double gained = bytes.gain(stretch.from, stretch.to);
     const double usual_size = bytes.at(stretch.to) / std::max(blocks.at(stretch.to), 1.0);
-    const double from_new_blocks = (gain(blocks, stretch.from, stretch.to) - 1) * usual_size;
-    return gained >= min_gain_over_swing * bytes.swing() && from_new_blocks < gained / 2;
+    const double from_new_blocks = (blocks.gain(stretch.from, stretch.to) - 1) * usual_size;
+    return gained >= min_gain_over_swing * bytes.swing() && from_new_blocks < most * gained;
 }
 
 bool ever_rises(const Series& series) {
-    return std::any_of(series.begin(), series.end(),
-                       [&](const Sample& sample) { return sample.bytes < series.back().bytes; });
-}
-
-const Sample& sample_at(const Series& series, double position) {
-    const auto later = std::partition_point(
-        series.begin(), series.end(), [&](const Sample& sample) { return sample.position <= position; });
-    return *(later == series.begin() ? later : std::prev(later));
+    return std::ranges::any_of(series,
+                               [&](const Sample& sample) { return sample.bytes < series.back().bytes; });
 }
 
 double median(const Series& series, Measure measure, double from, double to) {
-    std::array<double, 15> values{};
+    std::array<double, samples_per_quarter> values{};
     for (std::size_t i = 0; i < values.size(); ++i) {
         values.at(i) =
-            sample_at(series, from + (to - from) * (static_cast<double>(i) + 0.5) / values.size()).*measure;
+            point_at(series, from + (to - from) * (static_cast<double>(i) + 0.5) / values.size()).*measure;
     }
     std::nth_element(values.begin(), values.begin() + values.size() / 2, values.end());
     return values[values.size() / 2];
@@ -73,38 +283,39 @@ double steady_loss(const Series& series, Measure measure, double from, double to
     }
     const double loss = levels.front() - levels.back();
     const double least = std::min({levels[0] - levels[1], levels[1] - levels[2], levels[2] - levels[3]});
-    return loss > 0 && least >= loss / 12 ? loss / (3 * quarter) : 0;
+    return loss > 0 && least >= loss * min_loss_per_quarter ? loss / (3 * quarter) : 0;
 }
 
 }  // namespace
 
 std::optional<Trend> find_trend(const Series& series, Unit unit) {
-    if (series.size() < 3 || !ever_rises(series)) return std::nullopt;
+    if (series.size() < min_rises || !ever_rises(series)) return std::nullopt;
     const Floor bytes(series, &Sample::bytes);
-    if (bytes.rises().size() < 2) return std::nullopt;
+    // The start counts as a rise among trials.
+    if (bytes.rises().size() + 1 < min_rises) return std::nullopt;
     const Floor blocks(series, &Sample::blocks);
     const auto steady = find_steady_stretch(bytes, unit);
     if (const auto piling = find_steady_stretch(blocks, unit)) {
         return steady ? trend_of(*steady, blocks) : uneven_blocks(*piling, bytes, blocks);
     }
     const auto geometric = find_geometric_stretch(bytes, unit);
-    if (geometric && blocks_swell(*geometric, bytes, blocks)) return trend_of(*geometric, blocks);
-    if (steady && steady->rises >= min_rises_without_blocks && blocks_swell(*steady, bytes, blocks)) {
+    if (geometric && blocks_get_larger(*geometric, bytes, blocks)) return trend_of(*geometric, blocks);
+    if (steady && steady->rises >= min_rises_without_blocks && blocks_get_larger(*steady, bytes, blocks)) {
         return trend_of(*steady, blocks);
     }
     return std::nullopt;
 }
 
 std::optional<Trend> find_trend_before_cleanup(const Series& series, Unit unit) {
-    if (series.size() < 4) return std::nullopt;
+    if (series.size() <= min_rises) return std::nullopt;
     if (const auto trend = find_trend(series, unit)) return trend;
     const double end = series.back().position;
     const double run = end - series.front().position;
-    const double cleanup = unit == Unit::trial ? 1 : std::max(run / (unit == Unit::second ? 10 : 50), 1.0);
+    const double cleanup = std::max(run * lengths_in(unit).cleanup_share, 1.0);
     const auto peak = std::max_element(series.rbegin(), series.rend(),
                                        [](const Sample& a, const Sample& b) { return a.bytes < b.bytes; });
     if (peak == series.rbegin() || std::prev(peak)->position <= end - cleanup) return std::nullopt;
-    if (series.back().bytes > (series.front().bytes + peak->bytes) / 2) return std::nullopt;
+    if (peak->bytes - series.back().bytes < most * (peak->bytes - series.front().bytes)) return std::nullopt;
     // The peak may have lasted a while, and that rest counts against the growth.
     Series before(series.begin(), peak.base());
     const double last_seen = unit == Unit::second ? end - cleanup : std::prev(peak)->position - 1;
@@ -120,13 +331,13 @@ double find_decline(const Series& series, double from, double to) {
 Settling find_settling(const Series& series) {
     if (series.empty() || !ever_rises(series)) return {};
     const Floor floor(series, &Sample::bytes);
-    Settling settling{gain(floor, floor.start(), floor.trusted_end()), floor.start()};
-    if (settling.bytes <= 2 * floor.swing()) return {};
+    Settling settling{floor.gain(floor.start(), floor.trusted_end()), floor.start()};
+    if (settling.bytes <= excursion_margin * floor.swing()) return {};
     double gained = 0;
-    for (auto rise = floor.rises().begin(); rise != floor.rises().end() && gained < 0.99 * settling.bytes;
-         ++rise) {
-        gained += rise->gain;
-        settling.position = rise->position;
+    for (const Rise& rise : floor.rises()) {
+        if (gained >= levelled_off_share * settling.bytes) break;
+        gained += rise.gain;
+        settling.position = rise.position;
     }
     return settling;
 }

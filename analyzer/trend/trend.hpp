@@ -1,5 +1,4 @@
-// Tells a leak from everything else that a series of live bytes and blocks can do. docs/verdict.md has the
-// reasons.
+// Decides whether one series of live bytes and blocks leaks. docs/verdict.md has the rules.
 #pragma once
 
 #include <cstddef>

@@ -1,0 +1,121 @@
+// The numbers that decide what counts as growth, each with its reason. docs/verdict.md has the rules.
+// A *rise* is a step up of a series' floor, a *pause* lies between two rises, and a *stretch* is the part of
+// a run that is tested for growth. An *excursion* is a time above the floor, and the *swing* is the highest.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "base/quantity.hpp"
+
+namespace stepleak::analyzer::thresholds {
+
+// Rises
+
+inline constexpr std::size_t min_rises = 3;   // Fewer are one-off jumps, as is a size that occurs less often.
+inline constexpr double max_jump_factor = 2;  // A one-off jump counts as this many of the largest usual rise.
+inline constexpr std::size_t many_rises = 6;  // Fewer may have lined up by chance.
+// Sizes vary all the time in healthy jobs, so growth without new blocks needs more evidence.
+inline constexpr std::size_t min_rises_without_blocks = 8;
+// Sites that each grow once, such as a few copies of the weights, line up by chance in a sum.
+inline constexpr std::size_t min_rises_of_a_line = 5;
+inline constexpr std::size_t min_rises_of_a_pool = 8;
+// Rises below this share of the gain are added up, so that tiny ones cannot prolong growth that has ended.
+inline constexpr double min_rise_share = 1.0 / 128;
+
+// The shape of a stretch. Its *bend* is its largest distance from a straight line, as a share of its gain.
+
+inline constexpr double max_pause_share = 0.55;    // Of the stretch. A longer pause separates two jumps.
+inline constexpr double max_pause_deviations = 5;  // Random pauses seldom exceed their mean by more.
+// A cache that fills ever more slowly bends more, or has more of its gain in the first half.
+inline constexpr double max_bend = 0.3;
+inline constexpr double max_early_gain = 0.625;
+// A few rises are believed only if they are even and span much of the run.
+inline constexpr double max_bend_of_few = 0.15;
+inline constexpr double min_run_share_of_few = 0.4;
+inline constexpr double bend_tolerance = 0.05;  // A longer stretch that bends this little more is preferred.
+inline constexpr double start_spacing = 0.125;  // Of the rest of the run, between the starts that are tried.
+
+// The end of a cache's filling looks steady, so a stretch after faster growth must be straighter and longer.
+inline constexpr double warm_up_share = 0.1;       // Of the run. Fast growth is normal there.
+inline constexpr double min_earlier_share = 0.05;  // Of the run. A shorter part gives no rate to compare.
+inline constexpr double max_slowdown = 2;          // A steady leak's rate varies by less.
+inline constexpr double max_bend_after_slowdown = max_bend_of_few / 2;
+inline constexpr double max_early_gain_after_slowdown = 0.54;
+inline constexpr double min_run_share_after_slowdown = 0.25;
+
+// Lengths, in steps, trials or seconds. A share is of the run for a stretch, and of the stretch for a rest.
+struct Lengths {
+    // A stretch shorter than the largest of these three is a burst at the end of the run.
+    double least_stretch, half_run_up_to, stretch_share, stretch_share_up_to;
+    // After its last rise, a leak may rest longer than its pauses by the largest of these three.
+    double least_rest, rest_share, rest_share_up_to, rest_share_of_pause;
+    // What is freed in this last share of the run, or in its last unit, is the job's clean-up.
+    double cleanup_share;
+};
+
+constexpr Lengths lengths_in(Unit unit) {
+    constexpr double any = std::numeric_limits<double>::infinity();
+    // Trials are few and alike. Snapshots by time are far apart, and their timing varies.
+    if (unit == Unit::trial) return {2, 5, 0, 0, /* rest */ 0, 0, 0, 0, /* clean-up */ 0};
+    if (unit == Unit::second) return {0, 5, 0.25, 60, /* rest */ 0, 0.1, any, 0.25, /* clean-up */ 0.1};
+    return {0, 20, 0.05, 100, /* rest */ 2, 0.05, 20, 0.25, /* clean-up */ 0.02};
+}
+
+// Excursions
+
+// The next one may be this many times as high or as long as those seen, so less proves nothing.
+inline constexpr double excursion_margin = 2;
+inline constexpr double min_gain_over_swing = 4;  // Records of random sizes seldom add up to more.
+inline constexpr double hidden_heights = 2.5;     // A leak shows once it has outgrown one by this factor.
+// A child that lives through less of the job is an excursion itself: its memory is freed when it ends.
+inline constexpr double min_life_share = 0.55;
+
+// Blocks and bytes
+
+// A few huge blocks must not set the rate: the gain counts up to this many times that of the slower half.
+inline constexpr double max_gain_over_slower_half = 4;
+inline constexpr double most = 0.5;  // A cause accounts for a change if it has over this share of it.
+
+// A buffer that is reallocated when full. Containers grow by a factor of 1.125 to 4.
+inline constexpr double max_buffer_factor = 4.5;
+inline constexpr double fill_rate_tolerance = 1.6;  // As a factor: short pauses are rounded to whole steps.
+// With only three rises, the factor must be large, and nearly the same for all sizes and pauses.
+inline constexpr double min_buffer_factor_of_few = 1.4;
+inline constexpr double size_factor_tolerance = 1.03;
+inline constexpr double pause_factor_tolerance = 1.2;
+
+// Steps or trials
+
+inline constexpr std::size_t min_steps_shown = 6;  // Fewer show nothing, not even as a hint.
+inline constexpr double set_up_steps = 2;          // They build a trial's gradients and optimizer state.
+// Growth is per step if enough of it comes after those steps, and clearly more often than once in a trial.
+inline constexpr double min_gain_share_in_steps = 0.3;
+inline constexpr double min_rises_per_trial = 1.5;
+
+// Transfers between sites
+
+inline constexpr std::size_t samples_per_quarter = 15;      // Their median ignores a decline's excursions.
+inline constexpr double min_loss_per_quarter = 1.0 / 12;    // Of a decline: a quarter of an even part of it.
+inline constexpr std::size_t max_changes_of_rare_site = 8;  // So few show no trend, and are tested as a sum.
+inline constexpr double rate_error = 0.25;  // Two estimates of one rate may differ by this share.
+inline constexpr double decline_error =
+    0.1;  // A decline alone is measured to a step or two, in as few as 20.
+inline constexpr double min_net_growth_share = 0.05;  // Of the decline. Less may be rounding of block sizes.
+inline constexpr double sampling_error = 0.1;  // Of a pool's growth. It shows as growth of the untraced site.
+
+// Notes, and growth with no site
+
+inline constexpr double levelled_off_share = 0.99;  // Of the gain. Late small rises do not move the moment.
+// Less is usual in any job, and not worth a line of the report.
+inline constexpr double min_plateau_bytes = 256 << 10;
+inline constexpr std::int64_t min_bytes_after_steps = 4 << 20;
+// Python's spare objects are counted over a slightly different stretch than the trend. A difference within
+// rate_error and under this share of the limit comes from that.
+inline constexpr double spares_error_of_limit = 1.0 / 16;
+// Pages, arenas and device memory come in chunks. A smaller gain over a whole run is their noise.
+inline constexpr double min_drift_bytes = 8 << 20;
+inline constexpr double min_drift_count = 8;
+
+}  // namespace stepleak::analyzer::thresholds
