@@ -1,4 +1,3 @@
-// Turns a pile into a cause: its holder, its objects, and the site to blame.
 #include "holders/cause.hpp"
 
 #include <algorithm>
@@ -12,23 +11,23 @@ namespace stepleak::analyzer {
 namespace {
 
 // The site that made the ownerless objects. Python reuses dead tuples and lists without its allocator, so a
-// small one often lies in another site's block: the larger containers inside them have a vote too.
+// small one often lies in another site's block: the larger containers inside them count too.
 void put_origin_first(const Ownership& owners, const Pile& pile, std::span<const Growth> growths,
                       Cause& cause) {
     const Graph& graph = owners.graph;
-    std::unordered_set<NodeId> voters;
-    std::map<SiteId, double> votes;
+    std::unordered_set<NodeId> counted;
+    std::map<SiteId, double> bytes;
     for (const NodeId node : pile.nodes) {
         const NodeId parent = owners.forest.parent(node);
-        const bool is_inner = voters.contains(parent) && graph.kind(parent) == Kind::sequence &&
+        const bool is_inner = counted.contains(parent) && graph.kind(parent) == Kind::sequence &&
                               graph.kind(node) == Kind::sequence;
         if (parent != 0 && !is_inner) continue;
-        voters.insert(node);
-        votes[graph.nodes[node].site] += graph.nodes[node].bytes();
+        counted.insert(node);
+        bytes[graph.nodes[node].site] += graph.nodes[node].bytes();
     }
     const auto first = std::ranges::max_element(
-        cause.growths, {}, [&](std::size_t growth) { return votes[growths[growth].site]; });
-    cause.first_is_cause = votes[growths[*first].site] > 0;
+        cause.growths, {}, [&](std::size_t growth) { return bytes[growths[growth].site]; });
+    cause.first_is_cause = bytes[growths[*first].site] > 0;
     std::iter_swap(cause.growths.begin(), first);
 }
 
@@ -109,8 +108,7 @@ bool has_one_keeper(const Ownership& owners, const Pile& pile) {
     return std::ranges::all_of(pile.entries, [&](NodeId entry) { return keeper_of(entry) == first; });
 }
 
-// The only array that a NumPy array points to is its base. Shapes are not recorded, so the view may be all of
-// it.
+// The only array that a NumPy array points to is its base. How much of it the view shows is not recorded.
 bool is_array_view_or_base(const Ownership& owners, NodeId node) {
     const auto is_own_base = [&](const Arc& arc) {
         return is_array(owners.graph, arc.target) && owners.forest.parent(arc.target) == node;
@@ -120,15 +118,15 @@ bool is_array_view_or_base(const Ownership& owners, NodeId node) {
 }
 
 // A tensor or an array can keep far more than it shows. Returns the rule with the remedy, or null.
-const Rule* find_pinned(const Ownership& owners, const Tensors& tensors, const Pile& pile,
-                        const PileContents& contents, NodeId keeper, Kept& kept) {
-    constexpr double much = 0.25;
+const Rule* find_pinned(const Ownership& owners, const Pile& pile, const PileContents& contents,
+                        NodeId keeper, Kept& kept) {
+    constexpr double min_autograd_share = 0.25;
     if (is_array_view_or_base(owners, keeper)) {
         kept.pins = Kept::Pins::base_array;
         return rule_for(Sign::array_view);
     }
     if (owners.graph.kind(keeper) != Kind::tensor) return nullptr;
-    if (contents.autograd_share >= much) {
+    if (contents.autograd_share >= min_autograd_share) {
         kept.pinned = contents.autograd_nodes;
         if (keeper == contents.example && gains_objects(owners.graph, contents)) {
             kept.pins = Kept::Pins::autograd_graph;
@@ -138,15 +136,15 @@ const Rule* find_pinned(const Ownership& owners, const Tensors& tensors, const P
         }
         return rule_for(Sign::autograd_graph);
     }
-    kept.pinned = static_cast<double>(tensors.pinned_bytes(keeper));
-    if (kept.pinned == 0 || keeper != contents.example || tensors.model_of(keeper) != 0) return nullptr;
+    kept.pinned = static_cast<double>(owners.tensors.pinned_bytes(keeper));
+    if (kept.pinned == 0 || keeper != contents.example || owners.tensors.is_in_model(keeper)) return nullptr;
     kept.pins = Kept::Pins::storage;
     return rule_for(Sign::tensor_view);
 }
 
-// Each entry is a variable of a call of its own.
-void explain_calls(const Ownership& owners, const Pile& pile, const PileContents& contents,
-                   Holding& holding) {
+// Recognises entries that are each a variable of a different running call.
+void describe_unreturned_calls(const Ownership& owners, const Pile& pile, const PileContents& contents,
+                               Holding& holding) {
     if (!holding.holder.is_plain_container() || !gains_objects(owners.graph, contents)) return;
     bool has_several_frames = false;
     for (const NodeId entry : pile.entries) {
@@ -154,15 +152,14 @@ void explain_calls(const Ownership& owners, const Pile& pile, const PileContents
         if (frame == 0 || owners.graph.kind(frame) != Kind::running_frame) return;
         has_several_frames |= frame != owners.forest.parent(pile.entries.front());
     }
-    if (!has_several_frames) return;
-    holding.holder.hold = holding.holder.remedy = Hold::unreturned_calls;
+    if (has_several_frames) holding.holder.hold = holding.holder.remedy = Hold::unreturned_calls;
 }
 
 }  // namespace
 
-DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, const Ages& ages,
-                            const Pile& pile, std::span<const Growth> growths, bool wants_other_holders) {
-    const PileContents contents = find_contents(owners, tensors, ages, pile, growths);
+DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pile& pile,
+                            std::span<const Growth> growths, bool wants_other_holders) {
+    const PileContents contents = find_contents(owners, ages, pile, growths);
     Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
     const NodeId keeper = last_object(owners.graph, holding.path);
     Holder& holder = holding.holder;
@@ -172,31 +169,25 @@ DescribedPile describe_pile(const Ownership& owners, const Tensors& tensors, con
         if (owners.graph.kind(keeper) == Kind::tensor || is_array(owners.graph, keeper))
             holder.remedy = Hold::rebuilt;
     }
-    explain_calls(owners, pile, contents, holding);
+    describe_unreturned_calls(owners, pile, contents, holding);
     if (wants_other_holders) add_other_holders(owners, holding);
 
     DescribedPile described;
     described.is_agents = std::ranges::any_of(
         holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
     described.entry = contents.example_entry;
-    const bool starts_at_object = !owners.graph.is_block(contents.example_entry);
     described.is_anonymous = keeper == 0;
-    for (const Path& path : holding.other_paths) {
-        for (std::size_t i = 1; i < path.size(); ++i) {
-            if (path[i].is_element()) described.other_holders.push_back(path[i - 1].target);
-        }
-    }
+    described.other_containers = std::move(holding.other_containers);
 
     Cause& cause = described.cause;
     cause.growths = pile.growths;
     cause.objects = contents.objects;
     add_types_on_path(owners.graph, holding.path, cause.objects);
-    if (owners.forest.parent(described.entry) == 0 && starts_at_object &&
+    if (owners.forest.parent(described.entry) == 0 && !owners.graph.is_block(described.entry) &&
         holding.holder.kind != HolderKind::cycle)
         put_origin_first(owners, pile, growths, cause);
     cause.kept = find_kept(owners.graph, contents, holding);
-    const Rule* pinning =
-        keeper != 0 ? find_pinned(owners, tensors, pile, contents, keeper, *cause.kept) : nullptr;
+    const Rule* pinning = keeper != 0 ? find_pinned(owners, pile, contents, keeper, *cause.kept) : nullptr;
     if (holder.is_plain_container()) holder.remedy_rule = pinning;
     cause.owner_site = holding.owner_site;
     cause.holder = std::move(holding.holder);

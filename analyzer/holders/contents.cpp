@@ -5,11 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <map>
 #include <set>
-#include <string>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
@@ -24,15 +22,14 @@ std::string form_of(const TensorInfo& tensor) {
 }
 
 constexpr std::size_t max_objects = 24;
-constexpr std::size_t max_tensor_forms =
-    6;  // Beyond these, as with ragged batches, tensors go by type alone.
+constexpr std::size_t max_tensor_forms = 6;  // Further shapes, as of ragged batches, go by type alone.
 constexpr float no_age = std::numeric_limits<float>::max();
 
 struct Member {
     NodeId node = 0;
     NodeId entry = 0;
-    std::size_t parent = 0;   // Positions among the members. An entry is its own parent.
-    std::size_t account = 0;  // The object whose bytes this one's count as.
+    std::size_t parent = 0;        // Positions among the members. An entry is its own parent.
+    std::size_t counted_with = 0;  // The object whose bytes this one's count as.
     float age = no_age;
     float latest = -1;  // The age of the newest at or below it.
     double bytes = 0;
@@ -49,8 +46,8 @@ struct Group {
 
 class Counter {
 public:
-    Counter(const Ownership& owners, const Tensors& tensors, const Ages& ages)
-        : graph_(owners.graph), forest_(owners.forest), tensors_(tensors), ages_(ages) {}
+    Counter(const Ownership& owners, const Ages& ages)
+        : graph_(owners.graph), forest_(owners.forest), tensors_(owners.tensors), ages_(ages) {}
 
     PileContents count(const Pile& pile, std::span<const Growth> growths) {
         std::unordered_set<SiteId> sites;
@@ -88,7 +85,7 @@ private:
         return place->second;
     }
 
-    // Bytes count as those of the nearest object above them that means most to a reader.
+    // Bytes are counted with the nearest object above them that has the highest significance to a reader.
     int significance(NodeId node) {
         if (graph_.is_block(node))
             return type_name(node).empty() || type_name(node).starts_with("std::") ? 0 : 1;
@@ -105,11 +102,11 @@ private:
                 member.entry = above.entry;
                 member.parent = parent->second;
                 member.is_autograd = above.is_autograd;
-                const NodeId account = members_[above.account].node;
+                const NodeId whole = members_[above.counted_with].node;
                 const bool is_local_shard = graph_.name_of(forest_.arc_to(node)) == "_local_tensor";
-                const bool is_saved = above.is_autograd && graph_.kind(account) == Kind::tensor;
-                if (is_local_shard || is_saved || significance(node) < significance(account))
-                    member.account = above.account;
+                const bool is_saved = above.is_autograd && graph_.kind(whole) == Kind::tensor;
+                if (is_local_shard || is_saved || significance(node) < significance(whole))
+                    member.counted_with = above.counted_with;
             }
             member.is_autograd |= is_autograd_node(node);
             positions.emplace(node, position);
@@ -122,14 +119,13 @@ private:
                !type_name(node).ends_with("Meta");
     }
 
-    // A member without a growing site, as from a free list, is as old as what it holds, or else as its
-    // holder.
+    // A member with no growing site, as from a free list, takes the age of its contents, or of its holder.
     void add_bytes(const std::unordered_set<SiteId>& sites) {
         for (Member& member : members_) {
             const Node& node = graph_.nodes[member.node];
             if (!sites.contains(node.site)) continue;
             member.age = member.latest = ages_.of(node.birth);
-            members_[member.account].bytes += node.bytes();
+            members_[member.counted_with].bytes += node.bytes();
             total_bytes_ += node.bytes();
             if (member.is_autograd) autograd_bytes_ += node.bytes();
         }
@@ -168,6 +164,8 @@ private:
     // a site whose rate is known tell how many units the counted members stand for.
     void correct_period(const Growth& growth) {
         constexpr double tolerance = 0.1;
+        constexpr double min_correction = 0.5;  // Beyond these, the pile is not what the site gains.
+        constexpr double max_correction = 4;
         double blocks = 0;
         double bytes = 0;
         float first = no_age;  // Its stack may have changed to this one after a few steps.
@@ -183,10 +181,10 @@ private:
         }
         if (blocks == 0 || growth.blocks_per_unit <= 0 || first >= ages_.now()) return;
         const double period = blocks / growth.blocks_per_unit;
-        // Free lists blur the blocks, and ragged sizes the bytes.
+        // Free lists make the count of blocks inexact, and ragged sizes the bytes. Both must agree.
         if (std::abs(period * growth.bytes_per_unit - bytes) > tolerance * bytes) return;
         const double error = period / (ages_.now() - first);
-        if (error < 0.5 || error > 4 || std::abs(error - 1) <= tolerance) return;
+        if (error < min_correction || error > max_correction || std::abs(error - 1) <= tolerance) return;
         first_age_ = first;
         period_ = period;
         // A variable may still have the newest of these blocks, while their wrappers are in the pile.
@@ -196,10 +194,11 @@ private:
 
     // Objects of one age are not piling up if others below them are, or if they have replaced smaller ones.
     [[nodiscard]] bool is_gained(const Group& group, const Growth& growth, double bytes_per_unit) const {
+        constexpr double min_units_of_rebuilt = 3;  // It is as large as the growth of several units.
         const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
         if (oldest->age != newest->age) return true;
         const bool is_rebuilt = (growth.blocks_per_unit <= 0 || ages_.is_recent(oldest->age)) &&
-                                group.bytes >= 3 * bytes_per_unit;
+                                group.bytes >= min_units_of_rebuilt * bytes_per_unit;
         return oldest->latest <= oldest->age + 1 && !is_rebuilt;
     }
 
@@ -289,9 +288,9 @@ private:
 
 }  // namespace
 
-PileContents find_contents(const Ownership& owners, const Tensors& tensors, const Ages& ages,
-                           const Pile& pile, std::span<const Growth> growths) {
-    return Counter(owners, tensors, ages).count(pile, growths);
+PileContents find_contents(const Ownership& owners, const Ages& ages, const Pile& pile,
+                           std::span<const Growth> growths) {
+    return Counter(owners, ages).count(pile, growths);
 }
 
 }  // namespace stepleak::analyzer

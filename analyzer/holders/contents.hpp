@@ -4,10 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "holders/holder.hpp"
-#include "holders/ownership.hpp"
 #include "holders/piles.hpp"
-#include "holders/tensors.hpp"
 
 namespace stepleak::analyzer {
 
@@ -19,7 +16,7 @@ struct PileContents {
     double autograd_nodes = 0;  // Per unit.
 };
 
-PileContents find_contents(const Ownership& owners, const Tensors& tensors, const Ages& ages,
-                           const Pile& pile, std::span<const Growth> growths);
+PileContents find_contents(const Ownership& owners, const Ages& ages, const Pile& pile,
+                           std::span<const Growth> growths);
 
 }  // namespace stepleak::analyzer

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "rules/rules.hpp"
 #include "symbols/user_code.hpp"
@@ -14,11 +11,10 @@
 namespace stepleak::analyzer {
 namespace {
 
-constexpr std::size_t several = 3;
-constexpr std::size_t max_arcs_tried = 8;
+constexpr std::size_t min_blocks_pointed_to = 3;  // So many pointers to one site's blocks are no chance.
 
 // At most one in so many of a site's blocks has a stray pointer to a given line.
-constexpr std::size_t rarity = 4;
+constexpr std::size_t blocks_per_stray = 4;
 
 // The loader knows a library by the name of a link, and the kernel by that of the file.
 std::string_view library_stem(std::string_view path) {
@@ -28,7 +24,7 @@ std::string_view library_stem(std::string_view path) {
 
 bool is_in_stack(const Process& process, StackId stack, std::string_view library) {
     std::vector<FrameId> frames = process.frames_of(stack);
-    // It starts every thread, so it has a part only where it calls malloc itself.
+    // libc starts every thread, so it counts only where it calls malloc itself.
     if (library_stem(library) == "libc" && !frames.empty()) frames.erase(frames.begin() + 1, frames.end());
     return std::ranges::any_of(frames, [&](FrameId frame) {
         const auto module = process.modules.find(process.frames.at(frame).module);
@@ -39,6 +35,7 @@ bool is_in_stack(const Process& process, StackId stack, std::string_view library
 // The line that allocated a node. A block with no site goes by the first one that it leads to.
 FrameId line_behind(const Process& process, const Graph& graph, UserLines& lines, NodeId id) {
     constexpr int max_hops = 4;
+    constexpr std::size_t max_arcs_tried = 8;
     const auto has_site = [&](const Arc& arc) { return graph.nodes[arc.target].site != 0; };
     for (int hop = 0; hop < max_hops && graph.nodes[id].site == 0 && graph.is_block(id); ++hop) {
         const std::span<const Arc> arcs =
@@ -51,8 +48,9 @@ FrameId line_behind(const Process& process, const Graph& graph, UserLines& lines
     return site != nullptr ? lines.line(site->stack) : 0;
 }
 
-}  // namespace
-
+// Takes the name of a library's static data off a native block unless that library had a part in allocating
+// it, or points to several blocks of its site. One such word would otherwise claim a whole list or tree. For
+// the site's newest block the name stays, with a caveat.
 void doubt_static_pointers(const Process& process, Graph& graph) {
     std::map<std::pair<SiteId, std::string>, std::vector<NodeId>> claims;
     std::unordered_map<SiteId, std::uint32_t> last_births;
@@ -64,7 +62,8 @@ void doubt_static_pointers(const Process& process, Graph& graph) {
     }
     for (const auto& [claim, blocks] : claims) {
         const SiteHistory* site = process.site(claim.first);
-        if (blocks.size() >= several || (site != nullptr && is_in_stack(process, site->stack, claim.second)))
+        if (blocks.size() >= min_blocks_pointed_to ||
+            (site != nullptr && is_in_stack(process, site->stack, claim.second)))
             continue;
         for (const NodeId id : blocks) {
             // The head of a list follows the newest block, and so does a note of the last pointer seen.
@@ -74,6 +73,43 @@ void doubt_static_pointers(const Process& process, Graph& graph) {
         }
     }
 }
+
+// The blocks of one site are alike. A pointer to what another line allocated is stray if few of them have
+// one. It must not be the shortest way into a chain that has a real holder.
+void mark_stray_pointers(const Process& process, Graph& graph) {
+    struct Crossing {
+        std::size_t sources = 0;
+        NodeId last_source = 0;
+        std::vector<std::uint32_t> arcs;
+    };
+    UserLines lines(process);
+    std::map<std::pair<SiteId, FrameId>, Crossing> crossings;
+    std::unordered_map<SiteId, std::size_t> block_counts;
+    for (NodeId id = 1; id < graph.end(); ++id) {
+        if (graph.nodes[id].site != 0 && graph.is_block(id)) ++block_counts[graph.nodes[id].site];
+    }
+    for (NodeId id = 1; id < graph.end(); ++id) {
+        const Node& node = graph.nodes[id];
+        if (node.site == 0 || !graph.is_block(id) || graph.arcs_of(id).empty() ||
+            block_counts[node.site] < blocks_per_stray)
+            continue;
+        const FrameId own_line = line_behind(process, graph, lines, id);
+        for (std::uint32_t i = node.first_arc; i < node.first_arc + graph.arcs_of(id).size(); ++i) {
+            if (graph.arcs[i].is_certain()) continue;
+            const FrameId line = line_behind(process, graph, lines, graph.arcs[i].target);
+            if (line == 0 || line == own_line) continue;
+            Crossing& crossing = crossings[{node.site, line}];
+            crossing.sources += std::exchange(crossing.last_source, id) != id ? 1 : 0;
+            crossing.arcs.push_back(i);
+        }
+    }
+    for (const auto& [ends, crossing] : crossings) {
+        if (crossing.sources * blocks_per_stray > block_counts[ends.first]) continue;
+        for (const std::uint32_t arc : crossing.arcs) graph.arcs[arc].label = Arc::stray;
+    }
+}
+
+}  // namespace
 
 void drop_driver_pointers(const Process& process, Graph& graph) {
     const auto is_from_driver = [&](NodeId id) {
@@ -102,39 +138,6 @@ void drop_driver_pointers(const Process& process, Graph& graph) {
         }
     }
     graph.arcs.resize(kept);
-}
-
-void mark_stray_pointers(const Process& process, Graph& graph) {
-    struct Crossing {
-        std::size_t sources = 0;
-        NodeId last_source = 0;
-        std::vector<std::uint32_t> arcs;
-    };
-    UserLines lines(process);
-    std::map<std::pair<SiteId, FrameId>, Crossing> crossings;
-    std::unordered_map<SiteId, std::size_t> populations;
-    for (NodeId id = 1; id < graph.end(); ++id) {
-        if (graph.nodes[id].site != 0 && graph.is_block(id)) ++populations[graph.nodes[id].site];
-    }
-    for (NodeId id = 1; id < graph.end(); ++id) {
-        const Node& node = graph.nodes[id];
-        if (node.site == 0 || !graph.is_block(id) || graph.arcs_of(id).empty() ||
-            populations[node.site] < rarity)
-            continue;
-        const FrameId own_line = line_behind(process, graph, lines, id);
-        for (std::uint32_t i = node.first_arc; i < node.first_arc + graph.arcs_of(id).size(); ++i) {
-            if (graph.arcs[i].is_certain()) continue;
-            const FrameId line = line_behind(process, graph, lines, graph.arcs[i].target);
-            if (line == 0 || line == own_line) continue;
-            Crossing& crossing = crossings[{node.site, line}];
-            crossing.sources += std::exchange(crossing.last_source, id) != id ? 1 : 0;
-            crossing.arcs.push_back(i);
-        }
-    }
-    for (const auto& [ends, crossing] : crossings) {
-        if (crossing.sources * rarity > populations[ends.first]) continue;
-        for (const std::uint32_t arc : crossing.arcs) graph.arcs[arc].label = Arc::stray;
-    }
 }
 
 Graph load_without_doubtful_pointers(const Process& process, const StoredGraph& stored) {

@@ -11,26 +11,26 @@
 #include "base/error.hpp"
 #include "holders/cause.hpp"
 #include "holders/doubtful_pointers.hpp"
-#include "holders/leftovers.hpp"
+#include "holders/instances.hpp"
 #include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// A graph can speak for a site that had gained this share of its growth by then.
+// A graph can explain a site that had gained this share of its growth by then.
 constexpr double min_progress = 0.005;
 
 // At exit, what the job's functions held has become garbage or is gone, so an earlier graph is better.
-constexpr double worth_of_exit = 0.2;
+constexpr double weight_of_exit = 0.2;
 
-// Each costs a moment to load, and the largest piles cost a few searches of it each.
+// These bound the time: a graph is slow to load, and finding a pile's other holders searches it again.
 constexpr std::size_t max_graphs_per_unit = 2;
 constexpr std::size_t max_piles_with_other_holders = 24;
 constexpr double min_share_worth_effort = 0.01;
 
 // Growth with no holder joins a cause on its line that is at least this share of it, or that gains objects
 // with native memory.
-constexpr double min_share_to_adopt = 0.1;
+constexpr double min_share_to_join = 0.1;
 
 using Positions = std::vector<std::size_t>;
 
@@ -38,8 +38,8 @@ bool is_gained_python_object(const ObjectGrowth& object) {
     return object.per_unit > 0 && object.type.find("::") == std::string::npos;
 }
 
-// A buffer's leaps become regular, and its growth begins, only after the early graphs. Those show it too.
-Growth from_first_leap(const Process& process, Growth growth) {
+// A buffer's reallocations become regular only after the early graphs, which show its holder just as well.
+Growth from_first_reallocation(const Process& process, Growth growth) {
     const SiteHistory* site = process.site(growth.site);
     if (site == nullptr || growth.blocks_per_unit > 0) return growth;
     const std::vector<Change>& changes = site->changes;
@@ -53,24 +53,18 @@ Growth from_first_leap(const Process& process, Growth growth) {
     return growth;
 }
 
-struct Loaded {
-    Loaded(Graph graph, const ProcessInfo& info) : owners(std::move(graph), info), tensors(owners.graph) {}
-    Ownership owners;
-    Tensors tensors;
-};
-
 class Explainer {
 public:
     Explainer(const Process& process, const Timeline& timeline, std::span<const Growth> growths)
-        : process_(process), timeline_(timeline), lines_(process), stored_(process.graphs) {
-        for (const Growth& growth : growths) growths_.push_back(from_first_leap(process, growth));
+        : process_(process), timeline_(timeline), lines_(process) {
+        for (const Growth& growth : growths) growths_.push_back(from_first_reallocation(process, growth));
     }
 
     Explanation explain() {
         for (const Unit unit : all_units) explain(unit);
-        if (!stored_.empty() && is_at_exit(stored_.back())) {
-            if (const Loaded* loaded = load(stored_.back()))
-                result_.notes = find_leftover_models(loaded->owners, loaded->tensors);
+        if (!process_.graphs.empty() && is_at_exit(process_.graphs.back())) {
+            if (const Ownership* owners = load(process_.graphs.back()))
+                result_.notes = find_leftover_models(*owners);
         }
         return std::move(result_);
     }
@@ -95,8 +89,9 @@ private:
         return all > 0 ? std::clamp(gained_by(growth, stored.snapshot) / all, 0.0, 1.0) : 0;
     }
 
-    // What a site has beyond its rate will be freed again, and would get its holder the blame.
-    [[nodiscard]] double clarity(const Growth& growth, const StoredGraph& stored) const {
+    // Low where the site has more than its rate explains: that will be freed, and its holder is not the
+    // cause.
+    [[nodiscard]] double weight_of_lasting(const Growth& growth, const StoredGraph& stored) const {
         const auto position = [&](SnapshotIndex snapshot) {
             return timeline_.position(process_, growth.unit, snapshot);
         };
@@ -107,12 +102,12 @@ private:
     [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
         const StoredGraph* best = nullptr;
         double best_score = 0;
-        for (const StoredGraph& stored : stored_) {
+        for (const StoredGraph& stored : process_.graphs) {
             double score = 0;
             for (const std::size_t i : open)
-                score +=
-                    growths_[i].bytes_per_unit * progress(growths_[i], stored) * clarity(growths_[i], stored);
-            if (is_at_exit(stored)) score *= worth_of_exit;
+                score += growths_[i].bytes_per_unit * progress(growths_[i], stored) *
+                         weight_of_lasting(growths_[i], stored);
+            if (is_at_exit(stored)) score *= weight_of_exit;
             if (score > 0 && score >= best_score && std::ranges::find(used_, &stored) == used_.end()) {
                 best = &stored;
                 best_score = score;
@@ -122,17 +117,17 @@ private:
     }
 
     // Null for a damaged graph. Only the last one stays in memory.
-    const Loaded* load(const StoredGraph& stored) {
-        if (loaded_ && loaded_->owners.graph.sequence == stored.sequence) return loaded_.get();
+    const Ownership* load(const StoredGraph& stored) {
+        if (loaded_ && loaded_->graph.sequence == stored.sequence) return loaded_.get();
         loaded_.reset();
         try {
             loaded_ =
-                std::make_unique<Loaded>(load_without_doubtful_pointers(process_, stored), process_.info);
+                std::make_unique<Ownership>(load_without_doubtful_pointers(process_, stored), process_.info);
         } catch (const MalformedRecord& error) {
             result_.warnings.emplace_back(remark::DamagedGraph{error.what()});
             return nullptr;
         }
-        if (loaded_->owners.graph.truncated) result_.warnings.emplace_back(remark::Plain::graph_truncated);
+        if (loaded_->graph.truncated) result_.warnings.emplace_back(remark::Plain::graph_truncated);
         return loaded_.get();
     }
 
@@ -148,20 +143,20 @@ private:
             const StoredGraph* stored = choose_graph(open);
             if (stored == nullptr) break;
             used_.push_back(stored);
-            if (const Loaded* loaded = load(*stored)) explain_with(*loaded, *stored, unit, open);
+            if (const Ownership* owners = load(*stored)) explain_with(*owners, *stored, unit, open);
         }
-        adopt_rest(unit, open);
+        join_rest(unit, open);
     }
 
-    // The piles of the growths that a graph can speak for, largest first, with positions in the whole input.
-    std::vector<Pile> piles_of(const Loaded& loaded, const StoredGraph& stored, const Ages& ages,
+    // The piles of the growths that a graph can explain, largest first, with positions in the whole input.
+    std::vector<Pile> piles_of(const Ownership& owners, const StoredGraph& stored, const Ages& ages,
                                Positions positions) {
         std::erase_if(positions, [&](std::size_t i) { return progress(growths_[i], stored) < min_progress; });
         std::vector<Growth> chosen;
         chosen.reserve(positions.size());
         for (const std::size_t i : positions) chosen.push_back(growths_[i]);
         std::vector<Pile> piles =
-            find_piles(loaded.owners, ages, chosen, [&](SiteId site) { return line_of_site(site); });
+            find_piles(owners, ages, chosen, [&](SiteId site) { return line_of_site(site); });
         for (Pile& pile : piles) {
             for (std::size_t& growth : pile.growths) growth = positions[growth];
         }
@@ -170,7 +165,7 @@ private:
     }
 
     // Takes what it explains out of `open`.
-    void explain_with(const Loaded& loaded, const StoredGraph& stored, Unit unit, Positions& open) {
+    void explain_with(const Ownership& owners, const StoredGraph& stored, Unit unit, Positions& open) {
         const Ages ages(process_, timeline_, unit, stored.snapshot);
         std::map<NodeId, std::pair<std::size_t, const Pile*>> by_other_holder;  // A cause and its pile.
         std::set<std::size_t> explained;
@@ -184,18 +179,17 @@ private:
             }
             const bool wants_other_holders =
                 rate(pile.growths) > worth_effort_ && searches++ < max_piles_with_other_holders;
-            DescribedPile described =
-                describe_pile(loaded.owners, loaded.tensors, ages, pile, growths_, wants_other_holders);
+            DescribedPile described = describe_pile(owners, ages, pile, growths_, wants_other_holders);
             if (described.is_agents) {
                 for (const std::size_t growth : pile.growths) explained.erase(growth);
             } else if (described.is_anonymous) {
                 anonymous_.push_back(std::move(described.cause));
-            } else if (const auto twin = by_other_holder.find(loaded.owners.forest.parent(described.entry));
-                       twin != by_other_holder.end() &&
-                       is_table_of(loaded.owners, pile, described.entry, *twin->second.second)) {
-                join(twin->second.first, pile.growths);
+            } else if (const auto first = by_other_holder.find(owners.forest.parent(described.entry));
+                       first != by_other_holder.end() &&
+                       only_wraps(owners, pile, described.entry, *first->second.second)) {
+                join(first->second.first, pile.growths);
             } else {
-                for (const NodeId node : described.other_holders)
+                for (const NodeId node : described.other_containers)
                     by_other_holder.try_emplace(node, result_.causes.size(), &pile);
                 by_pile_.emplace(pile.signature, result_.causes.size());
                 result_.causes.push_back(std::move(described.cause));
@@ -216,8 +210,8 @@ private:
         growths.insert(growths.end(), positions.begin(), positions.end());
     }
 
-    // The largest cause of a unit with a site on this line that may speak for growth of this size.
-    std::optional<std::size_t> find_adopter(Unit unit, FrameId line, double bytes_per_unit) {
+    // The largest cause of a unit with a site on this line that growth of this size may join.
+    std::optional<std::size_t> find_cause_to_join(Unit unit, FrameId line, double bytes_per_unit) {
         std::optional<std::size_t> best;
         for (std::size_t i = 0; i < result_.causes.size(); ++i) {
             const Positions& own = result_.causes[i].growths;
@@ -229,8 +223,7 @@ private:
             });
             const bool gains_objects =
                 std::ranges::any_of(result_.causes[i].objects, is_gained_python_object);
-            if (!(is_native_too && gains_objects) && rate(own) < min_share_to_adopt * bytes_per_unit)
-                continue;
+            if (!(is_native_too && gains_objects) && rate(own) < min_share_to_join * bytes_per_unit) continue;
             if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;
         }
         return best;
@@ -238,13 +231,14 @@ private:
 
     // Pointers do not lead everywhere: not to mappings, a driver's memory or another thread's. What a line
     // leaks beside the objects that it makes is most likely theirs.
-    void adopt_rest(Unit unit, const Positions& rest) {
+    void join_rest(Unit unit, const Positions& rest) {
         for (Cause& cause : std::exchange(anonymous_, {})) {
-            const auto adopter = find_adopter(unit, line_of(cause.growths.front()), rate(cause.growths));
-            const bool stands_out = cause.holder.kind == HolderKind::lost && adopter &&
-                                    rate(cause.growths) > rate(result_.causes[*adopter].growths);
-            if (adopter && !stands_out) {
-                join(*adopter, cause.growths);
+            const auto cause_to_join =
+                find_cause_to_join(unit, line_of(cause.growths.front()), rate(cause.growths));
+            const bool is_larger_loss = cause.holder.kind == HolderKind::lost && cause_to_join &&
+                                        rate(cause.growths) > rate(result_.causes[*cause_to_join].growths);
+            if (cause_to_join && !is_larger_loss) {
+                join(*cause_to_join, cause.growths);
             } else {
                 result_.causes.push_back(std::move(cause));
             }
@@ -252,8 +246,9 @@ private:
         std::map<FrameId, Positions> by_line;
         for (const std::size_t growth : rest) by_line[line_of(growth)].push_back(growth);
         for (const auto& [line, positions] : by_line) {
-            if (const auto adopter = line != 0 ? find_adopter(unit, line, rate(positions)) : std::nullopt)
-                join(*adopter, positions);
+            if (const auto cause_to_join =
+                    line != 0 ? find_cause_to_join(unit, line, rate(positions)) : std::nullopt)
+                join(*cause_to_join, positions);
         }
     }
 
@@ -261,9 +256,8 @@ private:
     const Timeline& timeline_;
     std::vector<Growth> growths_;
     UserLines lines_;
-    const std::vector<StoredGraph>& stored_;
     std::vector<const StoredGraph*> used_;
-    std::unique_ptr<Loaded> loaded_;
+    std::unique_ptr<Ownership> loaded_;
     std::map<std::uint64_t, std::size_t> by_pile_;  // Positions in the causes.
     std::vector<Cause> anonymous_;
     double worth_effort_ = 0;  // In bytes per unit.

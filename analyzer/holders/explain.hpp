@@ -1,14 +1,11 @@
 // Says who holds what grows in one process.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <vector>
 
 #include "holders/holder.hpp"
-#include "records/process.hpp"
 #include "run/remarks.hpp"
-#include "run/timeline.hpp"
 #include "trend/search.hpp"
 
 namespace stepleak::analyzer {

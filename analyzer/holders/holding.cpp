@@ -4,12 +4,14 @@
 #include <map>
 #include <set>
 
+#include "holders/path.hpp"
+
 namespace stepleak::analyzer {
 namespace {
 
 constexpr std::size_t max_other_holders = 4;
 
-// Native code that keeps things has a pointer to each. Where this share has none, the rest are stale.
+// Native code that keeps objects points to each. If this share has no pointer, those to the rest are stale.
 constexpr double lost_share = 1.0 / 3;
 
 // Whether a later node of the path has the type of the one that `head` leads to, as in a chain.
@@ -78,7 +80,7 @@ void describe_cycle(const Ownership& owners, Holding& holding) {
     holding.path.insert(holding.path.begin() + 1, cycle.begin(), cycle.end());
     cycle.insert(cycle.begin(), Arc{top, 0});
     holding.holder.hold = Hold::cycle;
-    holding.holder.way = spell_path(owners.graph, owners.info, cycle);
+    holding.holder.way = spell_path(owners, cycle);
 }
 
 // The arc of a path that its holder would drop: the last from a container that holds many things, or else the
@@ -105,11 +107,24 @@ bool is_short_chain(const Graph& graph, const Holding& holding, std::span<const 
            graph.kind(head->target) != Kind::tensor && type_repeats_later_in_path(graph, holding.path, head);
 }
 
-// There is no container to empty.
+// Links that are too long or too unlike to be folded are known by their ages: one site made them in turn.
+bool has_links_of_many_ages(const Graph& graph, const Path& path) {
+    constexpr std::size_t min_ages = 3;
+    std::map<SiteId, std::set<std::uint32_t>> births;
+    return std::ranges::any_of(path, [&](const Arc& arc) {
+        const Node& node = graph.nodes[arc.target];
+        births[node.site].insert(node.birth);
+        return node.site != 0 && births[node.site].size() >= min_ages;
+    });
+}
+
+// A chain has no container to empty, so it gets a remedy of its own.
 void describe_chain(const Ownership& owners, std::span<const NodeId> peers, Holding& holding) {
     Holder& holder = holding.holder;
     if (!holder.is_plain_container() && holder.kind != HolderKind::native) return;
-    const bool repeats = std::ranges::count(holder.path, PathStep::Kind::repeats, &PathStep::kind) > 0;
+    const auto has = [&](PathStep::Kind kind) { return std::ranges::count(holder.path, PathStep{kind}) > 0; };
+    const bool repeats = has(PathStep::Kind::repeats) || (has(PathStep::Kind::shortened) &&
+                                                          has_links_of_many_ages(owners.graph, holding.path));
     if (!repeats && !is_short_chain(owners.graph, holding, peers)) return;
     if (holder.is_plain_container()) holder.hold = Hold::chain;
     holder.remedy = Hold::chain;
@@ -145,7 +160,7 @@ bool matches(const Rule& rule, const Graph& graph, const Arc& arc) {
     }
 }
 
-// A tensor's link to autograd owns no other tensor.
+// The only tensor that a tensor's AutogradMeta owns is its gradient.
 bool passes_through_gradient(const Graph& graph, const Path& path) {
     const auto name = [&](const Arc& arc) { return graph.type_name(graph.nodes[arc.target].type); };
     return std::ranges::adjacent_find(path, [&](const Arc& link, const Arc& owned) {
@@ -153,7 +168,7 @@ bool passes_through_gradient(const Graph& graph, const Path& path) {
            }) != path.end();
 }
 
-// No name comes between the defaults and the entry, so the default itself is what gains.
+// No name comes between the defaults and the entry, so the default value itself grows.
 bool is_in_default_argument(const Graph& graph, const Path& path, NodeId entry) {
     std::string_view last_name;
     for (const Arc& arc : path) {
@@ -163,7 +178,7 @@ bool is_in_default_argument(const Graph& graph, const Path& path, NodeId entry) 
     return last_name == "__defaults__" || last_name == "__kwdefaults__";
 }
 
-// The handler is the entry or heads a chain of its like. Otherwise it was set once, and what it has gains.
+// Whether handlers accumulate, alone or as a chain. Otherwise one was set once, and its contents grow.
 bool gains_handlers(const Graph& graph, const Path& path, NodeId entry) {
     const auto handler = std::find_if(path.begin() + 1, path.end(), [&](const Arc& arc) {
         return arc.target == entry || graph.kind(arc.target) != Kind::sequence;
@@ -180,7 +195,7 @@ void describe_container(const Ownership& owners, NodeId container, Holding& hold
     Holder& holder = holding.holder;
     holder.hold = holder.remedy = Hold::container;
     holder.rule = holder.remedy_rule = match_path(owners.graph, path, holding.entry);
-    holder.way = spell_path(owners.graph, owners.info, {path.begin(), last == path.end() ? last : last + 1});
+    holder.way = spell_path(owners, {path.begin(), last == path.end() ? last : last + 1});
     holder.starts_at_module = owners.graph.kind(path.front().target) == Kind::module;
 }
 
@@ -189,7 +204,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     Holder& holder = holding.holder;
     holding.entry = entry;
     holding.path = owners.forest.path_to(example);
-    start_at_dying_frame(owners.graph, holding.path);
+    start_at_failed_frame(owners.graph, holding.path);
     const std::size_t hidden = find_hidden_reference(owners.graph, holding.path, entry);
     holder.kind = owners.forest.kind(example);
     if (holder.kind == HolderKind::cycle) {
@@ -201,7 +216,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
             holder.kind = HolderKind::native;
         describe_unowned(owners, holding);
     }
-    holder.path = spell_path(owners.graph, owners.info, holding.path);
+    holder.path = spell_path(owners, holding.path);
     if (hidden != 0 && holder.kind == HolderKind::python) {
         holder.kind = HolderKind::native;
         holder.hold = Hold::hidden_reference;
@@ -247,13 +262,16 @@ void add_other_holders(const Ownership& owners, Holding& holding) {
                !(is_cut_at[source] && cuts.contains({source, arc.target}));
     };
     cut((first - 1)->target, *first);
-    while (holding.other_paths.size() < max_other_holders) {
+    while (holding.holder.other_paths.size() < max_other_holders) {
         Forest rest(graph);
-        rest.grow_from(owners.roots, is_left);
+        rest.add_roots(owners.roots, is_left);
         if (!rest.has(target) || rest.parent(target) == 0) return;
         if (std::ranges::find(owners.roots.agents, rest.top(target)) != owners.roots.agents.end()) return;
-        const Path& path = holding.other_paths.emplace_back(rest.path_to(target));
-        holding.holder.other_paths.push_back(spell_path(graph, owners.info, path));
+        const Path path = rest.path_to(target);
+        for (std::size_t i = 1; i < path.size(); ++i) {
+            if (path[i].is_element()) holding.other_containers.push_back(path[i - 1].target);
+        }
+        holding.holder.other_paths.push_back(spell_path(owners, path));
         const std::size_t at = find_cut(owners, path, inside);
         cut(path[at - 1].target, path[at]);
     }
@@ -273,7 +291,7 @@ const Rule* match_path(const Graph& graph, const Path& path, NodeId entry) {
     return graph.is_block(entry) && passes_through_gradient(graph, path) ? rule_for(Sign::gradient) : nullptr;
 }
 
-bool start_at_dying_frame(const Graph& graph, Path& path) {
+bool start_at_failed_frame(const Graph& graph, Path& path) {
     if (path.size() < 3 || graph.names[graph.nodes[path.front().target].name] != "sys" ||
         !graph.name_of(path[2]).starts_with("last_"))
         return false;

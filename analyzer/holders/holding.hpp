@@ -1,25 +1,19 @@
-// Describes who holds a node.
+// Finds who holds one node of a graph, and in which way.
 #pragma once
 
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
-#include "holders/forest.hpp"
-#include "holders/holder.hpp"
 #include "holders/ownership.hpp"
-#include "records/graph.hpp"
 
 namespace stepleak::analyzer {
 
 struct Holding {
     Holder holder;
     Path path;
-    NodeId entry = 0;  // On the path: what the holder would let go of.
-    std::vector<Path> other_paths;
-    SiteId owner_site =
-        0;  // Of the native block that holds the pointer to a Python object, if that is known.
+    NodeId entry = 0;                      // On the path: what the holder would let go of.
+    std::vector<NodeId> other_containers;  // On the holder's other paths.
+    SiteId owner_site = 0;  // Of the native block that points to a Python object, if that is known.
 };
 
 // `example` is at or below `entry`, one of `peers`, which are all held in the same way. One node does not
@@ -38,6 +32,6 @@ const Rule* match_path(const Graph& graph, const Path& path, NodeId entry);
 
 // The frames of a job that died of an exception were running, though only `sys.last_traceback` has them now.
 // Makes a path through that start at the frame, and says whether it was one.
-bool start_at_dying_frame(const Graph& graph, Path& path);
+bool start_at_failed_frame(const Graph& graph, Path& path);
 
 }  // namespace stepleak::analyzer

@@ -1,14 +1,13 @@
 // The live instances of some types, and who holds them.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "holders/holder.hpp"
 #include "holders/ownership.hpp"
+#include "run/remarks.hpp"
 
 namespace stepleak::analyzer {
 
@@ -25,7 +24,6 @@ struct InstanceGroup {
     double bytes = 0;  // Of the blocks with a site that they own.
     std::optional<TensorInfo> tensor;
     Holder holder;
-
     SiteId site = 0;  // Of one of them.
 };
 
@@ -33,12 +31,16 @@ struct InstanceGroup {
 // PyTorch's subclasses of those. No names match all types. Largest first.
 std::vector<LiveType> count_types(const Graph& graph, std::span<const std::string> names);
 
-// The name that a slip most likely stands for. Empty if no live type is close.
+// The live type that a misspelt name most likely means. Empty if none is close.
 std::string closest_type(const Graph& graph, const std::string& name);
 
 // The largest groups of the instances that were allocated after snapshot `since`, if that is given. One that
 // another of them holds counts as part of that one.
 std::vector<InstanceGroup> group_instances(const Ownership& owners, std::span<const std::string> names,
                                            std::optional<std::uint32_t> since, std::size_t max_groups);
+
+// A note for each holder of models that the user's code has dropped and a library has not. Meant for the
+// graph at exit, where one trial is enough to show them.
+Remarks find_leftover_models(const Ownership& owners);
 
 }  // namespace stepleak::analyzer

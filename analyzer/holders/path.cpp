@@ -20,21 +20,19 @@ constexpr std::size_t max_classes_in_a_row = 3;
 // So many like links make a chain, in a path's steps and in its signature.
 constexpr std::size_t min_repeats = 4;
 
-constexpr std::uint64_t fold(std::uint64_t hash, std::uint64_t value) {
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15;
     return hash ^ (hash >> 29);
 }
 
-std::uint64_t fold_without_digits(std::uint64_t hash, std::string_view text) {
+std::uint64_t mix_without_digits(std::uint64_t hash, std::string_view text) {
     for (const char letter : text) {
-        if (letter < '0' || letter > '9') hash = fold(hash, static_cast<unsigned char>(letter));
+        if (letter < '0' || letter > '9') hash = mix(hash, static_cast<unsigned char>(letter));
     }
     return hash;
 }
 
-bool is_model_table(std::string_view name) {
-    return name == "_modules" || name == "_parameters" || name == "_buffers";
-}
+bool is_model_table(std::string_view name) { return std::ranges::count(model_tables, name) > 0; }
 
 // Writes the links of a chain once, so that the path does not depend on which link was taken.
 void fold_repeats(HolderPath& steps) {
@@ -52,34 +50,33 @@ void fold_repeats(HolderPath& steps) {
     }
 }
 
-// Where the steps to a node repeat as those of a chain do, gives each node on them its twin one link further
-// up.
-void pair_links(const Graph& graph, const Forest& forest, NodeId last, std::vector<NodeId>& twins) {
+// If the path to `last` ends in a chain, pairs each node of that with the like node of the link before.
+void pair_links(const Graph& graph, const Forest& forest, NodeId last, std::vector<NodeId>& counterparts) {
     constexpr std::size_t max_link_steps = 4;
     std::array<NodeId, max_link_steps * min_repeats + 1> way{last};
     std::size_t length = 1;
-    const auto has_twin = [&](std::size_t place, std::size_t steps) {
+    const auto has_counterpart = [&](std::size_t place, std::size_t steps) {
         for (; length <= place + steps; ++length) way.at(length) = forest.parent(way.at(length - 1));
-        const NodeId twin = way.at(place + steps);
-        return twin != 0 && graph.nodes[twin].type == graph.nodes[way.at(place)].type;
+        const NodeId other = way.at(place + steps);
+        return other != 0 && graph.nodes[other].type == graph.nodes[way.at(place)].type;
     };
     for (std::size_t steps = 1; steps <= max_link_steps; ++steps) {
         const std::size_t repeated = steps * (min_repeats - 1);
         std::size_t place = 0;
-        while (place < repeated && has_twin(place, steps) &&
+        while (place < repeated && has_counterpart(place, steps) &&
                forest.arc_to(way.at(place)).label == forest.arc_to(way.at(place + steps)).label)
             ++place;
         if (place < repeated) continue;
-        if (has_twin(place, steps)) ++place;  // The first link is reached by another step.
-        while (place-- > 0) twins[way.at(place)] = way.at(place + steps);
+        if (has_counterpart(place, steps)) ++place;  // The first link is reached by another step.
+        while (place-- > 0) counterparts[way.at(place)] = way.at(place + steps);
         return;
     }
 }
 
 class Speller {
 public:
-    Speller(const Graph& graph, const ProcessInfo& info, const Path& path)
-        : graph_(graph), info_(info), path_(path) {}
+    Speller(const Ownership& owners, const Path& path)
+        : graph_(owners.graph), info_(owners.info), path_(path) {}
 
     HolderPath spell() {
         for (std::size_t i = 0; i < path_.size(); ++i) {
@@ -212,9 +209,7 @@ private:
 
 }  // namespace
 
-HolderPath spell_path(const Graph& graph, const ProcessInfo& info, const Path& path) {
-    return Speller(graph, info, path).spell();
-}
+HolderPath spell_path(const Ownership& owners, const Path& path) { return Speller(owners, path).spell(); }
 
 std::vector<std::string> step_labels(std::span<const PathStep> path) {
     // What stands before and after the name, for each kind of step.
@@ -231,19 +226,19 @@ std::vector<std::string> step_labels(std::span<const PathStep> path) {
 std::string path_label(std::span<const PathStep> path) { return joined(step_labels(path), " -> "); }
 
 std::uint64_t step_signature(const Graph& graph, std::uint64_t source, const Arc& arc) {
-    return fold_without_digits(fold(source, static_cast<std::uint64_t>(arc.kind()) + 1), graph.name_of(arc));
+    return mix_without_digits(mix(source, static_cast<std::uint64_t>(arc.kind()) + 1), graph.name_of(arc));
 }
 
 std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& forest) {
     std::vector<std::uint64_t> of_type;
     of_type.reserve(graph.types.size());
     for (const GraphType& type : graph.types) {
-        of_type.push_back(fold_without_digits(static_cast<std::uint64_t>(type.kind),
-                                              type.kind == Kind::block ? "" : graph.names[type.name]));
+        of_type.push_back(mix_without_digits(static_cast<std::uint64_t>(type.kind),
+                                             type.kind == Kind::block ? "" : graph.names[type.name]));
     }
-    std::vector<NodeId> twins(graph.end());
+    std::vector<NodeId> counterparts(graph.end());
     for (const NodeId id : forest.order()) {
-        if (!graph.is_block(id)) pair_links(graph, forest, id, twins);
+        if (!graph.is_block(id)) pair_links(graph, forest, id, counterparts);
     }
     std::vector<std::uint64_t> signatures(graph.end());
     for (const NodeId id : forest.order()) {
@@ -254,14 +249,14 @@ std::vector<std::uint64_t> path_signatures(const Graph& graph, const Forest& for
             const bool is_unowned =
                 forest.kind(id) != HolderKind::python && forest.kind(id) != HolderKind::cycle;
             const auto kind = static_cast<std::uint64_t>(is_unowned ? HolderKind::native : forest.kind(id));
-            signatures[id] = fold_without_digits(fold(of_type[node.type], kind), graph.names[node.name]);
+            signatures[id] = mix_without_digits(mix(of_type[node.type], kind), graph.names[node.name]);
         } else if (graph.is_block(id) && graph.is_block(parent)) {
             signatures[id] = signatures[parent];
-        } else if (twins[id] != 0) {
-            signatures[id] = signatures[twins[id]];
+        } else if (counterparts[id] != 0) {
+            signatures[id] = signatures[counterparts[id]];
         } else {
             signatures[id] =
-                fold(step_signature(graph, signatures[parent], forest.arc_to(id)), of_type[node.type]);
+                mix(step_signature(graph, signatures[parent], forest.arc_to(id)), of_type[node.type]);
         }
     }
     return signatures;

@@ -1,17 +1,14 @@
-// Paths as the user's code would spell them.
+// Turns a path of the graph into the steps that the user's code would spell, and finds paths that read alike.
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
-#include "holders/forest.hpp"
-#include "holders/holder.hpp"
-#include "records/graph.hpp"
+#include "holders/ownership.hpp"
 
 namespace stepleak::analyzer {
 
-HolderPath spell_path(const Graph& graph, const ProcessInfo& info, const Path& path);
+HolderPath spell_path(const Ownership& owners, const Path& path);
 
 // A hash for each node that is equal where two paths read the same but for positions and numbers, such as
 // `layers.0.cache[3]` and `layers.7.cache[9]`, or for the number of a chain's links. It rests on names alone,

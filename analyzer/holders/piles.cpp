@@ -11,8 +11,8 @@ namespace {
 // What a recent block counts for: enough to decide where there is nothing older.
 constexpr double weight_of_recent = 0.02;
 
-// A site that feeds several piles goes to the largest of those that get this share of its best.
-constexpr double near_best = 0.5;
+// A site with blocks in several piles goes to the largest that has this share of the site's biggest part.
+constexpr double min_share_of_best = 0.5;
 
 // Below this many blocks per unit, a site grows by replacing one block with a larger one.
 constexpr double replacing_rate = 0.01;
@@ -27,21 +27,15 @@ struct Below {
 class PileFinder {
 public:
     PileFinder(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
-               const std::function<FrameId(SiteId)>& line_of)
-        : owners_(owners),
-          graph_(owners.graph),
-          forest_(owners.forest),
-          ages_(ages),
-          growths_(growths),
-          line_of_(line_of),
-          votes_(growths.size()) {
+               const LineOfSite& line_of)
+        : owners_(owners), ages_(ages), growths_(growths), line_of_(line_of) {
         for (std::size_t i = 0; i < growths.size(); ++i) growth_of_site_.emplace(growths[i].site, i);
     }
 
     std::vector<Pile> find() {
-        look_below();
+        find_what_is_below();
         find_entries();
-        vote();
+        weigh_piles();
         return collect();
     }
 
@@ -50,7 +44,7 @@ private:
         return graph_.nodes[node].site != 0 && growth_of_site_.contains(graph_.nodes[node].site);
     }
 
-    void look_below() {
+    void find_what_is_below() {
         below_.resize(graph_.end());
         const auto& order = forest_.order();
         for (std::size_t i = order.size(); i-- > 0;) {
@@ -70,7 +64,7 @@ private:
         return forest_.parent(node) != 0 && (kind == Edge::attribute || kind == Edge::attributes);
     }
 
-    // On the way down from a top, the first node that is gained and does not itself gain.
+    // On the way down from a top, the entry is the first node that was added and is not itself added to.
     [[nodiscard]] bool is_entry(NodeId node) const {
         if (graph_.nodes[node].has(NodeFlag::root)) return false;
         if (graph_.is_block(node) || grows(node) || forest_.kind(node) == HolderKind::cycle) return true;
@@ -115,7 +109,8 @@ private:
                (growths_.front().unit == Unit::trial && entry_is_new && age + 1 >= ages_.now());
     }
 
-    void vote() {
+    void weigh_piles() {
+        weights_.resize(growths_.size());
         for (const NodeId id : forest_.order()) {
             if (entry_of_[id] == 0 || !grows(id)) continue;
             const Node& node = graph_.nodes[id];
@@ -124,26 +119,26 @@ private:
             if (is_in_use(id, age) && growths_[growth].blocks_per_unit >= replacing_rate) continue;
             const double weight = node.bytes() * (ages_.is_recent(age) ? weight_of_recent : 1);
             const std::uint64_t pile = pile_of(entry_of_[id]);
-            votes_[growth][pile] += weight;
+            weights_[growth][pile] += weight;
             totals_[pile] += weight;
         }
     }
 
-    [[nodiscard]] std::uint64_t winner(const std::map<std::uint64_t, double>& votes) const {
+    [[nodiscard]] std::uint64_t choose_pile(const std::map<std::uint64_t, double>& weights) const {
         double best = 0;
-        for (const auto& [pile, weight] : votes) best = std::max(best, weight);
-        const auto standing = [&](const auto& vote) {
-            return vote.second >= best * near_best ? totals_.at(vote.first) : -1;
+        for (const auto& [pile, weight] : weights) best = std::max(best, weight);
+        const auto rank = [&](const auto& part) {
+            return part.second >= best * min_share_of_best ? totals_.at(part.first) : -1;
         };
-        return std::ranges::max_element(votes, {}, standing)->first;
+        return std::ranges::max_element(weights, {}, rank)->first;
     }
 
     [[nodiscard]] std::vector<Pile> collect() const {
         std::vector<Pile> piles;
         std::unordered_map<std::uint64_t, std::size_t> positions;
-        for (std::size_t growth = 0; growth < votes_.size(); ++growth) {
-            if (votes_[growth].empty()) continue;
-            const auto [place, is_new] = positions.try_emplace(winner(votes_[growth]), piles.size());
+        for (std::size_t growth = 0; growth < weights_.size(); ++growth) {
+            if (weights_[growth].empty()) continue;
+            const auto [place, is_new] = positions.try_emplace(choose_pile(weights_[growth]), piles.size());
             if (is_new) piles.emplace_back().signature = place->first;
             piles[place->second].growths.push_back(growth);
         }
@@ -151,8 +146,9 @@ private:
         for (const NodeId node : forest_.order()) {
             if (entry_of_[node] == node) {
                 const auto place = positions.find(pile_of(node));
-                if (place != positions.end()) pile_of_entry[node] = &piles[place->second];
-                if (place != positions.end()) piles[place->second].entries.push_back(node);
+                if (place == positions.end()) continue;
+                pile_of_entry[node] = &piles[place->second];
+                piles[place->second].entries.push_back(node);
             }
             const auto pile = pile_of_entry.find(entry_of_[node]);
             if (pile != pile_of_entry.end()) pile->second->nodes.push_back(node);
@@ -161,15 +157,15 @@ private:
     }
 
     const Ownership& owners_;
-    const Graph& graph_;
-    const Forest& forest_;
+    const Graph& graph_ = owners_.graph;
+    const Forest& forest_ = owners_.forest;
     const Ages& ages_;
     std::span<const Growth> growths_;
-    const std::function<FrameId(SiteId)>& line_of_;
+    const LineOfSite& line_of_;
     std::unordered_map<SiteId, std::size_t> growth_of_site_;
     std::vector<Below> below_;
     std::vector<NodeId> entry_of_;
-    std::vector<std::map<std::uint64_t, double>> votes_;  // Each growth's bytes, by pile.
+    std::vector<std::map<std::uint64_t, double>> weights_;  // Each growth's bytes, by pile.
     std::unordered_map<std::uint64_t, double> totals_;
 };
 
@@ -200,11 +196,11 @@ float Ages::of(std::uint32_t birth) const {
 }
 
 std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
-                             const std::function<FrameId(SiteId)>& line_of) {
+                             const LineOfSite& line_of) {
     return PileFinder(owners, ages, growths, line_of).find();
 }
 
-bool is_table_of(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other) {
+bool only_wraps(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other) {
     if (owners.graph.is_block(entry) || owners.forest.arc_to(entry).kind() == Edge::key) return true;
     std::unordered_set<NodeId> below;
     std::unordered_set<NodeId> targets;

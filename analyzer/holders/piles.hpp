@@ -1,13 +1,11 @@
+// Finds the places in an object graph where the blocks of growing sites accumulate.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
 #include "holders/ownership.hpp"
-#include "records/process.hpp"
-#include "run/timeline.hpp"
 #include "trend/search.hpp"
 
 namespace stepleak::analyzer {
@@ -18,7 +16,8 @@ public:
     // `now` is the snapshot of the graph.
     Ages(const Process& process, const Timeline& timeline, Unit unit, SnapshotIndex now);
 
-    // The position at which the unit began that ended with or after this snapshot.
+    // A block's *age*: the position at which its step, trial or interval began. Newer blocks have larger
+    // ones.
     [[nodiscard]] float of(std::uint32_t birth) const;
     [[nodiscard]] float now() const { return now_; }
 
@@ -33,7 +32,6 @@ private:
     float recent_ = 0;
 };
 
-// Finds where the blocks of growing sites pile up.
 // A *pile* is one place that gains things: a list, a cache, an attribute that is rebound to an ever longer
 // chain, or the cycles or ownerless objects of one type. Places whose paths read the same are one pile. Each
 // thing that it has gained is an *entry*, and owns all that is below it in the forest.
@@ -44,13 +42,15 @@ struct Pile {
     std::vector<NodeId> nodes;  // The entries and all below them, parents first.
 };
 
-// No growth is in two piles, and one whose site has no telling block in the graph is in none. Ownerless
+using LineOfSite = std::function<FrameId(SiteId)>;
+
+// No growth is in two piles, and one whose site has only blocks that are still in use is in none. Ownerless
 // blocks have no path to tell them apart, so they pile up by `line_of` their sites.
 std::vector<Pile> find_piles(const Ownership& owners, const Ages& ages, std::span<const Growth> growths,
-                             const std::function<FrameId(SiteId)>& line_of);
+                             const LineOfSite& line_of);
 
 // Whether an entry of `own`, a second holder of what `other` keeps, only serves to hold that, as a buffer, a
 // key or a wrapper does. A second holder may keep things of its own too.
-bool is_table_of(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other);
+bool only_wraps(const Ownership& owners, const Pile& own, NodeId entry, const Pile& other);
 
 }  // namespace stepleak::analyzer

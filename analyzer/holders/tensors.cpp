@@ -4,8 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 
 namespace stepleak::analyzer {
 namespace {
@@ -17,37 +15,39 @@ struct Dtype {
 };
 
 // c10::ScalarType, whose numbers are part of PyTorch's file formats.
-constexpr std::array dtypes = {Dtype{0, "uint8", 1},
-                               Dtype{1, "int8", 1},
-                               Dtype{2, "int16", 2},
-                               Dtype{3, "int32", 4},
-                               Dtype{4, "int64", 8},
-                               Dtype{5, "float16", 2},
-                               Dtype{6, "float32", 4},
-                               Dtype{7, "float64", 8},
-                               Dtype{8, "complex32", 4},
-                               Dtype{9, "complex64", 8},
-                               Dtype{10, "complex128", 16},
-                               Dtype{11, "bool", 1},
-                               Dtype{12, "qint8", 1},
-                               Dtype{13, "quint8", 1},
-                               Dtype{14, "qint32", 4},
-                               Dtype{15, "bfloat16", 2},
-                               Dtype{23, "float8_e5m2", 1},
-                               Dtype{24, "float8_e4m3fn", 1},
-                               Dtype{25, "float8_e5m2fnuz", 1},
-                               Dtype{26, "float8_e4m3fnuz", 1},
-                               Dtype{27, "uint16", 2},
-                               Dtype{28, "uint32", 4},
-                               Dtype{29, "uint64", 8},
-                               Dtype{44, "float8_e8m0fnu", 1}};
+constexpr auto dtypes = std::to_array<Dtype>({
+    {0, "uint8", 1},
+    {1, "int8", 1},
+    {2, "int16", 2},
+    {3, "int32", 4},
+    {4, "int64", 8},
+    {5, "float16", 2},
+    {6, "float32", 4},
+    {7, "float64", 8},
+    {8, "complex32", 4},
+    {9, "complex64", 8},
+    {10, "complex128", 16},
+    {11, "bool", 1},
+    {12, "qint8", 1},
+    {13, "quint8", 1},
+    {14, "qint32", 4},
+    {15, "bfloat16", 2},
+    {23, "float8_e5m2", 1},
+    {24, "float8_e4m3fn", 1},
+    {25, "float8_e5m2fnuz", 1},
+    {26, "float8_e4m3fnuz", 1},
+    {27, "uint16", 2},
+    {28, "uint32", 4},
+    {29, "uint64", 8},
+    {44, "float8_e8m0fnu", 1},
+});
 
 // c10::DeviceType
 constexpr std::array<std::string_view, 15> device_types = {"cpu",    "cuda",  "mkldnn", "opengl", "opencl",
                                                            "ideep",  "hip",   "fpga",   "maia",   "xla",
                                                            "vulkan", "metal", "xpu",    "mps",    "meta"};
 
-// A view is worth a word if its storage is this many times its size.
+// A view is reported as one if its storage is this many times its size.
 constexpr double view_ratio = 4;
 
 const Dtype* find_dtype(const GraphTensor& tensor) {
@@ -77,7 +77,7 @@ std::string device_name(const GraphTensor& tensor) {
 Tensors::Tensors(const Graph& graph) : graph_(graph) {
     for (NodeId model = 1; model < graph.end(); ++model) {
         if (graph.kind(model) != Kind::model) continue;
-        for (const char* table : {"_modules", "_parameters", "_buffers"}) {
+        for (const std::string_view table : model_tables) {
             for (const Arc& arc : graph.arcs_of(graph.attribute(model, table))) {
                 if (arc.kind() == Edge::attribute)
                     members_.try_emplace(arc.target, Membership{model, arc.value()});
@@ -86,18 +86,12 @@ Tensors::Tensors(const Graph& graph) : graph_(graph) {
     }
 }
 
-NodeId Tensors::model_of(NodeId node) const {
-    const auto member = members_.find(node);
-    return member != members_.end() ? member->second.model : 0;
-}
-
-std::string Tensors::parameter_name(NodeId node) const {
-    constexpr int max_depth = 32;  // Models may contain each other.
-    std::string name;
-    for (int depth = 0; depth < max_depth && model_of(node) != 0; ++depth, node = model_of(node)) {
-        name.insert(0, graph_.names[members_.at(node).name] + (depth == 0 ? "" : "."));
-    }
-    return name;
+std::vector<NodeId> Tensors::with_its_models(NodeId node) const {
+    constexpr std::size_t max_depth = 32;  // Models may contain each other.
+    std::vector<NodeId> nodes = {node};
+    while (nodes.size() <= max_depth && is_in_model(nodes.back()))
+        nodes.push_back(members_.at(nodes.back()).model);
+    return nodes;
 }
 
 NodeId Tensors::local_part(NodeId node) const {
@@ -128,7 +122,9 @@ std::optional<TensorInfo> Tensors::describe(NodeId node) const {
     info.device = device_name(tensor);
     info.placement = graph_.names[tensor.placement];
     info.mesh = fmt::to_string(fmt::join(tensor.mesh, "x"));
-    info.name = parameter_name(node);
+    const std::vector<NodeId> parts = with_its_models(node);
+    for (std::size_t i = 0; i + 1 < parts.size(); ++i)
+        info.name.insert(0, graph_.names[members_.at(parts[i]).name] + (i == 0 ? "" : "."));
     info.local_bytes = static_cast<std::int64_t>(own_bytes(graph_.tensors.at(local_part(node))));
     return info;
 }

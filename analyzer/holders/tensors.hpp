@@ -1,12 +1,16 @@
+// PyTorch's tensors in an object graph, and the models that they belong to.
 #pragma once
 
-#include <string>
+#include <array>
 #include <unordered_map>
 
 #include "holders/holder.hpp"
 #include "records/graph.hpp"
 
 namespace stepleak::analyzer {
+
+// The attributes in which a model keeps its parts.
+inline constexpr std::array<std::string_view, 3> model_tables = {"_modules", "_parameters", "_buffers"};
 
 class Tensors {
 public:
@@ -21,8 +25,9 @@ public:
     // The size of its storage if it is a view of a small part of that, and otherwise 0.
     [[nodiscard]] std::int64_t pinned_bytes(NodeId node) const;
 
-    // The model that it is a parameter, buffer or submodule of, or 0.
-    [[nodiscard]] NodeId model_of(NodeId node) const;
+    // The node, the model that it is a parameter, buffer or submodule of, and so on outwards.
+    [[nodiscard]] std::vector<NodeId> with_its_models(NodeId node) const;
+    [[nodiscard]] bool is_in_model(NodeId node) const { return members_.contains(node); }
 
 private:
     struct Membership {
@@ -31,7 +36,6 @@ private:
     };
 
     [[nodiscard]] NodeId local_part(NodeId node) const;
-    [[nodiscard]] std::string parameter_name(NodeId node) const;
 
     const Graph& graph_;
     std::unordered_map<NodeId, Membership> members_;

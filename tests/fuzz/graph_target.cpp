@@ -4,7 +4,7 @@
 
 #include "holders/cause.hpp"
 #include "holders/instances.hpp"
-#include "holders/leftovers.hpp"
+#include "output/finding_words.hpp"
 #include "output/why.hpp"
 #include "targets.hpp"
 
@@ -46,16 +46,17 @@ void fuzz_graph(Bytes input) {
     static const History history;
     const Ownership owners(decode_graph(input), history.process.info);
     require(owners.forest.order().size() + 1 == owners.graph.end());
-    const Tensors tensors(owners.graph);
 
     const Unit unit = all_units.at(input.size() % all_units.size());
     const Ages ages(history.process, history.timeline, unit, History::length - 1);
     const std::vector growths = growth_of_every_site(owners.graph, unit);
     for (const Pile& pile : find_piles(owners, ages, growths, [](SiteId site) { return site % 3; })) {
-        const Holder holder = describe_pile(owners, tensors, ages, pile, growths, true).cause.holder;
+        const Holder holder = describe_pile(owners, ages, pile, growths, true).cause.holder;
         require(!owners.graph.truncated || holder.kind != HolderKind::lost);
+        require(holder_in_words(holder).starts_with(name_of(holder.kind)));
+        require(holder.remedy == Hold::unknown || !advice_in_words(holder).empty());
     }
-    find_leftover_models(owners, tensors);
+    find_leftover_models(owners);
 
     TypeAnswer answer{.live = count_types(owners.graph, {})};
     const std::vector<std::string> names = {"Tensor", "Module", "list"};

@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "catch.hpp"
 #include "holders/cause.hpp"
-#include "holders/holding.hpp"
 #include "holders/instances.hpp"
 #include "output/finding_words.hpp"
 
@@ -87,7 +86,7 @@ std::vector<Cause> causes_of(Builder& builder, SiteId sites) {
     const Ages ages(process, timeline, Unit::step, steps - 1);
     std::vector<Cause> causes;
     for (const Pile& pile : find_piles(owners, ages, growths, [](SiteId site) { return site; })) {
-        causes.push_back(describe_pile(owners, Tensors(owners.graph), ages, pile, growths, true).cause);
+        causes.push_back(describe_pile(owners, ages, pile, growths, true).cause);
     }
     return causes;
 }

@@ -1,29 +1,28 @@
-#include "holders/forest.hpp"
+#include "holders/ownership.hpp"
 
 #include <algorithm>
-#include <cstdint>
 #include <tuple>
+#include <unordered_map>
+#include <utility>
 
+#include "holders/path.hpp"
 #include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// Tarjan's algorithm, with a stack of its own: a chain may have millions of links.
+// The groups of chosen nodes that all reach each other. Pointers count as arcs if `with_pointers`.
+// This is Tarjan's algorithm, with a stack of its own: a chain may have millions of links.
 class Components {
 public:
     Components(const Graph& graph, const std::vector<bool>& chosen, bool with_pointers)
-        : graph_(graph),
-          chosen_(chosen),
-          with_pointers_(with_pointers),
-          order_(graph.end()),
-          low_(graph.end()),
-          leader_(graph.end()) {
+        : graph_(graph), chosen_(chosen), with_pointers_(with_pointers) {
         for (NodeId node = 1; node < graph.end(); ++node) {
             if (chosen[node] && order_[node] == 0) search_from(node);
         }
     }
 
+    // The groups that no other leads to. Every chosen node can be reached from one of them.
     [[nodiscard]] std::vector<std::vector<NodeId>> sources() const {
         std::vector<bool> is_entered(graph_.end());
         for (const NodeId node : finished_) {
@@ -91,16 +90,16 @@ private:
     const std::vector<bool>& chosen_;
     bool with_pointers_;
     std::uint32_t entered_ = 0;
-    std::vector<std::uint32_t> order_;
-    std::vector<std::uint32_t> low_;
-    std::vector<NodeId> leader_;    // Of its component, once that is finished.
-    std::vector<NodeId> finished_;  // Component by component.
+    std::vector<std::uint32_t> order_ = std::vector<std::uint32_t>(graph_.end());
+    std::vector<std::uint32_t> low_ = order_;
+    std::vector<NodeId> leader_ = order_;  // Of its component, once that is finished.
+    std::vector<NodeId> finished_;         // Component by component.
     std::vector<NodeId> open_;
     std::vector<Visit> path_;
 };
 
-// An attribute of an attribute is four arcs away where instances have dicts.
-constexpr int head_start_of_users = 6;
+// A path from the user's code wins if it is at most this much longer: three attributes, each with its dict.
+constexpr int max_extra_arcs_of_users = 6;
 
 bool is_certain(NodeId /*source*/, const Arc& arc) { return arc.is_certain(); }
 bool is_any(NodeId /*source*/, const Arc& /*arc*/) { return true; }
@@ -116,19 +115,24 @@ Forest::Filter plausible_arcs(const Graph& graph) {
     };
 }
 
-// A class or a function, also one in a wrapper such as lru_cache.
-bool is_definition(const Graph& graph, NodeId node) {
+bool is_class_or_function(const Graph& graph, NodeId node) {
+    static const auto wrappers = rules_for(Sign::function_wrapper);
+    const auto wraps = [&](const Rule* rule) { return graph.has_type(node, rule->patterns[0]); };
     return graph.kind(node) == Kind::type || graph.kind(node) == Kind::function ||
-           graph.has_type(node, "functools._lru_cache_wrapper");
+           std::ranges::any_of(wrappers, wraps);
 }
 
-// Its target has a better name: a global and not a C module's state, or `logging.Logger.manager` and not the
-// `manager` of whichever logger comes first.
-bool is_detour(const Graph& graph, const Forest& forest, const Roots& roots, NodeId source, const Arc& arc) {
+// A global names an object better than a C module's state does, and a class better than any one instance.
+bool has_better_path(const Graph& graph, const Forest& forest, const Roots& roots, NodeId source,
+                     const Arc& arc) {
     if (arc.kind() == Edge::reference)
         return roots.is_global[arc.target] && graph.kind(source) == Kind::module;
-    if (graph.name_of(arc) != "manager" || graph.type_name(graph.nodes[arc.target].type) != "logging.Manager")
-        return false;
+    static const auto of_classes = rules_for(Sign::class_attribute);
+    const auto matches = [&](const Rule* rule) {
+        return graph.name_of(arc) == rule->patterns[0] &&
+               graph.type_name(graph.nodes[arc.target].type) == rule->patterns[1];
+    };
+    if (std::ranges::none_of(of_classes, matches)) return false;
     const NodeId owner = graph.kind(source) == Kind::mapping ? forest.parent(source) : source;
     return owner != 0 && graph.kind(owner) == Kind::object;
 }
@@ -158,10 +162,10 @@ std::vector<bool> find_garbage(const Graph& graph, const Forest& forest) {
     Forest held(graph);
     for (NodeId node = 1; node < graph.end(); ++node) {
         if (!forest.has(node) && graph.nodes[node].has(NodeFlag::unaccounted))
-            held.plant(node, HolderKind::native);
+            held.add_tree(node, HolderKind::native);
     }
-    held.grow(0,
-              [&](NodeId /*source*/, const Arc& arc) { return arc.is_certain() && !forest.has(arc.target); });
+    held.extend(
+        0, [&](NodeId /*source*/, const Arc& arc) { return arc.is_certain() && !forest.has(arc.target); });
     std::vector<bool> garbage(graph.end());
     for (NodeId node = 1; node < graph.end(); ++node) {
         garbage[node] = !forest.has(node) && !held.has(node) && !graph.is_block(node);
@@ -171,21 +175,19 @@ std::vector<bool> find_garbage(const Graph& graph, const Forest& forest) {
 
 void place_garbage(const Graph& graph, Forest& forest) {
     const std::size_t first = forest.order().size();
-    for (const auto& members : source_components(graph, find_garbage(graph, forest), false)) {
-        forest.plant(choose_top(graph, members), HolderKind::cycle);
-    }
-    forest.grow(first, is_certain);
+    for (const auto& members : Components(graph, find_garbage(graph, forest), false).sources())
+        forest.add_tree(choose_top(graph, members), HolderKind::cycle);
+    forest.extend(first, is_certain);
 }
 
-// Of all that the search finds, only a pointer in static data is trusted over an owner in the graph: freed
-// memory is full of stale ones.
+// Freed memory is full of stale pointers, so only one in static data is trusted over an owner in the graph.
 void place_static_data(const Graph& graph, Forest& forest, const Forest::Filter& passes) {
     const std::size_t first = forest.order().size();
     for (NodeId id = 1; id < graph.end(); ++id) {
         if (graph.nodes[id].has(NodeFlag::pointed_at) && graph.nodes[id].origin != 0)
-            forest.plant(id, HolderKind::native);
+            forest.add_tree(id, HolderKind::native);
     }
-    forest.grow(first, passes);
+    forest.extend(first, passes);
 }
 
 HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
@@ -201,19 +203,12 @@ void place_rest(const Graph& graph, Forest& forest) {
     std::vector<bool> rest(graph.end());
     for (NodeId node = 1; node < graph.end(); ++node) rest[node] = !forest.has(node);
     const std::size_t first = forest.order().size();
-    for (const auto& members : source_components(graph, rest, true)) {
+    for (const auto& members : Components(graph, rest, true).sources()) {
         const NodeId top = choose_top(graph, members);
-        forest.plant(top, kind_of_unowned(graph, members, top));
+        forest.add_tree(top, kind_of_unowned(graph, members, top));
     }
-    forest.grow(first, is_certain);
-    forest.grow(first, is_any);
-}
-
-}  // namespace
-
-std::vector<std::vector<NodeId>> source_components(const Graph& graph, const std::vector<bool>& chosen,
-                                                   bool with_pointers) {
-    return Components(graph, chosen, with_pointers).sources();
+    forest.extend(first, is_certain);
+    forest.extend(first, is_any);
 }
 
 Roots find_roots(const Graph& graph, const ProcessInfo& info) {
@@ -235,71 +230,24 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
     for (const NodeId root : roots.libraries) {
         if (graph.kind(root) != Kind::module) continue;
         for (const Arc& arc : graph.arcs_of(graph.follow(root, Edge::attributes))) {
-            roots.is_imported[arc.target] = is_definition(graph, arc.target);
+            roots.is_imported[arc.target] = is_class_or_function(graph, arc.target);
             if (arc.kind() == Edge::attribute) roots.is_global[arc.target] = true;
         }
     }
     return roots;
 }
 
-void Forest::plant(NodeId top, HolderKind kind) {
-    if (has(top)) return;
-    places_[top] = {0, top, 0, kind};
-    order_.push_back(top);
-}
-
-void Forest::place_children(NodeId node, const Filter& passes) {
-    for (const Arc& arc : graph_.arcs_of(node)) {
-        if (has(arc.target) || !passes(node, arc)) continue;
-        places_[arc.target] = {node, places_[node].top, arc.label, places_[node].kind};
-        order_.push_back(arc.target);
-    }
-}
-
-void Forest::grow(std::size_t first, const Filter& passes) {
-    for (std::size_t next = first; next < order_.size(); ++next) place_children(order_[next], passes);
-}
-
-void Forest::grow_from(const Roots& roots, const Filter& passes) {
-    std::size_t next = order_.size();
-    const Filter is_direct = [&](NodeId source, const Arc& arc) {
-        return passes(source, arc) && !is_detour(graph_, *this, roots, source, arc);
-    };
-    const Filter stays_with_user = [&](NodeId source, const Arc& arc) {
-        return !roots.is_imported[arc.target] && is_direct(source, arc);
-    };
-    for (const NodeId root : roots.users) plant(root, HolderKind::python);
-    for (int level = 0; level < head_start_of_users; ++level) {
-        for (const std::size_t end = order_.size(); next < end; ++next)
-            place_children(order_[next], stays_with_user);
-    }
-    for (const NodeId root : roots.libraries) plant(root, HolderKind::python);
-    grow(next, is_direct);
-    for (const auto* last_resort : {&roots.handlers, &roots.agents}) {
-        next = order_.size();
-        for (const NodeId root : *last_resort) plant(root, HolderKind::python);
-        grow(next, passes);
-    }
-}
-
-Path Forest::path_to(NodeId node) const {
-    Path path;
-    for (; node != 0; node = parent(node)) path.push_back(arc_to(node));
-    std::ranges::reverse(path);
-    return path;
-}
-
 Forest find_owners(const Graph& graph, const Roots& roots) {
     Forest forest(graph);
-    forest.grow_from(roots, is_certain);
+    forest.add_roots(roots, is_certain);
     if (!graph.truncated) place_garbage(graph, forest);
     const Forest::Filter is_plausible = plausible_arcs(graph);
     const Forest::Filter is_usual = [&](NodeId source, const Arc& arc) {
         return !arc.is_stray() && is_plausible(source, arc);
     };
-    forest.grow(0, is_usual);
+    forest.extend(0, is_usual);
     place_static_data(graph, forest, is_usual);
-    forest.grow(0, is_plausible);
+    forest.extend(0, is_plausible);
     place_rest(graph, forest);
     return forest;
 }
@@ -314,6 +262,63 @@ std::vector<bool> find_shared(const Graph& graph) {
     }
     return is_shared;
 }
+
+}  // namespace
+
+void Forest::add_tree(NodeId top, HolderKind kind) {
+    if (has(top)) return;
+    places_[top] = {0, top, 0, kind};
+    order_.push_back(top);
+}
+
+void Forest::place_children(NodeId node, const Filter& passes) {
+    for (const Arc& arc : graph_.arcs_of(node)) {
+        if (has(arc.target) || !passes(node, arc)) continue;
+        places_[arc.target] = {node, places_[node].top, arc.label, places_[node].kind};
+        order_.push_back(arc.target);
+    }
+}
+
+void Forest::extend(std::size_t first, const Filter& passes) {
+    for (std::size_t next = first; next < order_.size(); ++next) place_children(order_[next], passes);
+}
+
+void Forest::add_roots(const Roots& roots, const Filter& passes) {
+    std::size_t next = order_.size();
+    const Filter is_direct = [&](NodeId source, const Arc& arc) {
+        return passes(source, arc) && !has_better_path(graph_, *this, roots, source, arc);
+    };
+    const Filter stays_with_user = [&](NodeId source, const Arc& arc) {
+        return !roots.is_imported[arc.target] && is_direct(source, arc);
+    };
+    for (const NodeId root : roots.users) add_tree(root, HolderKind::python);
+    for (int level = 0; level < max_extra_arcs_of_users; ++level) {
+        for (const std::size_t end = order_.size(); next < end; ++next)
+            place_children(order_[next], stays_with_user);
+    }
+    for (const NodeId root : roots.libraries) add_tree(root, HolderKind::python);
+    extend(next, is_direct);
+    for (const auto* last_resort : {&roots.handlers, &roots.agents}) {
+        next = order_.size();
+        for (const NodeId root : *last_resort) add_tree(root, HolderKind::python);
+        extend(next, passes);
+    }
+}
+
+Path Forest::path_to(NodeId node) const {
+    Path path;
+    for (; node != 0; node = parent(node)) path.push_back(arc_to(node));
+    std::ranges::reverse(path);
+    return path;
+}
+
+Ownership::Ownership(Graph loaded, const ProcessInfo& process_info)
+    : info(process_info),
+      graph(std::move(loaded)),
+      roots(find_roots(graph, info)),
+      forest(find_owners(graph, roots)),
+      signatures(path_signatures(graph, forest)),
+      is_shared(find_shared(graph)) {}
 
 Path find_cycle(const Graph& graph, const Forest& forest, NodeId top) {
     const bool needs_certain = forest.kind(top) == HolderKind::cycle;
