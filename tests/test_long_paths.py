@@ -18,12 +18,12 @@ def report(module_stepleak):
 def test_a_list_at_the_end_of_a_long_path_is_no_chain(report):
     finding = held_by(report, "__main__.far_list")
     assert "..." in finding["holder"]["path"]
-    assert "chain" not in finding["holder"]["detail"]
+    assert "detail" not in finding["holder"]
     assert finding["advice"].startswith("stop adding to ")
 
 
 def test_a_chain_of_long_links_is_one(report):
     finding = held_by(report, "__main__.chain")
     assert "..." in finding["holder"]["path"]
-    assert finding["holder"]["detail"] == "a chain, in which each link keeps the next"
+    assert finding["holder"].get("detail") == "a chain, in which each link keeps the next"
     assert finding["advice"].startswith("cut the chain ")

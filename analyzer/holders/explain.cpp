@@ -89,8 +89,7 @@ private:
         return all > 0 ? std::clamp(gained_by(growth, stored.snapshot) / all, 0.0, 1.0) : 0;
     }
 
-    // Low where the site has more than its rate explains: that will be freed, and its holder is not the
-    // cause.
+    // Falls steeply where a site has more than its rate explains: the holder of that excess is not the cause.
     [[nodiscard]] double weight_of_lasting(const Growth& growth, const StoredGraph& stored) const {
         const auto position = [&](SnapshotIndex snapshot) {
             return timeline_.position(process_, growth.unit, snapshot);
@@ -170,7 +169,7 @@ private:
         std::map<NodeId, std::pair<std::size_t, const Pile*>> by_other_holder;  // A cause and its pile.
         std::set<std::size_t> explained;
         std::size_t searches = 0;
-        const std::vector<Pile> piles = piles_of(loaded, stored, ages, open);
+        const std::vector<Pile> piles = piles_of(owners, stored, ages, open);
         for (const Pile& pile : piles) {
             explained.insert(pile.growths.begin(), pile.growths.end());
             if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
@@ -184,10 +183,10 @@ private:
                 for (const std::size_t growth : pile.growths) explained.erase(growth);
             } else if (described.is_anonymous) {
                 anonymous_.push_back(std::move(described.cause));
-            } else if (const auto first = by_other_holder.find(owners.forest.parent(described.entry));
-                       first != by_other_holder.end() &&
-                       only_wraps(owners, pile, described.entry, *first->second.second)) {
-                join(first->second.first, pile.growths);
+            } else if (const auto other = by_other_holder.find(owners.forest.parent(described.entry));
+                       other != by_other_holder.end() &&
+                       only_wraps(owners, pile, described.entry, *other->second.second)) {
+                join(other->second.first, pile.growths);
             } else {
                 for (const NodeId node : described.other_containers)
                     by_other_holder.try_emplace(node, result_.causes.size(), &pile);

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "holders/path.hpp"
+
 namespace stepleak::analyzer {
 namespace {
 

@@ -101,7 +101,7 @@ private:
             const Trend& trend = reading->trend;
             const auto own_gain = site->at(sampler.snapshot_at(trend.to)).bytes -
                                   site->at(sampler.snapshot_at(trend.from)).bytes;
-            if (static_cast<double>(own_gain) >= most * trend.bytes_per_unit * (trend.to - trend.from))
+            if (static_cast<double>(own_gain) >= main_share * trend.bytes_per_unit * (trend.to - trend.from))
                 add_growths(*reading, {site});
         }
     }

@@ -3,9 +3,9 @@
 // a run that is tested for growth. An *excursion* is a time above the floor, and the *swing* is the highest.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 
 #include "base/quantity.hpp"
 
@@ -45,29 +45,32 @@ inline constexpr double max_bend_after_slowdown = max_bend_of_few / 2;
 inline constexpr double max_early_gain_after_slowdown = 0.54;
 inline constexpr double min_run_share_after_slowdown = 0.25;
 
-// Lengths, in steps, trials or seconds. A share is of the run for a stretch, and of the stretch for a rest.
-struct Lengths {
-    // A stretch shorter than the largest of these three is a burst at the end of the run.
-    double least_stretch, half_run_up_to, stretch_share, stretch_share_up_to;
-    // After its last rise, a leak may rest longer than its pauses by the largest of these three.
-    double least_rest, rest_share, rest_share_up_to, rest_share_of_pause;
-    // What is freed in this last share of the run, or in its last unit, is the job's clean-up.
-    double cleanup_share;
-};
+// Lengths, which depend on the unit. Trials are few and alike, and snapshots by time are far apart.
 
-constexpr Lengths lengths_in(Unit unit) {
-    constexpr double any = std::numeric_limits<double>::infinity();
-    // Trials are few and alike. Snapshots by time are far apart, and their timing varies.
-    if (unit == Unit::trial) return {2, 5, 0, 0, /* rest */ 0, 0, 0, 0, /* clean-up */ 0};
-    if (unit == Unit::second) return {0, 5, 0.25, 60, /* rest */ 0, 0.1, any, 0.25, /* clean-up */ 0.1};
-    return {0, 20, 0.05, 100, /* rest */ 2, 0.05, 20, 0.25, /* clean-up */ 0.02};
+// A shorter stretch is a burst at the end of the run. Short runs need half their length, up to a limit.
+constexpr double min_stretch(Unit unit, double run) {
+    if (unit == Unit::trial) return std::clamp(run / 2, 2.0, 5.0);
+    if (unit == Unit::second) return std::max(std::min(run / 2, 5.0), std::min(run / 4, 60.0));
+    return std::max(std::min(run / 2, 20.0), std::min(run / 20, 100.0));
+}
+
+// How much longer than its usual pauses a leak may rest at the end of the run, as its timing varies.
+constexpr double extra_rest(Unit unit, double stretch, double usual_pause) {
+    if (unit == Unit::trial) return 0;
+    if (unit == Unit::second) return std::max(stretch / 10, usual_pause / 4);
+    return std::max({2.0, std::min(stretch / 20, 20.0), usual_pause / 4});
+}
+
+// What is freed in this last part of a run is the job's clean-up, and does not excuse the growth before it.
+constexpr double cleanup_length(Unit unit, double run) {
+    return unit == Unit::trial ? 1 : std::max(run / (unit == Unit::second ? 10 : 50), 1.0);
 }
 
 // Excursions
 
 // The next one may be this many times as high or as long as those seen, so less proves nothing.
 inline constexpr double excursion_margin = 2;
-inline constexpr double min_gain_over_swing = 4;  // Records of random sizes seldom add up to more.
+inline constexpr double min_gain_over_swing = 4;  // New maxima of random sizes seldom add up to more.
 inline constexpr double hidden_heights = 2.5;     // A leak shows once it has outgrown one by this factor.
 // A child that lives through less of the job is an excursion itself: its memory is freed when it ends.
 inline constexpr double min_life_share = 0.55;
@@ -76,7 +79,7 @@ inline constexpr double min_life_share = 0.55;
 
 // A few huge blocks must not set the rate: the gain counts up to this many times that of the slower half.
 inline constexpr double max_gain_over_slower_half = 4;
-inline constexpr double most = 0.5;  // A cause accounts for a change if it has over this share of it.
+inline constexpr double main_share = 0.5;  // A cause with this share of a change accounts for it.
 
 // A buffer that is reallocated when full. Containers grow by a factor of 1.125 to 4.
 inline constexpr double max_buffer_factor = 4.5;
@@ -99,9 +102,8 @@ inline constexpr double min_rises_per_trial = 1.5;
 inline constexpr std::size_t samples_per_quarter = 15;      // Their median ignores a decline's excursions.
 inline constexpr double min_loss_per_quarter = 1.0 / 12;    // Of a decline: a quarter of an even part of it.
 inline constexpr std::size_t max_changes_of_rare_site = 8;  // So few show no trend, and are tested as a sum.
-inline constexpr double rate_error = 0.25;  // Two estimates of one rate may differ by this share.
-inline constexpr double decline_error =
-    0.1;  // A decline alone is measured to a step or two, in as few as 20.
+inline constexpr double rate_error = 0.25;    // Two estimates of one rate may differ by this share.
+inline constexpr double decline_error = 0.1;  // A decline is measured to a step or two, in as few as 20.
 inline constexpr double min_net_growth_share = 0.05;  // Of the decline. Less may be rounding of block sizes.
 inline constexpr double sampling_error = 0.1;  // Of a pool's growth. It shows as growth of the untraced site.
 

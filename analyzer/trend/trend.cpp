@@ -22,20 +22,6 @@ struct Stretch {
     std::size_t rises = 0;
 };
 
-// The shortest stretch that counts in this run.
-double min_length(Unit unit, const Floor& floor) {
-    const Lengths lengths = lengths_in(unit);
-    return std::max({lengths.least_stretch, std::min(floor.length() / 2, lengths.half_run_up_to),
-                     std::min(floor.length() * lengths.stretch_share, lengths.stretch_share_up_to)});
-}
-
-// How much longer than its usual pauses a leak may rest at the end of the run.
-double extra_rest(Unit unit, const Stretch& stretch, double usual_pause) {
-    const Lengths lengths = lengths_in(unit);
-    return std::max({lengths.least_rest, usual_pause * lengths.rest_share_of_pause,
-                     std::min((stretch.to - stretch.from) * lengths.rest_share, lengths.rest_share_up_to)});
-}
-
 // Keeps one-off jumps out of the rate.
 std::vector<Rise> without_outliers(std::vector<Rise> rises) {
     if (rises.size() < min_rises) return rises;
@@ -102,7 +88,7 @@ Shape shape_of(Rises rises, const Floor& floor) {
 bool is_steady(const Shape& shape, const Floor& floor, Unit unit) {
     const Stretch& stretch = shape.stretch;
     const double to_end = floor.end() - stretch.from;
-    if (to_end < min_length(unit, floor) ||
+    if (to_end < min_stretch(unit, floor.length()) ||
         shape.longest_pause > max_pause_share * (stretch.to - stretch.from))
         return false;
     if (shape.early_gain > max_early_gain || shape.bend > max_bend) return false;
@@ -130,7 +116,7 @@ bool lasts_to_the_end(const Shape& shape, const Floor& floor, Unit unit) {
     const double natural_pause =
         std::max(shape.longest_pause, shape.usual_pause + max_pause_deviations * shape.pause_spread);
     return rest <= max_pause_share * length &&
-           rest < natural_pause + extra_rest(unit, shape.stretch, shape.usual_pause);
+           rest < natural_pause + extra_rest(unit, length, shape.usual_pause);
 }
 
 // The last part of a cache's filling looks steady on its own. It is known by the faster growth before it.
@@ -139,9 +125,10 @@ bool is_slowing_down(const Shape& shape, Rises all, const Floor& floor) {
     const double warm = floor.start() + floor.length() * warm_up_share;
     const double before = stretch.from - warm;
     if (before < floor.length() * min_earlier_share) return false;
-    const Rises earlier(std::ranges::upper_bound(all, warm, {}, &Rise::position),
-                        std::ranges::lower_bound(all, stretch.from, {}, &Rise::position));
-    if (total_gain(earlier) <= max_slowdown * stretch.rate * before) return false;
+    double earlier = 0;
+    for (const Rise& rise : all)
+        earlier += rise.position > warm && rise.position < stretch.from ? rise.gain : 0;
+    if (earlier <= max_slowdown * stretch.rate * before) return false;
     return stretch.rises < many_rises || shape.bend > max_bend_after_slowdown ||
            shape.early_gain > max_early_gain_after_slowdown ||
            shape.length < floor.length() * min_run_share_after_slowdown;
@@ -150,7 +137,7 @@ bool is_slowing_down(const Shape& shape, Rises all, const Floor& floor) {
 // Stretches start at ever later rises, from the whole run down to the shortest that can count.
 std::vector<Shape> leaking_shapes(Rises rises, const Floor& floor, Unit unit) {
     std::vector<Shape> shapes;
-    const double shortest = min_length(unit, floor);
+    const double shortest = min_stretch(unit, floor.length());
     for (Rises rest = rises; rest.size() >= min_rises && floor.end() - rest.front().position >= shortest;) {
         std::vector<Rise> marks = join_small_rises(rest);
         // The first trial is a point of its own, and it counts although nothing rose to it.
@@ -208,7 +195,7 @@ std::optional<Stretch> by_one_factor(const Floor& floor) {
     const Rises rises = floor.rises();
     const std::size_t last = rises.size() - 1;
     const auto size = [&](std::size_t i) { return floor.at(rises[i].position); };
-    if (size(last - 2) <= 0) return std::nullopt;
+    if (last < 2 || size(last - 2) <= 0) return std::nullopt;
     const double factor = size(last) / size(last - 1);
     const bool fits =
         factor >= min_buffer_factor_of_few &&
@@ -225,9 +212,10 @@ std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
     if (floor.rises().size() < min_rises || unit == Unit::trial) return std::nullopt;
     std::optional<Stretch> stretch = at_one_fill_rate(floor.rises());
     if (!stretch) stretch = by_one_factor(floor);
-    if (!stretch || floor.end() - stretch->from < min_length(unit, floor)) return std::nullopt;
+    if (!stretch || floor.end() - stretch->from < min_stretch(unit, floor.length())) return std::nullopt;
     const double next_pause = floor.rises().back().gain / stretch->rate;
-    const bool is_overdue = floor.end() - stretch->to > next_pause + extra_rest(unit, *stretch, next_pause);
+    const bool is_overdue =
+        floor.end() - stretch->to > next_pause + extra_rest(unit, stretch->to - stretch->from, next_pause);
     return is_overdue ? std::nullopt : stretch;
 }
 
@@ -255,7 +243,7 @@ bool blocks_get_larger(const Stretch& stretch, const Floor& bytes, const Floor& 
     const double gained = bytes.gain(stretch.from, stretch.to);
     const double usual_size = bytes.at(stretch.to) / std::max(blocks.at(stretch.to), 1.0);
     const double from_new_blocks = (blocks.gain(stretch.from, stretch.to) - 1) * usual_size;
-    return gained >= min_gain_over_swing * bytes.swing() && from_new_blocks < most * gained;
+    return gained >= min_gain_over_swing * bytes.swing() && from_new_blocks < main_share * gained;
 }
 
 bool ever_rises(const Series& series) {
@@ -310,12 +298,12 @@ std::optional<Trend> find_trend_before_cleanup(const Series& series, Unit unit) 
     if (series.size() <= min_rises) return std::nullopt;
     if (const auto trend = find_trend(series, unit)) return trend;
     const double end = series.back().position;
-    const double run = end - series.front().position;
-    const double cleanup = std::max(run * lengths_in(unit).cleanup_share, 1.0);
+    const double cleanup = cleanup_length(unit, end - series.front().position);
     const auto peak = std::max_element(series.rbegin(), series.rend(),
                                        [](const Sample& a, const Sample& b) { return a.bytes < b.bytes; });
     if (peak == series.rbegin() || std::prev(peak)->position <= end - cleanup) return std::nullopt;
-    if (peak->bytes - series.back().bytes < most * (peak->bytes - series.front().bytes)) return std::nullopt;
+    if (peak->bytes - series.back().bytes < main_share * (peak->bytes - series.front().bytes))
+        return std::nullopt;
     // The peak may have lasted a while, and that rest counts against the growth.
     Series before(series.begin(), peak.base());
     const double last_seen = unit == Unit::second ? end - cleanup : std::prev(peak)->position - 1;
