@@ -7,7 +7,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "findings/report.hpp"
 #include "records/process.hpp"
 #include "symbols/symbolizer.hpp"
 
