@@ -36,15 +36,24 @@ std::string joined(std::span<const std::string> parts, std::string_view separato
     return fmt::to_string(fmt::join(parts, separator));
 }
 
+std::vector<std::string_view> split_at(std::string_view text, std::string_view separators) {
+    std::vector<std::string_view> parts;
+    for (std::size_t start = 0; start <= text.size(); start += parts.back().size() + 1)
+        parts.push_back(text.substr(start, text.find_first_of(separators, start) - start));
+    return parts;
+}
+
+std::string replace_all(std::string_view text, char letter, std::string_view replacement) {
+    return fmt::to_string(fmt::join(split_at(text, {&letter, 1}), replacement));
+}
+
 std::string shell_word(std::string_view word) {
     const auto is_plain = [](unsigned char letter) {
         return std::isalnum(letter) != 0 ||
                std::string_view("/._-+:@,").find(static_cast<char>(letter)) != std::string_view::npos;
     };
     if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-    std::string quoted = "'";
-    for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + '\'';
+    return fmt::format("'{}'", replace_all(word, '\'', "'\\''"));
 }
 
 std::string printable(std::string_view untrusted) {
@@ -61,6 +70,12 @@ std::string printable(std::string_view untrusted) {
         untrusted.remove_prefix(size);
     }
     return text;
+}
+
+std::string printable(std::string_view untrusted, std::size_t max_size) {
+    if (untrusted.size() <= max_size) return printable(untrusted);
+    while (max_size > 0 && (static_cast<unsigned char>(untrusted[max_size]) & 0xc0U) == 0x80) --max_size;
+    return printable(untrusted.substr(0, max_size)) + "...";
 }
 
 std::size_t columns_of(std::string_view text) {

@@ -2,24 +2,23 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <system_error>
+#include <cstring>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "cli/output.hpp"
-#include "cli/witness.hpp"
-#include "output/words.hpp"
-
-// No second thread exists while a job runs.
-// NOLINTBEGIN(concurrency-mt-unsafe)
 
 namespace stepleak::analyzer {
 namespace {
@@ -37,10 +36,7 @@ struct Inheritance {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != launcher) ::_exit(EXIT_FAILURE);
     for (const auto& [name, value] : variables) ::setenv(name.c_str(), value.c_str(), 1);
-    std::vector<char*> words;
-    words.reserve(command.size() + 1);
-    for (std::string& word : command) words.push_back(word.data());
-    words.push_back(nullptr);
+    const std::vector<char*> words = argv_of(command);
     ::sigaction(SIGCHLD, &inheritance.on_child, nullptr);
     ::sigprocmask(SIG_SETMASK, &inheritance.mask, nullptr);
     ::execvp(words.front(), words.data());
@@ -48,6 +44,76 @@ struct Inheritance {
     [[maybe_unused]] const ssize_t written = ::write(failures, &error, sizeof error);
     ::_exit(error == ENOENT || error == ENOTDIR ? 127 : 126);
 }
+
+// `pkill stepleak` must not reach the witness, or its signal would not be forwarded. The arguments lie end to
+// end, and the environment follows them.
+void drop_name() {
+    ::prctl(PR_SET_NAME, "signal-witness");
+    char* const arguments = program_invocation_name;
+    const std::ptrdiff_t size = *environ == nullptr ? 0 : *environ - arguments;
+    constexpr std::ptrdiff_t max_arguments_size = 8 << 20;
+    if (size > 0 && size < max_arguments_size) std::memset(arguments, 0, static_cast<std::size_t>(size));
+}
+
+[[noreturn]] void answer_questions(int socket) {
+    drop_name();
+    for (int signal = 0; ::read(socket, &signal, sizeof signal) == sizeof signal;) {
+        sigset_t asked;
+        ::sigemptyset(&asked);
+        ::sigaddset(&asked, signal);
+        const timespec at_once{};
+        const bool seen = ::sigtimedwait(&asked, nullptr, &at_once) == signal;
+        if (::write(socket, &seen, sizeof seen) != sizeof seen) break;
+    }
+    ::_exit(0);
+}
+
+// An idle process in our process group. A signal does not say whether it was sent to us alone or to the whole
+// group, as by a terminal or by killpg(). If the witness got it too, so did the job.
+class Witness {
+public:
+    // All signals are blocked. Where no process can be started, the witness sees nothing.
+    Witness() {
+        std::array<int, 2> sockets{};
+        if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0) return;
+        pid_ = ::fork();
+        if (pid_ == 0) {
+            ::close(sockets[0]);
+            answer_questions(sockets[1]);
+        }
+        ::close(sockets[1]);
+        socket_ = Descriptor(sockets[0]);
+    }
+
+    ~Witness() { dismiss(); }
+
+    // Each signal is seen once.
+    bool has_seen(int signal) {
+        constexpr int patience_ms = 2000;
+        bool seen = false;
+        pollfd answer{.fd = socket_.number(), .events = POLLIN, .revents = 0};
+        if (::send(socket_.number(), &signal, sizeof signal, MSG_NOSIGNAL) != sizeof signal ||
+            ::poll(&answer, 1, patience_ms) != 1 ||
+            ::read(socket_.number(), &seen, sizeof seen) != sizeof seen) {
+            dismiss();
+        }
+        return seen;
+    }
+
+private:
+    void dismiss() {
+        socket_ = Descriptor();
+        // If it has died and been reaped, its pid may be another process's by now.
+        if (pid_ > 0 && ::waitpid(pid_, nullptr, WNOHANG) == 0) {
+            ::kill(pid_, SIGKILL);
+            ::waitpid(pid_, nullptr, 0);
+        }
+        pid_ = -1;
+    }
+
+    pid_t pid_ = -1;
+    Descriptor socket_;
+};
 
 // The shell waits for us, so we stop when the job has obeyed a stop signal that we got too. A job that is
 // stopped on its own will be continued on its own.
@@ -98,9 +164,8 @@ JobEnd wait_for(pid_t job, const sigset_t& all) {
     }
 }
 
-// A reader sees the end of the job's output, and a writer a broken pipe, when the job closes them and not
-// later.
-void let_go_of_input_and_output() {
+// So that the other end of a pipe sees it closed when the job closes it, and not only when we end.
+void close_input_and_output() {
     const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
     if (nothing < 0) return;
     ::dup2(nothing, STDIN_FILENO);
@@ -110,7 +175,7 @@ void let_go_of_input_and_output() {
 
 std::string why_not_started(const std::vector<std::string>& command, int error) {
     const std::string& program = command.front();
-    std::string cause = error == ENOENT ? "command not found" : std::generic_category().message(error);
+    std::string cause = error == ENOENT ? "command not found" : error_in_words(error);
     const bool exists = ::access(program.c_str(), F_OK) == 0;
     const std::string word = shell_word(program);
     if (command.size() > 2 && command[1] == "--" && !program.ends_with(".py"))
@@ -128,6 +193,12 @@ std::string why_not_started(const std::vector<std::string>& command, int error) 
 
 }  // namespace
 
+std::vector<char*> argv_of(std::vector<std::string>& command) {
+    std::vector<char*> words(command.size() + 1);
+    std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+    return words;
+}
+
 JobEnd run_job(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables) {
     Inheritance inheritance;
     sigset_t all;
@@ -139,14 +210,13 @@ JobEnd run_job(const std::vector<std::string>& command, const std::map<std::stri
     std::array<int, 2> failures{};
     const pid_t launcher = ::getpid();
     const pid_t job = ::pipe2(failures.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
-    if (job < 0)
-        throw Error(fmt::format("cannot start a process: {}", std::generic_category().message(errno)));
+    if (job < 0) throw Error(fmt::format("cannot start a process: {}", error_in_words()));
     if (job == 0) become_job(command, variables, inheritance, launcher, failures[1]);
     ::close(failures[1]);
     int error = 0;
     const bool has_failed = ::read(failures[0], &error, sizeof error) == sizeof error;
     ::close(failures[0]);
-    let_go_of_input_and_output();
+    close_input_and_output();
 
     JobEnd end = wait_for(job, all);
     end.started = !has_failed;
@@ -172,5 +242,3 @@ int end_like(const JobEnd& end) {
 }
 
 }  // namespace stepleak::analyzer
-
-// NOLINTEND(concurrency-mt-unsafe)

@@ -13,6 +13,9 @@ struct JobEnd {
     bool started = true;
 };
 
+// As exec takes it. It points into the command.
+std::vector<char*> argv_of(std::vector<std::string>& command);
+
 // Waits for the job and forwards signals to it. They stay blocked afterwards, so that a late one cannot
 // change how we end.
 JobEnd run_job(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);

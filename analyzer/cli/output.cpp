@@ -27,8 +27,7 @@ bool is_standard_output(std::string_view path) { return path.empty() || path == 
 }  // namespace
 
 std::string_view variable(const char* name) {
-    const char* value =
-        std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread changes the environment.
+    const char* value = std::getenv(name);
     return value == nullptr ? "" : value;
 }
 
@@ -51,13 +50,17 @@ Terminal terminal_at(int descriptor) {
     return terminal;
 }
 
-Terminal terminal_for(const std::string& path) {
-    return is_standard_output(path) ? terminal_at(STDOUT_FILENO) : Terminal{};
+RenderOptions render_options(const Arguments& given, const Dump* dump) {
+    return {.terminal = is_standard_output(given.output) ? terminal_at(STDOUT_FILENO) : Terminal{},
+            .everything = given.everything,
+            .arguments = given.to_repeat,
+            .dump = dump};
 }
 
-bool wants_json(std::string_view asked, std::string_view path) {
+bool wants_json(const Arguments& given) {
     constexpr std::array<std::string_view, 2> names = {"text", "json"};
-    return asked.empty() ? folded(path).ends_with(".json") : choose("format", asked, names) == 1;
+    if (given.format.empty()) return folded(given.output).ends_with(".json");
+    return choose("format", given.format, names) == 1;
 }
 
 void write_output(const std::string& path, std::string_view content) {

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <functional>
@@ -34,21 +33,20 @@ bool make_private_folder(const fs::path& folder) {
 
 std::string find_shim() {
     const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-    std::string tried;
+    std::vector<std::string> tried;
     for (const char* place : places) {
         const fs::path path = (folder / place / "libstepleak.so").lexically_normal();
         if (::access(path.c_str(), R_OK) == 0) return path;
-        tried += (tried.empty() ? "" : ", ") + path.string();
+        tried.push_back(path);
     }
-    throw Error(fmt::format("libstepleak.so is missing (tried {}); build or install stepleak again", tried));
+    throw Error(fmt::format("libstepleak.so is missing (tried {}); build or install stepleak again",
+                            joined(tried, ", ")));
 }
 
 std::string preload_list(const std::string& shim) {
     std::string list = shim;
-    for (std::string_view rest = variable("LD_PRELOAD"); !rest.empty();) {
-        const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
+    for (const std::string_view entry : split_at(variable("LD_PRELOAD"), ": ")) {
         if (!entry.empty() && !entry.ends_with("libstepleak.so")) list.append(":").append(entry);
-        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
     }
     return list;
 }

@@ -1,22 +1,17 @@
+// `why` explains a finding, or says who holds the live objects of some types.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "base/error.hpp"
-#include "cli/analysis_options.hpp"
-#include "cli/command.hpp"
-#include "cli/finding_search.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "findings/finding_search.hpp"
 #include "holders/doubtful_pointers.hpp"
 #include "holders/instances.hpp"
-#include "output/formats.hpp"
-#include "output/why.hpp"
+#include "output/views.hpp"
 #include "output/words.hpp"
-#include "run/dump.hpp"
-#include "run/timeline.hpp"
-#include "symbols/symbolizer.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -33,80 +28,45 @@ bool looks_like_finding(std::string_view word) {
     return !word.empty() && word.find_first_not_of(digits) == std::string_view::npos;
 }
 
-std::string moment_in_words(const Process& process, const Timeline& timeline, SnapshotIndex index) {
+GraphMoment moment_of(const Process& process, const Timeline& timeline, SnapshotIndex index) {
     const Snapshot& snapshot = process.snapshots[index];
-    if (snapshot.boundary == Boundary::exit) return "exit";
-    if (snapshot.boundary == Boundary::mark) return "mark " + snapshot.label;
-    for (const Unit unit : {Unit::step, Unit::trial}) {
-        const double position = timeline.position(process, unit, index);
-        if (position > 0) return fmt::format("{} {:.0f}", name_of(unit), position);
-    }
-    return fmt::format("{:.1f} s", timeline.position(process, Unit::second, index));
+    const auto position = [&](Unit unit) { return timeline.position(process, unit, index); };
+    Unit unit = position(Unit::trial) > 0 ? Unit::trial : Unit::second;
+    if (position(Unit::step) > 0) unit = Unit::step;
+    return {snapshot.boundary, snapshot.label, unit, position(unit)};
 }
 
-class WhyCommand : public Command {
+class Why {
 public:
-    std::vector<Option> options() override {
-        std::vector<Option> options = {
-            {"DIR", "The dump", &path_, "", true},
-            {"FINDING|TYPE",
-             "A finding's id or number, or names of types. With neither, the largest types are listed",
-             &subjects_},
-            {"-f,--format", "text or json (default: by the suffix of -o, else text)", &format_, "NAME"},
-            {"-o,--output", "Write to this file", &output_, "FILE"},
-            {"--all", "Show every frame of a stack, with none folded", &everything_},
-            {"--pid", "For types: only this process", &pid_, "PID"},
-            {"--at", "For types: use the last object graph up to this moment", &at_, "MOMENT"},
-            {"--since", "For types: only objects allocated after this moment", &since_, "MOMENT"},
-        };
-        analysis_.add_to(options);
-        return options;
-    }
+    explicit Why(const Arguments& given)
+        : given_(given), is_json_(wants_json(given)), dump_(given.dump, given.selection()) {}
 
-    [[nodiscard]] std::string_view examples() const override {
-        return "  stepleak why dump 1\n"
-               "  stepleak why dump 7c1e90ab\n"
-               "  stepleak why dump DTensorSpec\n"
-               "  stepleak why dump Module Tensor --since trial:2 --format json";
-    }
-
-    int run() override {
-        is_json_ = wants_json(format_, output_);
-        dump_.emplace(path_, analysis_.selection());
-        const bool is_finding = subjects_.size() == 1 && looks_like_finding(subjects_.front());
-        write_output(output_, is_finding ? explain_finding(subjects_.front()) : explain_types());
-        return exit_clean;
+    std::string explain() {
+        const bool is_finding = given_.subjects.size() == 1 && looks_like_finding(given_.subjects.front());
+        return is_finding ? explain_finding(given_.subjects.front()) : explain_types();
     }
 
 private:
     // Judging the dump takes far longer than reading a graph, so it waits until it is needed.
     const Report& report() {
-        if (!report_) report_ = analysis_.analyze(*dump_);
+        if (!report_) report_ = judge(dump_, given_.read_policy(dump_.domains()));
         return *report_;
     }
 
-    [[nodiscard]] RenderOptions render_options() const {
-        return {.terminal = terminal_for(output_), .everything = everything_};
-    }
-
-    [[nodiscard]] std::string ask_for(const std::string& subject) const {
-        return fmt::format("`stepleak why {} {}{}`", shell_word(path_), shell_word(subject),
-                           analysis_.as_arguments());
-    }
-
     std::string explain_finding(const std::string& name) {
-        if (!pid_.empty() || !at_.empty() || !since_.empty())
+        if (!given_.pid.empty() || !given_.at.empty() || !given_.since.empty())
             throw Error("--pid, --at and --since apply to types: leave them out for a finding");
         const Finding* finding = named_finding(report(), name);
         if (finding == nullptr) {
             const Finding* near = finding_like(report(), name);
-            throw Error(fmt::format("{} has no finding {}: {}", path_, name,
-                                    near != nullptr
-                                        ? fmt::format("did you mean {}?", ask_for(near->id))
-                                        : fmt::format("`stepleak report {} --all{}` lists them",
-                                                      shell_word(path_), analysis_.as_arguments())));
+            const std::string remedy =
+                near != nullptr
+                    ? fmt::format("did you mean `{}`?", why_line(given_.dump, near->id, given_.to_repeat))
+                    : fmt::format("`stepleak report {} --all{}` lists them", dump_word(given_.dump),
+                                  given_.to_repeat);
+            throw Error(fmt::format("{} has no finding {}: {}", given_.dump, name, remedy));
         }
-        if (!is_json_) return render_finding_text(*finding, render_options());
+        if (!is_json_) return render_finding_text(*finding, render_options(given_));
         Report alone = report();
         alone.findings = {*finding};
         return render_json(alone, {});
@@ -114,27 +74,26 @@ private:
 
     [[nodiscard]] std::vector<std::size_t> choose_members() const {
         std::vector<std::size_t> chosen;
-        for (std::size_t index = 0; index < dump_->members().size(); ++index) {
-            if (pid_.empty() || std::to_string(dump_->members()[index].info.pid) == pid_)
+        for (std::size_t index = 0; index < dump_.members().size(); ++index) {
+            if (given_.pid.empty() || std::to_string(dump_.members()[index].info.pid) == given_.pid)
                 chosen.push_back(index);
         }
-        if (chosen.empty() && !pid_.empty())
+        if (chosen.empty() && !given_.pid.empty())
             throw Error(fmt::format("{} has no process {}: `stepleak report {} --format json` lists them",
-                                    path_, pid_, shell_word(path_)));
+                                    given_.dump, given_.pid, dump_word(given_.dump)));
         return chosen;
     }
 
     // What was meant by the words that name no live type.
-    std::vector<std::string> hints() {
-        std::vector<std::string> lines;
-        for (const std::string& subject : subjects_) {
+    std::vector<Hint> hints() {
+        std::vector<Hint> found;
+        for (const std::string& subject : given_.subjects) {
             if (live_subjects_.contains(subject)) continue;
             const Finding* finding = finding_like(report(), subject);
             const std::string& meant = finding != nullptr ? finding->id : closest_types_[subject];
-            if (!meant.empty())
-                lines.push_back(fmt::format("For '{}', did you mean {}?", subject, ask_for(meant)));
+            if (!meant.empty()) found.push_back({subject, why_line(given_.dump, meant, given_.to_repeat)});
         }
-        return lines;
+        return found;
     }
 
     std::string explain_types() {
@@ -143,9 +102,9 @@ private:
         std::string obstacle = fmt::format(
             "{} has no object graph{}: one is taken when a Python process seems to grow, or on `stepleak "
             "snapshot`",
-            path_, at_.empty() ? "" : " up to " + at_);
+            given_.dump, given_.at.empty() ? "" : " up to " + given_.at);
         for (const std::size_t index : choose_members()) {
-            const Member& member = dump_->members()[index];
+            const Member& member = dump_.members()[index];
             if (answers.size() == max_processes) {
                 print_message(
                     fmt::format("only the first {} processes are shown: choose others with --ranks or --pid",
@@ -162,7 +121,7 @@ private:
             }
         }
         if (answers.empty()) {
-            for (const std::string& hint : hints()) obstacle += ". " + hint;
+            for (const Hint& hint : hints()) obstacle += ". " + hint_in_words(hint);
             throw Error(obstacle);
         }
         for (const std::string& reason : unanswered) print_message(reason);
@@ -171,11 +130,11 @@ private:
             for (ShownGroup& shown : found.groups)
                 shown.finding = finding_behind(report(), found.process, shown.group.holder);
         }
-        return render_types_text(answers, hints(), render_options());
+        return render_types_text(answers, hints(), render_options(given_));
     }
 
     void look_up_subjects(const Graph& graph) {
-        for (const std::string& subject : subjects_) {
+        for (const std::string& subject : given_.subjects) {
             if (!count_types(graph, std::span(&subject, 1)).empty()) {
                 live_subjects_.insert(subject);
             } else if (!is_json_ && closest_types_[subject].empty()) {
@@ -184,27 +143,18 @@ private:
         }
     }
 
-    [[nodiscard]] std::string why_no_groups(const TypeAnswer& found, bool graph_is_older) const {
-        if (!graph_is_older) return fmt::format("None is known to have been allocated after {}.", since_);
-        std::string remark = fmt::format(
-            "The object graph is from {}, so it has nothing that was allocated after {}. Choose an earlier "
-            "--since, or get a later graph with `stepleak snapshot` while the job runs.",
-            found.moment, since_);
-        if (is_json_) print_message(fmt::format("process {}: {}", found.pid, remark));
-        return remark;
-    }
-
     std::optional<TypeAnswer> answer(std::size_t index) {
-        const Member& member = dump_->members()[index];
-        const Process process = dump_->load(member);
+        const Member& member = dump_.members()[index];
+        const Process process = dump_.load(member);
         std::vector<StoredGraph> graphs = process.graphs;
         if (graphs.empty()) return std::nullopt;
-        const Timeline timeline = dump_->timeline(member, process);
-        const SnapshotIndex last = find_snapshot(process, timeline, at_.empty() ? "end" : at_);
+        const Timeline timeline = dump_.timeline(member, process);
+        const SnapshotIndex last = find_snapshot(process, timeline, given_.at.empty() ? "end" : given_.at);
         std::erase_if(graphs, [&](const StoredGraph& graph) { return graph.snapshot > last; });
         if (graphs.empty()) return std::nullopt;
         std::optional<std::uint32_t> since;
-        if (!since_.empty()) since = process.snapshots[find_snapshot(process, timeline, since_)].sequence;
+        if (!given_.since.empty())
+            since = process.snapshots[find_snapshot(process, timeline, given_.since)].sequence;
 
         const Ownership owners(load_without_doubtful_pointers(process, graphs.back()), process.info);
         TypeAnswer found;
@@ -212,41 +162,38 @@ private:
         found.pid = member.info.pid;
         found.rank = member.rank;
         found.role = member.role;
-        found.moment = moment_in_words(process, timeline, graphs.back().snapshot);
+        found.moment = moment_of(process, timeline, graphs.back().snapshot);
         found.truncated = owners.graph.truncated;
-        found.live = count_types(owners.graph, subjects_);
+        found.live = count_types(owners.graph, given_.subjects);
         found.live.resize(std::min(found.live.size(), max_types));
-        if (subjects_.empty()) return found;
+        if (given_.subjects.empty()) return found;
         look_up_subjects(owners.graph);
-        for (InstanceGroup& group : group_instances(owners, subjects_, since, max_groups)) {
+        for (InstanceGroup& group : group_instances(owners, given_.subjects, since, max_groups)) {
             const SiteHistory* site = process.site(group.site);
             found.groups.push_back({std::move(group), site != nullptr
-                                                          ? dump_->symbolizer().frames(process, site->stack)
+                                                          ? dump_.symbolizer().frames(process, site->stack)
                                                           : std::vector<Frame>{}});
         }
         if (since && found.groups.empty() && !found.live.empty())
-            found.remark = why_no_groups(found, graphs.back().sequence <= *since);
+            found.none_since = {given_.since, graphs.back().sequence <= *since};
+        if (is_json_ && found.none_since && found.none_since->graph_is_older)
+            print_message(fmt::format("process {}: {}", found.pid, none_since_in_words(found)));
         return found;
     }
 
-    std::string path_;
-    std::optional<Dump> dump_;
-    std::vector<std::string> subjects_;
-    std::string format_;
-    std::string output_;
-    bool is_json_ = false;
-    bool everything_ = false;
+    const Arguments& given_;
+    bool is_json_;
+    Dump dump_;
     std::optional<Report> report_;
     std::set<std::string> live_subjects_;
     std::map<std::string, std::string> closest_types_;
-    std::string pid_;
-    std::string at_;
-    std::string since_;
-    AnalysisOptions analysis_;
 };
 
 }  // namespace
 
-std::unique_ptr<Command> make_why_command() { return std::make_unique<WhyCommand>(); }
+int why_command(const Arguments& given) {
+    write_output(given.output, Why(given).explain());
+    return exit_clean;
+}
 
 }  // namespace stepleak::analyzer

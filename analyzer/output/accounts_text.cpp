@@ -13,12 +13,10 @@ namespace {
 // Further off than this, a forecast only says that nothing is urgent.
 constexpr double longest_forecast = 1e7;
 
-std::string size(std::int64_t bytes) { return size_in_words(static_cast<double>(bytes)); }
-
 std::string parts_in_words(std::initializer_list<std::pair<std::int64_t, std::string_view>> parts) {
     std::vector<std::string> words;
     for (const auto& [bytes, what] : parts) {
-        if (bytes > 0) words.push_back(fmt::format("{} {}", size(bytes), what));
+        if (bytes > 0) words.push_back(fmt::format("{} {}", size_in_words(bytes), what));
     }
     return words.empty() ? "nothing" : joined(words, ", ");
 }
@@ -28,23 +26,25 @@ std::pair<std::string, std::string_view> cause_and_remedy(const OutOfMemory& fai
     switch (failure.blame) {
         case Blame::leak:
             return {fmt::format("a leak: {} piled up before it, and without that the request would have fit",
-                                size(shortage.leaked)),
+                                size_in_words(shortage.leaked)),
                     "mend the leak; a smaller batch only puts the error off"};
         case Blame::fragmentation:
             return {fmt::format("fragmentation: {} are free, in gaps between live tensors",
-                                size(shortage.fragmented)),
+                                size_in_words(shortage.fragmented)),
                     "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make long-lived tensors first"};
         case Blame::other_processes:
-            return {fmt::format("other processes: they use {} of this GPU", size(shortage.other_processes)),
+            return {fmt::format("other processes: they use {} of this GPU",
+                                size_in_words(shortage.other_processes)),
                     "look for them with nvidia-smi; each rank should use its own GPU alone"};
         case Blame::step_size:
             break;
     }
     const std::string before = shortage.usual_step > 0 ? fmt::format(", where no earlier one took over {}",
-                                                                     size(shortage.usual_step))
+                                                                     size_in_words(shortage.usual_step))
                                                        : "";
-    return {fmt::format("one step's size: it needed at least {}{}", size(shortage.this_step), before),
-            "make that step smaller: the batch, the sequence, or what it keeps for backward"};
+    return {
+        fmt::format("one step's size: it needed at least {}{}", size_in_words(shortage.this_step), before),
+        "make that step smaller: the batch, the sequence, or what it keeps for backward"};
 }
 
 std::string suffix_for(const Report& report, const ProcessSummary& process) {
@@ -64,7 +64,7 @@ void put_fullest_device(Screen& screen, const Report& report) {
             most = std::max(most, bytes);
         }
     }
-    if (!line.empty()) screen.put(line).end_line();
+    if (!line.empty()) screen.line(line);
 }
 
 void put_drifts(Screen& screen, const Report& report) {
@@ -77,7 +77,7 @@ void put_drifts(Screen& screen, const Report& report) {
         }
     }
     for (const auto& [kind, entry] : largest) {
-        screen.put("Unexplained growth: ", Screen::Style::bold).put(entry.second + '.').end_line();
+        screen.put("Unexplained growth: ", Style::bold).line(entry.second + '.');
     }
 }
 
@@ -121,13 +121,13 @@ void put_out_of_memory(Screen& screen, const ProcessSummary& process) {
     const Shortage& shortage = failure.shortage;
     const auto [cause, remedy] = cause_and_remedy(failure);
     const bool is_capped = shortage.free >= shortage.requested;
-    screen.put("OUT OF MEMORY", failure.survived ? Screen::Style::yellow : Screen::Style::red);
+    screen.put("OUT OF MEMORY", failure.survived ? Style::yellow : Style::red);
     screen.put(fmt::format("  {} was refused {} {} after {}", process_in_words(process),
-                           size(shortage.requested),
+                           size_in_words(shortage.requested),
                            failure.device ? fmt::format("on GPU {}", *failure.device) : "of pinned memory",
-                           count_in_words(static_cast<double>(failure.steps_before), "step")));
+                           count_in_words(failure.steps_before, "step")));
     if (failure.count > 1) screen.put(fmt::format(", the last of {} times", failure.count));
-    screen.put(failure.survived ? ", and went on" : "").end_line();
+    screen.line(failure.survived ? ", and went on" : "");
     if (failure.survived) return;
     screen.field("cause", cause);
     screen.field("asked at", failure.where ? label_of(*failure.where) : "");
@@ -161,7 +161,7 @@ std::string device_in_words(const DeviceAccount& device) {
 }
 
 std::string host_in_words(const HostAccount& host) {
-    return fmt::format("Host at the end: {} resident; {}", size(host.resident),
+    return fmt::format("Host at the end: {} resident; {}", size_in_words(host.resident),
                        parts_in_words({{host.in_sites, "allocated"},
                                        {host.slack, "free in allocators"},
                                        {host.shim, "stepleak's own"},
@@ -195,8 +195,7 @@ std::string forecast_in_words(const Report& report) {
 }
 
 void put_accounts(Screen& screen, const Report& report, bool brief) {
-    if (const std::string forecast = forecast_in_words(report); !forecast.empty())
-        screen.put(forecast).end_line();
+    if (const std::string forecast = forecast_in_words(report); !forecast.empty()) screen.line(forecast);
     if (brief) return;
     put_fullest_device(screen, report);
     put_drifts(screen, report);

@@ -11,7 +11,7 @@ namespace stepleak::analyzer {
 // "rank 2", or "process 4242".
 std::string process_in_words(const ProcessSummary& process);
 
-// "6.3 MB per step of GPU 0 that no allocation explains (modules, contexts or local memory)"
+// "6.3 MB per step on GPU 0 (modules, contexts or other processes)"
 std::string drift_in_words(const Drift& drift);
 
 // The failed request, its cause and the next step.
@@ -26,8 +26,7 @@ std::string host_in_words(const HostAccount& host);
 // When the first memory runs out. Empty without a leak, or if that is far off.
 std::string forecast_in_words(const Report& report);
 
-// The fullest GPU, the first memory to run out, and the largest growth without a site. In brief, only the
-// second.
+// The forecast and, unless brief, the fullest GPU and the largest growth without a site.
 void put_accounts(Screen& screen, const Report& report, bool brief);
 
 }  // namespace stepleak::analyzer

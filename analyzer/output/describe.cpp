@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "output/finding_words.hpp"
 #include "output/remarks.hpp"
@@ -16,14 +17,11 @@ constexpr std::size_t max_objects = 3;
 constexpr std::size_t max_frames = 40;
 
 std::string objects_in_words(const Finding& finding) {
-    std::string text;
-    for (std::size_t i = 0; i < std::min(finding.objects.size(), max_objects); ++i) {
-        const ObjectGrowth& object = finding.objects[i];
-        if (object.per_unit == 0) continue;
-        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count_in_words(object.per_unit, ""),
-                            object.type);
+    std::vector<std::string> parts;
+    for (const ObjectGrowth& object : finding.objects | std::views::take(max_objects)) {
+        if (object.per_unit != 0) parts.push_back(count_in_words(object.per_unit, "") + ' ' + object.type);
     }
-    return text.empty() ? "" : fmt::format("{} per {}", text, name_of(finding.unit));
+    return parts.empty() ? "" : fmt::format("{} per {}", joined(parts, ", "), name_of(finding.unit));
 }
 
 std::string domains_in_words(const Finding& finding) {
@@ -44,12 +42,9 @@ std::string verdict_sentence(const Report& report) {
         return fmt::format("{} {} over the limits.", count_in_words(count, "finding"),
                            count == 1 ? "is" : "are");
     }
-    std::string smallest;
-    for (const auto& [unit, bytes] : report.sensitivity) {
-        smallest += (smallest.empty() ? "" : " or ") + rate_in_words(bytes, unit);
-    }
-    if (smallest.empty()) return "No finding gates.";
-    return fmt::format("No finding gates. The run could have shown a leak of {}.", smallest);
+    if (report.sensitivity.empty()) return "No finding gates.";
+    return fmt::format("No finding gates. The run could have shown a leak of {}.",
+                       rates_in_words(report.sensitivity, " or "));
 }
 
 std::string leak_phrase(const Report& report) {
@@ -61,10 +56,7 @@ std::string leak_phrase(const Report& report) {
         if (largest == nullptr) largest = &finding;
     }
     if (largest == nullptr) return "a peak over its ceiling";
-    std::vector<std::string> parts;
-    parts.reserve(rates.size());
-    for (const auto& [unit, rate] : rates) parts.push_back(rate_in_words(rate, unit));
-    return joined(parts, " and ") + domains_in_words(*largest);
+    return rates_in_words(rates, " and ") + domains_in_words(*largest);
 }
 
 std::string amount_in_words(const Finding& finding) {
@@ -89,6 +81,10 @@ std::string growth_phrase(const Finding& finding, const Report& report) {
     std::erase(parts, "");
     const std::string text = amount_in_words(finding) + domains_in_words(finding);
     return parts.empty() ? text : fmt::format("{} ({})", text, joined(parts, has_main ? " and " : " of "));
+}
+
+std::string tensor_and_name(const TensorInfo& tensor) {
+    return tensor_in_words(tensor) + (tensor.name.empty() ? "" : ", such as " + tensor.name);
 }
 
 std::vector<Fact> facts_about(const Finding& finding) {
@@ -116,9 +112,8 @@ std::string stack_as_text(const Finding& finding) {
     if (finding.sites.empty()) return "";
     const std::vector<Frame>& frames = finding.sites.front().frames;
     std::string text;
-    for (std::size_t i = 0; i < std::min(frames.size(), max_frames); ++i) {
-        text += fmt::format("    {}\n", printable(label_of(frames[i])));
-    }
+    for (const Frame& frame : frames | std::views::take(max_frames))
+        text += fmt::format("    {}\n", printable(label_of(frame)));
     if (frames.size() > max_frames) text += fmt::format("    and {} more\n", frames.size() - max_frames);
     return text;
 }

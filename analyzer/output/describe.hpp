@@ -30,6 +30,9 @@ std::string children_with(const Finding& finding, const Report& report);
 // "16.8 MB per trial of CPU tensors (rank 0)", or "... (2 DataLoader workers of rank 0)"
 std::string growth_phrase(const Finding& finding, const Report& report);
 
+// "float32 [64, 256] on cuda:0, such as layer1.weight"
+std::string tensor_and_name(const TensorInfo& tensor);
+
 // What is kept, who holds it, where it is allocated and what to do, as far as each is known.
 std::vector<Fact> facts_about(const Finding& finding);
 

@@ -15,11 +15,14 @@ namespace stepleak::analyzer {
 
 struct RenderOptions {
     Terminal terminal{};
-    bool everything = false;         // Text: all findings, however many screens they take.
-    bool brief = false;              // Text: the summary after `run`.
-    std::string_view job_failure{};  // Text: how the job ended, as in "failed with status 1", if not well.
-    std::string_view arguments{};    // Text: the options that a suggested command needs to see this report.
-    const Dump* dump = nullptr;      // For a format that shows more than the report has.
+    bool everything = false;  // Text: all findings, however many screens they take.
+    bool brief = false;       // Text: the summary after `run`.
+    int job_status = 0;       // Text: how the job of `run` ended.
+    int job_signal = 0;
+    std::string_view arguments{};  // Text: the options that a suggested command needs to see this report.
+    const Dump* dump = nullptr;    // For a format that shows more than the report has.
+
+    [[nodiscard]] std::size_t at_most(std::size_t limit) const { return everything ? SIZE_MAX : limit; }
 };
 
 template <typename Writer>
@@ -33,6 +36,12 @@ struct Format {
     static std::vector<const Format*>& all() {
         static std::vector<const Format*> formats;
         return formats;
+    }
+
+    static std::vector<std::string_view> names() {
+        std::vector<std::string_view> list(all().size());
+        std::ranges::transform(all(), list.begin(), &Format::name);
+        return list;
     }
 
     std::string_view name;

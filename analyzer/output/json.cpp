@@ -1,26 +1,36 @@
-#include "output/json.hpp"
-
+// The JSON of report, check, diff, peak and why. docs/reference.md lists the fields.
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "output/accounts_json.hpp"
-#include "output/diff.hpp"
 #include "output/finding_words.hpp"
-#include "output/formats.hpp"
 #include "output/remarks.hpp"
-#include "output/why.hpp"
+#include "output/views.hpp"
 #include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 constexpr int schema = 1;
+
+// ASCII, since names from the job need not be UTF-8 and the output may go to a terminal.
+std::string json_text(const Json& json) {
+    return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
 
 // A whole number where the fraction does not matter.
 Json number(double value) {
     if (std::abs(value) < 100 && value != std::round(value)) return std::round(value * 1000) / 1000;
     return std::llround(std::clamp(value, -9e18, 9e18));
+}
+
+double rounded(double value) { return std::round(value * 1e4) / 1e4; }
+
+template <typename Value>
+void add_if_known(Json& json, const char* key, const std::optional<Value>& value) {
+    if (value) json[key] = *value;
 }
 
 template <typename List, typename Convert>
@@ -54,8 +64,8 @@ Json site_json(const Site& site) {
     Json json = {{"bytes_per_unit", number(site.bytes_per_unit)},
                  {"blocks_per_unit", number(site.blocks_per_unit)},
                  {"domain", site.domain.name()}};
-    if (site.device) json["device"] = *site.device;
-    json["frames"] = frames_json(site.frames);
+    add_if_known(json, "device", site.device);
+    json["frames"] = array_of(site.frames, frame_json);
     return json;
 }
 
@@ -83,7 +93,7 @@ Json holder_json(const Holder& holder) {
     return json;
 }
 
-Json rank_json(const ProcessSummary& process) { return process.rank ? Json(*process.rank) : Json(nullptr); }
+Json rank_json(std::optional<int> rank) { return rank ? Json(*rank) : Json(nullptr); }
 
 Json finding_json(const Finding& finding, const Report& report) {
     Json json = {{"id", finding.id},
@@ -105,7 +115,7 @@ Json finding_json(const Finding& finding, const Report& report) {
     json["processes"] = array_of(finding.shares, [&](const Share& share) {
         const ProcessSummary& process = report.processes.at(share.process);
         return Json{{"pid", process.pid},
-                    {"rank", rank_json(process)},
+                    {"rank", rank_json(process.rank)},
                     {"bytes_per_unit", number(share.bytes_per_unit)}};
     });
     json["site_count"] = finding.site_count;
@@ -115,9 +125,92 @@ Json finding_json(const Finding& finding, const Report& report) {
     return json;
 }
 
+void add_forecast(Json& json, const std::optional<Forecast>& forecast) {
+    if (!forecast) return;
+    json["full_after"] = {{"unit", name_of(forecast->unit)},
+                          {"count", std::llround(std::floor(forecast->units_left))}};
+}
+
+Json host_json(const HostAccount& host) {
+    Json json = {{"resident", host.resident},
+                 {"in_sites", host.in_sites},
+                 {"slack", host.slack},
+                 {"shim", host.shim},
+                 {"unexplained", host.unexplained},
+                 {"threads", host.threads},
+                 {"descriptors", host.descriptors}};
+    add_if_known(json, "private", host.private_bytes);
+    add_if_known(json, "shared", host.shared);
+    add_forecast(json, host.forecast);
+    return json;
+}
+
+Json device_json(const DeviceAccount& device) {
+    Json json = {{"device", device.device}, {"tensors", device.tensors},
+                 {"cached", device.cached}, {"fragmented", device.fragmented},
+                 {"nccl", device.nccl},     {"other_sites", device.other_sites}};
+    add_if_known(json, "total", device.total);
+    if (device.process) {
+        json["process"] = *device.process;
+        json["context"] = device.context;
+        json["unexplained"] = device.unexplained;
+    }
+    if (device.explained_share) json["explained_share"] = rounded(*device.explained_share);
+    add_forecast(json, device.forecast);
+    return json;
+}
+
+Json drift_json(const Drift& drift) {
+    Json json = {{"kind", name_of(drift.kind)},
+                 {"unit", name_of(drift.unit)},
+                 {"per_unit", rounded(drift.per_unit)},
+                 {"from", rounded(drift.from)},
+                 {"to", rounded(drift.to)}};
+    add_if_known(json, "device", drift.device);
+    return json;
+}
+
+Json out_of_memory_json(const OutOfMemory& failure) {
+    const Shortage& shortage = failure.shortage;
+    Json json = {{"blame", name_of(failure.blame)},
+                 {"where", failure.where ? label_of(*failure.where) : ""},
+                 {"steps_before", failure.steps_before},
+                 {"count", failure.count},
+                 {"survived", failure.survived},
+                 {"requested", shortage.requested},
+                 {"live", shortage.live},
+                 {"cached", shortage.cached},
+                 {"fragmented", shortage.fragmented},
+                 {"free", shortage.free},
+                 {"other_processes", shortage.other_processes},
+                 {"leaked", shortage.leaked},
+                 {"this_step", shortage.this_step},
+                 {"usual_step", shortage.usual_step}};
+    add_if_known(json, "device", failure.device);
+    return json;
+}
+
+Json accounts_json(const Accounts& accounts) {
+    Json json = Json::object();
+    if (accounts.host) json["host"] = host_json(*accounts.host);
+    for (const DeviceAccount& device : accounts.devices) json["devices"].push_back(device_json(device));
+    for (const Drift& drift : accounts.drifts) json["unexplained_growth"].push_back(drift_json(drift));
+    if (accounts.out_of_memory) json["out_of_memory"] = out_of_memory_json(*accounts.out_of_memory);
+    if (accounts.communicators_created > 0) {
+        json["communicators"] = {{"created", accounts.communicators_created},
+                                 {"destroyed", accounts.communicators_destroyed}};
+    }
+    if (!accounts.cuda_backend.empty()) {
+        json["driver"] = {{"back_end", accounts.cuda_backend},
+                          {"calls", accounts.driver_calls},
+                          {"bytes", accounts.driver_bytes}};
+    }
+    return json;
+}
+
 Json process_json(const ProcessSummary& process) {
     return {{"pid", process.pid},
-            {"rank", rank_json(process)},
+            {"rank", rank_json(process.rank)},
             {"role", name_of(process.role)},
             {"steps", process.steps},
             {"trials", process.trials},
@@ -139,6 +232,37 @@ Json plateau_json(const Plateau& plateau) {
             {"until", number(plateau.until)}};
 }
 
+Json live_line_json(const LiveLine& line) {
+    Json json = {
+        {"domain", line.largest.domain.name()}, {"bytes", line.live.bytes}, {"blocks", line.live.blocks}};
+    add_if_known(json, "device", line.largest.device);
+    json["frames"] = array_of(line.largest.frames, frame_json);
+    return json;
+}
+
+Json peak_json(const Peak& peak) {
+    Json json = {{"domain", peak.pool.domain.name()},
+                 {"bytes", peak.set.bytes},
+                 {"exact", peak.exact},
+                 {"steps_before", peak.steps_before},
+                 {"seconds", rounded(peak.seconds)},
+                 {"sites", array_of(peak.set.lines, live_line_json)}};
+    add_if_known(json, "device", peak.pool.resource.device);
+    return json;
+}
+
+Json peaks_json(const ProcessPeaks& peaks) {
+    const ProcessSummary& process = peaks.process;
+    Json json = {{"pid", process.pid},
+                 {"rank", rank_json(process.rank)},
+                 {"role", name_of(process.role)},
+                 {"peaks", array_of(peaks.pools, peak_json)},
+                 {"memory", accounts_json(process.accounts)}};
+    if (process.accounts.out_of_memory)
+        json["memory"]["out_of_memory"]["sites"] = array_of(peaks.at_failure.lines, live_line_json);
+    return json;
+}
+
 Json group_json(const ShownGroup& shown) {
     const InstanceGroup& group = shown.group;
     Json json = {{"type", group.type}, {"count", group.count}, {"bytes", number(group.bytes)}};
@@ -154,9 +278,9 @@ Json answer_json(const TypeAnswer& answer) {
         return Json{{"type", live.type}, {"count", live.count}, {"bytes", live.bytes}};
     };
     return {{"pid", answer.pid},
-            {"rank", answer.rank ? Json(*answer.rank) : Json(nullptr)},
+            {"rank", rank_json(answer.rank)},
             {"role", name_of(answer.role)},
-            {"graph", answer.moment},
+            {"graph", moment_in_words(answer.moment)},
             {"truncated", answer.truncated},
             {"live", array_of(answer.live, live_json)},
             {"groups", array_of(answer.groups, group_json)}};
@@ -165,12 +289,6 @@ Json answer_json(const TypeAnswer& answer) {
 const ReportFormat json_format("json", {".json"}, render_json);
 
 }  // namespace
-
-Json frames_json(std::span<const Frame> frames) { return array_of(frames, frame_json); }
-
-std::string json_text(const Json& json) {
-    return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
-}
 
 std::string render_json(const Report& report, const RenderOptions& /*options*/) {
     Json json = {{"schema", schema}, {"verdict", name_of(report.verdict)}};
@@ -185,6 +303,12 @@ std::string render_json(const Report& report, const RenderOptions& /*options*/) 
     json["notes"] = remarks_in_words(report.notes);
     json["unused_suppressions"] = remarks_in_words(report.unused_suppressions);
     return json_text(json);
+}
+
+std::string render_peaks_json(const PeaksView& view) {
+    return json_text({{"schema", schema},
+                      {"processes", array_of(view.processes, peaks_json)},
+                      {"warnings", remarks_in_words(view.warnings)}});
 }
 
 std::string render_types_json(std::span<const TypeAnswer> answers) {
@@ -203,7 +327,7 @@ std::string render_diff_json(const Difference& difference) {
         return Json{{"domain", site.domain.name()},
                     {"bytes", site.bytes},
                     {"blocks", site.blocks},
-                    {"frames", frames_json(site.frames)}};
+                    {"frames", array_of(site.frames, frame_json)}};
     });
     json["warnings"] = remarks_in_words(difference.warnings);
     return json_text(json);

@@ -87,5 +87,4 @@ std::string render_junit(const Report& report, const RenderOptions& /*options*/)
 const ReportFormat junit("junit", {".xml"}, render_junit);
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

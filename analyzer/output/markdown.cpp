@@ -16,10 +16,6 @@ constexpr std::size_t max_size = 500'000;
 constexpr std::size_t max_text_size = 2000;
 constexpr std::size_t max_remarks = 50;
 
-std::string shortened(std::string_view untrusted) {
-    return printable(untrusted.substr(0, max_text_size)) + (untrusted.size() > max_text_size ? "..." : "");
-}
-
 // Longer than any run of backticks in the text, so that the text cannot end it.
 std::string fence_for(std::string_view text, std::size_t least) {
     std::size_t run = 0;
@@ -50,18 +46,16 @@ std::string code_in_sentence(std::string_view words) {
 // Sites turn `@name`, `#12` and addresses into links after they have removed the escapes. Only code is safe,
 // so each run of words with a character that means something becomes code.
 std::string prose(std::string_view untrusted) {
-    const std::string text = shortened(untrusted);
+    const std::string text = printable(untrusted, max_text_size);
     std::vector<std::string> parts;
     std::vector<std::string> run;
     const auto end_run = [&] {
         if (!run.empty()) parts.push_back(code_in_sentence(joined(run, " ")));
         run.clear();
     };
-    for (std::size_t start = 0; start < text.size();) {
-        const std::string word = text.substr(start, text.find(' ', start) - start);
-        start += word.size() + 1;
+    for (const std::string_view word : split_at(text, " ")) {
         if (!is_markup(word)) end_run();
-        (is_markup(word) ? run : parts).push_back(word);
+        (is_markup(word) ? run : parts).emplace_back(word);
     }
     end_run();
     return joined(parts, " ");
@@ -69,7 +63,7 @@ std::string prose(std::string_view untrusted) {
 
 std::string item(const Fact& fact) {
     return fmt::format("- **{}:** {}\n", fact.label,
-                       fact.is_code ? code(shortened(fact.text)) : prose(fact.text));
+                       fact.is_code ? code(printable(fact.text, max_text_size)) : prose(fact.text));
 }
 
 std::string section(const Finding& finding, const Report& report) {
@@ -107,5 +101,4 @@ std::string render_markdown(const Report& report, const RenderOptions& /*options
 const ReportFormat markdown("markdown", {".md", ".markdown"}, render_markdown);
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

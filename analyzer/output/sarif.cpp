@@ -129,5 +129,4 @@ std::string render_sarif(const Report& report, const RenderOptions& /*options*/)
 const ReportFormat sarif("sarif", {".sarif"}, render_sarif);
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

@@ -39,7 +39,7 @@ Screen& Screen::put(std::string_view text, Style style, std::size_t indent) {
     constexpr std::array<std::string_view, 6> codes = {"",           "\x1b[1m",    "\x1b[2m",
                                                        "\x1b[1;31m", "\x1b[1;32m", "\x1b[1;33m"};
     const bool is_styled = terminal_.colour && style != Style::plain;
-    const std::string safe = printable(text.substr(0, max_text)).append(text.size() > max_text ? "..." : "");
+    const std::string safe = printable(text, max_text);
     if (is_styled) text_ += codes.at(static_cast<std::size_t>(style));
     for (std::string_view rest = safe; !rest.empty();) {
         std::string_view word = unbroken_start(rest);
@@ -62,10 +62,15 @@ Screen& Screen::end_line() {
     return *this;
 }
 
+void Screen::list(std::string_view label, Style style, std::span<const std::string> texts,
+                  std::size_t limit) {
+    for (const std::string& text : texts.first(std::min(limit, texts.size()))) put(label, style).line(text);
+    if (texts.size() > limit)
+        put(label, style).line(fmt::format("{} more, which --all lists", texts.size() - limit));
+}
+
 void Screen::field(std::string_view label, std::string_view text) {
-    put(fmt::format("   {:<{}}", label, field_indent - 3), Style::dim)
-        .put(text, Style::plain, field_indent)
-        .end_line();
+    put(fmt::format("   {:<{}}", label, field_indent - 3), Style::dim).line(text, Style::plain, field_indent);
 }
 
 }  // namespace stepleak::analyzer

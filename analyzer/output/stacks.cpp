@@ -5,12 +5,8 @@
 #include <map>
 #include <string_view>
 
-#include "output/words.hpp"
-
 namespace stepleak::analyzer {
 namespace {
-
-using format::FrameKind;
 
 constexpr double least_share = 0.01;
 
@@ -45,8 +41,8 @@ bool is_general(const Frame& frame) {
 std::vector<std::string> folded_stack(const std::vector<Frame>& frames) {
     if (frames.empty()) return {"(small blocks without a stack)"};
     const auto is_python = [](const Frame& frame) { return frame.kind == FrameKind::python; };
-    auto blamed = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) { return frame.user; });
-    if (blamed == frames.end()) blamed = std::find_if(frames.begin(), frames.end(), is_python);
+    auto blamed = std::ranges::find_if(frames, &Frame::user);
+    if (blamed == frames.end()) blamed = std::ranges::find_if(frames, is_python);
     const auto python = std::find_if(frames.begin(), blamed, is_python);
     const auto native = std::find_if(frames.begin(), python, [](const Frame& frame) {
         return frame.kind == FrameKind::native && !is_general(frame);
@@ -78,7 +74,7 @@ std::size_t count_plumbing(std::span<const Frame> frames, const Frame* before) {
     return count;
 }
 
-std::vector<const Site*> telling_sites(const Finding& finding) {
+std::vector<const Site*> significant_sites(const Finding& finding) {
     const auto line_of = [](const Site& site) { return folded_stack(site.frames).front(); };
     std::map<std::string, double> rates;
     double total = 0;

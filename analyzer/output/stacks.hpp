@@ -19,6 +19,6 @@ std::vector<std::string> folded_stack(const std::vector<Frame>& frames);
 std::size_t count_plumbing(std::span<const Frame> frames, const Frame* before);
 
 // The first site of each line that has a real share of the finding. The cause comes first, however small.
-std::vector<const Site*> telling_sites(const Finding& finding);
+std::vector<const Site*> significant_sites(const Finding& finding);
 
 }  // namespace stepleak::analyzer

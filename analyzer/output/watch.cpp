@@ -1,5 +1,3 @@
-#include "output/watch.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,13 +8,11 @@
 #include "output/accounts_text.hpp"
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
-#include "output/screen.hpp"
+#include "output/views.hpp"
 #include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
-
-using Style = Screen::Style;
 
 constexpr std::size_t max_growers = 5;
 constexpr std::size_t spark_width = 32;
@@ -60,7 +56,7 @@ std::vector<Sizes> sizes_of(const Report& report) {
 }
 
 // It may be warm-up, until the run is long enough for a verdict.
-std::string_view mark_of(const Finding& finding, const Report& report) {
+std::string_view provisional_mark(const Finding& finding, const Report& report) {
     return finding.as<Breach>() != nullptr || report.sensitivity.contains(finding.unit) ? ""
                                                                                         : " (provisional)";
 }
@@ -89,19 +85,18 @@ std::string_view why_no_growers(const Report& report) {
 
 std::string render_watch_screen(const Report& report, Terminal terminal) {
     Screen screen(terminal);
-    screen.put(report.dump, Style::bold).put("  " + position_in_words(report)).end_line();
+    screen.put(report.dump, Style::bold).line("  " + position_in_words(report));
     for (const auto& [roles, domains] : sizes_of(report)) {
         screen.end_line();
         if (const std::string children = children_in_words(roles); !children.empty())
-            screen.put(children, Style::bold).end_line();
+            screen.line(children, Style::bold);
         for (const auto& [domain, state] : domains) {
             screen.put(fmt::format("  {:<16}{:>10}  ", domain.memory_words(), size_in_words(state.bytes)));
-            screen.put(sparkline(*state.fullest, spark_width), Style::dim).end_line();
+            screen.line(sparkline(*state.fullest, spark_width), Style::dim);
         }
     }
-    screen.end_line().put("Top growers", Style::bold).end_line();
-    if (report.findings.empty())
-        screen.put(fmt::format("  {}", why_no_growers(report)), Style::dim).end_line();
+    screen.end_line().line("Top growers", Style::bold);
+    if (report.findings.empty()) screen.line(fmt::format("  {}", why_no_growers(report)), Style::dim);
     for (const Finding& finding :
          std::span(report.findings).first(std::min(report.findings.size(), max_growers))) {
         const std::string rate = finding.as<Breach>() != nullptr
@@ -112,11 +107,10 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
         if (const std::string children = children_with(finding, report); !children.empty())
             screen.put(" (" + children + ')');
         screen.put("  [" + finding.id + ']', Style::dim)
-            .put(mark_of(finding, report), Style::yellow)
-            .end_line();
+            .line(provisional_mark(finding, report), Style::yellow);
     }
     if (const std::string forecast = forecast_in_words(report); !forecast.empty())
-        screen.end_line().put(forecast, Style::yellow).end_line();
+        screen.end_line().line(forecast, Style::yellow);
     return screen.text();
 }
 
@@ -133,10 +127,16 @@ std::string render_watch_line(const Report& report) {
         line += fmt::format(" | {}", why_no_growers(report));
     } else {
         const Finding& top = report.findings.front();
-        line += fmt::format(" | {} at {}{}", growth_phrase(top, report), place_of(top), mark_of(top, report));
+        line += fmt::format(" | {} at {}{}", growth_phrase(top, report), place_of(top),
+                            provisional_mark(top, report));
     }
     if (const std::string forecast = forecast_in_words(report); !forecast.empty()) line += " | " + forecast;
     return printable(line) + '\n';
+}
+
+std::string render_watch_end(const Report& report, RenderOptions options) {
+    options.brief = true;
+    return "\nThe job has ended.\n" + render_text(report, options);
 }
 
 }  // namespace stepleak::analyzer

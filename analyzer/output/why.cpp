@@ -1,25 +1,20 @@
-#include "output/why.hpp"
-
 #include <fmt/core.h>
 
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/stacks.hpp"
+#include "output/views.hpp"
 #include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-using Style = Screen::Style;
-
 std::string type_in_words(const std::string& type, const std::optional<TensorInfo>& tensor) {
-    if (!tensor) return type;
-    return fmt::format("{}, {}{}", type, tensor_in_words(*tensor),
-                       tensor->name.empty() ? "" : ", such as " + tensor->name);
+    return tensor ? type + ", " + tensor_and_name(*tensor) : type;
 }
 
 // A truncated graph may have missed some.
-bool has_news(const TypeAnswer& answer) {
+bool may_have_objects(const TypeAnswer& answer) {
     return !answer.live.empty() || !answer.groups.empty() || answer.truncated;
 }
 
@@ -37,8 +32,7 @@ public:
 
     void finding(const Finding& finding) {
         screen_.put(finding.id + "  ", Style::dim)
-            .put(fmt::format("{}: {}", amount_in_words(finding), summary_in_words(finding)), Style::bold)
-            .end_line();
+            .line(fmt::format("{}: {}", amount_in_words(finding), summary_in_words(finding)), Style::bold);
         holder(finding.holder, advice_in_words(finding));
         objects(finding);
         if (!finding.sites.empty()) paragraph("Stacks start at the allocation, and * marks your code.");
@@ -46,46 +40,42 @@ public:
             paragraph(fmt::format("{} of {}, allocated at", rate_in_words(site.bytes_per_unit, finding.unit),
                                   site.domain.memory_words()),
                       Style::bold);
-            if (site.frames.empty()) screen_.put("      places that were not traced").end_line();
+            if (site.frames.empty()) screen_.line("      places that were not traced");
             stack(site.frames);
         }
         if (const std::size_t shown = finding.sites.size(); finding.site_count > shown) {
-            paragraph(fmt::format(
-                "And {}.", count_in_words(static_cast<double>(finding.site_count - shown), "smaller site")));
+            paragraph(fmt::format("And {}.", count_in_words(finding.site_count - shown, "smaller site")));
         }
     }
 
     void answer(const TypeAnswer& answer) {
         if (!screen_.text().empty()) screen_.end_line();
-        screen_
-            .put(fmt::format("{} {}{}, at {}", answer.role == Role::worker ? "DataLoader worker" : "Process",
-                             answer.pid, answer.rank ? fmt::format(" (rank {})", *answer.rank) : "",
-                             answer.moment),
-                 Style::bold)
-            .end_line();
+        screen_.line(
+            fmt::format("{} {}{}, at {}", answer.role == Role::worker ? "DataLoader worker" : "Process",
+                        answer.pid, answer.rank ? fmt::format(" (rank {})", *answer.rank) : "",
+                        moment_in_words(answer.moment)),
+            Style::bold);
         if (answer.truncated)
             line("The graph stopped at its size limit, so objects and holders are missing.");
-        if (!has_news(answer)) line("No such object is alive. Leave out the type for a list of the largest.");
+        if (!may_have_objects(answer))
+            line("No such object is alive. Leave out the type for a list of the largest.");
         if (!answer.live.empty()) row("objects", "bytes", "type");
         for (const LiveType& live : answer.live)
-            row(std::to_string(live.count), size_in_words(static_cast<double>(live.bytes)), live.type);
-        if (!answer.remark.empty()) paragraph(answer.remark, Style::yellow);
+            row(std::to_string(live.count), size_in_words(live.bytes), live.type);
+        if (answer.none_since) paragraph(none_since_in_words(answer), Style::yellow);
         for (const ShownGroup& shown : answer.groups) group(shown);
     }
 
-    std::string finish(std::span<const std::string> hints) && {
-        for (const std::string& hint : hints) screen_.end_line().put(hint, Style::yellow).end_line();
+    std::string finish(std::span<const Hint> hints) && {
+        for (const Hint& hint : hints) screen_.end_line().line(hint_in_words(hint), Style::yellow);
         if (has_folded_)
-            screen_.end_line()
-                .put("--all shows the folded frames: allocators, dispatch and start-up.", Style::dim)
-                .end_line();
+            screen_.end_line().line("--all shows the folded frames: allocators, dispatch and start-up.",
+                                    Style::dim);
         return screen_.text();
     }
 
 private:
-    void line(std::string_view text, Style style = Style::plain) {
-        screen_.put("   ").put(text, style).end_line();
-    }
+    void line(std::string_view text, Style style = Style::plain) { screen_.put("   ").line(text, style); }
 
     void paragraph(std::string_view text, Style style = Style::plain) {
         screen_.end_line();
@@ -94,7 +84,7 @@ private:
 
     void row(std::string_view count, std::string_view bytes, std::string_view type) {
         const std::string figures = fmt::format("  {:>9} {:>10}  ", count, bytes);
-        screen_.put(figures).put(type, Style::plain, figures.size()).end_line();
+        screen_.put(figures).line(type, Style::plain, figures.size());
     }
 
     void holder(const Holder& holder, std::string_view advice) {
@@ -117,11 +107,10 @@ private:
 
     void group(const ShownGroup& shown) {
         const InstanceGroup& group = shown.group;
-        screen_.end_line()
-            .put(fmt::format("{} x {}, keeping {}", group.count, type_in_words(group.type, group.tensor),
-                             size_in_words(group.bytes)),
-                 Style::bold)
-            .end_line();
+        screen_.end_line().line(
+            fmt::format("{} x {}, keeping {}", group.count, type_in_words(group.type, group.tensor),
+                        size_in_words(group.bytes)),
+            Style::bold);
         if (const Finding* finding = shown.finding)
             screen_.field("grows",
                           fmt::format("as part of finding {}, {}", finding->id, amount_in_words(*finding)));
@@ -138,10 +127,8 @@ private:
                 everything_ ? 0 : count_plumbing(frames.subspan(at), at > 0 ? &frames[at - 1] : nullptr);
             const bool folds = run > 1 && run < frames.size();
             const std::string text = folds ? fmt::format("... {} frames", run) : label_of(frame);
-            screen_
-                .put((frame.user ? "    * " : "      ") + text, frame.user ? Style::yellow : Style::dim,
-                     SIZE_MAX)
-                .end_line();
+            screen_.line((frame.user ? "    * " : "      ") + text, frame.user ? Style::yellow : Style::dim,
+                         SIZE_MAX);
             has_folded_ |= folds;
             at += folds ? run : 1;
         }
@@ -154,17 +141,38 @@ private:
 
 }  // namespace
 
+std::string moment_in_words(const GraphMoment& moment) {
+    if (moment.boundary == Boundary::exit) return "exit";
+    if (moment.boundary == Boundary::mark) return "mark " + moment.label;
+    if (moment.unit == Unit::second) return fmt::format("{:.1f} s", moment.position);
+    return fmt::format("{} {:.0f}", name_of(moment.unit), moment.position);
+}
+
+std::string none_since_in_words(const TypeAnswer& answer) {
+    const auto& [since, graph_is_older] = answer.none_since.value();
+    if (!graph_is_older) return fmt::format("None is known to have been allocated after {}.", since);
+    return fmt::format(
+        "The object graph is from {}, so it has nothing that was allocated after {}. Choose an earlier "
+        "--since, or get a later graph with `stepleak snapshot` while the job runs.",
+        moment_in_words(answer.moment), since);
+}
+
+std::string hint_in_words(const Hint& hint) {
+    return fmt::format("For '{}', did you mean `{}`?", hint.subject, hint.command);
+}
+
 std::string render_finding_text(const Finding& finding, const RenderOptions& options) {
     Page page(options);
     page.finding(finding);
     return std::move(page).finish({});
 }
 
-std::string render_types_text(std::span<const TypeAnswer> answers, std::span<const std::string> hints,
+std::string render_types_text(std::span<const TypeAnswer> answers, std::span<const Hint> hints,
                               const RenderOptions& options) {
     Page page(options);
     for (const TypeAnswer& answer : answers) {
-        if (has_news(answer) || answer.role == Role::main || &answer == answers.data()) page.answer(answer);
+        if (may_have_objects(answer) || answer.role == Role::main || &answer == answers.data())
+            page.answer(answer);
     }
     return std::move(page).finish(hints);
 }

@@ -20,6 +20,13 @@ std::string rate_in_words(double bytes, Unit unit) {
     return fmt::format("{} per {}", size_in_words(bytes), name_of(unit));
 }
 
+std::string rates_in_words(const std::map<Unit, double>& rates, std::string_view separator) {
+    std::vector<std::string> parts;
+    parts.reserve(rates.size());
+    for (const auto& [unit, bytes] : rates) parts.push_back(rate_in_words(bytes, unit));
+    return joined(parts, separator);
+}
+
 std::string limit_in_words(double bytes, Unit unit) {
     constexpr std::array units = {"B", "KiB", "MiB", "GiB"};
     double scaled = bytes;
@@ -76,7 +83,7 @@ std::string children_in_words(std::span<const Role> roles) {
     for (const auto& [role, noun] :
          {std::pair{Role::worker, "DataLoader worker"}, {Role::helper, "child process"}}) {
         if (const auto count = std::ranges::count(roles, role); count > 0)
-            parts.push_back(count_in_words(static_cast<double>(count), noun));
+            parts.push_back(count_in_words(count, noun));
     }
     return joined(parts, ", ");
 }
@@ -96,12 +103,18 @@ std::string plateau_in_words(const Plateau& plateau) {
                        name_of(plateau.unit), plateau.until);
 }
 
+std::string why_line(std::string_view dump, std::string_view subject, std::string_view arguments) {
+    return fmt::format("stepleak why {} {}{}", dump_word(dump), shell_word(subject), arguments);
+}
+
+std::string dump_word(std::string_view dump) {
+    return shell_word(fmt::format("{}{}", dump.starts_with('-') ? "./" : "", dump));
+}
+
 std::string sparkline(const Curve& curve, std::size_t width) {
     constexpr std::array<std::string_view, 8> bars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     if (curve.size() < 2 || width < 2) return "";
-    const auto [low, high] =
-        std::minmax_element(curve.begin(), curve.end(),
-                            [](const CurvePoint& a, const CurvePoint& b) { return a.bytes < b.bytes; });
+    const auto [low, high] = std::ranges::minmax_element(curve, {}, &CurvePoint::bytes);
     const double range = std::max(high->bytes - low->bytes, 1.0);
     width = std::min(width, curve.size());
     std::string line;

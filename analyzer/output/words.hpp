@@ -18,6 +18,9 @@ std::string count_in_words(double count, std::string_view noun);  // "1,024 step
 std::string estimate_in_words(double count, Unit unit);           // "24,000 steps", "3 hours"
 std::string ranks_in_words(std::span<const int> ranks);           // "ranks 0-3, 7"
 
+// "4.1 kB per step or 131 kB per trial"
+std::string rates_in_words(const std::map<Unit, double>& rates, std::string_view separator);
+
 // "2 DataLoader workers, 1 child process". Empty if it has only other roles.
 std::string children_in_words(std::span<const Role> roles);
 
@@ -27,6 +30,12 @@ std::string trials_in_words(const Boundaries& boundaries);
 
 // "train.py:22 (4.2 MB by step 30)"
 std::string plateau_in_words(const Plateau& plateau);
+
+// "stepleak why dump 7c1e90ab --run old". Each option in `arguments` follows a space.
+std::string why_line(std::string_view dump, std::string_view subject, std::string_view arguments);
+
+// As a word of a suggested command, where it must not pass for an option.
+std::string dump_word(std::string_view dump);
 
 std::string sparkline(const Curve& curve, std::size_t width);
 

@@ -9,11 +9,7 @@
 
 #include "account/peaks.hpp"
 #include "gate/verdict.hpp"
-#include "output/diff.hpp"
-#include "output/formats.hpp"
-#include "output/peaks.hpp"
-#include "output/watch.hpp"
-#include "output/why.hpp"
+#include "output/views.hpp"
 #include "run/dump.hpp"
 #include "stepleak/checksum.hpp"
 #include "symbols/symbolizer.hpp"
@@ -65,15 +61,15 @@ void require_no_damage_passes(const Dump& dump, const Report& report) {
 }
 
 void show_peaks(const Dump& dump, const Report& report) {
-    std::vector<ProcessPeaks> peaks;
+    PeaksView view;
     for (std::size_t i = 0; i < report.processes.size(); ++i) {
         if (report.processes[i].peak_bytes <= 0) continue;
         const Process process = dump.load(dump.members().at(i));
         const Timeline timeline = make_timeline(process, dump.selection());
-        peaks.push_back({find_peaks(process, timeline, 3, dump.symbolizer()), report.processes[i]});
+        view.processes.push_back({find_peaks(process, timeline, 3, dump.symbolizer()), report.processes[i]});
     }
-    render_peaks_text(peaks, {}, {}, {});
-    render_peaks_json(peaks, {});
+    render_peaks_text(view, {});
+    render_peaks_json(view);
 }
 
 using Output = std::function<void(const Dump&, const Report&)>;

@@ -1,5 +1,3 @@
-#include "cli/doctor/machine.hpp"
-
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -10,8 +8,9 @@
 #include <filesystem>
 
 #include "base/descriptor.hpp"
+#include "base/text.hpp"
+#include "cli/doctor/diagnosis.hpp"
 #include "output/words.hpp"
-#include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -103,9 +102,7 @@ void examine_preload(std::string_view list, Diagnosis& diagnosis) {
     constexpr std::array allocators = {"jemalloc",  "tcmalloc", "mimalloc",
                                        "tbbmalloc", "snmalloc", "libasan"};
     const std::size_t shim = list.find("libstepleak.so");
-    for (std::size_t start = 0; start < std::min(shim, list.size());) {
-        const std::string_view entry = list.substr(start, list.find_first_of(": ", start) - start);
-        start += entry.size() + 1;
+    for (const std::string_view entry : split_at(list.substr(0, shim), ": ")) {
         const std::string_view name = base_name(entry);
         if (std::ranges::none_of(allocators, [&](const char* word) { return name.find(word) != name.npos; }))
             continue;

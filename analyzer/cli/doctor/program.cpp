@@ -1,5 +1,3 @@
-#include "cli/doctor/program.hpp"
-
 #include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,7 +11,8 @@
 #include <optional>
 
 #include "base/descriptor.hpp"
-#include "symbols/user_code.hpp"
+#include "base/text.hpp"
+#include "cli/doctor/diagnosis.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -139,12 +138,9 @@ std::string find_program(const std::string& name) {
     };
     if (name.find('/') != std::string::npos) return is_program(name) ? name : "";
     const char* search = std::getenv("PATH");
-    const std::string_view folders = search == nullptr ? "/bin:/usr/bin" : search;
-    for (std::size_t start = 0; start <= folders.size();) {
-        const std::string_view folder = folders.substr(start, folders.find(':', start) - start);
+    for (const std::string_view folder : split_at(search == nullptr ? "/bin:/usr/bin" : search, ":")) {
         std::string path = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
         if (is_program(path)) return path;
-        start += folder.size() + 1;
     }
     return "";
 }

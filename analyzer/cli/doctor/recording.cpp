@@ -1,14 +1,11 @@
-#include "cli/doctor/recording.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 
-#include "cli/doctor/program.hpp"
-#include "output/words.hpp"
+#include "base/text.hpp"
+#include "cli/doctor/diagnosis.hpp"
 #include "run/timeline.hpp"
-#include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -16,14 +13,6 @@ namespace {
 constexpr std::string_view keep_preload =
     "let the script or launcher pass LD_PRELOAD and the STEPLEAK_ variables on (add to LD_PRELOAD at "
     "its end, do not replace it), or move `stepleak run` inside it, right in front of the job";
-
-// The shim words a problem as "cause; remedy".
-void add_problem(const Problem& problem, Health health, std::string topic, Diagnosis& diagnosis) {
-    const std::string& message = problem.message;
-    const std::size_t split = message.rfind("; ");
-    diagnosis.add(health, std::move(topic), message.substr(0, split),
-                  split == std::string::npos ? "" : message.substr(split + 2));
-}
 
 void examine_ending(const TestRun& run, Diagnosis& diagnosis) {
     if (run.status.value_or(0) == 0) {
@@ -85,10 +74,10 @@ void examine_main(const Dump& dump, const Member& member, Diagnosis& diagnosis) 
     const Process process = dump.load(member);
     std::set<Domain> domains;
     for (const SiteHistory& site : process.sites) domains.insert(site.pool.domain);
-    std::string seen;
-    for (const Domain& domain : domains)
-        seen.append(seen.empty() ? ": " : ", ").append(domain.memory_words());
-    diagnosis.add(Health::fine, "recorded", member.info.executable + seen);
+    std::vector<std::string> seen(domains.size());
+    std::ranges::transform(domains, seen.begin(), &Domain::memory_words);
+    diagnosis.add(Health::fine, "recorded",
+                  member.info.executable + (seen.empty() ? "" : ": ") + joined(seen, ", "));
     if (const std::string_view version = member.info.property("python"); !version.empty())
         diagnosis.add(Health::fine, "Python",
                       fmt::format("the lines and objects of {} are recorded", version));
@@ -105,7 +94,7 @@ void examine_recording(const TestRun& run, Diagnosis& diagnosis) {
     for (const Member& member : run.members()) {
         for (const Problem& problem : member.info.problems) {
             const bool hides_memory = problem.severity != format::Severity::note;
-            add_problem(problem, hides_memory ? Health::broken : Health::limited, "shim", diagnosis);
+            diagnosis.add(hides_memory ? Health::broken : Health::limited, "shim", problem.message);
         }
         if (member.role != Role::main) continue;
         has_main = true;
@@ -122,7 +111,7 @@ void examine_recording(const TestRun& run, Diagnosis& diagnosis) {
 void examine_default_python(const TestRun& run, Diagnosis& diagnosis) {
     for (const Member& member : run.members()) {
         for (const Problem& problem : member.info.problems)
-            add_problem(problem, Health::limited, "Python", diagnosis);
+            diagnosis.add(Health::limited, "Python", problem.message);
         if (const std::string_view version = member.info.property("python"); !version.empty())
             diagnosis.add(Health::fine, "Python", fmt::format("python3 is {}, which is supported", version));
     }

@@ -14,6 +14,7 @@
 #include <map>
 #include <thread>
 
+#include "cli/job.hpp"
 #include "run/liveness.hpp"
 #include "run/timeline.hpp"
 
@@ -30,10 +31,7 @@ constexpr auto time_to_end = 3s;
 volatile std::sig_atomic_t is_interrupted = 0;
 
 pid_t start(std::vector<std::string> command, const std::string& log) {
-    std::vector<char*> words;
-    words.reserve(command.size() + 1);
-    for (std::string& word : command) words.push_back(word.data());
-    words.push_back(nullptr);
+    const std::vector<char*> words = argv_of(command);
     posix_spawn_file_actions_t streams;
     ::posix_spawn_file_actions_init(&streams);
     ::posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -79,7 +77,7 @@ void stop_descendants() {
 }
 
 // The latest look at each program counts, since an early one may come before the loader has done its work.
-class Onlooker {
+class StrayFinder {
 public:
     void look() {
         for (const int pid : descendants()) {
@@ -179,9 +177,9 @@ TestRun test_run(const std::vector<std::string>& command, const std::string& pre
     const auto started = Clock::now();
     const pid_t job = start(command, log);
     TestRun run;
-    Onlooker onlooker;
+    StrayFinder finder;
     for (auto next_reading = started + 1s; Clock::now() - started < limit && is_interrupted == 0;) {
-        onlooker.look();
+        finder.look();
         if (int status = 0; ::waitpid(job, &status, WNOHANG) == job) {
             run.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
             break;
@@ -195,7 +193,7 @@ TestRun test_run(const std::vector<std::string>& command, const std::string& pre
     run.seconds = std::chrono::duration<double>(Clock::now() - started).count();
     stop_descendants();
     run.last_output = last_line(log);
-    run.strays = onlooker.strays();
+    run.strays = finder.strays();
     run.recording = read_recording(dump);
     return run;
 }

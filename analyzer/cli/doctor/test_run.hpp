@@ -36,8 +36,6 @@ public:
     ~Scratch();
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
-    Scratch(Scratch&&) = delete;
-    Scratch& operator=(Scratch&&) = delete;
 
     [[nodiscard]] const std::string& path() const { return path_; }
 

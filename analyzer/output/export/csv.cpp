@@ -5,9 +5,8 @@
 #include <cctype>
 #include <set>
 
-#include "output/export/history.hpp"
-#include "output/formats.hpp"
-#include "output/words.hpp"
+#include "base/text.hpp"
+#include "output/export/data.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -17,9 +16,8 @@ std::string cell(std::string_view untrusted) {
     const std::string text = printable(untrusted);
     if (text.empty()) return "";
     const std::size_t first = text.find_first_not_of(' ');
-    std::string quoted = first != std::string::npos && first == text.find_first_of("=+-@") ? "\"'" : "\"";
-    for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-    return quoted + '"';
+    const bool is_formula = first != std::string::npos && first == text.find_first_of("=+-@");
+    return fmt::format("\"{}{}\"", is_formula ? "'" : "", replace_all(text, '"', "\"\""));
 }
 
 // A name that a dump declares is quoted only if it needs to be.
@@ -58,9 +56,16 @@ void add_rows(const History& history, const std::set<Domain>& domains, std::stri
 }
 
 Exported export_csv(const ExportRequest& request) {
-    Exported exported{"host,pid,rank,role,seconds,boundary,step,trial,label", {}};
+    const std::string_view first_columns = "host,pid,rank,role,seconds,boundary,step,trial,label";
+    Exported exported{std::string(first_columns), {}};
     const std::set<Domain> domains = request.dump.domains();
-    for (const Domain& domain : domains) exported.content += ',' + name_cell(domain.name());
+    for (const Domain& domain : domains) {
+        // A reader that goes by name would take such a pool for the other column.
+        const std::string& name = domain.name();
+        const bool is_taken =
+            name == "resident" || std::ranges::count(split_at(first_columns, ","), name) > 0;
+        exported.content += ',' + name_cell(is_taken ? "pool:" + name : name);
+    }
     exported.content += ",resident\r\n";
     exported.warnings = visit_histories(
         request.dump, [&](const History& history) { add_rows(history, domains, exported.content); });
@@ -70,5 +75,4 @@ Exported export_csv(const ExportRequest& request) {
 const ExportFormat csv("csv", {".csv"}, {.run = export_csv});
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

@@ -3,16 +3,14 @@
 
 #include <algorithm>
 
-#include "output/export/profile.hpp"
-#include "output/formats.hpp"
-#include "output/words.hpp"
+#include "base/text.hpp"
+#include "output/export/data.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
 std::string folded_name(const Frame& frame) {
-    std::string name = printable(label_of(frame));
-    std::replace(name.begin(), name.end(), ';', ':');
+    const std::string name = replace_all(printable(label_of(frame)), ';', ":");
     // A number before the count would be read as a second count.
     const bool ends_in_number = name.find_last_not_of("0123456789.") == name.rfind(' ');
     return ends_in_number ? name + '_' : name;
@@ -39,5 +37,4 @@ Exported export_folded(const ExportRequest& request) {
 const ExportFormat folded_stacks("folded", {".folded"}, {.run = export_folded, .is_profile = true});
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

@@ -4,10 +4,9 @@
 #include <algorithm>
 #include <array>
 
-#include "output/export/history.hpp"
+#include "base/text.hpp"
+#include "output/export/data.hpp"
 #include "output/export/protobuf.hpp"
-#include "output/formats.hpp"
-#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -51,7 +50,7 @@ public:
         add_trials(history.timeline.trial_starts, group);
         add_marks(history.process, group);
         for (const auto& [domain, bytes] : history.domains)
-            add_counter(printable(domain.name()), {bytes.begin(), bytes.end()}, group);
+            add_counter(domain.name(), {bytes.begin(), bytes.end()}, group);
         add_counter("resident", history.resident, group);
     }
 
@@ -144,5 +143,4 @@ const ExportFormat perfetto("perfetto", {".pftrace", ".perfetto"},
                             {.run = export_perfetto, .is_binary = true});
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

@@ -5,10 +5,9 @@
 #include <new>
 #include <unordered_map>
 
-#include "output/export/profile.hpp"
+#include "base/text.hpp"
+#include "output/export/data.hpp"
 #include "output/export/protobuf.hpp"
-#include "output/formats.hpp"
-#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -129,5 +128,4 @@ const ExportFormat pprof("pprof", {".pb.gz", ".pprof"},
                          {.run = export_pprof, .is_profile = true, .is_binary = true});
 
 }  // namespace
-
 }  // namespace stepleak::analyzer

@@ -98,8 +98,7 @@ Flame make_flame(const Process& process, const Timeline& timeline, const FlameRe
         if (const double weight = weight_of(bytes_at(flame.moments, site)); weight > 0)
             sites.emplace_back(weight, &site);
     }
-    std::stable_sort(sites.begin(), sites.end(),
-                     [](const auto& a, const auto& b) { return a.first > b.first; });
+    std::ranges::stable_sort(sites, std::greater(), [](const auto& site) { return site.first; });
 
     const CallTree::Index rest = tree.add(0, std::vector{label_frame("[smaller sites]")});
     const std::size_t last_node = tree.nodes().size() + request.max_nodes;

@@ -6,7 +6,7 @@ foreach name : ['common', 'chart', 'stacks', 'findings', 'memory', 'flame', 'ran
   page_scripts += fs.read('page' / name + '.js')
 endforeach
 
-analyzer_sources += files('data.cpp', 'findings.cpp', 'flame.cpp', 'html.cpp', 'source.cpp', 'values.cpp')
+analyzer_sources += files('flame.cpp', 'html.cpp', 'source.cpp')
 analyzer_sources += configure_file(
   input: 'page_files.hpp.in',
   output: 'page_files.hpp',

@@ -6,6 +6,9 @@
 #include <array>
 #include <filesystem>
 
+#include "base/text.hpp"
+#include "output/describe.hpp"
+#include "output/stacks.hpp"
 #include "records/file.hpp"
 
 namespace stepleak::analyzer {
@@ -29,13 +32,30 @@ Excerpt lines_around(std::string_view text, std::uint32_t line) {
         text.remove_prefix(std::min(one.size() + 1, text.size()));
         if (number < excerpt.first_line) continue;
         if (one.ends_with('\r')) one.remove_suffix(1);
-        std::string& shown = excerpt.lines.emplace_back();
-        for (const char letter : one) shown.append(letter == '\t' ? 4 : 1, letter == '\t' ? ' ' : letter);
+        excerpt.lines.push_back(replace_all(one, '\t', "    "));
     }
     return number > line ? excerpt : Excerpt{0, {}, "The file here has no such line."};
 }
 
 }  // namespace
+
+std::vector<const Frame*> frames_to_quote(const Finding& finding) {
+    std::vector<const Frame*> frames;
+    const auto add = [&](const Frame* frame) {
+        const auto is_same = [&](const Frame* other) {
+            return other->path == frame->path && other->line == frame->line;
+        };
+        if (frame != nullptr && frame->line != 0 && std::ranges::none_of(frames, is_same))
+            frames.push_back(frame);
+    };
+    add(blamed_frame(finding));
+    if (finding.sites.empty()) return frames;
+    const auto& cause = finding.sites.front().frames;
+    if (const auto inner = std::ranges::find(cause, FrameKind::python, &Frame::kind); inner != cause.end())
+        add(&*inner);
+    for (const Site* site : significant_sites(finding)) add(blamed_frame(site->frames));
+    return frames;
+}
 
 Excerpt read_excerpt(const Frame& frame, std::uint64_t run_start_ns) {
     const auto none = [](const char* problem) { return Excerpt{0, {}, problem}; };

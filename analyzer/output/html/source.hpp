@@ -15,6 +15,9 @@ struct Excerpt {
     std::string problem;  // Why there are none.
 };
 
+// The user's line of each site that matters, and the innermost Python line of the cause.
+std::vector<const Frame*> frames_to_quote(const Finding& finding);
+
 // A dump may name any file, so only source files are read. One that was edited after the run started gives no
 // lines, since they might be the wrong ones.
 Excerpt read_excerpt(const Frame& frame, std::uint64_t run_start_ns);

@@ -1,5 +1,7 @@
 // The report's data, and the few ways in which the page is built from it.
 const data = JSON.parse(document.getElementById("data").textContent);
+// No domain has an empty name.
+const allDomains = "";
 const processByIndex = new Map(data.processes.map((process) => [process.index, process]));
 
 // `element("p.dim", {title: "..."}, child, "text")`. A string is always text, never markup.
@@ -69,8 +71,8 @@ function table(columns, rows) {
 }
 
 // Chooses among the processes whose stacks the page holds.
-function closeLookControl(id, change) {
-  const options = data.closeLooks.map((look, position) => [position, processByIndex.get(look.process).name]);
+function processControl(id, change) {
+  const options = data.details.map((look, position) => [position, processByIndex.get(look.process).name]);
   const label = labelled("Process", fillSelect(element("select", { id, change }), options));
   label.hidden = options.length < 2;
   return label;

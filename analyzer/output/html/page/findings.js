@@ -67,7 +67,7 @@ function findingBody(finding) {
   const { sites, siteCount } = finding;
   const objects = finding.objects.filter((object, at) => object.bytes !== 0 || (at === 0 && object.count !== "0"));
   const summed = finding.processCount > 1 ? `, summed over ${number(finding.processCount)} processes` : "";
-  const hasFlame = sites.length > 0 && data.closeLooks.some((look) => look.process === finding.process);
+  const hasFlame = sites.length > 0 && data.details.some((look) => look.process === finding.process);
   const left = element(
     "div",
     holderDiagram(finding.holder),

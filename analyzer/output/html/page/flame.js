@@ -36,7 +36,7 @@ function growthTree(look, { from, to, domain, view, sign }) {
   const root = branch({ text: sign > 0 ? "all that grew" : "all that shrank", style: "label" }, null);
   root.net = 0;
   for (const [rowDomain, node, deltas] of look.rows) {
-    if (domain !== "all" && rowDomain !== domain) continue;
+    if (domain !== allDomains && rowDomain !== domain) continue;
     const change = sum(deltas.slice(0, to + 1)) - sum(deltas.slice(0, from + 1));
     root.net += change;
     if (sign * change <= 0) continue;
@@ -92,7 +92,7 @@ function momentsFor({ moments }, finding) {
 const flame = {
   start(section) {
     const select = (id, options = []) => fillSelect(element("select", { id, change: () => this.rebuild() }), options);
-    this.process = closeLookControl("flame-process", () => this.showProcess(Number(this.process.control.value)));
+    this.process = processControl("flame-process", () => this.showProcess(Number(this.process.control.value)));
     this.from = select("flame-from");
     this.to = select("flame-to");
     this.domain = select("flame-domain");
@@ -117,7 +117,7 @@ const flame = {
   },
 
   showProcess(position, finding) {
-    this.look = data.closeLooks[position];
+    this.look = data.details[position];
     finding ??= data.findings.find((one) => one.process === this.look.process);
     const moments = this.look.moments.map((moment, index) => [index, moment.name]);
     const domains = [...new Set(this.look.rows.map(([domain]) => domain))];
@@ -125,14 +125,14 @@ const flame = {
     this.process.control.value = position;
     fillSelect(this.from, moments, from);
     fillSelect(this.to, moments, to);
-    fillSelect(this.domain, [["all", "All"], ...domains.map((domain) => [domain, capitalized(data.domains[domain])])]);
+    fillSelect(this.domain, [[allDomains, "All"], ...domains.map((domain) => [domain, capitalized(data.domains[domain])])]);
     this.rebuild();
   },
 
   show(finding) {
     this.sign.value = 1;
     this.search.value = stackOf(finding.sites[0].node).find((frame) => frame.isUser)?.text ?? "";
-    this.showProcess(data.closeLooks.findIndex((look) => look.process === finding.process), finding);
+    this.showProcess(data.details.findIndex((look) => look.process === finding.process), finding);
   },
 
   rebuild() {

@@ -1,7 +1,7 @@
 function runFacts() {
   const mains = data.processes.filter((process) => process.role === "main");
   const [first] = mains;
-  const look = data.closeLooks.find((one) => processByIndex.get(one.process).role === "main") ?? data.closeLooks[0];
+  const look = data.details.find((one) => processByIndex.get(one.process).role === "main") ?? data.details[0];
   const facts = [
     first?.steps > 0 && count(first.steps, "step"),
     first?.trials > 1 && count(first.trials, "trial"),
@@ -17,7 +17,8 @@ function showVerdict(header) {
   const headlines = { leak: capitalized(data.leak), clean: "No leak over the limits", inconclusive: "This run could have hidden a leak" };
   const remark = ({ label, text }) =>
     element(`p.remark.${label === "Note" ? "quiet" : "inconclusive"}`, element("b", `${label}: `), text);
-  const failure = data.closeLooks[0]?.failure;
+  const leftOut = data.remarkCount - data.remarks.length;
+  const failure = data.details[0]?.failure;
   const parts = element(
     "div",
     element(`div.headline.${data.verdict}`, element("span.badge", data.verdict), element("h1", headlines[data.verdict])),
@@ -25,6 +26,7 @@ function showVerdict(header) {
     runFacts(),
     failure && element("pre.remark.leak", failure.text),
     data.remarks.map(remark),
+    leftOut > 0 && element("p.dim", `And ${number(leftOut)} more, which stepleak report --all lists.`),
   );
   header.append(parts);
   document.title = `${capitalized(data.verdict)}: ${data.dump} \u00b7 stepleak`;
@@ -48,10 +50,10 @@ function showSection(id, hasContent, show) {
 followTheme();
 showVerdict(document.getElementById("verdict"));
 showSection("findings", true, showFindings);
-showSection("memory", data.closeLooks.length > 0, (section) => memory.start(section));
-showSection("flame", data.closeLooks.length > 0, (section) => flame.start(section));
+showSection("memory", data.details.length > 0, (section) => memory.start(section));
+showSection("flame", data.details.length > 0, (section) => flame.start(section));
 showSection("ranks", data.processes.length > 1, showRanks);
-showSection("peak", data.closeLooks.length > 0, showPeaks);
+showSection("peak", data.details.length > 0, showPeaks);
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || !flame.search || event.target.matches("input, select")) return;

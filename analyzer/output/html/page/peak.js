@@ -16,11 +16,11 @@ function peakCard(peak) {
 function showPeaks(section) {
   const content = element("div");
   const draw = () => {
-    const { failure, peaks, accounts } = data.closeLooks[Number(process.control.value)];
+    const { failure, peaks, accounts } = data.details[Number(process.control.value)];
     const cards = [failure && liveSetCard("When memory ran out", "On the device that refused", failure), ...peaks.map(peakCard)];
     content.replaceChildren(element("div.grid", { style: "--cell:440px" }, cards), ...accounts.map((line) => element("p.dim", `${line}.`)));
   };
-  const process = closeLookControl("peak-process", draw);
+  const process = processControl("peak-process", draw);
   section.append(element("div.controls", process), content);
   draw();
 }

@@ -1,15 +1,25 @@
+// What the exports are written from: bytes by stack, or bytes over time.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <string>
+#include <utility>
 #include <vector>
 
-#include "run/dump.hpp"
-#include "run/timeline.hpp"
+#include "output/formats.hpp"
+#include "symbols/call_tree.hpp"
 
 namespace stepleak::analyzer {
+
+// What is live at one moment, or what was gained between two, summed over processes.
+struct Profile {
+    CallTree tree;
+    std::map<std::pair<Domain, CallTree::Index>, Live> samples;
+    Remarks warnings;
+};
+
+Profile make_profile(const ExportRequest& request);
 
 // One process's memory at each of its snapshots, of which it has at least one.
 struct History {

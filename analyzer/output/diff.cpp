@@ -5,10 +5,9 @@
 #include <span>
 #include <utility>
 
-#include "output/diff.hpp"
 #include "output/remarks.hpp"
-#include "output/screen.hpp"
 #include "output/stacks.hpp"
+#include "output/views.hpp"
 #include "output/words.hpp"
 #include "records/fields.hpp"
 
@@ -18,7 +17,7 @@ namespace {
 constexpr std::size_t max_rows = 10;
 
 std::string signed_size(std::int64_t bytes) {
-    return fmt::format("{}{}", bytes > 0 ? "+" : "", size_in_words(static_cast<double>(bytes)));
+    return fmt::format("{}{}", bytes > 0 ? "+" : "", size_in_words(bytes));
 }
 
 struct Row {
@@ -50,18 +49,16 @@ std::vector<Row> rows_of(std::span<const SiteChange> sites) {
 void put_row(Screen& screen, const Row& row) {
     const std::string figures =
         fmt::format("{:>10} {:>+9} blocks  {:<12}", signed_size(row.bytes), row.blocks, row.domain.name());
-    screen.put(figures).put(row.lines.front(), Screen::Style::bold, figures.size()).end_line();
+    screen.put(figures).line(row.lines.front(), Style::bold, figures.size());
     if (row.lines.size() < 2) return;
-    screen
-        .put(fmt::format("{:{}}-> {}", "", figures.size(), row.lines[1]), Screen::Style::dim, figures.size())
-        .end_line();
+    screen.line(fmt::format("{:{}}-> {}", "", figures.size(), row.lines[1]), Style::dim, figures.size());
 }
 
 }  // namespace
 
 std::string render_diff_text(const Difference& difference, const RenderOptions& options) {
     Screen screen(options.terminal);
-    screen.put(signed_size(difference.bytes), Screen::Style::bold)
+    screen.put(signed_size(difference.bytes), Style::bold)
         .put(fmt::format(" from {} to {}", difference.from, difference.to));
     if (difference.process_count > 1) screen.put(fmt::format(" in {} processes", difference.process_count));
     std::string_view separator = ": ";
@@ -73,20 +70,17 @@ std::string render_diff_text(const Difference& difference, const RenderOptions& 
     screen.end_line().end_line();
 
     const std::vector<Row> rows = rows_of(difference.sites);
-    const std::size_t shown = options.everything ? rows.size() : std::min(rows.size(), max_rows);
+    const std::size_t shown = std::min(rows.size(), options.at_most(max_rows));
     for (const Row& row : std::span(rows).first(shown)) put_row(screen, row);
     if (shown < rows.size())
-        screen.put(fmt::format("... and {} more, which --all lists", rows.size() - shown)).end_line();
+        screen.line(fmt::format("... and {} more, which --all lists", rows.size() - shown));
     if (!difference.exact) {
-        screen
-            .put(
-                "The total is counted, but its split into sites is estimated; record with --exact for exact "
-                "sites.",
-                Screen::Style::dim)
-            .end_line();
+        screen.line(
+            "The total is counted, but its split into sites is estimated; record with --exact for exact "
+            "sites.",
+            Style::dim);
     }
-    for (const std::string& warning : remarks_in_words(difference.warnings))
-        screen.put("Warning: ", Screen::Style::yellow).put(warning).end_line();
+    screen.list("Warning: ", Style::yellow, remarks_in_words(difference.warnings), SIZE_MAX);
     return screen.text();
 }
 

@@ -1,10 +1,8 @@
-#include "cli/finding_search.hpp"
+#include "findings/finding_search.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include "output/words.hpp"
 
 namespace stepleak::analyzer {
 namespace {

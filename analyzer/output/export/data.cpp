@@ -1,10 +1,11 @@
-#include "output/export/history.hpp"
+#include "output/export/data.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/progress.hpp"
-#include "records/process.hpp"
+#include "records/fields.hpp"
+#include "run/moments.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -22,6 +23,20 @@ void add_memory(History& history) {
 }
 
 }  // namespace
+
+Profile make_profile(const ExportRequest& request) {
+    Profile profile;
+    const auto add = [&](const Process& process, std::span<const Gain> gains) {
+        StackPlanter planter(process, request.dump.symbolizer(), profile.tree);
+        for (const auto& [site, gain] : gains) {
+            Live& sum = profile.samples[{site->pool.domain, planter.plant(site->stack)}];
+            add_saturating(sum.bytes, gain.bytes);
+            add_saturating(sum.blocks, gain.blocks);
+        }
+    };
+    profile.warnings = visit_gains(request.dump, request.from, request.to, add);
+    return profile;
+}
 
 Remarks visit_histories(const Dump& dump, const std::function<void(const History&)>& visit) {
     const Run& run = dump.run();
