@@ -68,6 +68,12 @@ def test_help_fits_80_columns(stepleak):
     assert "why" in commands and [line for line in text.splitlines() if len(line) > 80] == []
 
 
+def test_help_names_the_steps_that_are_accepted(stepleak, dump):
+    words = " ".join(stepleak("report", "--help").stdout.split())
+    listed = re.search(r"What a step is: (.*?) --trials", words)[1]
+    assert f"expected {listed}" in stepleak("report", dump, "--steps", "xxxxxx", status=2).stderr
+
+
 def test_help_is_a_command_too(stepleak):
     assert stepleak("help").stdout == stepleak("--help").stdout
     assert "-- COMMAND..." in stepleak("help", "run").stdout

@@ -157,6 +157,34 @@ def test_hostile_names_stay_text_in_both_themes_and_on_a_phone(open_report):
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_a_pool_may_have_any_name(open_report):
+    names = ("all", "__proto__", "constructor", HOSTILE[:60])
+    writer = ProcessWriter().declare_steps("turn", words="<img src=x>")
+    for name in names:
+        writer.declare_pool(name)
+    sites = {scenes.line(writer, at, name): scenes.leak(10_000 * at) for at, name in enumerate(names, 1)}
+    page = open_report(scenes.play(writer, sites, boundary="turn").end())
+    assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 2]
+    expect(page.locator("#memory")).to_contain_text("Steps are <img src=x>.")
+    expect(page.locator("#memory h3")).to_have_text(
+        ["All domains", names[3], "__proto__", "All", "Constructor"]
+    )
+    expect(page.locator("[data-domain=all] .readout")).to_contain_text("1.0 MB at the end")
+    page.select_option("#flame-from", label="step 50")
+    for name, growth in (("all", "500 kB"), ("__proto__", "1.0 MB")):
+        page.select_option("#flame-domain", name)
+        expect(page.locator("#flame-total")).to_contain_text(f"grew by {growth}")
+
+
+def test_remarks_that_are_left_out_are_counted(open_report):
+    writer = samples.training()
+    for number in range(70):
+        writer.record("problem", 1, f"problem {number}")
+    page = open_report(writer.end())
+    expect(page.locator("#verdict .remark")).to_have_count(64)
+    expect(page.locator("#verdict")).to_contain_text(re.compile(r"And \d+ more, which stepleak report --all"))
+
+
 def test_only_source_files_that_are_as_they_were_are_quoted(open_report, tmp_path):
     secret = old_file(tmp_path / "secret.key")
     (tmp_path / "link.py").symlink_to(secret)
