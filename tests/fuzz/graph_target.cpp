@@ -5,7 +5,7 @@
 #include "holders/cause.hpp"
 #include "holders/instances.hpp"
 #include "output/finding_words.hpp"
-#include "output/why.hpp"
+#include "output/views.hpp"
 #include "targets.hpp"
 
 namespace stepleak::fuzz {
