@@ -59,6 +59,8 @@ class Wrapper;
 template <Row row, typename... Arguments, void (*handler)(const Call&, Arguments...)>
 class Wrapper<row, handler> {
 public:
+    using DriverFunction = CUresult(Arguments...);
+
     static void handle(const Call& call, const void* packed) {
         [&]<std::size_t... index>(std::index_sequence<index...>) {
             handler(call, Layout<Arguments...>::template unpack<Arguments>(packed, index)...);
@@ -117,6 +119,11 @@ private:
 };
 
 #define WRAPPER(symbol, handler) Wrapper<Row::symbol, handler>
+
+// A handler with other parameters than the driver's function would corrupt the job's arguments.
+#define CHECK_SIGNATURE(symbol, version, timing, handler) \
+    static_assert(std::is_same_v<WRAPPER(symbol, handler)::DriverFunction, decltype(::symbol)>);
+STEPLEAK_DRIVER_HOOKS(CHECK_SIGNATURE)
 
 #define HOOK(symbol, version, timing, handler, callback) \
     Hook{#symbol,                                        \
