@@ -42,6 +42,7 @@ ledger_sources = files(
   'ledger/ledger.cpp',
 )
 shim_sources = ledger_sources + files(
+  'dump/fingerprints.cpp',
   'dump/identity.cpp',
   'dump/records.cpp',
   'dump/secrets.cpp',

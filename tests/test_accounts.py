@@ -204,7 +204,7 @@ def test_a_host_is_filled_by_all_that_run_on_it_together(stepleak, tmp_path, pro
         assert f"the host's memory is full in about {words}" in stepleak(*command.split()).stdout
 
 
-def test_peak_falls_back_on_snapshots_and_skips_records_that_make_no_sense(stepleak, tmp_path):
+def test_peak_falls_back_on_snapshots_and_warns_of_records_that_make_no_sense(stepleak, tmp_path):
     writer = ProcessWriter()
     small, large = (writer.site("heap", ("load", "train\x1b.py", line)) for line in (3, 4))
     for size in (MIB, 9 * MIB, 2 * MIB):
@@ -212,7 +212,9 @@ def test_peak_falls_back_on_snapshots_and_skips_records_that_make_no_sense(stepl
     writer.record("peak", 0, 1, 2 * MIB, small, signed(MIB), signed(1), 999, signed(50 * MIB), signed(1))
     writer.record("peak", 99, 1, 1).record("out_of_memory", 1).record("usage", 1, 0).record("communicator", 7)
     text = stepleak("peak", writer.save(tmp_path / "killed"), "--top", "1").stdout
-    assert unwrapped(text) == (
+    peaks, warning = unwrapped(text).split(" Warning: ")
+    assert "is damaged" in warning
+    assert peaks == (
         "Peaks of rank 0 at least 10.5 MB of heap memory, after step 2 "
         "9.4 MB 1 block train\\x1b.py:4 in load 1.0 MB 1 other line"
     )

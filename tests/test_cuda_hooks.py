@@ -180,3 +180,4 @@ def test_each_device_has_its_own_pool_and_peak(job):
         assert [(site.device, live.bytes) for site, live in sites.items()] == [(device, size)]
     resources = {pool.resource for pool in process.pools.values() if pool.name == "cuda"}
     assert resources == {("device_memory", 0), ("device_memory", 1)}
+    assert process.payloads("domain_peak")[-1].number() == 8 * MIB

@@ -56,3 +56,15 @@ def test_each_device_has_its_own_peak_and_ceiling(writer, tmp_path, stepleak):
     check(dump, "--config", config, status=0)
     config.write_text('domain.cuda_tensor.max-peak = "55MB"')
     assert check(dump, "--config", config, status=1)["findings"][0]["peak"]["bytes"] == 60 * MB
+
+
+def test_the_overall_ceiling_sees_all_devices_together_inside_a_step(writer, tmp_path):
+    live = {tensors(writer, 7, device): (60 * MB, 1) for device in (0, 1)}
+    if writer.version == 1:
+        writer.peak("cuda_tensor", 120 * MB, live)
+    else:
+        writer.record("domain_peak", 120 * MB)
+    dump = play(writer, {}).end().save(tmp_path / "dump")
+    (tmp_path / "stepleak.toml").write_text('max-peak = "100MB"')
+    (finding,) = check(dump, "--config", tmp_path / "stepleak.toml", status=1)["findings"]
+    assert finding["peak"]["bytes"] == 120 * MB

@@ -1,6 +1,7 @@
 """A finding is known again by its allocating code, whatever a run found out about its holder."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -62,7 +63,7 @@ def test_a_baseline_holds_when_a_holder_joins_or_splits_findings(two_lines, tmp_
 
 def test_the_parts_of_a_finding_share_its_rate_in_the_baseline(two_lines, stepleak, tmp_path):
     worse = without_graphs(stepleak.run(sys.executable, JOB, 100 * KB, 100 * KB, 0))
-    assert len(leaks(worse, *saved(two_lines["joined"].report(), tmp_path))) == 1
+    assert len(leaks(worse, *saved(two_lines["joined"].report(), tmp_path))) == 2
 
 
 @pytest.mark.parametrize("sizes", [(60 * KB, 0, 8 * KB), (0, 0, 8 * KB)], ids=["beside it", "in its place"])
@@ -121,3 +122,85 @@ def test_a_tight_limit_gets_its_holder(stepleak, tmp_path, source):
 
     later = stepleak.run(sys.executable, JOB, 200, 0, 0).check(*limit, status=1)
     assert any("record again with them" in note for note in later["notes"])
+
+
+PREAMBLE = """\
+import ctypes
+step, malloc = ctypes.PyDLL(None).stepleak_step, ctypes.CDLL(None).malloc
+keep, other = [], []
+def make(size): return bytes(size)
+def main():
+    for _ in range(60):
+"""
+
+
+def run_loop(stepleak, *lines):
+    body = "".join(f"        {line}\n" for line in (*lines, "step()"))
+    (stepleak.folder / "job.py").write_text(f"{PREAMBLE}{body}main()\n")
+    return stepleak.run(sys.executable, "job.py")
+
+
+def gating_lines(run, *options):
+    """The positions in the loop, from 0."""
+    findings = [finding for finding in run.report(*options)["findings"] if finding["gating"]]
+    frames = (frame for finding in findings for frame in finding["sites"][0]["frames"])
+    return [frame["line"] - 7 for frame in frames if frame["function"] == "main" and frame.get("user")]
+
+
+KEEP, NATIVE = "keep.append(bytes(1000000))", "malloc(1000000)"
+# The loop before and after an edit, and which of its lines must then gate.
+EDITS = {
+    "a comment moves it": ([KEEP], ["# note", "", KEEP], []),
+    "small growth takes its line": ([NATIVE], ["other.append(bytes(400))", NATIVE], []),
+    "a leak above it is mended": (["other.append(bytes(50000))", KEEP], [KEEP], []),
+    "a lesser line shrinks": (
+        ["a = bytes(460000)", "keep.append((a, bytes(1000000)))"],
+        ["a = bytes(440000)", "keep.append((a, bytes(1000000)))"],
+        [],
+    ),
+    "a native leak takes its line": ([KEEP], ["malloc(200000)", KEEP], [0]),
+    "a held leak takes its line": ([NATIVE], ["other.append(bytes(200000))", NATIVE], [0]),
+    "a larger leak comes above it": ([KEEP], ["other.append(bytes(3000000))", KEEP], [0]),
+    "another leak replaces it": ([KEEP], ["other.append(bytes(1000000))"], [0]),
+}
+# A suppression has no rate, and its id does not tell the holders of one line apart.
+EDITS_THAT_ONLY_A_BASELINE_SEES = {
+    "its line feeds another holder": (["keep.append(make(100000))"], ["other.append(make(100000))"], [0]),
+    "a small leak grows as it is mended": (
+        ["keep.append(make(1000000))", "other.append(make(20000))"],
+        ["make(1000000)", "other.append(make(1000000))"],
+        [1],
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS | EDITS_THAT_ONLY_A_BASELINE_SEES)
+def test_after_an_edit_only_what_is_new_or_worse_gates(stepleak, tmp_path, edit):
+    before, after, expected = (EDITS | EDITS_THAT_ONLY_A_BASELINE_SEES)[edit]
+    report, run = run_loop(stepleak, *before).report(), run_loop(stepleak, *after)
+    assert gating_lines(run, *saved(report, tmp_path)) == expected
+    if edit in EDITS:
+        assert gating_lines(run, *suppressing(tmp_path, report["findings"][0])) == expected
+
+    # Without fingerprints, as when the source cannot be read, the verdict is the same.
+    for frame in (frame for one in report["findings"] for site in one["sites"] for frame in site["frames"]):
+        frame.pop("fingerprint", None)
+    assert len(gating_lines(run, *saved(report, tmp_path))) == len(expected)
+
+
+def test_an_id_rests_on_the_names_of_a_line_alone(stepleak):
+    lines = (
+        "keep.append(bytes(100000) + b'one')",
+        'keep.append( bytes( 0x200 * 1_000 ) + b"t\\"#o" )  # other',
+        "keep.append(bytearray(100000) + b'one')",
+    )
+    first, respelled, renamed = (leaks(run_loop(stepleak, line))[0]["id"] for line in lines)
+    assert first == respelled != renamed
+
+
+def test_source_that_is_a_pipe_is_left_to_the_job(stepleak, tmp_path):
+    os.mkfifo(tmp_path / "job.py")
+    source = f"{PREAMBLE}        {KEEP}\n        step()\nmain()\n"
+    program = f"exec(compile({source!r}, {str(tmp_path / 'job.py')!r}, 'exec'))"
+    (finding,) = leaks(stepleak.run(sys.executable, "-c", program, timeout=60))
+    assert "fingerprint" not in finding["sites"][0]["frames"][0]

@@ -148,11 +148,12 @@ def test_a_ceiling_charges_nccls_host_blocks_to_nccl_as_peak_does(tmp_path, conf
 
 
 @pytest.mark.parametrize("config", ["", 'max-peak = "1GB"'])
-def test_a_malformed_peak_is_damage_with_a_ceiling_or_without(tmp_path, configure, config):
+def test_a_malformed_peak_is_damage_with_a_ceiling_or_without(tmp_path, configure, config, stepleak):
     writer = ProcessWriter()
-    run = write_dump(tmp_path / "dump", {LOG: 0}, writer.record("peak", writer.pool("heap")))
+    run = write_dump(tmp_path / "dump", {LOG: 1}, writer.record("peak", writer.pool("heap")))
     configure(config)
     assert "is damaged" in run.check(status=3)["gaps"][0]
+    assert "is damaged" in json.loads(stepleak("peak", run.dump, "-f", "json").stdout)["warnings"][0]
 
 
 def test_suppressed_findings_stay_visible_and_unused_suppressions_are_listed(leak, configure, stepleak):

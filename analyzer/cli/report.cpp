@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <iterator>
 
 #include "base/progress.hpp"
 #include "cli/commands.hpp"
@@ -114,6 +115,8 @@ int peak_command(const Arguments& given) {
     for (const ProcessSummary* process : recorded) {
         if (!given.everything && process != first) view.left_out.push_back(process->role);
     }
+    std::ranges::copy_if(report.gaps, std::back_inserter(view.warnings),
+                         [](const Remark& gap) { return std::holds_alternative<remark::DamagedFile>(gap); });
     append(view.warnings, dump.symbolizer().missing());
     write_output(given.output,
                  is_json ? render_peaks_json(view) : render_peaks_text(view, render_options(given)));

@@ -16,8 +16,11 @@
 namespace stepleak::analyzer {
 namespace {
 
-// A line is a main one if it has this share of the largest. Not a half, which real lines often have exactly.
+// The main line is the first with this share of the largest. Not a half, which real lines often have exactly.
 constexpr double share_of_a_main_line = 0.45;
+
+// A line with this share of the largest may have been the main one in another run.
+constexpr double share_of_a_former_main_line = 0.1;
 
 // Lines under this share of the default limit come and go between runs, so they are counted last.
 constexpr double share_of_a_small_line = 0.25;
@@ -60,8 +63,14 @@ std::string callee_of(const Site& site) {
 
 double small_rate(Unit unit) { return Limits{}.overall.at(unit) * share_of_a_small_line; }
 
+double largest_line(const Finding& finding) {
+    double largest = 0;
+    for (const CodeLine& line : finding.lines) largest = std::max(largest, line.bytes_per_unit);
+    return largest;
+}
+
 // 0 for all lines that are not small, and more for each fivefold smaller.
-double size_class(double rate, Unit unit) {
+double smallness(double rate, Unit unit) {
     return rate >= small_rate(unit)
                ? 0
                : 1 + std::floor(std::log(small_rate(unit) / std::max(rate, 1.0)) / std::log(5));
@@ -87,11 +96,10 @@ std::vector<std::string> former_ids(std::span<const Finding> findings, bool by_h
 void assign_current_ids(std::span<Finding> findings) {
     std::multimap<std::pair<double, std::string>, Finding*> in_order;
     for (Finding& finding : findings)
-        in_order.insert({{size_class(finding.worst_rate(), finding.unit), signature_of(finding)}, &finding});
+        in_order.insert({{smallness(finding.worst_rate(), finding.unit), signature_of(finding)}, &finding});
     std::map<std::string, std::uint32_t> uses;
     for (const auto& [order, finding] : in_order) {
-        const auto main = std::ranges::find(finding->lines, true, &CodeLine::is_main);
-        const std::string id = main != finding->lines.end() ? main->id : finding->former_id;
+        const std::string& id = finding->lines.empty() ? finding->former_id : finding->lines.front().id();
         const std::uint32_t earlier = uses[id]++;
         finding->id = earlier == 0 ? id : id_for(id, earlier);
     }
@@ -142,6 +150,7 @@ void identify_lines(std::span<Finding> findings) {
     // All findings together give a line its callee and its size, however its sites are spread over them.
     struct Line {
         Unit unit{};
+        std::uint32_t fingerprint = 0;
         double rate = 0;
         std::map<std::string, double> callees;
         std::map<Finding*, double> parts;
@@ -155,29 +164,36 @@ void identify_lines(std::span<Finding> findings) {
                 site.bytes_per_unit * finding.worst_rate() / std::max(finding.bytes_per_unit, 1e-9);
             Line& line = lines[{function_signature(site, finding.unit), frame != nullptr ? frame->line : 0}];
             line.unit = finding.unit;
+            if (frame != nullptr) line.fingerprint = frame->fingerprint;
             line.rate += rate;
             line.callees[callee_of(site)] += rate;
             line.parts[&finding] += rate;
         }
     }
-    std::map<std::tuple<std::string, double, std::uint32_t>, const Line*> in_order;
-    for (const auto& [place, line] : lines) {
-        const auto callee =
-            std::ranges::max_element(line.callees, {}, [](const auto& entry) { return entry.second; });
-        in_order[{fmt::format("line\n{}\n{}", place.first, callee->first), size_class(line.rate, line.unit),
-                  place.second}] = &line;
-    }
+    std::map<std::tuple<double, std::string, std::uint32_t>, const Line*> in_order;
+    for (const auto& [place, line] : lines)
+        in_order[{smallness(line.rate, line.unit), place.first, place.second}] = &line;
     std::map<std::string, std::uint32_t> ordinals;
+    const auto next_id = [&](const std::string& signature) {
+        return id_for(signature, ordinals[signature]++);
+    };
     for (const auto& [order, line] : in_order) {
-        const auto& [code, size, number] = order;
-        const std::string id = id_for(code, ordinals[code]++);
-        for (const auto& [finding, rate] : line->parts) finding->lines.push_back({code, number, rate, id});
+        const auto& [size, function, number] = order;
+        const auto callee =
+            std::ranges::max_element(line->callees, {}, [](const auto& entry) { return entry.second; });
+        CodeLine code{fmt::format("line\n{}\n{}", function, callee->first), number};
+        code.id_by_order = next_id(code.function);
+        if (line->fingerprint != 0)
+            code.id_by_names = next_id(fmt::format("names\n{}\n{}", function, line->fingerprint));
+        for (const auto& [finding, rate] : line->parts)
+            finding->lines.emplace_back(code).bytes_per_unit = rate;
     }
     for (Finding& finding : findings) {
-        double largest = 0;
-        for (const CodeLine& line : finding.lines) largest = std::max(largest, line.bytes_per_unit);
-        for (CodeLine& line : finding.lines)
-            line.is_main = line.bytes_per_unit >= share_of_a_main_line * largest;
+        std::ranges::stable_sort(finding.lines, {}, &CodeLine::function);
+        const double least = share_of_a_main_line * largest_line(finding);
+        const auto main = std::ranges::find_if(
+            finding.lines, [&](const CodeLine& line) { return line.bytes_per_unit >= least; });
+        if (main != finding.lines.end()) std::iter_swap(finding.lines.begin(), main);
     }
 }
 
@@ -198,7 +214,8 @@ void assign_ids(std::vector<Finding>& findings) {
         std::vector<std::string>& others = findings[i].other_ids;
         others.push_back(without_holders[i]);
         for (const CodeLine& line : findings[i].lines) {
-            if (line.is_main) others.push_back(line.id);
+            if (line.bytes_per_unit >= share_of_a_former_main_line * largest_line(findings[i]))
+                others.insert(others.end(), {line.id(), line.id_by_order});
         }
         std::erase_if(others, [&](const std::string& id) { return taken.contains(id); });
     }

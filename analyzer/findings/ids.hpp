@@ -1,8 +1,9 @@
 // What names a finding in every run.
 //
-// An id comes from the code that allocates: the file and function of the finding's main line, and the Python
-// function that the line calls. It holds no line number, folder, address or size, and does not depend on
-// whether a holder was found. Lines that agree in all of that are told apart by their order.
+// An id comes from the code that allocates: the file and function of the finding's main line, and the
+// fingerprint of the names on that line. It holds no line number, folder, address or size, and no holder.
+// Without a fingerprint, the Python function that the line calls takes its place. Lines that agree in all of
+// that are told apart by their order.
 #pragma once
 
 #include <span>

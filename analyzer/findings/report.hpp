@@ -76,18 +76,20 @@ using Topic = std::variant<std::monostate, Kept, const Rule*, Communicators, Sca
 
 // A line of code that allocates for a finding. See ids.hpp.
 struct CodeLine {
-    std::string code;  // Its file, its function and what it calls.
+    std::string function;  // With its file, and the function that the line calls.
     std::uint32_t number = 0;
     double bytes_per_unit = 0;  // In the finding's worst process.
-    std::string id{};
-    bool is_main = false;  // It allocates about as much as any other.
+    std::string id_by_order{};
+    std::string id_by_names{};  // Empty without a fingerprint.
+
+    [[nodiscard]] const std::string& id() const { return id_by_names.empty() ? id_by_order : id_by_names; }
 };
 
 struct Finding {
     std::string id;
     std::string former_id;  // The one that release 1 gives it, which baselines and suppressions hold.
     std::vector<std::string> other_ids;  // Those that it has had in runs that found other holders, or none.
-    std::vector<CodeLine> lines;
+    std::vector<CodeLine> lines;         // The main one first.
 
     bool gating = false;
     std::optional<Excuse> excuse;

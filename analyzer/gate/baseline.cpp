@@ -3,8 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/spelling.hpp"
@@ -16,9 +20,6 @@ namespace {
 // The rate of one leak differs between runs, with the stretch that is measured and with sampling.
 constexpr double tolerated_ratio = 1.25;
 
-// How sure it is that a finding is one of the baseline's, or a part of it.
-enum class Link : std::uint8_t { none, moved_line, same_line, same_name };
-
 Site site_of(const nlohmann::json& json) {
     Site site;
     site.bytes_per_unit = json.at("bytes_per_unit");
@@ -29,16 +30,16 @@ Site site_of(const nlohmann::json& json) {
         frame.line = entry.value("line", 0U);
         frame.module = entry.value("module", "");
         frame.user = entry.value("user", false);
+        frame.fingerprint = entry.value("fingerprint", 0U);
         frame.kind = frame.module.empty() && entry.contains("line") ? FrameKind::python : FrameKind::native;
     }
     return site;
 }
 
-std::string holder_of(const nlohmann::json& finding) {
-    const nlohmann::json& holder = finding.at("holder");
+std::vector<std::string> named_path(const nlohmann::json& holder) {
     const bool is_named =
         holder.at("kind") == name_of(HolderKind::python) || holder.at("kind") == name_of(HolderKind::cycle);
-    return is_named ? holder_signature(holder.at("path").get<std::vector<std::string>>()) : "";
+    return is_named ? holder.at("path").get<std::vector<std::string>>() : std::vector<std::string>{};
 }
 
 Baseline baseline_of(const nlohmann::json& report) {
@@ -59,76 +60,110 @@ Baseline baseline_of(const nlohmann::json& report) {
         if (!is_fixed_id(finding.id, finding.unit))
             std::ranges::transform(json.value("sites", nlohmann::json::array()),
                                    std::back_inserter(finding.sites), site_of);
-        baseline.holders.push_back(json.contains("holder") ? holder_of(json) : "");
+        baseline.holders.push_back(json.contains("holder") ? named_path(json.at("holder"))
+                                                           : std::vector<std::string>{});
     }
     identify_lines(baseline.findings);
     return baseline;
 }
 
-Link link_of(const CodeLine& line, const Finding& old) {
-    Link best = Link::none;
-    for (const CodeLine& other : old.lines) {
-        if (other.code == line.code && other.number == line.number) return Link::same_line;
-        if (other.id == line.id) best = Link::moved_line;
-    }
-    return best;
-}
+// The part of one of the baseline's findings that a finding of this run may continue. A run may find a holder
+// that another misses, and so join or split findings, but their lines stay the same.
+struct Claim {
+    enum class Reason : std::uint8_t { same_holder, main_line, other_line };  // The surest first.
 
-// A run may find a holder that another misses, and so join or split findings. Their lines stay the same.
-class Links {
+    Reason reason{};
+    double misfit = 0;  // How far the two rates are apart.
+    std::size_t finding = 0;
+    std::size_t known = 0;
+    double bytes_per_unit = 0;
+};
+
+class Matcher {
 public:
-    Links(const std::vector<Finding>& findings, const Baseline& baseline)
-        : baseline_(baseline), best_(baseline.findings.size()) {
-        for (const Finding& finding : findings) {
-            for (std::size_t old = 0; old < best_.size(); ++old)
-                best_[old] = std::max(best_[old], link(finding, old, false));
+    explicit Matcher(const Baseline& baseline) : baseline_(baseline) {
+        for (const Finding& known : baseline.findings) {
+            for (const CodeLine& line : known.lines) ids_by_names_.insert(line.id_by_names);
         }
     }
 
-    // The baseline's findings that this one continues. None unless its name or a main line is among them.
-    [[nodiscard]] std::vector<std::size_t> of(const Finding& finding) const {
-        std::vector<std::size_t> linked;
-        bool is_known = false;
-        for (std::size_t old = 0; old < best_.size(); ++old) {
-            const Link own = link(finding, old, false);
-            // A weaker link than another finding has is only good for a part that lost its holder.
-            const bool is_part = own == Link::same_line && !has_other_holder(finding, old);
-            if (own == Link::none || (own < best_[old] && !is_part)) continue;
-            linked.push_back(old);
-            is_known |= link(finding, old, true) != Link::none;
+    [[nodiscard]] std::optional<Claim> claim(const Finding& finding, std::size_t position) const {
+        const Finding& known = baseline_.findings[position];
+        const std::vector<std::string>& path = baseline_.holders[position];
+        if (known.unit != finding.unit) return std::nullopt;
+        if (finding.holder.is_named() && !path.empty()) {
+            if (holder_signature(step_labels(finding.holder.path)) == holder_signature(path))
+                return claim_of(Claim::Reason::same_holder, known.worst_rate());
+            if (!has_container(finding.holder.path, path)) return std::nullopt;
         }
-        return is_known ? linked : std::vector<std::size_t>{};
+        double shared = 0;
+        double all = 0;
+        bool has_main_line = false;
+        for (const CodeLine& line : known.lines) all += line.bytes_per_unit;
+        for (const CodeLine& line : finding.lines) {
+            const CodeLine* former = find_line(line, known, !finding.holder.is_named() && path.empty());
+            shared += former != nullptr ? former->bytes_per_unit : 0;
+            has_main_line |= former != nullptr && &line == finding.lines.data();
+        }
+        if (known.id == finding.former_id || (known.lines.empty() && finding.answers_to(known.id)))
+            return claim_of(Claim::Reason::main_line, known.worst_rate());
+        if (shared <= 0 || all <= 0) return std::nullopt;
+        // A report lists only the largest sites, which stand for all.
+        return claim_of(has_main_line ? Claim::Reason::main_line : Claim::Reason::other_line,
+                        known.worst_rate() * std::min(shared / all, 1.0));
     }
 
 private:
-    static std::string holder_of(const Finding& finding) {
-        return finding.holder.is_named() ? holder_signature(step_labels(finding.holder.path)) : "";
+    static Claim claim_of(Claim::Reason reason, double rate) {
+        return {.reason = reason, .bytes_per_unit = rate};
     }
 
-    [[nodiscard]] bool has_other_holder(const Finding& finding, std::size_t old) const {
-        return finding.holder.is_named() && !baseline_.holders[old].empty() &&
-               holder_of(finding) != baseline_.holders[old];
+    // Past the container, a path leads to one example, which may differ between runs.
+    static bool has_container(const HolderPath& own, std::span<const std::string> path) {
+        const HolderPath container(own.begin(), std::ranges::find_if(own, &PathStep::is_any_item));
+        return holder_signature(step_labels(container)) ==
+               holder_signature(path.first(std::min(container.size(), path.size())));
     }
 
-    [[nodiscard]] Link link(const Finding& finding, std::size_t old, bool by_main_lines) const {
-        const Finding& known = baseline_.findings[old];
-        if (known.unit != finding.unit) return Link::none;
-        const bool has_its_holder = finding.holder.is_named() && holder_of(finding) == baseline_.holders[old];
-        if (has_its_holder || known.id == finding.former_id ||
-            (known.lines.empty() && finding.answers_to(known.id)))
-            return Link::same_name;
-        Link best = Link::none;
-        for (const CodeLine& line : finding.lines) {
-            if (line.is_main || !by_main_lines) best = std::max(best, link_of(line, known));
+    // By its names, else by its number, else by its order in the function. A line with other names is only
+    // taken for an edited one where no holder says anything against that.
+    [[nodiscard]] const CodeLine* find_line(const CodeLine& line, const Finding& known,
+                                            bool may_be_edited) const {
+        const bool is_known_by_names = !line.id_by_names.empty() && ids_by_names_.contains(line.id_by_names);
+        const CodeLine* found = nullptr;
+        for (const CodeLine& other : known.lines) {
+            if (is_known_by_names) {
+                if (other.id_by_names == line.id_by_names) return &other;
+            } else if (may_be_edited || line.id_by_names.empty() || other.id_by_names.empty()) {
+                if (other.function == line.function && other.number == line.number) return &other;
+                if (other.id_by_order == line.id_by_order) found = &other;
+            }
         }
-        // Another holder on another line is a new leak, though it has taken the old one's place in its
-        // function.
-        return best == Link::moved_line && has_other_holder(finding, old) ? Link::none : best;
+        return found;
     }
 
     const Baseline& baseline_;
-    std::vector<Link> best_;  // For each of the baseline's findings.
+    std::set<std::string> ids_by_names_;
 };
+
+// In the order in which they are served.
+std::vector<Claim> find_claims(const std::vector<Finding>& findings, const Baseline& baseline) {
+    const Matcher matcher(baseline);
+    std::vector<Claim> claims;
+    for (std::size_t finding = 0; finding < findings.size(); ++finding) {
+        for (std::size_t known = 0; known < baseline.findings.size(); ++known) {
+            const std::optional<Claim> claim = matcher.claim(findings[finding], known);
+            if (!claim) continue;
+            const double rate = findings[finding].worst_rate();
+            const double misfit =
+                std::abs(rate - claim->bytes_per_unit) / std::max({rate, claim->bytes_per_unit, 1.0});
+            claims.push_back({claim->reason, misfit, finding, known, claim->bytes_per_unit});
+        }
+    }
+    std::ranges::stable_sort(claims, {},
+                             [](const Claim& claim) { return std::pair(claim.reason, claim.misfit); });
+    return claims;
+}
 
 }  // namespace
 
@@ -146,27 +181,34 @@ Baseline parse_baseline(std::string_view json, const std::string& path) {
 
 void excuse_known(Report& report, const Baseline& baseline) {
     if (baseline.inconclusive) report.warnings.emplace_back(remark::Plain::baseline_inconclusive);
-    const Links links(report.findings, baseline);
-    // The parts of a finding that has split share its allowance.
-    std::vector<double> allowances;
-    allowances.reserve(baseline.findings.size());
-    for (const Finding& old : baseline.findings) allowances.push_back(old.worst_rate() * tolerated_ratio);
-    for (Finding& finding : report.findings) {
-        const std::vector<std::size_t> linked = links.of(finding);
+    // Each byte of the baseline's rates excuses one finding only, so a new leak cannot live on the tolerance
+    // of a large one.
+    std::vector<double> left(baseline.findings.size());
+    std::ranges::transform(baseline.findings, left.begin(), &Finding::worst_rate);
+    struct Grant {
+        double used = 0;
         double before = 0;
-        double excess = finding.worst_rate();
-        for (const std::size_t old : linked) {
-            before += baseline.findings[old].worst_rate();
-            const double covered = std::min(excess, allowances[old]);
-            allowances[old] -= covered;
-            excess -= covered;
-        }
-        if (linked.empty() || finding.excuse || finding.suppression_lapsed) continue;
-        if (excess <= 0) {
-            finding.excuse = Excuse{.kind = Excuse::Kind::in_baseline, .baseline_rate = before};
-        } else if (finding.worst_rate() > before) {
+    };
+    std::map<std::size_t, Grant> grants;
+    for (const Claim& claim : find_claims(report.findings, baseline)) {
+        if (claim.reason == Claim::Reason::other_line && !grants.contains(claim.finding)) continue;
+        const double rate = report.findings[claim.finding].worst_rate();
+        const double offered = std::min(claim.bytes_per_unit, left[claim.known]);
+        Grant& grant = grants[claim.finding];
+        if (grant.used * tolerated_ratio >= rate && grant.before > 0) continue;
+        const double taken = std::min(offered, rate - grant.used);
+        left[claim.known] -= taken;
+        grant.used += taken;
+        grant.before += offered;
+    }
+    for (const auto& [position, grant] : grants) {
+        Finding& finding = report.findings[position];
+        if (finding.excuse || finding.suppression_lapsed || grant.before <= 0) continue;
+        if (finding.worst_rate() <= grant.used * tolerated_ratio) {
+            finding.excuse = Excuse{.kind = Excuse::Kind::in_baseline, .baseline_rate = grant.before};
+        } else {
             report.notes.emplace_back(
-                remark::WorseThanBaseline{finding.id, finding.unit, finding.worst_rate(), before});
+                remark::WorseThanBaseline{finding.id, finding.unit, finding.worst_rate(), grant.before});
         }
     }
 }

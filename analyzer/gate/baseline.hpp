@@ -12,7 +12,7 @@ namespace stepleak::analyzer {
 struct Baseline {
     // With what identifies each, and its rate in each process.
     std::vector<Finding> findings;
-    std::vector<std::string> holders;  // The signature of each one's named holder, or empty.
+    std::vector<std::vector<std::string>> holders;  // The path of each one's holder, if that is named.
     bool inconclusive = false;
 };
 

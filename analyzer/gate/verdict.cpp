@@ -67,8 +67,8 @@ void add_breaches(const Dump& dump, std::span<const Ceiling> ceilings, Report& r
                 const bool is_for_all = ceilings[i].domain.empty();
                 // Pools peak at different moments, so their peaks do not add up. The total is at least each
                 // of them.
-                const auto height =
-                    static_cast<double>(std::max(water.bytes, is_for_all ? summary.peak_bytes : 0));
+                const auto height = static_cast<double>(std::max(
+                    water.bytes, is_for_all ? std::max(summary.peak_bytes, process.domain_peak) : 0));
                 if (height <= ceilings[i].bytes || (!is_for_all && ceilings[i].domain != pool.domain.name()))
                     continue;
                 Finding& finding = findings[i];

@@ -57,6 +57,7 @@ Json frame_json(const Frame& frame) {
         json["line"] = frame.line;
     }
     if (frame.user) json["user"] = true;
+    if (frame.fingerprint != 0) json["fingerprint"] = frame.fingerprint;
     return json;
 }
 

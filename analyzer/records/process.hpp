@@ -118,6 +118,7 @@ struct RawFrame {
     StringId function = 0;  // Python frames.
     StringId file = 0;
     std::uint32_t line = 0;
+    std::uint32_t fingerprint = 0;
 };
 
 struct StackNode {
@@ -216,6 +217,7 @@ struct Process {
     std::vector<Trial> trials;
     Gauges gauges;
     std::map<Pool, PeakRecord> peaks;             // The last of each.
+    std::int64_t domain_peak = 0;                 // The most that one domain held at once on several devices.
     std::map<SnapshotIndex, LiveBySite> spares;   // The part of each site that Python kept for reuse.
     std::optional<FailedRequest> failed_request;  // The last.
     std::uint64_t failed_requests = 0;

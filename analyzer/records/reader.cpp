@@ -286,6 +286,8 @@ public:
                 return repeat(fields, &Loader::read_string);
             case Type::frames:
                 return repeat(fields, &Loader::read_frame);
+            case Type::fingerprints:
+                return repeat(fields, &Loader::read_fingerprint);
             case Type::stacks:
                 return repeat(fields, &Loader::read_stack);
             case Type::sites:
@@ -299,6 +301,9 @@ public:
                 return read_usage(fields);
             case Type::peak:
                 return read_peak(fields);
+            case Type::domain_peak:
+                process_.domain_peak = read_size(fields);
+                return;
             case Type::spares:
                 return read_spares(fields);
             case Type::out_of_memory:
@@ -368,6 +373,12 @@ private:
             frame.line = static_cast<std::uint32_t>(third);
         }
         process_.frames.try_emplace(id, frame);
+    }
+
+    void read_fingerprint(Cursor& fields) {
+        const auto frame = process_.frames.find(fields.id());
+        const std::uint32_t fingerprint = fields.id();
+        if (frame != process_.frames.end()) frame->second.fingerprint = fingerprint;
     }
 
     void require_frame(FrameId id) {
@@ -512,6 +523,7 @@ private:
                 add_saturating(part.bytes, live.bytes);
             }
             if (parts.empty()) parts[first] = {};
+            if (parts.size() > 1) process_.domain_peak = std::max(process_.domain_peak, whole.bytes);
             for (auto& [pool, part] : parts) {
                 part.sequence = whole.sequence;
                 part.is_own = parts.size() == 1;

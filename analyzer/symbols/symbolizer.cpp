@@ -76,6 +76,7 @@ Frame python_frame(const Process& process, const RawFrame& raw) {
     frame.file = short_file_name(process.info, file);
     frame.path = absolute_path(process.info, file);
     frame.line = raw.line;
+    frame.fingerprint = raw.fingerprint;
     frame.user = is_user_file(process.info, file);
     return frame;
 }

@@ -43,6 +43,8 @@ enum class Record : std::uint8_t {
     resource = 18,
     pool = 19,
     step_kind = 20,
+    fingerprints = 21,
+    domain_peak = 22,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No

@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 #include "dump/dump.hpp"
+#include "dump/fingerprints.hpp"
 #include "dump/writer.hpp"
 #include "ledger/ledger.hpp"
 #include "stacks/modules.hpp"
@@ -46,7 +48,8 @@ struct Batch {
     }
 };
 
-constinit Batch resources, pools, kinds_of_step, modules, strings, frames, stacks, site_batch;
+constinit Batch resources, pools, kinds_of_step, modules, strings, frames, fingerprints, stacks, site_batch;
+constinit std::int64_t written_domain_peak = 0;
 
 void define_module(const Locked& locked, ModuleId id) {
     if (!modules.claim(id)) return;
@@ -71,6 +74,9 @@ void define_frame(const Locked& locked, FrameId id) {
     if (frame.kind == FrameKind::python) {
         define_string(locked, static_cast<StringId>(frame.a));
         define_string(locked, static_cast<StringId>(frame.b));
+        if (const std::uint32_t names = fingerprint_of(locked, static_cast<StringId>(frame.b), frame.c);
+            names != 0)
+            fingerprints.payload.number(id).number(names);
     }
     frames.payload.number(id).number(frame.kind).number(frame.a).number(frame.b).number(frame.c);
 }
@@ -115,6 +121,7 @@ void define_step_kind(const Locked& locked, StepKindId id) {
 void queue_definitions(const Locked& locked) {
     strings.queue(locked, Record::strings);
     frames.queue(locked, Record::frames);
+    fingerprints.queue(locked, Record::fingerprints);
     stacks.queue(locked, Record::stacks);
     site_batch.queue(locked, Record::sites);
 }
@@ -162,8 +169,10 @@ void define_site(const Locked& locked, SiteId site) {
 
 void reset_records() {
     payload.release();
-    for (Batch* batch :
-         {&resources, &pools, &kinds_of_step, &modules, &strings, &frames, &stacks, &site_batch}) {
+    reset_fingerprints();
+    written_domain_peak = 0;
+    for (Batch* batch : {&resources, &pools, &kinds_of_step, &modules, &strings, &frames, &fingerprints,
+                         &stacks, &site_batch}) {
         batch->payload.release();
         batch->defined.release();
     }
@@ -193,14 +202,21 @@ std::uint32_t write_snapshot(const Locked& locked, const Occasion& occasion, std
 }
 
 void write_peaks(const Locked& locked, bool every_rise) {
+    const auto is_news = [every_rise](std::int64_t peak, std::int64_t written) {
+        return peak > written + (every_rise ? 0 : written / 20);
+    };
     for (std::size_t number = 1; number <= sites(locked).totals().size(); ++number) {
         const auto pool = static_cast<PoolId>(number);
         PoolTotal& total = sites(locked)[pool];
-        if (total.peak_bytes <= total.written_peak_bytes + (every_rise ? 0 : total.written_peak_bytes / 20))
-            continue;
+        if (!is_news(total.peak_bytes, total.written_peak_bytes)) continue;
         total.written_peak_bytes = total.peak_bytes;
+        written_domain_peak = std::max(written_domain_peak, total.peak_bytes);
         write_peak(locked, pool);
     }
+    if (!is_news(sites(locked).domain_peak(), written_domain_peak)) return;
+    written_domain_peak = sites(locked).domain_peak();
+    payload.clear();
+    write_record(locked, Record::domain_peak, payload.number(written_domain_peak));
 }
 
 }  // namespace stepleak::shim

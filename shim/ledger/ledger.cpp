@@ -119,6 +119,8 @@ void SiteTable::end_snapshot(std::size_t count) {
 }
 
 void SiteTable::release() {
+    domain_peak_ = 0;
+    device_bytes_by_kind_ = {};
     sites_.release();
     by_key_.release();
     by_stack_.release();

@@ -1,6 +1,8 @@
 // Live blocks and the counters of their sites: what hooks report to and snapshots read from.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -80,6 +82,10 @@ public:
             ++total.peak_serial;
             total.snapshot_before_peak = snapshots_;
         }
+        if (total.pool.device != host_device) {
+            std::int64_t& on_all_devices = device_bytes_by_kind_[static_cast<std::size_t>(total.pool.kind)];
+            domain_peak_ = std::max(domain_peak_, on_all_devices += change.bytes);
+        }
         if (!site.changed) mark_changed(id);
     }
 
@@ -90,6 +96,8 @@ public:
     [[nodiscard]] std::span<PoolTotal> totals() const { return totals_; }
     [[nodiscard]] Pool pool_of(SiteId id) const { return (*this)[(*this)[id].pool].pool; }
     [[nodiscard]] Counters at_peak(SiteId id) const;
+    // The most that the pools of one kind have held at once on all devices.
+    [[nodiscard]] std::int64_t domain_peak() const { return domain_peak_; }
 
     [[nodiscard]] std::span<const SiteId> changed() const { return {changed_.data(), changed_.size()}; }
     // The snapshot has written the first `count` of the changed sites.
@@ -109,6 +117,8 @@ private:
     Vector<SiteId> changed_;
     Vector<PoolTotal> totals_;
     std::uint32_t snapshots_ = 0;
+    std::int64_t domain_peak_ = 0;
+    std::array<std::int64_t, max_kinds> device_bytes_by_kind_{};
 };
 
 inline SiteTable& sites(const Locked& /*locked*/) {

@@ -88,7 +88,7 @@ void mutate(std::vector<Record>& records, Random& random) {
     } else if (kind == 1) {
         records.insert(any(), Record(*record));
     } else if (kind == 2) {
-        record->type = random() % (static_cast<unsigned>(format::Record::step_kind) + 2);
+        record->type = random() % (static_cast<unsigned>(format::Record::domain_peak) + 2);
     } else if (kind < 13) {
         replace_number(record->payload, random);
     } else {
