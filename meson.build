@@ -7,10 +7,10 @@ project(
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
 )
 
-# GCC 12 sees overlapping copies in std::string where there are none (its bug 105329).
+# GCC 12 sees overlapping copies in std::string (its bug 105329), and an overflow in fmt 9, where there are none.
 compiler = meson.get_compiler('cpp')
 if compiler.get_id() == 'gcc' and compiler.version().startswith('12.')
-  add_project_arguments('-Wno-restrict', language: 'cpp')
+  add_project_arguments('-Wno-restrict', '-Wno-stringop-overflow', language: 'cpp')
 endif
 
 public_includes = include_directories('include')

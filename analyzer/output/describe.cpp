@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "output/finding_words.hpp"
 #include "output/remarks.hpp"
@@ -18,7 +17,7 @@ constexpr std::size_t max_frames = 40;
 
 std::string objects_in_words(const Finding& finding) {
     std::vector<std::string> parts;
-    for (const ObjectGrowth& object : finding.objects | std::views::take(max_objects)) {
+    for (const ObjectGrowth& object : first_of(finding.objects, max_objects)) {
         if (object.per_unit != 0) parts.push_back(count_in_words(object.per_unit, "") + ' ' + object.type);
     }
     return parts.empty() ? "" : fmt::format("{} per {}", joined(parts, ", "), name_of(finding.unit));
@@ -112,7 +111,7 @@ std::string stack_as_text(const Finding& finding) {
     if (finding.sites.empty()) return "";
     const std::vector<Frame>& frames = finding.sites.front().frames;
     std::string text;
-    for (const Frame& frame : frames | std::views::take(max_frames))
+    for (const Frame& frame : first_of(frames, max_frames))
         text += fmt::format("    {}\n", printable(label_of(frame)));
     if (frames.size() > max_frames) text += fmt::format("    and {} more\n", frames.size() - max_frames);
     return text;

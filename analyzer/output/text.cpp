@@ -241,8 +241,7 @@ private:
         if (const std::string detail = detail_in_words(holder); !detail.empty())
             text += fmt::format(" ({})", detail);
         screen_.field("held by", text);
-        for (const auto& path :
-             std::span(holder.other_paths).first(std::min(holder.other_paths.size(), options_.at_most(1)))) {
+        for (const auto& path : first_of(holder.other_paths, options_.at_most(1))) {
             screen_.field("and by", path_label(path));
         }
     }

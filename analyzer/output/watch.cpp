@@ -97,8 +97,7 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
     }
     screen.end_line().line("Top growers", Style::bold);
     if (report.findings.empty()) screen.line(fmt::format("  {}", why_no_growers(report)), Style::dim);
-    for (const Finding& finding :
-         std::span(report.findings).first(std::min(report.findings.size(), max_growers))) {
+    for (const Finding& finding : first_of(report.findings, max_growers)) {
         const std::string rate = finding.as<Breach>() != nullptr
                                      ? "over a ceiling"
                                      : rate_in_words(finding.bytes_per_unit, finding.unit);

@@ -1,15 +1,22 @@
 // Numbers and names as people read them, for every format.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/text.hpp"
 #include "findings/report.hpp"
 
 namespace stepleak::analyzer {
+
+template <typename Value>
+std::span<const Value> first_of(const std::vector<Value>& list, std::size_t at_most) {
+    return std::span(list).first(std::min(list.size(), at_most));
+}
 
 std::string size_in_words(double bytes);                          // "16.8 MB"
 std::string rate_in_words(double bytes, Unit unit);               // "16.8 MB per trial"
