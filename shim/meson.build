@@ -58,6 +58,7 @@ shim_sources = ledger_sources + files(
   'objects/walk.cpp',
   'objects/writer.cpp',
   'recorder/recorder.cpp',
+  'sources/children.cpp',
   'sources/cuda/allocations.cpp',
   'sources/cuda/back_ends.cpp',
   'sources/cuda/driver.cpp',

@@ -84,6 +84,15 @@ enum class Hold : std::uint8_t {
     lost_block,
 };
 
+// Why a holder will stop gaining.
+struct Capacity {
+    enum class Kind : std::uint8_t { container, optimizer_state, garbage };
+
+    Kind kind{};
+    double items = 0;  // How many it takes: elements, parameters or objects.
+    double bytes = 0;  // What the cause's sites will then have in it, all in all.
+};
+
 struct Holder {
     HolderKind kind = HolderKind::unknown;
     HolderPath path{};                      // From the root to the leaked object.
@@ -97,6 +106,8 @@ struct Holder {
 
     HolderPath way{};  // To the container, or round the cycle.
     bool starts_at_module = false;
+    bool is_keyed = false;  // The container that gains is a mapping or a set, as a cache would be.
+    std::optional<Capacity> capacity{};
     std::string library{};              // Whose static data it is.
     std::optional<Frame> pointer_in{};  // What allocated the native block that points to a Python object.
 

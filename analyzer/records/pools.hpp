@@ -18,14 +18,18 @@ namespace stepleak::analyzer {
 using format::Contents;
 
 struct Resource {
-    enum class Kind : std::uint8_t { host_memory, device_memory, unknown };
+    using Kind = format::ResourceKind;
 
     Kind kind = Kind::host_memory;
-    std::optional<int> device;
+    std::optional<int> device{};
 
     // Of that device, or of the host.
     static Resource memory_of(std::optional<int> device) {
         return {device ? Kind::device_memory : Kind::host_memory, device};
+    }
+
+    [[nodiscard]] bool is_counted() const {
+        return kind == Kind::descriptors || kind == Kind::threads || kind == Kind::processes;
     }
 
     auto operator<=>(const Resource&) const = default;
@@ -76,8 +80,13 @@ inline Domain::Domain(const format::PoolKind& kind)
     : kind_(std::make_shared<Kind>(Kind{built_in_row(kind.name), std::string(kind.name), kind.contents,
                                         std::string(kind.memory_words), std::string(kind.block_words)})) {}
 
+// Those of memory.
 inline std::set<Domain> built_in_domains() {
-    return {format::built_in_pools.begin(), format::built_in_pools.end()};
+    std::set<Domain> domains;
+    for (const format::PoolKind& kind : format::built_in_pools) {
+        if (kind.contents != Contents::items) domains.emplace(kind);
+    }
+    return domains;
 }
 
 struct Pool {

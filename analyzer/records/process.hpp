@@ -67,6 +67,16 @@ struct Problem {
     std::string message;
 };
 
+// What a parent has seen of a process that it started. Times are since the parent's process record.
+struct Child {
+    std::uint32_t pid = 0;
+    std::uint64_t start_ns = 0;
+    std::uint64_t seen_ns = 0;       // When it ended, or was last seen.
+    std::optional<int> wait_status;  // As waitpid() gives it.
+    bool has_file = false;           // It was seen to write to the dump.
+    std::string program;
+};
+
 // The small facts about a process, which are cheap to hold for a thousand files at once.
 struct ProcessInfo {
     std::string path;
@@ -85,8 +95,9 @@ struct ProcessInfo {
     std::map<std::string, std::string, std::less<>> properties;
     std::vector<std::string> library_paths;
     std::vector<Problem> problems;
+    std::map<std::pair<std::uint32_t, std::uint64_t>, Child> children;  // By pid and start.
 
-    std::vector<Domain> domains;
+    std::vector<Domain> domains;  // Of memory.
     std::map<StepKindId, StepKind> step_kinds;
     std::map<Boundary, std::uint64_t> boundary_counts;  // The highest number of each kind.
     std::uint64_t trial_records = 0;
@@ -148,7 +159,8 @@ struct SiteHistory {
 };
 
 using LiveBySite = std::map<SiteId, Live>;
-using Place = std::optional<int>;  // A device, or the host.
+using Censuses = std::map<SnapshotIndex, LiveBySite>;  // A figure for each site, taken now and then.
+using Place = std::optional<int>;                      // A device, or the host.
 
 struct Reading {
     SnapshotIndex snapshot = 0;
@@ -211,14 +223,18 @@ struct Process {
     std::unordered_map<StringId, std::string> strings;
     std::unordered_map<FrameId, RawFrame> frames;
     IdMap<StackNode> stacks;
-    std::vector<SiteHistory> sites;
+    std::vector<SiteHistory> sites;       // Of memory.
+    std::vector<SiteHistory> item_sites;  // Of the resources that are counted. site() does not find them.
     IdMap<std::uint32_t> site_positions;
     std::vector<Snapshot> snapshots;  // By ascending sequence number and time.
     std::vector<Trial> trials;
     Gauges gauges;
-    std::map<Pool, PeakRecord> peaks;             // The last of each.
-    std::int64_t domain_peak = 0;                 // The most that one domain held at once on several devices.
-    std::map<SnapshotIndex, LiveBySite> spares;   // The part of each site that Python kept for reuse.
+    std::map<Pool, PeakRecord> peaks;  // The last of each.
+    std::int64_t domain_peak = 0;      // The most that one domain held at once on several devices.
+    Censuses spares;                   // The part of each site that Python kept for reuse.
+    std::map<Place, Censuses> pinned;  // The free space that its blocks keep from being returned.
+    Censuses untouched;                // The part that is not resident.
+    LiveBySite copied;  // The pages that this forked child has copied, by the sites of its parent.
     std::optional<FailedRequest> failed_request;  // The last.
     std::uint64_t failed_requests = 0;
     std::vector<CommunicatorRecord> communicators;

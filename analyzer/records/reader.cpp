@@ -17,6 +17,7 @@ using Type = format::Record;
 constexpr std::size_t max_model_bytes = std::size_t{768} << 20;
 constexpr std::size_t max_list_size = 256;  // Of arguments, properties, problems and the like.
 constexpr std::size_t max_declarations = 1024;
+constexpr std::size_t max_children = std::size_t{1} << 16;
 constexpr std::size_t max_name_size = 128;
 constexpr std::size_t max_header_record = std::size_t{64} << 10;
 constexpr std::size_t table_entry_bytes = 96;
@@ -93,6 +94,20 @@ void read_problem(Cursor fields, ProcessInfo& info) {
     }
 }
 
+void read_child(Cursor fields, ProcessInfo& info) {
+    Child child;
+    child.pid = fields.id();
+    child.start_ns = fields.at_most(max_time_ns);
+    child.seen_ns = std::max(fields.at_most(max_time_ns), child.start_ns);
+    if (const auto status = fields.at_most(1 << 16); status != 0)
+        child.wait_status = static_cast<int>(status - 1);
+    child.has_file = fields.number() != 0;
+    child.program = fields.text().substr(0, max_name_size);
+    const std::pair key(child.pid, child.start_ns);
+    if (info.children.size() < max_children || info.children.contains(key))
+        info.children[key] = std::move(child);
+}
+
 // Fills a ProcessInfo, and keeps the declarations that later records refer to.
 class Scanner {
 public:
@@ -122,6 +137,8 @@ public:
             case Type::snapshot:
                 read_snapshot_head(fields);
                 return;
+            case Type::child:
+                return read_child(fields, info_);
             case Type::trial:
                 ++info_.trial_records;
                 return;
@@ -224,12 +241,11 @@ private:
     }
 
     void read_resource(Cursor& fields) {
-        using Kind = Resource::Kind;
         const std::uint32_t id = fields.id();
         const std::string_view name = read_name(fields);
-        const Kind kind = name == format::host_memory     ? Kind::host_memory
-                          : name == format::device_memory ? Kind::device_memory
-                                                          : Kind::unknown;
+        const auto& names = format::resource_names;
+        const auto kind =
+            static_cast<Resource::Kind>(std::find(names.begin(), names.end() - 1, name) - names.begin());
         add(resources_, id, Resource{kind, read_place(fields)});
     }
 
@@ -239,7 +255,7 @@ private:
         if (resource == resources_.end()) note_undefined();
         const std::string_view name = read_name(fields);
         declare(id,
-                {name, read_or_first(fields, Contents::communication), read_words(fields, name),
+                {name, read_or_first(fields, Contents::items), read_words(fields, name),
                  read_words(fields, name)},
                 resource != resources_.end() ? resource->second : Resource{});
     }
@@ -248,10 +264,11 @@ private:
         const StepKindId id = fields.id();
         if (id == 0) throw MalformedRecord("a definition has the id 0");
         const std::string_view name = read_name(fields);
-        declare(id, {name, read_or_first(fields, StepRole::worker), fields.id(), read_words(fields, name)});
+        declare(id, {name, read_or_first(fields, StepRole::phase), fields.id(), read_words(fields, name)});
     }
 
     void declare(std::uint32_t id, const format::PoolKind& kind, Resource resource) {
+        if (kind.contents == Contents::items) return add(pools_, id, Pool{Domain(kind), resource});
         auto domain = std::ranges::find(info_.domains, kind.name, &Domain::name);
         const bool is_new = domain == info_.domains.end();
         if (is_new && info_.domains.size() == max_list_size)
@@ -305,7 +322,14 @@ public:
                 process_.domain_peak = read_size(fields);
                 return;
             case Type::spares:
-                return read_spares(fields);
+                return read_census(fields, process_.spares);
+            case Type::pinned:
+                return read_census(fields, process_.pinned[read_place(fields)]);
+            case Type::untouched:
+                return read_census(fields, process_.untouched);
+            case Type::copied:
+                process_.copied = read_counters(fields);
+                return;
             case Type::out_of_memory:
                 return read_failed_request(fields);
             case Type::communicator:
@@ -319,6 +343,7 @@ public:
 
     void finish(const Damage& damage) {
         if (process_.file->version() == 1) split_peaks_by_device();
+        set_item_sites_apart();
         scanner_.finish(damage);
     }
 
@@ -444,6 +469,8 @@ private:
         process_.snapshots.pop_back();
         const auto index = static_cast<SnapshotIndex>(process_.snapshots.size());
         process_.spares.erase(index);
+        process_.untouched.erase(index);
+        for (auto& [place, censuses] : process_.pinned) censuses.erase(index);
         for (auto& [key, readings] : process_.gauges.all) {
             if (!readings.empty() && readings.back().snapshot == index) readings.pop_back();
         }
@@ -493,7 +520,7 @@ private:
             const std::uint64_t gauge = fields.number();
             const Place place = read_place(fields);
             const std::int64_t value = read_size(fields);
-            if (gauge > static_cast<std::uint64_t>(Gauge::driver_acquired_bytes)) continue;
+            if (gauge >= format::gauge_count) continue;
             std::vector<Reading>& readings = process_.gauges.all[{static_cast<Gauge>(gauge), place}];
             if (!readings.empty() && readings.back().snapshot >= *snapshot) continue;
             charge(2 * sizeof(Reading));
@@ -533,14 +560,31 @@ private:
         }
     }
 
-    void read_spares(Cursor& fields) {
-        const std::optional<SnapshotIndex> snapshot = process_.snapshot_at(fields.id());
+    void set_item_sites_apart() {
+        const auto is_item = [](const SiteHistory& site) { return site.pool.holds(Contents::items); };
+        if (std::ranges::none_of(process_.sites, is_item)) return;
+        process_.site_positions = {};
+        std::vector<SiteHistory> all = std::exchange(process_.sites, {});
+        for (SiteHistory& site : all) {
+            if (!is_item(site)) process_.site_positions.try_emplace(site.id, process_.sites.size());
+            (is_item(site) ? process_.item_sites : process_.sites).push_back(std::move(site));
+        }
+    }
+
+    LiveBySite read_counters(Cursor& fields) {
         LiveBySite sites;
         while (!fields.at_end()) {
             charge(table_entry_bytes);
             sites.insert({fields.id(), {fields.count(), fields.count()}});
         }
-        if (snapshot) process_.spares[*snapshot] = std::move(sites);
+        return sites;
+    }
+
+    void read_census(Cursor& fields, Censuses& censuses) {
+        charge(table_entry_bytes);
+        const std::optional<SnapshotIndex> snapshot = process_.snapshot_at(fields.id());
+        LiveBySite sites = read_counters(fields);
+        if (snapshot) censuses[*snapshot] = std::move(sites);
     }
 
     void read_failed_request(Cursor& fields) {

@@ -244,8 +244,7 @@ Timeline Dump::timeline(const Member& member, const Process& process) const {
 std::string choose_steps(std::string_view word, std::span<const Member> members) {
     std::vector<std::string_view> names = {"auto"};
     const auto add = [&](const auto& kind) {
-        if (kind.role != StepRole::worker && std::ranges::count(names, kind.name) == 0)
-            names.push_back(kind.name);
+        if (can_lead(kind.role) && std::ranges::count(names, kind.name) == 0) names.push_back(kind.name);
     };
     std::ranges::for_each(format::built_in_step_kinds, add);
     for (const Member& member : members) {

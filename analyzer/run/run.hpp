@@ -28,6 +28,7 @@ struct Member {
     std::optional<std::size_t> parent;  // A position in Run::members.
     std::optional<std::size_t> main;    // The nearest main process above a worker or helper.
     bool replaced = false;              // It called exec, and a later file goes on.
+    bool restarted = false;             // It belongs to an attempt that a later one has replaced.
     bool complete = false;
 };
 

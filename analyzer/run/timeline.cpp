@@ -150,7 +150,7 @@ const StepKind* chosen_steps(const ProcessInfo& info, const Selection& selection
     const StepKind* best = nullptr;
     for (const auto& [id, kind] : info.step_kinds) {
         const bool is_allowed =
-            selection.steps == "auto" ? kind.role != StepRole::worker : selection.steps == kind.name;
+            selection.steps == "auto" ? can_lead(kind.role) : selection.steps == kind.name;
         if (is_allowed && kind.count > 0 && (best == nullptr || merit(kind) > merit(*best))) best = &kind;
     }
     return best;

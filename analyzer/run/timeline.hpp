@@ -52,6 +52,8 @@ struct Timeline {
     [[nodiscard]] double position(const Process& process, Unit unit, SnapshotIndex snapshot) const;
 };
 
+constexpr bool can_lead(StepRole role) { return role != StepRole::worker && role != StepRole::phase; }
+
 // The kind that counts as steps. Null if the process has taken none.
 const StepKind* chosen_steps(const ProcessInfo& info, const Selection& selection);
 

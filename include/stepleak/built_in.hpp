@@ -19,6 +19,12 @@ inline constexpr std::array built_in_pools = {
     PoolKind{"cuda", Contents::buffers, "CUDA memory", "CUDA allocations"},
     PoolKind{"pinned", Contents::buffers, "pinned memory", "Pinned buffers"},
     PoolKind{"nccl", Contents::communication, "NCCL memory", "NCCL buffers"},
+    PoolKind{"cuda_graph", Contents::buffers, "CUDA graphs' pools", "Private pools of CUDA graphs"},
+    PoolKind{"cuda_driver", Contents::buffers, "the CUDA driver's memory", "CUDA modules and graphs"},
+    PoolKind{"shared_file", Contents::buffers, "files in shared memory", "Files in /dev/shm"},
+    PoolKind{"descriptor", Contents::items, "descriptors", "Open files"},
+    PoolKind{"thread", Contents::items, "threads", "Threads"},
+    PoolKind{"child", Contents::items, "child processes", "Child processes"},
 };
 
 // Format 1 numbers its steps by the first four rows, so add new ones at the end.
@@ -27,6 +33,7 @@ inline constexpr std::array built_in_step_kinds = {
     StepKind{"update", StepRole::loop, 300, "optimizer updates"},
     StepKind{"forward", StepRole::call, 200, "forward calls"},
     StepKind{"batch", StepRole::worker, 100, "batches"},
+    StepKind{"evaluation", StepRole::phase, 50, "forward calls"},
 };
 
 }  // namespace stepleak::format

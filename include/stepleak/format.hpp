@@ -2,6 +2,7 @@
 // docs/dump-format.md gives the layout of each record.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -45,15 +46,34 @@ enum class Record : std::uint8_t {
     step_kind = 20,
     fingerprints = 21,
     domain_peak = 22,
+    pinned = 23,
+    untouched = 24,
+    copied = 25,
+    child = 26,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No
 // mapping has this size.
 inline constexpr std::int64_t thread_bytes = 32'000;
 
-// The names of resources. A resource record adds the device.
-inline constexpr std::string_view host_memory = "host_memory";
-inline constexpr std::string_view device_memory = "device_memory";
+// What a job can run out of. The last three are counted, and the others measured in bytes.
+enum class ResourceKind : std::uint8_t {
+    host_memory,
+    device_memory,  // Each device's is a resource of its own.
+    shared_memory,
+    descriptors,
+    threads,
+    processes,
+    unknown,  // A newer shim's.
+};
+
+// A dump has the name.
+inline constexpr std::array<std::string_view, 7> resource_names = {
+    "host_memory", "device_memory", "shared_memory", "descriptors", "threads", "processes", "unknown"};
+
+constexpr std::string_view name_of(ResourceKind kind) {
+    return resource_names[static_cast<std::size_t>(kind)];
+}
 
 // What a pool's blocks are. The analyzer goes by this, and never by a pool's name.
 enum class Contents : std::uint8_t {
@@ -63,6 +83,7 @@ enum class Contents : std::uint8_t {
     objects,        // The interpreter's.
     arrays,         // The storage of tensors or arrays.
     communication,  // A collective library's buffers.
+    items,          // Of a resource that is counted. Their bytes are host memory that no other site has.
 };
 
 // An allocator. It is declared once for each resource that it hands out, such as once for each device.
@@ -79,6 +100,7 @@ enum class StepRole : std::uint8_t {
     declared,  // The job marks them itself, so they replace all others, however few they are.
     call,      // Many are a loop, but a few say nothing.
     worker,    // They place a worker on its parent's steps, and are never judged themselves.
+    phase,     // Calls made while the main loop rests. Those after its last step are judged on their own.
 };
 
 struct StepKind {
@@ -146,7 +168,18 @@ enum class Gauge : std::uint8_t {
     device_peak_bytes,
     driver_calls,
     driver_acquired_bytes,
+    anonymous_bytes,
+    mapped_file_bytes,
+    copied_bytes,
+    descriptor_limit,
+    task_limit,
+    shared_memory_used_bytes,
+    shared_memory_total_bytes,
+    children,
+    unrecorded_bytes,
+    memory_headroom_bytes,
 };
+inline constexpr std::size_t gauge_count = 31;
 
 // Who refused a request for device or pinned memory.
 enum class Refuser : std::uint8_t { driver, torch };

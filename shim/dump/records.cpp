@@ -98,11 +98,12 @@ void define_stack(const Locked& locked, StackId innermost) {
 void define_pool(const Locked& locked, PoolId id) {
     if (!pools.claim(id)) return;
     const Pool pool = sites(locked)[id].pool;
-    const int resource = pool.device + 2;  // The host is 1, and the devices follow.
+    const int resource =
+        static_cast<int>(pool.resource()) + 1 +
+        (pool.is_on_device() ? static_cast<int>(format::resource_names.size()) + pool.device : 0);
     if (resources.claim(resource)) {
-        const std::string_view name =
-            pool.device == host_device ? format::host_memory : format::device_memory;
-        resources.payload.number(resource).text(name).number(pool.device + 1);
+        resources.payload.number(resource).text(name_of(pool.resource()));
+        resources.payload.number(pool.is_on_device() ? pool.device + 1 : 0);
         resources.queue(locked, Record::resource);
     }
     const format::PoolKind& kind = pool_kinds[pool.kind];
@@ -208,7 +209,9 @@ void write_peaks(const Locked& locked, bool every_rise) {
     for (std::size_t number = 1; number <= sites(locked).totals().size(); ++number) {
         const auto pool = static_cast<PoolId>(number);
         PoolTotal& total = sites(locked)[pool];
-        if (!is_news(total.peak_bytes, total.written_peak_bytes)) continue;
+        if (!is_news(total.peak_bytes, total.written_peak_bytes) ||
+            pool_kinds[total.pool.kind].contents == Contents::items)
+            continue;
         total.written_peak_bytes = total.peak_bytes;
         written_domain_peak = std::max(written_domain_peak, total.peak_bytes);
         write_peak(locked, pool);

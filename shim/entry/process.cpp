@@ -25,7 +25,7 @@ namespace {
 using format::Origin;
 using format::Severity;
 
-constexpr std::array sources = {&thread_source, &python_source, &cuda_source, &usage_source};
+constexpr std::array sources = {&thread_source, &child_source, &python_source, &cuda_source, &usage_source};
 
 constinit Next<void(int)> next_exit("_exit");
 constinit Next<int(void*)> next_dlclose("dlclose");
@@ -147,6 +147,7 @@ void start_tracking(bool sees_malloc) {
     start_new_hooks();
     start_mmap_hooks();
     start_thread_hooks();
+    start_child_hooks();
     look_up(next_exit, next_dlclose);
     if (!options.disabled && is_sanitized) {
         stand_aside_for_sanitizer();

@@ -63,12 +63,22 @@ inline constexpr int host_device = -1;
 struct Pool {
     constexpr explicit Pool(PoolKindId of_kind, int on_device = host_device)
         : kind(of_kind), device(static_cast<std::int8_t>(on_device)) {}
+    // Any resource but a device's memory.
+    constexpr Pool(PoolKindId of_kind, format::ResourceKind resource)
+        : Pool(of_kind, host_device - static_cast<int>(resource)) {}
 
-    [[nodiscard]] std::uint64_t key() const { return static_cast<std::uint64_t>(kind) * 256 + device + 1; }
+    [[nodiscard]] bool is_on_device() const { return device > host_device; }
+    [[nodiscard]] format::ResourceKind resource() const {
+        return is_on_device() ? format::ResourceKind::device_memory
+                              : static_cast<format::ResourceKind>(host_device - device);
+    }
+    [[nodiscard]] std::uint64_t key() const {
+        return static_cast<std::uint64_t>(kind) * 256 + static_cast<std::uint8_t>(device);
+    }
     bool operator==(const Pool&) const = default;
 
     PoolKindId kind;
-    std::int8_t device;
+    std::int8_t device;  // The host's resources count down from host_device.
 };
 
 }  // namespace stepleak::shim

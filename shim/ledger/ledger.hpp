@@ -82,7 +82,7 @@ public:
             ++total.peak_serial;
             total.snapshot_before_peak = snapshots_;
         }
-        if (total.pool.device != host_device) {
+        if (total.pool.is_on_device()) {
             std::int64_t& on_all_devices = device_bytes_by_kind_[static_cast<std::size_t>(total.pool.kind)];
             domain_peak_ = std::max(domain_peak_, on_all_devices += change.bytes);
         }

@@ -8,7 +8,7 @@
 namespace stepleak::shim {
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): each is constinit.
-extern const Source cuda_source, python_source, thread_source, usage_source;
+extern const Source child_source, cuda_source, python_source, thread_source, usage_source;
 
 // Call these at start-up. Looking up the real functions then, and not in a first call, leaves the job's
 // dlerror alone. The first gives false if malloc does not reach the shim, since another library is ahead.
@@ -16,6 +16,7 @@ bool start_malloc_hooks();
 void start_new_hooks();
 void start_mmap_hooks();
 void start_thread_hooks();
+void start_child_hooks();
 
 // Call it at start-up, if the C library's allocator serves the job.
 void find_heap_statistics();

@@ -28,9 +28,8 @@ struct HeapStatistics {
 
 constexpr std::int64_t not_measured = -1;
 
-// The figures that the next usage record carries, each plus 1. Only these can be set: they have no device.
-constinit std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(Gauge::memory_limit_bytes) + 1>
-    gauges{};
+// The figures without a device that the next usage record carries, each plus 1.
+constinit std::array<std::atomic<std::int64_t>, format::gauge_count> gauges{};
 
 constinit TimeBudget slow_gauge_budget{20 * millisecond, 2000};
 constinit std::atomic<bool> is_measuring{false};
@@ -105,6 +104,8 @@ void write_usage(const Locked& locked, std::uint32_t snapshot) {
     static constinit std::array<char, 4096> buffer{};
     const std::string_view status = read_file("/proc/self/status", buffer);
     set_gauge(Gauge::resident_bytes, field_of(status, "VmRSS:"));
+    set_gauge(Gauge::anonymous_bytes, sum_of(status, "RssAnon:", "VmSwap:"));
+    set_gauge(Gauge::mapped_file_bytes, field_of(status, "RssFile:"));
     set_gauge(Gauge::threads, field_of(status, "Threads:"));
     set_gauge(Gauge::shim_bytes, static_cast<std::int64_t>(mapped_bytes()));
     Scoped<Payload> payload;
