@@ -15,13 +15,14 @@ Sample sample_of(double position, Live live) {
 }
 
 void set_last(Series& series, const Sample& sample) {
-    if (!series.empty() && series.back().position == sample.position) series.pop_back();
-    series.push_back(sample);
+    if (series.empty() || series.back().position != sample.position) series.emplace_back();
+    series.back() = sample;
 }
 
 // Turns changes, by ascending position, into a series.
 Series accumulate(const Series& changes) {
     Series series;
+    series.reserve(changes.size());
     Sample total;
     for (const Sample& change : changes) {
         total = {change.position, total.bytes + change.bytes, total.blocks + change.blocks};
@@ -58,11 +59,18 @@ Sampler::Sampler(const Process& process, Axis axis) : axis_(std::move(axis)) {
 }
 
 Series Sampler::series(const SiteHistory& site) const {
-    Series series = {{axis_.front().position, 0, 0}};
+    Series series;
+    series.reserve(site.changes.size() + 2);
+    series.resize(site.changes.size() + 1, {axis_.front().position, 0, 0});
+    std::size_t last = 0;
+    std::uint32_t last_tick = 0;
     for (const Change& change : site.changes) {
         if (change.snapshot >= next_tick_.size()) break;
-        set_last(series, sample_of(axis_[next_tick_[change.snapshot]].position, change.live));
+        const std::uint32_t tick = next_tick_[change.snapshot];
+        last += std::exchange(last_tick, tick) != tick ? 1 : 0;
+        series[last] = sample_of(axis_[tick].position, change.live);
     }
+    series.resize(last + 1);
     set_last(series, {axis_.back().position, series.back().bytes, series.back().blocks});
     return series;
 }
@@ -78,6 +86,7 @@ Series Sampler::sum(const Sites& sites) const {
         return accumulate(sparse);
     }
     Series dense;
+    dense.reserve(axis_.size());
     for (const Tick& tick : axis_) dense.push_back({tick.position, 0, 0});
     for (const SiteHistory* site : sites) {
         Live before;
