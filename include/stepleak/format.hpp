@@ -170,14 +170,14 @@ enum class Gauge : std::uint8_t {
     driver_acquired_bytes,
     anonymous_bytes,
     mapped_file_bytes,
-    copied_bytes,
+    inherited_bytes,
     descriptor_limit,
-    task_limit,
+    process_limit,
     shared_memory_used_bytes,
     shared_memory_total_bytes,
     children,
     unrecorded_bytes,
-    memory_headroom_bytes,
+    thread_limit,
 };
 inline constexpr std::size_t gauge_count = 31;
 

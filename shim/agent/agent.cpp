@@ -25,6 +25,7 @@ constexpr int file_input = 257;  // Py_file_input
 
 constinit Address agent_interpreter = 0;
 constinit Address import_listener = 0;
+constinit Address rest_listener = 0;
 
 // An exception taken out of the interpreter, so that other Python code can run.
 struct HeldError {
@@ -69,6 +70,14 @@ Address compile_source(std::string_view name) {
     return none();
 }
 
+// The agent's objects belong to one interpreter, and the others may have a GIL of their own.
+void call_listener(Address listener) {
+    if (listener == 0 || py.PyInterpreterState_Get() != agent_interpreter) return;
+    Address result = py.PyObject_CallFunction(listener, nullptr);
+    if (result == 0) postpone_error();
+    py.Py_DecRef(result);
+}
+
 namespace bridge {
 
 Address compile_module(Address /*self*/, Address arguments, Address /*keywords*/) {
@@ -100,6 +109,17 @@ Address confirm_trial(Address /*self*/, Address arguments, Address /*keywords*/)
 
 Address add_graph_to_next_boundary(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
     shim::add_graph_to_next_boundary();
+    return none();
+}
+
+Address listen_for_rests(Address /*self*/, Address arguments, Address /*keywords*/) {
+    Address listener = 0;
+    if (py.PyArg_ParseTuple(arguments, "O", &listener) == 0) return 0;
+    rest_listener = py.Py_BuildValue("O", listener);
+    on_rest = [](void* /*context*/) {
+        if (holds_gil()) run_without_tracing([] { call_listener(rest_listener); });
+        return 0;
+    };
     return none();
 }
 
@@ -172,6 +192,7 @@ constinit std::array methods = {
     Method{"as_finalizer", as_finalizer},
     Method{"compile_module", compile_module},
     Method{"confirm_trial", confirm_trial},
+    Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
     Method{"surround", surround},
@@ -216,12 +237,6 @@ void start_agent() {
                    "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
 }
 
-void notice_import() {
-    // The agent's objects belong to one interpreter, and the others may have a GIL of their own.
-    if (import_listener == 0 || py.PyInterpreterState_Get() != agent_interpreter) return;
-    Address result = py.PyObject_CallFunction(import_listener, nullptr);
-    if (result == 0) postpone_error();
-    py.Py_DecRef(result);
-}
+void notice_import() { call_listener(import_listener); }
 
 }  // namespace stepleak::shim

@@ -33,6 +33,7 @@ class Job:
         self._updates = updates.Updates(self._notice_optimizers)
         self._parts_in_turn = updates.Turns()
         self._has_updated = False
+        self._is_resting = False
         if self.calls is not None:
             self.calls.forget_threads()
         self._notice_optimizers(any_alive=False)
@@ -85,6 +86,8 @@ class Job:
     def notice_update(self, optimizer: object) -> None:
         if self._is_stopped:
             return
+        if self._is_resting:
+            self._notice_optimizers(any_alive=True)
         tracked = self._updates.track(optimizer, self._steps)
         is_new = not tracked.has_stepped and self._trials.has_candidates() and self._trains_new(optimizer)
         self._has_updated = True
@@ -94,6 +97,12 @@ class Job:
         for _ in range(self._updates.count(tracked, self._steps)):
             self._steps += 1
             bridge.reach_step("update")
+
+    def notice_rest(self) -> None:
+        """An evaluation may have begun. Watching forward calls all the time would slow the training down."""
+        if self.calls is not None and self._has_updated and self._updates.has_optimizer():
+            self._is_resting = True
+            self.calls.enable(not self._is_stopped)
 
     def notice_forward(self, module: object) -> None:
         part = self._part(module)
@@ -106,7 +115,7 @@ class Job:
         is_sibling = isinstance(leader, Part) and part.parent is not None and leader.root() is part.root()
         turns = self._parts_in_turn.move(part) if is_sibling else self._parts_in_turn.lead(part)
         for _ in range(turns):
-            bridge.reach_step("forward")
+            bridge.reach_step("evaluation" if self._is_resting else "forward")
 
     def _part(self, module: object) -> Part:
         return self._models.part(module, self._steps)
@@ -119,6 +128,7 @@ class Job:
             self._trials.notice_construction(kind, type(built).__name__, origin, part)
 
     def _notice_optimizers(self, any_alive: bool) -> None:
+        self._is_resting = False
         if self.calls is not None:
             self.calls.enable(not any_alive and not self._is_stopped)
 
@@ -130,6 +140,7 @@ class Job:
 
 job = Job()
 os.register_at_fork(after_in_child=hooks.guarded(job.restart))
+bridge.listen_for_rests(hooks.guarded(job.notice_rest))
 startup.before_exit.append(hooks.guarded(job.finish))
 
 

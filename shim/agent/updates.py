@@ -60,6 +60,9 @@ class Updates:
             self._notify_alive(True)
         return self._alive[key]
 
+    def has_optimizer(self) -> bool:
+        return bool(self._alive)
+
     def count(self, optimizer: Optimizer, steps: int) -> int:
         """The number of steps that this update completes."""
         is_successor = not optimizer.has_stepped and optimizer.born == steps

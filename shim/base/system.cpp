@@ -1,5 +1,6 @@
 #include "base/system.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -69,14 +70,27 @@ constexpr std::array<Hierarchy, 2> hierarchies = {{
      {"total_active_file ", "total_inactive_file "}},
 }};
 
-Folder own_group(const Hierarchy& hierarchy, std::span<char> buffer) {
+Folder own_group(std::string_view controller, std::span<char> buffer) {
     Folder group;
     for (std::string_view lines = read_file("/proc/self/cgroup", buffer); !lines.empty();) {
         std::string_view line = take_until(lines, "\n");
         take_until(line, ":");
-        if (take_until(line, ":") == hierarchy.controller) return group << line;
+        if (take_until(line, ":") == controller) return group << line;
     }
     return group;
+}
+
+// From the root down. In a container the root is the container's own group, whatever the path says.
+template <typename Visit>
+void for_each_own_group(std::string_view controller, std::string_view root, std::span<char> buffer,
+                        Visit visit) {
+    const Folder group = own_group(controller, buffer);
+    Folder folder;
+    folder << root;
+    std::string_view rest = group.view();
+    do {
+        visit(folder << take_until(rest, "/") << '/');
+    } while (!rest.empty());
 }
 
 void lower_to_group(const Hierarchy& hierarchy, const Folder& folder, std::int64_t machine_bytes,
@@ -193,20 +207,57 @@ std::string_view working_directory(std::span<char> buffer) {
     return system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0 ? buffer.data() : "";
 }
 
+bool for_each_entry(const char* folder, void (*visit)(std::string_view, std::uint64_t, void*),
+                    void* context) {
+    const long file = system_call(SYS_openat, AT_FDCWD, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (file < 0) return false;
+    alignas(dirent64) std::array<char, 4096> buffer{};
+    long size = 0;
+    while ((size = system_call(SYS_getdents64, file, buffer.data(), buffer.size())) > 0) {
+        for (long at = 0; at < size;) {
+            const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
+            const std::string_view name = &buffer[at + offsetof(dirent64, d_name)];
+            if (name != "." && name != "..") visit(name, entry->d_ino, context);
+            at += entry->d_reclen;
+        }
+    }
+    system_call(SYS_close, file);
+    return size == 0;
+}
+
+std::size_t bytes_not_resident(Address start, std::size_t size) {
+    std::array<unsigned char, 4096> pages{};
+    std::size_t missing = 0;
+    const Address end = page_of(start + size);
+    for (Address from = whole_pages(start); from < end; from += pages.size() * page_size) {
+        const std::size_t count = std::min(pages.size(), (end - from) / page_size);
+        if (system_call(SYS_mincore, from, count * page_size, pages.data()) != 0) return 0;
+        for (std::size_t page = 0; page < count; ++page) missing += ~pages[page] & 1U;
+    }
+    return missing * page_size;
+}
+
+std::optional<std::int64_t> find_task_limit(std::span<char> buffer) {
+    std::optional<std::int64_t> least;
+    const auto lower = [&](const Folder& folder) {
+        const std::optional limit =
+            number_after(read_file((Folder(folder) << "pids.max").c_str(), buffer), "");
+        if (limit) least = std::min(*limit, least.value_or(*limit));
+    };
+    for_each_own_group("", "/sys/fs/cgroup", buffer, lower);
+    for_each_own_group("pids", "/sys/fs/cgroup/pids", buffer, lower);
+    return least;
+}
+
 std::optional<MemoryLimit> find_memory_limit(std::span<char> buffer) {
     const std::string_view machine = read_file("/proc/meminfo", buffer);
     const std::optional total = number_after(machine, "MemTotal:");
     if (!total) return std::nullopt;
     MemoryLimit least{*total, number_after(machine, "MemAvailable:").value_or(*total)};
     for (const Hierarchy& hierarchy : hierarchies) {
-        // In a container the root is the container's own group, whatever the path says.
-        const Folder group = own_group(hierarchy, buffer);
-        Folder folder;
-        folder << hierarchy.root;
-        std::string_view rest = group.view();
-        do {
-            lower_to_group(hierarchy, folder << take_until(rest, "/") << '/', *total, buffer, least);
-        } while (!rest.empty());
+        for_each_own_group(hierarchy.controller, hierarchy.root, buffer, [&](const Folder& folder) {
+            lower_to_group(hierarchy, folder, *total, buffer, least);
+        });
     }
     return least;
 }

@@ -63,6 +63,26 @@ std::string_view read_link(const char* path, std::span<char> buffer);
 // Empty if it does not fit.
 std::string_view working_directory(std::span<char> buffer);
 
+// Calls visit(name, inode) for each entry of a folder but the two dots. False if it cannot be read.
+bool for_each_entry(const char* folder,
+                    void (*visit)(std::string_view name, std::uint64_t inode, void* context), void* context);
+
+template <typename Visit>
+bool for_each_entry(const char* folder, Visit visit) {
+    return for_each_entry(
+        folder,
+        [](std::string_view name, std::uint64_t inode, void* context) {
+            (*static_cast<Visit*>(context))(name, inode);
+        },
+        &visit);
+}
+
+// How many bytes of the range's whole pages are not in memory. 0 if that cannot be told.
+std::size_t bytes_not_resident(Address start, std::size_t size);
+
+// The lowest limit on tasks of the control groups that the process is in.
+std::optional<std::int64_t> find_task_limit(std::span<char> buffer);
+
 struct MemoryLimit {
     std::int64_t bytes;
     std::int64_t

@@ -73,6 +73,9 @@ void define_site(const Locked&, SiteId site);
 // Does that, and adds the site with its counters to the record.
 void add_counters(const Locked&, Payload& record, SiteId site, Counters counters);
 
+// Ends the record with the counters of each site, and queues it.
+void write_census(const Locked&, format::Record type, Payload& record, const Map<Counters>& by_site);
+
 // Queues a record. It reaches the file with the next snapshot or flush_dump().
 void write_record(const Locked&, format::Record type, const Payload& payload);
 void write_property(const Locked&, std::string_view key, std::string_view value);

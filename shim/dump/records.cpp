@@ -184,6 +184,13 @@ void add_counters(const Locked& locked, Payload& record, SiteId site, Counters c
     record.number(site).signed_number(counters.bytes).signed_number(counters.blocks);
 }
 
+void write_census(const Locked& locked, Record type, Payload& record, const Map<Counters>& by_site) {
+    by_site.for_each([&](std::uint64_t site, Counters counters) {
+        add_counters(locked, record, static_cast<SiteId>(site), counters);
+    });
+    write_record(locked, type, record);
+}
+
 std::uint32_t write_snapshot(const Locked& locked, const Occasion& occasion, std::uint64_t number,
                              format::Coverage coverage) {
     define_step_kind(locked, occasion.step_kind);

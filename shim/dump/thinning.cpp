@@ -89,6 +89,9 @@ public:
         }
         const std::uint64_t sequence = take_varint(payload);
         if (type == Record::graph && sequence != graphs_[1]) graphs_ = {graphs_[1], sequence};
+        if (type == Record::untouched && sequence != 0 && ++surveys_ % 2 == 1 &&
+            !surveyed_.set(sequence, true))
+            return false;
         return type != Record::trial || sequence == 0 || trial_starts_.set(sequence, true);
     }
 
@@ -105,7 +108,8 @@ public:
         return !is_routine(snapshot.boundary) || snapshot.sequence + count_ / 10 >= last_sequence_ ||
                snapshot.number <= first_snapshots_kept || std::countr_zero(snapshot.number) >= stride_bits_ ||
                keeps_graph(snapshot.sequence) || trial_starts_.find(snapshot.sequence) != nullptr ||
-               trial_starts_.find(snapshot.sequence + 1) != nullptr;
+               trial_starts_.find(snapshot.sequence + 1) != nullptr ||
+               surveyed_.find(snapshot.sequence) != nullptr;
     }
 
     [[nodiscard]] bool keeps_graph(std::uint64_t sequence) const {
@@ -114,6 +118,8 @@ public:
 
 private:
     Scoped<Map<bool>> trial_starts_;
+    Scoped<Map<bool>> surveyed_;  // Every other survey of residency stays.
+    std::uint64_t surveys_ = 0;
     std::array<std::uint64_t, 2> graphs_{};
     std::array<std::size_t, 32> bytes_by_stride_{};
     std::uint64_t last_sequence_ = 0;
@@ -130,7 +136,9 @@ public:
         Bytes fields = payload;
         const std::uint64_t sequence = take_varint(fields);
         if (type == Record::graph && !selection_.keeps_graph(sequence)) return true;
-        if (type == Record::usage && sequence != last_kept_) return true;
+        if ((type == Record::usage || type == Record::untouched) && sequence != last_kept_) return true;
+        if (type == Record::pinned && take_varint(fields) != last_kept_)
+            return true;  // It starts with a device.
         return write(type, payload);
     }
 

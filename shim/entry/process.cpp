@@ -25,7 +25,9 @@ namespace {
 using format::Origin;
 using format::Severity;
 
-constexpr std::array sources = {&thread_source, &child_source, &python_source, &cuda_source, &usage_source};
+constexpr std::array sources = {&thread_source,    &child_source, &descriptor_source, &shared_file_source,
+                                &python_source,    &cuda_source,  &ceiling_source,    &copy_source,
+                                &residency_source, &usage_source};
 
 constinit Next<void(int)> next_exit("_exit");
 constinit Next<int(void*)> next_dlclose("dlclose");
@@ -81,6 +83,7 @@ void start_in_child() {
     if (!locked) return;
     keep_pages_mapped(tables_may_be_torn);
     reset_thread_records_after_fork();
+    note_inherited_blocks(locked, !tables_may_be_torn);
     reset_ledger(locked);
     start_dump(locked, Origin::fork);
     start_recorder(locked, Origin::fork, sources);
@@ -148,6 +151,7 @@ void start_tracking(bool sees_malloc) {
     start_mmap_hooks();
     start_thread_hooks();
     start_child_hooks();
+    start_descriptor_hooks();
     look_up(next_exit, next_dlclose);
     if (!options.disabled && is_sanitized) {
         stand_aside_for_sanitizer();

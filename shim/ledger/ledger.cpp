@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/containers.hpp"
 #include "ledger/current_site.hpp"
@@ -31,13 +32,6 @@ LiveBlock describe(const Locked& locked, Address address, const Block& block) {
     return {address, block.size, block.site, contents, block.birth, 1U << block.weight_bits};
 }
 
-struct Mapping {
-    Address start;
-    Address end;
-    SiteId site;        // `none` in reserved address space.
-    bool was_reserved;  // Only then does it count by its protection.
-};
-
 // Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new
 // ones go at the end.
 constinit Vector<Mapping> mappings;
@@ -49,7 +43,9 @@ std::size_t first_that_starts_below(Address address) {
 }
 
 void charge_mapping(const Locked& locked, const Mapping& mapping, std::int64_t sign) {
-    charge(locked, mapping.site, sign * static_cast<std::int64_t>(mapping.end - mapping.start), sign);
+    charge(locked, mapping.site,
+           sign * static_cast<std::int64_t>(mapping.is_lazy ? mapping.touched : mapping.end - mapping.start),
+           sign);
 }
 
 void replace(const Locked& locked, std::size_t first, std::size_t last, std::span<const Mapping> added) {
@@ -71,6 +67,13 @@ void put(const Locked& locked, Mapping mapping) {
     if (last < mappings.size() && mappings[last].end == mapping.start && can_join(mappings[last]))
         mapping.start = mappings[last++].start;
     replace(locked, first, last, std::array{mapping});
+}
+
+Mapping part_of(Mapping mapping, Address start, Address end) {
+    mapping.start = start;
+    mapping.end = end;
+    if (mapping.is_lazy) mapping.touched = end - start - bytes_not_resident(start, end - start);
+    return mapping;
 }
 
 // The highest part of the range that is reserved, or that was and is committed. It is empty if there is none.
@@ -214,6 +217,27 @@ void add_mapping(const Locked& locked, SiteId site, Address start, std::size_t s
     put(locked, {start, start + size, site, site == SiteId::none});
 }
 
+void add_lazy_mapping(const Locked& locked, SiteId site, Address start, std::size_t size) {
+    put(locked, {start, start + size, site, false, true, size - bytes_not_resident(start, size)});
+}
+
+void measure_lazy_mappings(const Locked& locked) {
+    for (Mapping& mapping : mappings) {
+        if (!mapping.is_lazy) continue;
+        const std::size_t size = mapping.end - mapping.start;
+        const std::size_t before =
+            std::exchange(mapping.touched, size - bytes_not_resident(mapping.start, size));
+        charge(locked, mapping.site, static_cast<std::int64_t>(mapping.touched - before), 0);
+    }
+}
+
+std::span<const Mapping> all_mappings(const Locked& /*locked*/) { return {mappings.data(), mappings.size()}; }
+
+const Mapping* find_mapping(const Locked& /*locked*/, Address address) {
+    const std::size_t index = first_that_starts_below(address + 1);
+    return index < mappings.size() && mappings[index].end > address ? &mappings[index] : nullptr;
+}
+
 bool has_reservation(const Locked& /*locked*/, Address start, std::size_t size) {
     const Mapping part = last_part(start, start + size, true);
     return part.start < part.end;
@@ -237,8 +261,8 @@ SiteId remove_mappings(const Locked& locked, Address start, std::size_t size) {
     const Mapping lowest = mappings[last - 1];
     std::array<Mapping, 2> remnants{};
     std::size_t count = 0;
-    if (highest.end > end) remnants[count++] = {end, highest.end, highest.site, highest.was_reserved};
-    if (lowest.start < start) remnants[count++] = {lowest.start, start, lowest.site, lowest.was_reserved};
+    if (highest.end > end) remnants[count++] = part_of(highest, end, highest.end);
+    if (lowest.start < start) remnants[count++] = part_of(lowest, lowest.start, start);
     replace(locked, first, last, {remnants.data(), count});
     return lowest.site;
 }

@@ -152,9 +152,24 @@ std::optional<LiveBlock> find_host_block(const Locked&, Address address);
 // Visits every block that has a site, in no order. Mappings are not blocks.
 void for_each_block(const Locked&, void (*visit)(const LiveBlock&, void* context), void* context);
 
-// The job's own mappings. Unlike blocks, they can be released in parts.
+// One of the job's own mappings. Unlike blocks, they can be released in parts.
+struct Mapping {
+    Address start = 0;
+    Address end = 0;
+    SiteId site{};              // `none` in reserved address space.
+    bool was_reserved = false;  // Only then does it count by its protection.
+    bool is_lazy = false;       // An allocator's arena, say. It counts by its resident pages,
+    std::size_t touched = 0;    // as last measured.
+};
+
+std::span<const Mapping> all_mappings(const Locked&);
+const Mapping* find_mapping(const Locked&, Address address);
+
 // This replaces whatever was recorded in the range. With the site `none` it is only reserved.
 void add_mapping(const Locked&, SiteId site, Address start, std::size_t size);
+
+void add_lazy_mapping(const Locked&, SiteId site, Address start, std::size_t size);
+void measure_lazy_mappings(const Locked&);
 
 bool has_reservation(const Locked&, Address start, std::size_t size);
 

@@ -34,6 +34,12 @@ constexpr Nanoseconds longest_import = 10 * second;
 
 constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
 
+// The agent changes a class at each rest, and Python stops optimising one that has changed a thousand times.
+// So rests must be twice as long after each few.
+constexpr Nanoseconds shortest_rest = 20 * millisecond;
+constexpr int rests_of_any_length = 32;
+constexpr int rests_per_doubling = 8;
+
 // Guarded by the lock. A forked child starts with a new one.
 struct State {
     std::array<std::uint64_t, format::boundary_count> snapshots_by_boundary{};
@@ -46,6 +52,12 @@ struct State {
     Nanoseconds last_import_at = 0;
     Nanoseconds next_tick = 0;
     Nanoseconds next_look_for_requests = 0;
+    Nanoseconds awake_since = 0;
+    Nanoseconds last_turn_at = 0;  // Of the main loop.
+    Nanoseconds rest_starts_at = INT64_MAX;
+    GrowingGaps calls_in_rest;
+    Nanoseconds usual_step = 0;
+    int rests = 0;
     int recent_imports = 0;
     bool starting_up = false;
     bool has_stepped = false;
@@ -72,7 +84,9 @@ void tell_sources(Member Source::* member, const Arguments&... arguments) {
 
 bool has_python() { return python_layout.minor_version != 0; }
 
-void update_next_poll() { next_poll = std::min(state.next_tick, state.next_look_for_requests); }
+void update_next_poll() {
+    next_poll = std::min({state.next_tick, state.next_look_for_requests, state.rest_starts_at});
+}
 
 // Once a job marks its own steps, steps of other kinds no longer count.
 bool ends_period(const Occasion& occasion) {
@@ -128,13 +142,28 @@ void choose_coverage(const Locked& locked, Boundary boundary) {
 // Ticks are frequent at first, so that a short process has enough of them. After a step, the next tick
 // comes only if the following step takes much longer.
 void schedule_tick(bool is_step, Nanoseconds now) {
-    Nanoseconds gap = std::clamp((now - state.started_at) / 16, 20 * millisecond, second);
+    // A parent that has waited for its child to start up does its own work only now.
+    if (!state.has_stepped &&
+        now - state.next_tick > std::max(500 * millisecond, (now - state.awake_since) / 4))
+        state.awake_since = now;
+    Nanoseconds gap = std::clamp((now - state.awake_since) / 16, 20 * millisecond, second);
     if (is_step) {
         gap = std::max(gap, 4 * (now - (state.last_step_at != 0 ? state.last_step_at : state.started_at)));
         state.last_step_at = now;
     }
     state.next_tick = state.has_exited ? INT64_MAX : now + std::min(gap, 300 * second);
     update_next_poll();
+}
+
+void schedule_rest(Nanoseconds now) {
+    const Nanoseconds step = now - std::exchange(state.last_turn_at, now);
+    const int doublings = std::min(std::max(state.rests - rests_of_any_length, 0) / rests_per_doubling, 20);
+    // A step that took in a rest says nothing about the next.
+    if (state.rest_starts_at != INT64_MAX || state.usual_step == 0 || step < state.usual_step)
+        state.usual_step = step;
+    state.rest_starts_at =
+        now + (std::max(shortest_rest, 4 * std::min(state.usual_step, 60 * second)) << doublings);
+    state.calls_in_rest = {};
 }
 
 std::uint64_t& count_of(const Occasion& occasion) {
@@ -161,6 +190,9 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     flush_dump(locked);
 
     choose_coverage(locked, boundary);
+    if (is_period && boundary == Boundary::step &&
+        step_kinds[occasion.step_kind].role == format::StepRole::loop)
+        schedule_rest(monotonic_time());
     if (is_period || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, monotonic_time());
     return sequence;
 }
@@ -200,6 +232,8 @@ void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
     growth.note_graph();
     // The pause is no part of the job's step.
     if (state.last_step_at != 0) state.last_step_at += end - start;
+    state.last_turn_at += end - start;
+    if (state.rest_starts_at != INT64_MAX) state.rest_starts_at += end - start;
     if (!state.has_exited) state.next_tick += end - start;
     update_next_poll();
 }
@@ -225,8 +259,13 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
         return;
     // A child of vfork would use up records that only its parent can write.
     if (!owns_tables()) return;
+    if (holds_gil()) tell_sources(&Source::measure_at_tick, inside);
     bool needs_interpreter = false;
+    bool has_begun_to_rest = false;
     if (const Locked locked; locked) {
+        has_begun_to_rest = now >= state.rest_starts_at;
+        if (has_begun_to_rest) state.rest_starts_at = INT64_MAX;
+        state.rests += has_begun_to_rest ? 1 : 0;
         if (has_new_request(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
             if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
@@ -238,6 +277,18 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
         update_next_poll();
     }
     if (needs_interpreter) call_back_for_graph();
+    if (has_begun_to_rest && on_rest != nullptr && is_python_running())
+        py.Py_AddPendingCall(on_rest, nullptr);
+}
+
+// Calls in a rest can be many and short, so most of them are only counted.
+bool skips_snapshot(const Occasion& occasion) {
+    if (step_kinds[occasion.step_kind].role != format::StepRole::phase) return false;
+    const Inside inside;
+    const Locked locked;
+    if (!locked || state.calls_in_rest.is_due()) return false;
+    ++count_of(occasion);
+    return true;
 }
 
 }  // namespace
@@ -273,8 +324,8 @@ std::uint32_t reach_boundary(const Occasion& occasion) {
 }
 
 void reach_step(std::string_view kind) {
-    if (const StepKindId id = step_kinds.find(kind); id != StepKindId::none)
-        reach_boundary({Boundary::step, {}, id});
+    const Occasion occasion{Boundary::step, {}, step_kinds.find(kind)};
+    if (occasion.step_kind != StepKindId::none && !skips_snapshot(occasion)) reach_boundary(occasion);
 }
 
 void confirm_trial(std::uint32_t sequence, std::string_view what) {
@@ -326,7 +377,8 @@ void start_recorder(const Locked& locked, format::Origin origin, std::span<const
     growth.restart();
     state = {};
     state.graphs = GraphSchedule(options.limits);
-    state.started_at = state.last_import_at = monotonic_time();
+    state.started_at = state.awake_since = state.next_tick = state.last_turn_at = state.last_import_at =
+        monotonic_time();
     state.next_look_for_requests = state.started_at + time_between_looks_for_requests;
     state.starting_up = has_python();
     if (origin == format::Origin::fork) state.last_import_at -= quiet_after_imports / 2;

@@ -18,6 +18,9 @@ struct Source {
     // Before a snapshot for which the job called the shim, so it may take the job's locks. Slow work keeps to
     // a budget of its own unless it is forced.
     void (*measure)(const Inside&, bool forced) = nullptr;
+    // The same before a snapshot by time, on a thread with the GIL. That is in a hook, but in no signal
+    // handler.
+    void (*measure_at_tick)(const Inside&) = nullptr;
     // Before each snapshot: brings its sites up to date.
     void (*settle)(const Locked&, Boundary boundary) = nullptr;
     // After each snapshot: writes records about it. `number` counts the snapshots of that occasion.
@@ -54,6 +57,9 @@ void poll_clock(const Inside&);
 // Hooks on small blocks call this instead, at each multiple of the constant in their thread's allocations.
 inline constexpr std::int64_t allocations_per_poll = 256;
 void poll_clock_now_and_then(const Inside&);
+
+// The agent sets this. The interpreter calls it once the main loop has rested for several steps' time.
+inline int (*on_rest)(void*) = nullptr;
 
 // The interpreter has started to load a module.
 void note_import();

@@ -22,6 +22,7 @@
 #include "sources/sources.hpp"
 
 using namespace stepleak::shim;
+using stepleak::format::ResourceKind;
 
 namespace {
 
@@ -30,6 +31,9 @@ constinit Next<int(void*, std::size_t)> next_munmap("munmap");
 constinit Next<void*(void*, std::size_t, std::size_t, int, ...)> next_mremap("mremap");
 constinit Next<int(void*, std::size_t, int)> next_mprotect("mprotect");
 constinit Next<int(void*, std::size_t, int)> next_madvise("madvise");
+
+// With MAP_NORESERVE, a mapping this large is address space that an allocator will use bit by bit.
+constexpr std::size_t least_lazy_mapping = std::size_t{16} << 20;
 
 constexpr int keeps_old_range = 4;  // MREMAP_DONTUNMAP, which older headers lack.
 
@@ -64,12 +68,28 @@ SiteId forget(void* start, std::size_t size) {
 }
 
 // With no site given, it is the caller's.
-void record(void* start, std::size_t size, SiteId site = SiteId::none) {
+void record(void* start, std::size_t size, int flags, int file = -1, SiteId site = SiteId::none) {
     const Inside inside;
     if (!inside) return;
     poll_clock(inside);
-    if (site == SiteId::none) site = current_site(inside, Pool(built_in_pool("mmap")));
-    if (const Locked locked; locked) add_mapping(locked, site, address_of(start), whole_pages(size));
+    const bool is_shared = (flags & MAP_SHARED) != 0;
+    const auto resource = is_shared ? ResourceKind::shared_memory : ResourceKind::host_memory;
+    if (site == SiteId::none) site = current_site(inside, Pool(built_in_pool("mmap"), resource));
+    const Locked locked;
+    if (!locked) return;
+    const bool is_lazy = (flags & MAP_NORESERVE) != 0 && !is_shared && size >= least_lazy_mapping;
+    (is_lazy ? add_lazy_mapping : add_mapping)(locked, site, address_of(start), whole_pages(size));
+    if (is_shared && (flags & MAP_ANONYMOUS) == 0) note_mapped_file(locked, file, address_of(start));
+}
+
+// As far as they decide how the mapping is counted.
+int flags_of(void* start) {
+    const Inside inside;
+    const Locked locked;
+    const Mapping* mapping = locked ? find_mapping(locked, address_of(start)) : nullptr;
+    if (mapping == nullptr || mapping->site == SiteId::none) return 0;
+    const bool is_shared = sites(locked).pool_of(mapping->site).resource() == ResourceKind::shared_memory;
+    return MAP_ANONYMOUS | (is_shared ? MAP_SHARED : 0) | (mapping->is_lazy ? MAP_NORESERVE : 0);
 }
 
 void reserve(void* start, std::size_t size) {
@@ -107,7 +127,7 @@ STEPLEAK_EXPORT void* mmap(void* hint, std::size_t size, int protection, int fla
     void* start = forward(next_mmap, SYS_mmap, hint, size, protection, flags, file, offset);
     if (start == MAP_FAILED || is_allocator(__builtin_return_address(0))) return start;
     if (takes_memory(protection, flags, file)) {
-        record(start, size);
+        record(start, size, flags, file);
     } else if ((flags & MAP_ANONYMOUS) != 0) {
         reserve(start, size);
     } else if ((flags & MAP_FIXED) != 0) {
@@ -131,14 +151,15 @@ STEPLEAK_EXPORT void* mremap(void* old, std::size_t old_size, std::size_t size, 
     va_end(rest);
 
     const bool is_watched = !is_allocator(__builtin_return_address(0));
+    const int old_flags = is_watched ? flags_of(old) : 0;
     const SiteId old_site = is_watched ? forget(old, old_size) : SiteId::none;
     void* start = forward(next_mremap, SYS_mremap, old, old_size, size, flags, target);
     if (old_site != SiteId::none && (start == MAP_FAILED || (flags & keeps_old_range) != 0)) {
-        record(old, old_size, old_site);
+        record(old, old_size, old_flags, -1, old_site);
     }
     if (start == MAP_FAILED || !is_watched) return start;
     if (old_site != SiteId::none) {
-        record(start, size);
+        record(start, size, old_flags);
     } else if ((flags & MREMAP_FIXED) != 0) {
         forget(start, size);
     }

@@ -75,6 +75,12 @@ bool lies_in_arena(void* block) {
     return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
 }
 
+Counters live_in_pool(Address pool) {
+    const std::int64_t blocks = load<std::uint32_t>(pool + offset::pool_block_count);
+    const std::int64_t size_class = load<std::uint32_t>(pool + offset::pool_size_class) % size_class_count;
+    return {blocks * (size_class + 1) * 16, blocks};
+}
+
 // The headers of the pools give the live total, so the allocation hooks need not count. It touches one cache
 // line for each 16 KiB. Without the GIL the result is a little off, but reading is safe.
 void count_pools(const Locked& locked) {
@@ -82,10 +88,7 @@ void count_pools(const Locked& locked) {
     for (const Address arena : arenas) {
         const Address first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
         for (Address pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
-            const std::int64_t blocks = load<std::uint32_t>(pool + offset::pool_block_count);
-            const std::int64_t size_class =
-                load<std::uint32_t>(pool + offset::pool_size_class) % size_class_count;
-            const std::int64_t bytes = blocks * (size_class + 1) * 16;
+            const auto [bytes, blocks] = live_in_pool(pool);
             if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
             live.bytes += bytes;
             live.blocks += blocks;
@@ -310,14 +313,15 @@ void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundar
     Scoped<Map<Counters>> by_site;
     for (const Spare& spare : spares) count_spare(locked, spare, by_site);
     Scoped<Payload> record;
-    record.number(sequence);
-    by_site.for_each([&](std::uint64_t site, Counters counters) {
-        add_counters(locked, record, static_cast<SiteId>(site), counters);
-    });
-    write_record(locked, format::Record::spares, record);
+    write_census(locked, format::Record::spares, record.number(sequence), by_site);
 }
 
 }  // namespace
+
+PoolRoom room_beside(Address pooled_block) {
+    const Address pool = pooled_block & ~(pool_size - 1);
+    return {pool, is_readable(pool) ? std::int64_t{pool_size} - live_in_pool(pool).bytes : 0};
+}
 
 void watch_python_arenas() {
     py.PyObject_GetArenaAllocator(&original_arenas);

@@ -8,7 +8,8 @@
 namespace stepleak::shim {
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): each is constinit.
-extern const Source child_source, cuda_source, python_source, thread_source, usage_source;
+extern const Source ceiling_source, child_source, copy_source, cuda_source, descriptor_source, python_source,
+    residency_source, shared_file_source, thread_source, usage_source;
 
 // Call these at start-up. Looking up the real functions then, and not in a first call, leaves the job's
 // dlerror alone. The first gives false if malloc does not reach the shim, since another library is ahead.
@@ -17,6 +18,7 @@ void start_new_hooks();
 void start_mmap_hooks();
 void start_thread_hooks();
 void start_child_hooks();
+void start_descriptor_hooks();
 
 // Call it at start-up, if the C library's allocator serves the job.
 void find_heap_statistics();
@@ -24,6 +26,26 @@ void find_heap_statistics();
 // Call the first before the interpreter starts, and the second with the GIL once it runs.
 void watch_python_arenas();
 void wrap_python_allocators();
+
+// The free bytes in the pool of Python's that a small object lies in, and where that pool starts.
+struct PoolRoom {
+    Address pool = 0;
+    std::int64_t free_bytes = 0;
+};
+PoolRoom room_beside(Address pooled_block);
+
+// Call it in a forked child before it drops the ledger: what it copies is charged to its parent's sites.
+void note_inherited_blocks(const Locked&, bool are_tables_whole);
+
+// The job has opened this descriptor, or mapped it. Both do nothing unless it is a file in /dev/shm.
+void note_opened_file(const Locked&, SiteId site, int descriptor);
+void note_mapped_file(const Locked&, int descriptor, Address start);
+
+// Tells the survey of residency how much anonymous memory the process has.
+void note_resident_bytes(const Locked&, std::int64_t bytes);
+
+// Writes the usage record of this snapshot, unless it has one.
+void write_usage(const Locked&, std::uint32_t snapshot);
 
 // Gives the next usage record a figure of the whole process. A negative value withdraws it.
 void set_gauge(format::Gauge gauge, std::int64_t value);

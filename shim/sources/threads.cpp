@@ -1,5 +1,6 @@
-// Counts each thread in the mmap pool, at the site that started it, for as long as the C library keeps its
-// stack: until it is joined or ends detached, and then while the stack waits to be used again.
+// Counts each thread, and its memory in the mmap pool, at the site that started it, for as long as the C
+// library keeps its stack: until it is joined or ends detached, and then while the stack waits to be used
+// again.
 //
 // The C library maps and unmaps stacks past the hooks. But a pthread_t is the address of the thread's control
 // block, which lies in its stack's mapping and starts with a pointer to itself. So nothing has to run when a
@@ -32,8 +33,14 @@ bool has_stack(Address thread) {
     return copy_checked(&self, thread, sizeof self) && self == thread;
 }
 
+void charge_thread(const Locked& locked, SiteId site, std::int64_t sign) {
+    charge(locked, site, sign * format::thread_bytes, sign);
+    const Pool threads(built_in_pool("thread"), format::ResourceKind::threads);
+    charge(locked, sites(locked).site_of(sites(locked)[site].stack, threads), 0, sign);
+}
+
 void remove_stack(const Locked& locked, Address thread) {
-    if (SiteId site{}; sites_by_thread.take(thread, site)) charge(locked, site, -format::thread_bytes, -1);
+    if (SiteId site{}; sites_by_thread.take(thread, site)) charge_thread(locked, site, -1);
 }
 
 bool has_own_stack(const pthread_attr_t* attributes) {
@@ -60,7 +67,7 @@ void add_thread_stack(SiteId site, const pthread_t* thread) {
     if (!locked) return;
     remove_stack(locked, address);
     if (!sites_by_thread.set(address, site)) stop_for_lack_of_memory();
-    charge(locked, site, format::thread_bytes, 1);
+    charge_thread(locked, site, 1);
     has_new_thread = true;
 }
 

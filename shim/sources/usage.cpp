@@ -1,15 +1,13 @@
-// The process as the kernel and the C library see it, for the analyzer to compare with the sites.
-#include <dirent.h>
-#include <fcntl.h>
+// The process as the kernel sees it, for the analyzer to compare with the sites.
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "base/budget.hpp"
 #include "base/fixed_text.hpp"
-#include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "dump/dump.hpp"
 #include "sources/sources.hpp"
@@ -19,13 +17,6 @@ namespace {
 
 using format::Gauge;
 
-// struct mallinfo2, which glibc has had since 2.33.
-struct HeapStatistics {
-    std::array<std::size_t, 8> others;
-    std::size_t free_bytes;
-    std::size_t trimmable_bytes;
-};
-
 constexpr std::int64_t not_measured = -1;
 
 // The figures without a device that the next usage record carries, each plus 1.
@@ -33,7 +24,7 @@ constinit std::array<std::atomic<std::int64_t>, format::gauge_count> gauges{};
 
 constinit TimeBudget slow_gauge_budget{20 * millisecond, 2000};
 constinit std::atomic<bool> is_measuring{false};
-HeapStatistics (*heap_statistics)() = nullptr;
+constinit std::uint32_t last_described = 0;
 constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t next_own_ms = 0;
 
@@ -44,18 +35,6 @@ std::int64_t field_of(std::string_view text, std::string_view label) {
 std::int64_t sum_of(std::string_view text, std::string_view one, std::string_view other) {
     const std::int64_t first = field_of(text, one);
     return first != not_measured ? first + std::max<std::int64_t>(field_of(text, other), 0) : not_measured;
-}
-
-std::int64_t count_descriptors(std::span<char> buffer) {
-    const long folder =
-        system_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return not_measured;
-    std::int64_t count = -4;  // Two dots, the folder itself and the dump.
-    for (long size = 0; (size = system_call(SYS_getdents64, folder, buffer.data(), buffer.size())) > 0;) {
-        for (long at = 0; at < size; ++count) at += reinterpret_cast<const dirent64*>(&buffer[at])->d_reclen;
-    }
-    system_call(SYS_close, folder);
-    return std::max<std::int64_t>(count, 0);
 }
 
 std::int64_t processor_milliseconds(int whose) {
@@ -81,17 +60,10 @@ void update_processor_time(const Locked& locked) {
 }
 
 void measure_slow_gauges() {
-    alignas(8) std::array<char, 2048> buffer{};
+    std::array<char, 2048> buffer{};
     const std::string_view rollup = read_file("/proc/self/smaps_rollup", buffer);
     set_gauge(Gauge::private_bytes, sum_of(rollup, "Private_Dirty:", "Private_Clean:"));
     set_gauge(Gauge::shared_bytes, sum_of(rollup, "Shared_Dirty:", "Shared_Clean:"));
-    set_gauge(Gauge::descriptors, count_descriptors(buffer));
-    if (heap_statistics != nullptr)
-        set_gauge(Gauge::heap_slack_bytes, static_cast<std::int64_t>(heap_statistics().free_bytes));
-    static constinit std::atomic<bool> knows_limit{false};
-    if (knows_limit.exchange(true)) return;
-    if (const std::optional limit = find_memory_limit(buffer))
-        set_gauge(Gauge::memory_limit_bytes, limit->bytes);
 }
 
 void measure(const Inside& /*inside*/, bool forced) {
@@ -100,28 +72,11 @@ void measure(const Inside& /*inside*/, bool forced) {
     is_measuring = false;
 }
 
-void write_usage(const Locked& locked, std::uint32_t snapshot) {
-    static constinit std::array<char, 4096> buffer{};
-    const std::string_view status = read_file("/proc/self/status", buffer);
-    set_gauge(Gauge::resident_bytes, field_of(status, "VmRSS:"));
-    set_gauge(Gauge::anonymous_bytes, sum_of(status, "RssAnon:", "VmSwap:"));
-    set_gauge(Gauge::mapped_file_bytes, field_of(status, "RssFile:"));
-    set_gauge(Gauge::threads, field_of(status, "Threads:"));
-    set_gauge(Gauge::shim_bytes, static_cast<std::int64_t>(mapped_bytes()));
-    Scoped<Payload> payload;
-    payload.number(snapshot);
-    for (std::size_t gauge = 0; gauge < gauges.size(); ++gauge) {
-        const std::int64_t value = gauges[gauge].exchange(0) - 1;
-        if (value >= 0) payload.number(gauge).number(0).number(value);
-    }
-    write_record(locked, format::Record::usage, payload);
-    update_processor_time(locked);
-}
-
 void start() {
     is_measuring = false;
     earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);  // It survives exec.
     next_own_ms = 0;
+    last_described = 0;
 }
 
 // The children's time shows a job that was started without the shim.
@@ -136,7 +91,27 @@ void write_processor_times(const Locked& locked) {
 
 void set_gauge(Gauge gauge, std::int64_t value) { gauges[static_cast<std::size_t>(gauge)] = value + 1; }
 
-void find_heap_statistics() { resolve("mallinfo2", heap_statistics); }
+void write_usage(const Locked& locked, std::uint32_t snapshot) {
+    if (std::exchange(last_described, snapshot) == snapshot) return;
+    static constinit std::array<char, 4096> buffer{};
+    const std::string_view status = read_file("/proc/self/status", buffer);
+    const std::int64_t resident = field_of(status, "VmRSS:");
+    const std::int64_t anonymous = sum_of(status, "RssAnon:", "VmSwap:");
+    note_resident_bytes(locked, anonymous != not_measured ? anonymous : resident);
+    set_gauge(Gauge::resident_bytes, resident);
+    set_gauge(Gauge::anonymous_bytes, anonymous);
+    set_gauge(Gauge::mapped_file_bytes, field_of(status, "RssFile:"));
+    set_gauge(Gauge::threads, field_of(status, "Threads:"));
+    set_gauge(Gauge::shim_bytes, static_cast<std::int64_t>(mapped_bytes()));
+    Scoped<Payload> payload;
+    payload.number(snapshot);
+    for (std::size_t gauge = 0; gauge < gauges.size(); ++gauge) {
+        const std::int64_t value = gauges[gauge].exchange(0) - 1;
+        if (value >= 0) payload.number(gauge).number(0).number(value);
+    }
+    write_record(locked, format::Record::usage, payload);
+    update_processor_time(locked);
+}
 
 constinit const Source usage_source{
     .start = start, .measure = measure, .describe_in_budget = write_usage, .finish = write_processor_times};

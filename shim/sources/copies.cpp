@@ -1,0 +1,150 @@
+// The pages that a forked child copies from its parent. A copy does not raise the child's resident memory, so
+// its page faults say when to ask the kernel, which is slow.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/budget.hpp"
+#include "base/fixed_text.hpp"
+#include "base/system.hpp"
+#include "ledger/host.hpp"
+#include "sources/sources.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr std::int64_t fewest_faults = 384;
+constexpr std::int64_t least_copied_for_census = 2 << 20;
+constexpr std::size_t samples_per_block = 48;
+
+struct InheritedBlock {
+    Address start = 0;
+    std::size_t size = 0;
+    SiteId site{};  // The parent's.
+};
+
+// The largest. A container of many objects has one, and it has a site in any mode.
+constinit std::array<InheritedBlock, 64> inherited_blocks{};
+
+// Guarded by the lock.
+struct State {
+    TimeBudget budget{400 * millisecond, 200};
+    bool is_forked = false;
+    std::int64_t faults = 0;  // At the last reading, as is the next.
+    std::int64_t inherited = -1;
+    std::int64_t next_faults = fewest_faults;
+    std::int64_t copied = 0;
+    std::int64_t next_census = least_copied_for_census;
+};
+
+constinit State state;
+
+std::int64_t count_faults() {
+    rusage usage{};
+    system_call(SYS_getrusage, RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+// The anonymous memory that is still shared with another process. Negative if the kernel does not say.
+std::int64_t read_inherited_bytes() {
+    static constinit std::array<char, 2048> buffer{};
+    const std::string_view rollup = read_file("/proc/self/smaps_rollup", buffer);
+    if (rollup.empty()) return -1;
+    const auto figure = [&](std::string_view label) { return number_after(rollup, label).value_or(0); };
+    // Private pages of shared memory and of mapped files are dirty too.
+    const std::int64_t not_anonymous =
+        std::max(figure("Pss_Shmem:"), figure("Pss_Dirty:") - figure("Pss_Anon:"));
+    const std::int64_t own = std::max<std::int64_t>(figure("Private_Dirty:") - not_anonymous, 0);
+    return std::max<std::int64_t>(figure("Anonymous:") - own, 0);
+}
+
+bool is_own_page(long pagemap, Address address) {
+    constexpr std::uint64_t is_exclusive = std::uint64_t{1} << 56;
+    constexpr std::uint64_t is_of_file = std::uint64_t{1} << 61;
+    std::uint64_t entry = 0;
+    system_call(SYS_pread64, pagemap, &entry, sizeof entry, address / page_size * sizeof entry);
+    return (entry & (is_exclusive | is_of_file)) == is_exclusive;
+}
+
+// Estimates the copies of a block's own pages, and of those that its words point to: reading an object
+// writes to its reference count.
+std::int64_t copied_through(long pagemap, const InheritedBlock& block) {
+    const std::size_t words = block.size / word_size;
+    std::size_t own = 0;
+    std::size_t targets = 0;
+    AddressRange reach{~Address{0}, 0};
+    for (std::size_t sample = 0; sample < samples_per_block; ++sample) {
+        const Address place = block.start + mix(block.start, sample) % words * word_size;
+        Address target = 0;
+        if (!copy_checked(&target, place, sizeof target)) return 0;
+        own += is_own_page(pagemap, place) ? 1 : 0;
+        if (target % (2 * word_size) != 0 || !is_own_page(pagemap, target)) continue;
+        ++targets;
+        reach = {std::min(reach.start, target), std::max(reach.end, target)};
+    }
+    const std::size_t pointed_to = targets < 2 ? 0 : std::min(words * page_size, reach.end - reach.start);
+    return static_cast<std::int64_t>((own * block.size + targets * pointed_to) / samples_per_block);
+}
+
+void write_copies(const Locked& locked) {
+    const long pagemap = system_call(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (pagemap < 0) return;
+    Scoped<Map<std::int64_t>> by_site;
+    for (const InheritedBlock& block : inherited_blocks) {
+        const std::int64_t bytes = block.size != 0 ? copied_through(pagemap, block) : 0;
+        if (bytes == 0) continue;
+        if (std::int64_t* sum = by_site.find_or_add(static_cast<std::uint64_t>(block.site))) *sum += bytes;
+    }
+    system_call(SYS_close, pagemap);
+    Scoped<Payload> record;
+    by_site.for_each([&record](std::uint64_t site, std::int64_t bytes) {
+        record.number(site).signed_number(bytes).signed_number(0);
+    });
+    write_record(locked, format::Record::copied, record);
+}
+
+void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faults) {
+    const std::int64_t inherited = read_inherited_bytes();
+    state.is_forked = inherited >= 0;
+    const std::int64_t copied = state.inherited < 0 ? 0 : state.inherited - inherited;
+    // Where the faults are mostly of another kind, the readings become rare at once.
+    const bool are_copies =
+        state.inherited < 0 || copied * 16 >= (faults - state.faults) * std::int64_t{page_size};
+    state.next_faults = faults + std::max(fewest_faults, are_copies ? faults / 6 : faults);
+    state.faults = faults;
+    state.inherited = inherited;
+    state.copied += copied;
+    set_gauge(format::Gauge::inherited_bytes, inherited);
+    write_usage(locked, sequence);
+    if (state.copied < state.next_census) return;
+    state.next_census = 2 * state.copied;
+    write_copies(locked);
+}
+
+void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
+    if (!state.is_forked || boundary == Boundary::exit) return;
+    const std::int64_t faults = count_faults();
+    if (faults >= state.next_faults || (state.inherited < 0 && number > 1))
+        state.budget.run_if(false, [&] { read_copies(locked, sequence, faults); });
+}
+
+}  // namespace
+
+void note_inherited_blocks(const Locked& locked, bool are_tables_whole) {
+    state = {.is_forked = true};
+    inherited_blocks = {};
+    if (!are_tables_whole) return;
+    InheritedBlock* smallest = inherited_blocks.data();
+    host_blocks.for_each(locked, [&smallest](Address address, const Block& block) {
+        if (block.size < large_block_size || block.size <= smallest->size) return;
+        *smallest = {address, block.size, block.site};
+        smallest = std::ranges::min_element(inherited_blocks, {}, &InheritedBlock::size);
+    });
+}
+
+constinit const Source copy_source{.describe = describe};
+
+}  // namespace stepleak::shim

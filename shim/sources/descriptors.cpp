@@ -1,0 +1,151 @@
+// Gives each open descriptor the site that opened it. Closing is not hooked, since there are too many ways to
+// do it: the kernel's list says at a snapshot which are left, and the rest of that list is untraced.
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+
+#include "base/budget.hpp"
+#include "base/fixed_text.hpp"
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "ledger/callers.hpp"
+#include "sources/sources.hpp"
+
+// X(function, what it gives)
+// clang-format off
+#define STEPLEAK_DESCRIPTOR_HOOKS(X) \
+    X(open, file) X(open64, file) X(__open_2, file) X(__open64_2, file) X(openat, file) X(openat64, file) \
+    X(creat, file) X(creat64, file) X(shm_open, file) \
+    X(mkstemp, file) X(mkstemp64, file) X(mkostemp, file) X(mkostemp64, file) \
+    X(fopen, stream) X(fopen64, stream) X(tmpfile, stream) X(tmpfile64, stream) X(popen, stream) \
+    X(opendir, folder) X(fcntl, duplicate) X(fcntl64, duplicate) \
+    X(dup, descriptor) X(socket, descriptor) X(accept, descriptor) X(accept4, descriptor) \
+    X(eventfd, descriptor) X(epoll_create, descriptor) X(epoll_create1, descriptor) \
+    X(inotify_init, descriptor) X(inotify_init1, descriptor) X(timerfd_create, descriptor) \
+    X(memfd_create, descriptor) X(pipe, pipe) X(pipe2, pipe) X(socketpair, socket_pair)
+// clang-format on
+
+namespace stepleak::shim {
+namespace {
+
+constexpr Pool pool(built_in_pool("descriptor"), format::ResourceKind::descriptors);
+constexpr TimeBudget fresh_budget{30 * millisecond, 1000};
+
+// The folder that is being read, and the dump.
+constexpr std::int64_t own_descriptors = 2;
+
+struct Entry {
+    SiteId site;
+    std::uint32_t listing;  // The last that had it.
+};
+
+constinit Map<Entry> entries;  // By descriptor + 1.
+constinit std::uint32_t listings = 0;
+constinit TimeBudget budget = fresh_budget;
+
+void record(std::span<const int> descriptors, bool may_be_shared_file) {
+    const Inside inside;
+    // Imports open thousands of files, and a child of vfork has descriptors of its own.
+    if (!inside || descriptors.front() < 0 || callers.coverage() == Coverage::none || !owns_tables()) return;
+    const SiteId site = current_site(inside, pool);
+    const Locked locked(Wait::briefly);
+    if (!locked || site == SiteId::none) return;
+    for (const int descriptor : descriptors) {
+        Entry* entry = entries.find_or_add(descriptor + 1L);
+        if (entry == nullptr) return stop_for_lack_of_memory();
+        charge(locked, entry->site, 0, -1);
+        *entry = {site, listings};
+        charge(locked, site, 0, 1);
+    }
+    if (may_be_shared_file) note_opened_file(locked, site, descriptors.front());
+}
+
+void settle_now(const Locked& locked) {
+    std::int64_t count = -own_descriptors;
+    ++listings;
+    const bool is_listed =
+        for_each_entry("/proc/self/fd", [&count](std::string_view name, std::uint64_t /*inode*/) {
+            ++count;
+            if (Entry* entry = entries.find(take_number(name).value_or(0) + 1)) entry->listing = listings;
+        });
+    if (!is_listed) return;
+    Scoped<Vector<std::uint64_t>> closed;
+    entries.for_each([&closed](std::uint64_t key, const Entry& entry) {
+        // The listing's own descriptor had the lowest free number, which is often one that was just closed.
+        const bool is_open = entry.listing == listings && system_call(SYS_fcntl, key - 1, F_GETFD) >= 0;
+        if (!is_open && !closed.push_back(key)) stop_for_lack_of_memory();
+    });
+    for (const std::uint64_t key : closed) {
+        if (Entry entry{}; entries.take(key, entry)) charge(locked, entry.site, 0, -1);
+    }
+    count = std::max<std::int64_t>(count, 0);
+    set_gauge(format::Gauge::descriptors, count);
+    const SiteId untraced = sites(locked).site_of(StackId::none, pool);
+    if (untraced == SiteId::none) return;
+    const auto traced = static_cast<std::int64_t>(entries.size());
+    charge(locked, untraced, 0, count - traced - sites(locked)[untraced].live.blocks);
+}
+
+void settle(const Locked& locked, Boundary boundary) {
+    budget.run_if(boundary == Boundary::exit, [&locked] { settle_now(locked); });
+}
+
+void start() {
+    entries.release();
+    budget = fresh_budget;
+}
+
+enum class Gives : std::uint8_t { file, stream, folder, duplicate, descriptor, pipe, socket_pair };
+
+// Each of these functions takes at most four integers or pointers, and those travel alike whether or not it
+// is variadic.
+using Function = long(long, ...);
+
+template <Gives gives>
+[[gnu::always_inline]] inline long call(Next<Function>& next, std::array<long, 4> arguments) {
+    Function* function = next.get();
+    constexpr bool gives_pointer = gives == Gives::stream || gives == Gives::folder;
+    if (function == nullptr) {
+        errno = ENOSYS;
+        return gives_pointer ? 0 : -1;
+    }
+    const long result = function(arguments[0], arguments[1], arguments[2], arguments[3]);
+    auto number = static_cast<int>(result);
+    if (gives_pointer ? result == 0 : number < 0) return result;
+    if (gives == Gives::stream) number = fileno_unlocked(reinterpret_cast<FILE*>(result));
+    if (gives == Gives::folder) number = dirfd(reinterpret_cast<DIR*>(result));
+    const auto command = static_cast<int>(arguments[1]);
+    if (gives == Gives::pipe || gives == Gives::socket_pair) {
+        record({reinterpret_cast<const int*>(arguments[gives == Gives::pipe ? 0 : 3]), 2}, false);
+    } else if (gives != Gives::duplicate || command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
+        record({&number, 1}, gives == Gives::file || gives == Gives::stream);
+    }
+    return result;
+}
+
+#define STEPLEAK_DEFINE_NEXT(name, gives) constinit Next<Function> next_of_##name##_hook(#name);
+STEPLEAK_DESCRIPTOR_HOOKS(STEPLEAK_DEFINE_NEXT)
+
+}  // namespace
+
+void start_descriptor_hooks() {
+#define STEPLEAK_LOOK_UP(name, gives) next_of_##name##_hook.get();
+    STEPLEAK_DESCRIPTOR_HOOKS(STEPLEAK_LOOK_UP)
+}
+
+constinit const Source descriptor_source{.start = start, .settle = settle};
+
+// The label gives each its symbol, past the declarations and renamings of the C library's headers.
+#define STEPLEAK_DEFINE_HOOK(name, gives)                                            \
+    STEPLEAK_EXPORT long stand_in_for_##name(long, long, long, long) __asm__(#name); \
+    long stand_in_for_##name(long a, long b, long c, long d) {                       \
+        return call<Gives::gives>(next_of_##name##_hook, {a, b, c, d});              \
+    }
+STEPLEAK_DESCRIPTOR_HOOKS(STEPLEAK_DEFINE_HOOK)
+
+}  // namespace stepleak::shim

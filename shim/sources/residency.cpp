@@ -1,0 +1,192 @@
+// Surveys where resident memory and the ledger differ: free space that live blocks pin, and pages that were
+// never touched. That is slow, so it is done only when resident memory has moved.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <utility>
+
+#include "base/budget.hpp"
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "ledger/host.hpp"
+#include "sources/heap.hpp"
+#include "sources/sources.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr std::int64_t least_move = 1 << 20;
+constexpr std::int64_t surveys_per_gain = 24;  // A rise counts from this part of all that came before it.
+constexpr std::size_t least_untouched_block = 1 << 20;
+constexpr std::size_t least_checked_gap = 64 << 10;  // A smaller one is taken to be resident.
+
+// The blocks that pin are often too small to get an object graph by their own growth.
+constexpr std::array pinned_rises_with_graph = {8, 64};
+
+// struct mallinfo2, which glibc has had since 2.33.
+struct HeapStatistics {
+    std::array<std::size_t, 8> others;
+    std::size_t free_bytes;
+    std::size_t trimmable_bytes;
+};
+
+// Guarded by the lock.
+struct State {
+    TimeBudget budget{100 * millisecond, 1000};
+    std::int64_t resident = 0;
+    std::int64_t at_start = 0;
+    std::int64_t at_survey = 0;
+    std::int64_t most_pinned = 0;
+    std::uint32_t first_birth = 0;  // Older blocks belong to the set-up.
+    int pinned_rises = 0;
+    bool has_stepped = false;
+    bool has_results = false;
+};
+
+constinit State state;
+constinit std::atomic<bool> is_due{false};
+constinit std::atomic<Nanoseconds> time_in_allocator{0};
+constinit Map<Counters> pinned;
+constinit Map<Counters> untouched;
+constinit Map<std::uint32_t> births_of_touched_blocks;  // These need no second look.
+HeapStatistics (*heap_statistics)() = nullptr;
+
+void add(Map<Counters>& census, SiteId site, std::int64_t bytes, std::int64_t weight = 1) {
+    if (bytes <= 0) return;
+    if (Counters* counters = census.find_or_add(static_cast<std::uint64_t>(site))) {
+        counters->bytes += bytes * weight;
+        counters->blocks += weight;
+    }
+}
+
+// glibc's header says whether the chunk before a block is free, and then how large it is.
+std::int64_t free_chunk_before(Address block) {
+    constexpr std::size_t previous_is_used = 1;
+    constexpr std::size_t is_mapped = 2;
+    const Address chunk = block - 2 * word_size;
+    if (allocator_block_size != nullptr || !is_readable(chunk)) return 0;
+    const auto size = load<std::size_t>(chunk);
+    if ((load<std::size_t>(chunk + word_size) & (previous_is_used | is_mapped)) != 0 || size >= chunk)
+        return 0;
+    return static_cast<std::int64_t>(size -
+                                     (size < least_checked_gap ? 0 : bytes_not_resident(chunk - size, size)));
+}
+
+void survey_blocks(const Locked& locked) {
+    Scoped<Map<bool>> seen_pools;
+    Scoped<Map<std::uint32_t>> touched;
+    const std::uint32_t newest = sites(locked).snapshots();
+    host_blocks.for_each(locked, [&](Address address, const Block& block) {
+        if (block.size >= least_untouched_block) {
+            const std::uint32_t* birth = births_of_touched_blocks.find(address);
+            const std::size_t missing =
+                birth != nullptr && *birth == block.birth ? 0 : bytes_not_resident(address, block.size);
+            add(untouched, block.site, static_cast<std::int64_t>(missing));
+            if (missing == 0) static_cast<void>(touched.set(address, block.birth));
+        }
+        if (block.birth < state.first_birth || block.birth > newest) return;
+        const std::int64_t weight = std::int64_t{1} << block.weight_bits;
+        if (block.pooled == 0) return add(pinned, block.site, free_chunk_before(address), weight);
+        const PoolRoom room = room_beside(address);
+        if (seen_pools.find(room.pool) == nullptr && seen_pools.set(room.pool, true))
+            add(pinned, block.site, room.free_bytes);
+    });
+    births_of_touched_blocks.release();
+    touched.for_each([](Address address, std::uint32_t birth) {
+        static_cast<void>(births_of_touched_blocks.set(address, birth));
+    });
+}
+
+void survey_mappings(const Locked& locked) {
+    measure_lazy_mappings(locked);
+    for (const Mapping& mapping : all_mappings(locked)) {
+        const std::size_t size = mapping.end - mapping.start;
+        if (mapping.site != SiteId::none && !mapping.is_lazy && size >= least_untouched_block)
+            add(untouched, mapping.site, static_cast<std::int64_t>(bytes_not_resident(mapping.start, size)));
+    }
+}
+
+// It takes malloc's locks.
+void measure_heap(const Inside& /*inside*/) {
+    if (heap_statistics == nullptr || !is_due) return;
+    const Nanoseconds start = monotonic_time();
+    set_gauge(format::Gauge::heap_slack_bytes, static_cast<std::int64_t>(heap_statistics().free_bytes));
+    time_in_allocator += monotonic_time() - start;
+}
+
+void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
+    if (!is_due.exchange(false)) return;
+    const Nanoseconds start = monotonic_time() - time_in_allocator.exchange(0);
+    survey_blocks(locked);
+    survey_mappings(locked);
+    state.has_results = true;
+    state.budget.spend(start, monotonic_time());
+}
+
+void note_pinned() {
+    std::int64_t bytes = 0;
+    pinned.for_each([&bytes](std::uint64_t /*site*/, Counters counters) { bytes += counters.bytes; });
+    if (bytes < state.most_pinned + least_move / 2) return;
+    state.most_pinned = bytes;
+    if (std::ranges::count(pinned_rises_with_graph, ++state.pinned_rises) > 0) add_graph_to_next_boundary();
+}
+
+void write_results(const Locked& locked, std::uint32_t sequence) {
+    note_pinned();
+    Scoped<Payload> record;
+    write_census(locked, format::Record::pinned, record.number(0).number(sequence), pinned);
+    record.clear();
+    write_census(locked, format::Record::untouched, record.number(sequence), untouched);
+    pinned.release();
+    untouched.release();
+    write_usage(locked, sequence);
+    state.at_survey = state.resident;
+}
+
+// Any move counts four times in each doubling of the run. Otherwise only a rise does, so that memory which
+// swings costs little.
+bool has_moved(std::uint64_t number) {
+    const std::int64_t move = state.resident - state.at_survey;
+    if (number >> std::countr_zero(number) < 8 && std::abs(move) >= least_move) return true;
+    return move >= std::max(least_move, (state.resident - state.at_start) / surveys_per_gain);
+}
+
+void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
+    if (std::exchange(state.has_results, false)) return write_results(locked, sequence);
+    const bool is_first_step = boundary == Boundary::step && !state.has_stepped;
+    if (is_first_step || (state.first_birth == 0 && number > 1 && callers.coverage() != Coverage::none)) {
+        write_usage(locked, sequence);
+        state = {.resident = state.resident,
+                 .at_start = state.resident,
+                 .first_birth = sequence + 1,
+                 .has_stepped = is_first_step};
+        is_due = true;
+    } else if (state.first_birth != 0 && has_moved(number) && state.budget.allows(monotonic_time())) {
+        is_due = true;
+    }
+}
+
+void start() {
+    state = {};
+    is_due = false;
+    pinned.release();
+    untouched.release();
+    births_of_touched_blocks.release();
+}
+
+}  // namespace
+
+void find_heap_statistics() { resolve("mallinfo2", heap_statistics); }
+
+void note_resident_bytes(const Locked& /*locked*/, std::int64_t bytes) { state.resident = bytes; }
+
+constinit const Source residency_source{
+    .start = start,
+    .measure = [](const Inside& inside, bool /*forced*/) { measure_heap(inside); },
+    .measure_at_tick = measure_heap,
+    .settle = survey_if_due,
+    .describe = describe};
+
+}  // namespace stepleak::shim
