@@ -168,6 +168,18 @@ std::string words(const NearMiss& miss) {
     }
 }
 
+std::string words(const Transfer& transfer) {
+    return fmt::format(
+        "{} gains {} while {} loses as much, so the total cannot show a leak; run the job until that loss "
+        "has ended",
+        transfer.gaining_place, rate_in_words(transfer.bytes_per_step, Unit::step), transfer.losing_place);
+}
+
+std::string words(const CollectedPile& pile) {
+    return fmt::format("{} of garbage from {} piled up before a collection freed it",
+                       size_in_words(pile.bytes), pile.place);
+}
+
 std::string words(const SumGates& sum) {
     return fmt::format(
         "findings that are each under the limit add up to {:.1f} times the limit in one process, so they "

@@ -119,6 +119,19 @@ struct NearMiss {
     std::string place;
 };
 
+// One holder gains what another loses, so the total cannot tell whether the first leaks.
+struct Transfer {
+    double bytes_per_step = 0;
+    std::string gaining_place;
+    std::string losing_place;
+};
+
+// Garbage that piled up before a collection freed it.
+struct CollectedPile {
+    std::string place;
+    double bytes = 0;
+};
+
 struct SumGates {
     double times_the_limit = 0;
 };
@@ -157,8 +170,9 @@ using Remark =
     std::variant<remark::Plain, remark::EmptyDump, remark::UnreadableFile, remark::DamagedFile,
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::Restarted,
                  remark::ProcessLeftOut, remark::AboutProcess, MissingSymbols, remark::DamagedGraph,
-                 remark::LeftoverModels, remark::NearMiss, remark::SumGates, remark::WorseThanBaseline,
-                 remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
+                 remark::LeftoverModels, remark::NearMiss, remark::Transfer, remark::CollectedPile,
+                 remark::SumGates, remark::WorseThanBaseline, remark::SuppressionName,
+                 remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 
 template <typename List>
