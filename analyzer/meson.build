@@ -60,6 +60,7 @@ analyzer_sources = files(
   'holders/path.cpp',
   'holders/piles.cpp',
   'holders/tensors.cpp',
+  'holders/transfer.cpp',
   'output/accounts_text.cpp',
   'output/describe.cpp',
   'output/diff.cpp',

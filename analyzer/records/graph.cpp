@@ -45,6 +45,10 @@ public:
         for (std::size_t left = count(8); left > 0; --left) read_tensor();
         for (std::size_t left = count(1); left > 0; --left) graph_.names.emplace_back(in_.text());
         if (highest_name_ >= graph_.names.size()) throw MalformedRecord("a name is not defined");
+        if (!in_.at_end()) {
+            read_collector();
+            for (std::size_t left = count(5); left > 0; --left) read_container();
+        }
         return std::move(graph_);
     }
 
@@ -75,7 +79,7 @@ private:
         Node node;
         node.type = in_.id();
         if (node.type >= graph_.types.size()) throw MalformedRecord("a type is not defined");
-        node.flags = in_.at_most(NodeFlag::pointed_into * 2 - 1);
+        node.flags = in_.at_most(NodeFlag::collectable * 2 - 1);
         if (node.has(NodeFlag::has_site)) {
             node.site = in_.id();
             node.size = in_.at_most(Cursor::max_count);
@@ -120,6 +124,23 @@ private:
         tensor.shape = dimensions();
         tensor.mesh = dimensions();
         if (node != 0) graph_.tensors[node] = std::move(tensor);
+    }
+
+    void read_collector() {
+        Collector& collector = graph_.collector;
+        collector.is_enabled = in_.number() != 0;
+        for (std::uint32_t& threshold : collector.thresholds) threshold = in_.id();
+        collector.objects = in_.at_most(Cursor::max_count);
+    }
+
+    void read_container() {
+        const auto node = static_cast<NodeId>(in_.at_most(node_count_));
+        GraphContainer container;
+        container.length = in_.at_most(Cursor::max_count);
+        container.filled = in_.at_most(container.length);
+        container.limit = in_.choice(Limit::declared);
+        container.capacity = in_.number();
+        if (node != 0) graph_.containers[node] = container;
     }
 
     Cursor in_;

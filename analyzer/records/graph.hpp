@@ -1,6 +1,7 @@
 // One object graph of a process, as plain data. Every id in a loaded Graph is in range.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -16,6 +17,7 @@ namespace stepleak::analyzer {
 
 using format::graph::Edge;
 using format::graph::Kind;
+using format::graph::Limit;
 using format::graph::NodeFlag;
 
 using NodeId = std::uint32_t;  // Counts from 1, and 0 means none.
@@ -76,6 +78,20 @@ struct GraphTensor {
     std::vector<std::int64_t> mesh;
 };
 
+struct GraphContainer {
+    std::uint64_t length = 0;
+    std::uint64_t filled = 0;  // Its length, less the slots of a list that still have their placeholder.
+    Limit limit = Limit::none;
+    std::uint64_t capacity = 0;
+};
+
+// Python's cycle collector. It counts as disabled in a graph that does not describe it.
+struct Collector {
+    bool is_enabled = false;
+    std::array<std::uint32_t, 3> thresholds{};
+    std::uint64_t objects = 0;  // The collectable ones, written or not.
+};
+
 struct Graph {
     std::uint32_t sequence = 0;
     bool truncated = false;
@@ -85,6 +101,8 @@ struct Graph {
     std::vector<Arc> arcs;
     std::vector<std::string> names = std::vector<std::string>(1);
     std::unordered_map<NodeId, GraphTensor> tensors;
+    std::unordered_map<NodeId, GraphContainer> containers;
+    Collector collector;
 
     [[nodiscard]] NodeId end() const { return nodes.size(); }
     [[nodiscard]] Kind kind(NodeId node) const { return types[nodes[node].type].kind; }
@@ -107,6 +125,10 @@ struct Graph {
     // For a type written in C, whose name includes its module.
     [[nodiscard]] bool has_type(NodeId node, std::string_view name) const {
         return names[types[nodes[node].type].name] == name;
+    }
+
+    [[nodiscard]] bool is_lru_cache(NodeId node) const {
+        return has_type(node, "functools._lru_cache_wrapper");
     }
 
     // A container or a scalar of Python's own, which says little about what is kept.

@@ -49,7 +49,18 @@ enum NodeFlag : std::uint8_t {
     unaccounted = 8,    // Its reference count is above the references in the graph.
     pointed_at = 16,    // The search found a pointer to its start.
     pointed_into = 32,  // The search found a pointer to its inside.
+    collectable = 64,   // The collector tracks it, and it is not frozen.
 };
+
+// What stops a container from getting longer.
+enum class Limit : std::uint8_t {
+    none,
+    enforced,  // By the interpreter: a deque's maxlen, or an lru_cache's maxsize.
+    declared,  // An attribute of its owner names a capacity, which the job's code may fail to keep.
+};
+
+// A shorter list with no limit is not among a graph's containers.
+inline constexpr std::size_t min_listed_length = 8;
 
 // An edge's label is its value, shifted left by label_bits, and one of these.
 enum class Edge : std::uint8_t {

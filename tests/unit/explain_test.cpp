@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "catch.hpp"
+#include "graph_builder.hpp"
 #include "holders/cause.hpp"
 #include "holders/instances.hpp"
 #include "output/finding_words.hpp"
@@ -19,58 +20,6 @@ namespace {
 using format::graph::label;
 
 constexpr std::uint32_t steps = 10;
-
-class Builder {
-public:
-    Builder() : main_(add(Kind::module, "module")) {
-        at(main_).flags = NodeFlag::root;
-        at(main_).name = name("__main__");
-    }
-
-    NodeId add(Kind kind, const std::string& type, SiteId site = 0, std::uint32_t birth = 0,
-               std::uint64_t size = 64) {
-        const auto [known, is_new] = types_.try_emplace(type, graph.types.size());
-        if (is_new) graph.types.push_back({kind, 0, name(type), 0, 0});
-        Node& node = graph.nodes.emplace_back();
-        node.type = known->second;
-        node.site = site;
-        node.birth = birth;
-        node.size = site != 0 ? size : 0;
-        return graph.end() - 1;
-    }
-
-    Node& at(NodeId node) { return graph.nodes[node]; }
-
-    NodeId link(NodeId source, Edge kind, NodeId target) {
-        arcs_[source].push_back({target, label(kind)});
-        return target;
-    }
-
-    NodeId global(const std::string& variable, NodeId target) {
-        arcs_[main_].push_back({target, label(Edge::attribute, name(variable))});
-        return target;
-    }
-
-    Graph finish() {
-        for (NodeId node = 1; node < graph.end(); ++node) {
-            at(node).first_arc = graph.arcs.size();
-            graph.arcs.insert(graph.arcs.end(), arcs_[node].begin(), arcs_[node].end());
-        }
-        return std::move(graph);
-    }
-
-    Graph graph;
-
-private:
-    NameId name(const std::string& text) {
-        graph.names.push_back(text);
-        return graph.names.size() - 1;
-    }
-
-    std::map<std::string, TypeId> types_;
-    std::map<NodeId, std::vector<Arc>> arcs_;
-    NodeId main_;
-};
 
 // Site N grows in each step, for N from 1 to `sites`. Step N ends at snapshot N.
 std::vector<Cause> causes_of(Builder& builder, SiteId sites) {

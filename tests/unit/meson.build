@@ -10,7 +10,7 @@ suites += {'policy': {'sources': policy_tests, 'dependencies': analyzer_dependen
 suites += {'shim': {'sources': files('shim_recorder_test.cpp'), 'include_directories': shim_includes}}
 
 # The object graph's suites.
-suites += {'explain': {'sources': files('doubtful_pointers_test.cpp', 'explain_test.cpp'), 'dependencies': analyzer_dependency}}
+suites += {'explain': {'sources': files('doubtful_pointers_test.cpp', 'explain_test.cpp', 'transfer_test.cpp'), 'dependencies': analyzer_dependency}}
 
 # The analyzer's suites.
 detect_tests = files('id_map_test.cpp', 'names_test.cpp', 'trend_property_test.cpp')
