@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "account/forecast.hpp"
 #include "account/out_of_memory.hpp"
 #include "account/usage.hpp"
 #include "records/fields.hpp"
@@ -11,13 +12,14 @@
 namespace stepleak::analyzer {
 namespace {
 
-HostAccount host_account(const ProcessUsage& usage, SnapshotIndex snapshot, std::int64_t in_sites) {
+HostAccount host_account(const ProcessUsage& usage, SnapshotIndex snapshot) {
     const auto value = [&](Gauge gauge) { return usage.value(gauge, {}, snapshot); };
     HostAccount account;
     account.resident = value(Gauge::resident_bytes);
     account.private_bytes = usage.gauges.at(Gauge::private_bytes, {}, snapshot);
     account.shared = usage.gauges.at(Gauge::shared_bytes, {}, snapshot);
-    account.in_sites = in_sites;
+    for (const SiteHistory& site : usage.process.sites)
+        add_saturating(account.in_sites, site.pool.resource.device ? 0 : site.at(snapshot).bytes);
     account.slack = value(Gauge::heap_slack_bytes) + value(Gauge::python_slack_bytes);
     account.shim = value(Gauge::shim_bytes);
     account.unexplained = account.resident - account.in_sites - account.slack - account.shim;
@@ -29,24 +31,6 @@ HostAccount host_account(const ProcessUsage& usage, SnapshotIndex snapshot, std:
 class DeviceUsage {
 public:
     DeviceUsage(const ProcessUsage& usage, int device) : usage_(usage), device_(device) {}
-
-    void look_for_drifts(std::vector<Drift>& drifts) const {
-        // Where NVML hides the process, the device's whole use is the only sign of growth.
-        const bool is_own = !readings(Gauge::device_process_bytes).empty();
-        usage_.look_for_drift(
-            is_own ? DriftKind::device : DriftKind::shared_device, device_,
-            readings(is_own ? Gauge::device_process_bytes : Gauge::device_used_bytes),
-            [&](const Reading& reading) {
-                return reading.value - value(Gauge::device_tracked_bytes, reading.snapshot);
-            },
-            drifts);
-        usage_.look_for_drift(
-            DriftKind::device_cache, device_, readings(Gauge::torch_reserved_bytes),
-            [&](const Reading& reading) {
-                return reading.value - value(Gauge::torch_allocated_bytes, reading.snapshot);
-            },
-            drifts);
-    }
 
     [[nodiscard]] DeviceAccount account() const {
         const SnapshotIndex snapshot = fullest();
@@ -117,65 +101,56 @@ private:
     int device_;
 };
 
-void add_host_account(const ProcessUsage& usage, Accounts& accounts) {
+std::optional<HostAccount> last_host_account(const ProcessUsage& usage, const Filling& filling) {
     const std::span resident = usage.gauges.readings(Gauge::resident_bytes);
-    if (resident.empty()) return;
-    const std::vector in_sites =
-        live_bytes(usage.process, [](const SiteHistory& site) { return site.pool.is_on_host(); });
-
-    // A forked child's inherited pages are resident from the start, and turn private as it writes to them.
-    const std::span own = usage.gauges.readings(Gauge::private_bytes);
-    const bool copies = usage.process.info.origin == format::Origin::fork && !own.empty();
-    // The slack is read together with the private bytes, and more rarely than the resident ones.
-    const auto unexplained = [&](const Reading& reading) {
-        const HostAccount account = host_account(usage, reading.snapshot, in_sites[reading.snapshot]);
-        return account.unexplained + (copies ? reading.value - account.resident : 0);
-    };
-    usage.look_for_drift(copies ? DriftKind::copy_on_write : DriftKind::resident, {},
-                         own.empty() ? resident : own, unexplained, accounts.drifts);
-    for (const auto& [kind, gauge] : {std::pair{DriftKind::heap_slack, Gauge::heap_slack_bytes},
-                                      {DriftKind::python_slack, Gauge::python_slack_bytes},
-                                      {DriftKind::threads, Gauge::threads},
-                                      {DriftKind::descriptors, Gauge::descriptors}}) {
-        usage.look_for_drift(kind, {}, usage.gauges.readings(gauge), &Reading::value, accounts.drifts);
-    }
-
+    if (resident.empty()) return std::nullopt;
     SnapshotIndex last = resident.front().snapshot;
     for (const Reading& reading : resident) {
         if (reading.snapshot <= usage.last_at_work()) last = reading.snapshot;
     }
-    HostAccount account = host_account(usage, last, in_sites[last]);
+    HostAccount account = host_account(usage, last);
     const std::uint64_t start = usage.process.info.monotonic_ns;
     const auto& snapshots = usage.process.snapshots;
-    account.use = {.filling = usage.filling({}, accounts.drifts),
+    account.use = {.filling = filling,
                    .limit = usage.value(Gauge::memory_limit_bytes, {}, last),
                    .start_ns = start,
                    .at_work_ns = start + std::midpoint(snapshots[usage.first_at_work()].time_ns,
                                                        snapshots[usage.last_at_work()].time_ns),
                    .end_ns = start + snapshots.back().time_ns};
-    accounts.host = account;
-}
-
-void add_device_account(const ProcessUsage& usage, int device, Accounts& accounts) {
-    const DeviceUsage device_usage(usage, device);
-    device_usage.look_for_drifts(accounts.drifts);
-    DeviceAccount account = device_usage.account();
-    if (const auto room = device_usage.room())
-        account.forecast = usage.forecast(device, *room, accounts.drifts);
-    accounts.devices.push_back(account);
+    return account;
 }
 
 }  // namespace
 
-Accounts build_accounts(const Process& process, const Timeline& timeline, std::span<const Growth> growths,
+Accounts build_accounts(const ProcessUsage& usage, const Judgement& judgement,
+                        std::span<const Growth> growths, const std::map<Resource, Filling>& fillings,
                         Symbolizer& symbolizer) {
+    const Process& process = usage.process;
+    const auto filling_of = [&](Resource resource) {
+        return fillings.contains(resource) ? fillings.at(resource) : Filling{};
+    };
     Accounts accounts;
     accounts.cuda_backend = process.info.property("cuda_backend");
-    if (process.snapshots.empty()) return accounts;
-    const ProcessUsage usage{process, timeline, growths};
-    add_host_account(usage, accounts);
-    for (const int device : usage.gauges.devices()) add_device_account(usage, device, accounts);
-    accounts.out_of_memory = explain_out_of_memory(usage, accounts.drifts, symbolizer);
+    accounts.by_resource = judgement.accounts;
+    for (const Lead& lead : judgement.leads) accounts.drifts.push_back(lead.drift);
+    accounts.host = last_host_account(usage, filling_of({}));
+    for (const int device : usage.gauges.devices()) {
+        const DeviceUsage device_usage(usage, device);
+        DeviceAccount& account = accounts.devices.emplace_back(device_usage.account());
+        if (const auto room = device_usage.room())
+            account.forecast =
+                time_to_fill(static_cast<double>(*room), filling_of(Resource::memory_of(device)));
+    }
+    for (Account& account : accounts.by_resource) {
+        if (account.resource.device) {
+            account.forecast =
+                std::ranges::find(accounts.devices, *account.resource.device, &DeviceAccount::device)
+                    ->forecast;
+        } else if (account.limit > 0 && account.resource != Resource{}) {
+            account.forecast = time_to_fill(account.limit - account.total, filling_of(account.resource));
+        }
+    }
+    accounts.out_of_memory = explain_out_of_memory(usage, growths, accounts.drifts, symbolizer);
     const auto end = static_cast<SnapshotIndex>(process.snapshots.size() - 1);
     accounts.driver_calls = usage.value(Gauge::driver_calls, {}, end);
     accounts.driver_bytes = usage.value(Gauge::driver_acquired_bytes, {}, end);

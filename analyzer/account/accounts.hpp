@@ -4,12 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "account/drifts.hpp"
 #include "base/quantity.hpp"
 #include "records/process.hpp"
 #include "run/timeline.hpp"
@@ -17,12 +19,6 @@
 #include "trend/search.hpp"
 
 namespace stepleak::analyzer {
-
-// How long the memory lasts if what grows keeps growing.
-struct Forecast {
-    Unit unit = Unit::step;
-    double units_left = 0;
-};
 
 struct Pace {
     double per_unit = 0;
@@ -74,39 +70,6 @@ struct DeviceAccount {
     std::optional<Forecast> forecast;
 };
 
-enum class DriftKind : std::uint8_t {
-    resident,
-    copy_on_write,
-    heap_slack,
-    python_slack,
-    device,
-    shared_device,  // Other processes on the device may be the cause.
-    device_cache,
-    threads,
-    descriptors,
-};
-
-constexpr std::string_view name_of(DriftKind kind) {
-    constexpr std::array<std::string_view, 9> names = {"resident",     "copy_on_write", "heap_slack",
-                                                       "python_slack", "device",        "shared_device",
-                                                       "device_cache", "threads",       "descriptors"};
-    return names.at(static_cast<std::size_t>(kind));
-}
-
-// Growth that is in no site.
-struct Drift {
-    DriftKind kind{};
-    std::optional<int> device;
-    Unit unit = Unit::step;
-    double per_unit = 0;
-    double from = 0;
-    double to = 0;
-
-    [[nodiscard]] bool is_in_bytes() const {
-        return kind != DriftKind::threads && kind != DriftKind::descriptors;
-    }
-};
-
 enum class Blame : std::uint8_t { leak, fragmentation, step_size, other_processes };
 
 constexpr std::string_view name_of(Blame blame) {
@@ -141,6 +104,7 @@ struct OutOfMemory {
 };
 
 struct Accounts {
+    std::vector<Account> by_resource;
     std::optional<HostAccount> host;
     std::vector<DeviceAccount> devices;
     std::vector<Drift> drifts;
@@ -152,8 +116,10 @@ struct Accounts {
     std::uint64_t communicators_destroyed = 0;
 };
 
-// Reconciles a process's sites with its resident and device memory, and explains a failed request.
-Accounts build_accounts(const Process& process, const Timeline& timeline, std::span<const Growth> growths,
+// Says where a process's memory was, explains a failed request, and forecasts each resource but the host's
+// memory.
+Accounts build_accounts(const ProcessUsage& usage, const Judgement& judgement,
+                        std::span<const Growth> growths, const std::map<Resource, Filling>& fillings,
                         Symbolizer& symbolizer);
 
 }  // namespace stepleak::analyzer

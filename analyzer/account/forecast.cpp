@@ -33,7 +33,7 @@ std::optional<Forecast> forecast_at(std::uint64_t moment_ns, std::span<const Ten
 
 std::optional<Forecast> time_to_fill(double room, const Filling& filling) {
     const auto* const fastest = std::ranges::max_element(filling, {}, &Pace::per_second);
-    if (fastest->per_unit < 1) return std::nullopt;
+    if (fastest->per_unit <= 0 || fastest->per_second <= 0) return std::nullopt;
     double per_second = 0;
     for (const Pace& pace : filling) per_second += pace.per_second;
     return Forecast{all_units.at(fastest - filling.begin()),

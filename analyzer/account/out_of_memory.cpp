@@ -21,9 +21,9 @@ public:
         return steps_.empty() ? 0 : static_cast<std::uint64_t>(steps_.back().position);
     }
 
-    [[nodiscard]] std::int64_t leaked(std::span<const Drift> drifts) const {
+    [[nodiscard]] std::int64_t leaked(std::span<const Growth> growths, std::span<const Drift> drifts) const {
         double found = 0;
-        for (const Growth& growth : usage_.growths) {
+        for (const Growth& growth : growths) {
             const SiteHistory* site = usage_.process.site(growth.site);
             if (site == nullptr || !competes_for(place_, *site) || growth.first >= failure_) continue;
             found += static_cast<double>(site->at(std::min(growth.last, failure_)).bytes -
@@ -31,8 +31,8 @@ public:
         }
         double without_site = 0;
         for (const Drift& drift : drifts) {
-            if (drift.kind == DriftKind::device && drift.device == place_)
-                without_site += drift.per_unit * (drift.to - drift.from);
+            if (drift.kind == DriftKind::device && drift.resource.device == place_)
+                without_site += drift.gain();
         }
         const auto whole = [](double bytes) {
             return static_cast<std::int64_t>(std::clamp(bytes, 0.0, static_cast<double>(Cursor::max_count)));
@@ -123,8 +123,8 @@ bool competes_for(Place place, const SiteHistory& site) {
     return site.pool.resource == Resource::memory_of(place) && (place || site.pool.holds(Contents::buffers));
 }
 
-std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std::span<const Drift> drifts,
-                                                 Symbolizer& symbolizer) {
+std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std::span<const Growth> growths,
+                                                 std::span<const Drift> drifts, Symbolizer& symbolizer) {
     const Process& process = usage.process;
     if (!process.failed_request) return std::nullopt;
     const FailedRequest& request = *process.failed_request;
@@ -140,7 +140,7 @@ std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std:
         .total = request.total,
         .other_processes =
             request.own > 0 ? std::max<std::int64_t>(request.total - request.free - request.own, 0) : 0,
-        .leaked = history.leaked(drifts),
+        .leaked = history.leaked(growths, drifts),
         .this_step = request.live + request.requested - history.live_after_last_step(),
         .usual_step = history.largest_step()};
     const SiteHistory* site = process.site(request.site);

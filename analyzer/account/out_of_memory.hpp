@@ -20,7 +20,7 @@ std::int64_t lasting_gain(std::span<const std::int64_t> live, std::size_t least_
 bool competes_for(Place place, const SiteHistory& site);
 
 // Of the last request that failed, if any did.
-std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std::span<const Drift> drifts,
-                                                 Symbolizer& symbolizer);
+std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std::span<const Growth> growths,
+                                                 std::span<const Drift> drifts, Symbolizer& symbolizer);
 
 }  // namespace stepleak::analyzer

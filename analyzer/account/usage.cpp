@@ -1,20 +1,58 @@
 #include "account/usage.hpp"
 
 #include <algorithm>
+#include <iterator>
 
-#include "account/forecast.hpp"
+#include "records/fields.hpp"
 #include "trend/thresholds.hpp"
-#include "trend/trend.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-Unit main_unit(const Timeline& timeline) {
-    if (timeline.step_count >= min_steps) return Unit::step;
-    return timeline.trial_count >= min_trials ? Unit::trial : Unit::second;
+using namespace thresholds;
+
+// The detector then takes the figure for so many blocks. It starts at its first reading, and not at 0.
+SiteHistory as_site(const Readings& readings) {
+    SiteHistory site;
+    for (const Reading& reading : readings) {
+        if (site.changes.empty() || site.changes.back().live.bytes != reading.value)
+            site.changes.push_back(
+                {site.changes.empty() ? 0 : reading.snapshot, {reading.value, reading.value}});
+    }
+    return site;
+}
+
+std::optional<Movement> find_movement(
+    const Scales& scales, const Readings& readings, double least_gain,
+    const std::function<bool(const Scales::Reading&, const Movement&)>& accept) {
+    const auto [low, high] = std::ranges::minmax_element(readings, {}, &Reading::value);
+    if (readings.size() < min_rises || static_cast<double>(high->value - low->value) < least_gain)
+        return std::nullopt;
+    const SiteHistory site = as_site(readings);
+    std::optional reading = scales.by_steps_or_trials({&site});
+    if (!reading && scales.suffices(Unit::second)) reading = scales.by_time({&site});
+    if (!reading || !scales.suffices(reading->unit)) return std::nullopt;
+    const Sampler& sampler = *scales.sampler(reading->unit);
+    const Trend& trend = reading->trend;
+    const Movement movement{reading->unit,
+                            trend.bytes_per_unit,
+                            trend.from,
+                            trend.to,
+                            sampler.snapshot_at(trend.from),
+                            sampler.snapshot_at(trend.to)};
+    return movement.gain() >= least_gain && accept(*reading, movement) ? std::optional(movement)
+                                                                       : std::nullopt;
 }
 
 }  // namespace
+
+Readings ProcessUsage::readings(Gauge gauge, Place place,
+                                const std::function<std::int64_t(SnapshotIndex)>& less) const {
+    const std::span all = gauges.readings(gauge, place);
+    Readings result(all.begin(), all.end());
+    for (Reading& reading : result) reading.value -= less ? less(reading.snapshot) : 0;
+    return result;
+}
 
 SnapshotIndex ProcessUsage::first_at_work() const {
     return timeline.steps.empty() ? 0 : timeline.steps.front().snapshot;
@@ -25,56 +63,58 @@ SnapshotIndex ProcessUsage::last_at_work() const {
     return static_cast<SnapshotIndex>(process.snapshots.size() - 1);
 }
 
-void ProcessUsage::look_for_drift(DriftKind kind, Place place, std::span<const Reading> readings,
-                                  const std::function<std::int64_t(const Reading&)>& value,
-                                  std::vector<Drift>& drifts) const {
-    const Unit unit = main_unit(timeline);
-    if (unit == Unit::second && seconds(process.info.duration_ns) < min_seconds) return;
-    const SnapshotIndex first = unit == Unit::step ? first_at_work() : 0;
-    Series series;
-    for (const Reading& reading : readings) {
-        if (reading.snapshot < first || reading.snapshot > last_at_work()) continue;
-        const double position = timeline.position(process, unit, reading.snapshot);
-        if (!series.empty() && series.back().position >= position) series.pop_back();
-        series.push_back({position, static_cast<double>(value(reading)), 0});
-    }
-    const std::optional<Trend> trend = series.size() < 3 ? std::nullopt : find_trend(series, unit);
-    if (!trend) return;
-    const Drift drift{kind, place, unit, trend->bytes_per_unit, trend->from, trend->to};
-    if (drift.per_unit * (drift.to - drift.from) >=
-        (drift.is_in_bytes() ? thresholds::min_drift_bytes : thresholds::min_drift_count)) {
-        drifts.push_back(drift);
-    }
+std::optional<Movement> ProcessUsage::growth_in_bytes(const Readings& readings) const {
+    return find_movement(scales, readings, min_drift_bytes,
+                         [&](const auto& reading, const Movement& movement) {
+                             const Floor floor(series(readings, movement.unit), &Sample::bytes);
+                             return reading.trend.rises >= min_rises_of_a_total &&
+                                    movement.gain() >= excursion_margin * floor.swing();
+                         });
 }
 
-Filling ProcessUsage::filling(Place place, std::span<const Drift> drifts) const {
-    const SnapshotIndex last = last_at_work();
-    const SnapshotIndex first = first_at_work() < last ? first_at_work() : 0;
-    const auto span = [&](Unit unit) {
-        return timeline.position(process, unit, last) - timeline.position(process, unit, first);
-    };
-    Filling filling{};
-    const auto add = [&](Unit unit, double bytes) {
-        Pace& pace = filling.at(static_cast<std::size_t>(unit));
-        pace.per_unit += bytes;
-        pace.per_second += bytes * std::max(span(unit), 1e-9) / std::max(span(Unit::second), 1e-9);
-    };
-    for (const Growth& growth : growths) {
-        const SiteHistory* site = process.site(growth.site);
-        if (site != nullptr && site->pool.resource == Resource::memory_of(place))
-            add(growth.unit, growth.bytes_per_unit);
-    }
-    // A cache gives way when memory is short.
-    for (const Drift& drift : drifts) {
-        if (drift.device == place && drift.is_in_bytes() && drift.kind != DriftKind::device_cache)
-            add(drift.unit, drift.per_unit);
-    }
-    return filling;
+std::optional<Movement> ProcessUsage::growth_in_count(const Readings& readings) const {
+    return find_movement(scales, readings, min_trials - 1,
+                         [](const auto& /*reading*/, const Movement& movement) {
+                             return movement.unit == Unit::trial || movement.gain() >= min_drift_count;
+                         });
 }
 
-std::optional<Forecast> ProcessUsage::forecast(Place place, std::int64_t room,
-                                               std::span<const Drift> drifts) const {
-    return time_to_fill(static_cast<double>(room), filling(place, drifts));
+std::optional<Movement> ProcessUsage::later_half() const {
+    for (const Unit unit : all_units) {
+        if (!scales.suffices(unit) || scales.sampler(unit)->axis().size() < min_rises) continue;
+        const Axis& axis = scales.sampler(unit)->axis();
+        const Tick& middle = axis[(axis.size() - 1) / 2];
+        return Movement{
+            unit, 0, middle.position, axis.back().position, middle.snapshot, axis.back().snapshot};
+    }
+    return std::nullopt;
+}
+
+Series ProcessUsage::series(const Readings& readings, Unit unit) const {
+    return scales.sampler(unit)->series(as_site(readings));
+}
+
+double ProcessUsage::seconds_per(Unit unit) const {
+    const Sampler* sampler = scales.sampler(unit);
+    if (unit == Unit::second || sampler == nullptr || sampler->axis().empty()) return 1;
+    const Tick& first = sampler->axis().front();
+    const Tick& last = sampler->axis().back();
+    const double time =
+        seconds(process.snapshots[last.snapshot].time_ns - process.snapshots[first.snapshot].time_ns);
+    return std::max(time, 1e-9) / std::max(last.position - first.position, 1.0);
+}
+
+const LiveBySite* census_at(const Censuses& censuses, SnapshotIndex snapshot) {
+    if (censuses.empty()) return nullptr;
+    const auto later = censuses.upper_bound(snapshot);
+    return &(later == censuses.begin() ? later : std::prev(later))->second;
+}
+
+std::int64_t bytes_in(const LiveBySite* census, const std::function<bool(SiteId)>& choose) {
+    std::int64_t bytes = 0;
+    if (census == nullptr) return bytes;
+    for (const auto& [site, live] : *census) add_saturating(bytes, !choose || choose(site) ? live.bytes : 0);
+    return bytes;
 }
 
 }  // namespace stepleak::analyzer

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <set>
 
-#include "account/forecast.hpp"
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "findings/examine.hpp"
 #include "findings/merger.hpp"
+#include "findings/resources.hpp"
 #include "run/dump.hpp"
 #include "trend/thresholds.hpp"
 
@@ -31,6 +30,8 @@ ProcessSummary summary_of(const Member& member) {
             summary.command.append(summary.command.empty() ? "" : " ").append(word, 0, 200);
     }
     summary.seconds = seconds(info.duration_ns);
+    summary.start_ns = info.monotonic_ns;
+    summary.has_ended = info.ended;
     summary.complete = member.complete;
     summary.exact = info.exact;
     return summary;
@@ -68,14 +69,33 @@ private:
         summary.steps = timeline.step_count;
         summary.trials = timeline.trial_count;
         summary.boundaries = timeline.boundaries;
+        const auto load_parent = [&]() -> std::optional<Process> {
+            const std::optional<std::size_t> parent = run_.members[index].parent;
+            return parent ? std::optional(dump_.load(run_.members[*parent])) : std::nullopt;
+        };
         return outcomes_
-            .emplace_back(
-                Outcome{index, examine(process, timeline, report_.limits, dump_.symbolizer(), summary)})
+            .emplace_back(Outcome{
+                index, examine(process, timeline, report_.limits, dump_.symbolizer(), load_parent, summary)})
             .examination;
     }
 
     void examine_child(const ProcessInfo& main, std::size_t child) {
         const ProcessInfo& info = run_.members[child].info;
+        const bool is_worker = run_.members[child].role == Role::worker;
+        const double first = steps_done(clock_, info.monotonic_ns);
+        const double last = steps_done(clock_, info.monotonic_ns + info.duration_ns);
+        if (const StepKind* batches = info.steps_as(StepRole::worker);
+            batches != nullptr && last - first < min_steps && batches->count >= min_steps) {
+            // It serves an evaluation, or a loop that accumulates gradients.
+            Selection own;
+            own.steps = batches->name;
+            examine_member(child, [&](const Process& process) { return make_timeline(process, own); });
+            return;
+        }
+        if (const std::vector starts = starts_of_jobs(child); starts.size() > min_trials) {
+            examine_member(child, [&](const Process& process) { return follow_trials(process, starts); });
+            return;
+        }
         if (clock_.size() < min_steps) {
             const bool lives_long =
                 seconds(info.duration_ns) >=
@@ -83,21 +103,38 @@ private:
             if (lives_long) examine_member(child, [](const Process&) { return Timeline{}; });
             return;
         }
-        const double first = steps_done(clock_, info.monotonic_ns);
-        const double last = steps_done(clock_, info.monotonic_ns + info.duration_ns);
         const double all = clock_.back().position;
-        const bool lives_long = last - first >= thresholds::min_life_share * all;
+        // A worker's life is judged as if it were the whole run, since a longer epoch makes it longer.
+        const bool lives_long = last - first >= (is_worker ? min_steps : thresholds::min_life_share * all);
         const bool is_there_at_the_end = last - first >= min_steps && all - last <= (last - first) / 2;
         if (!lives_long && !is_there_at_the_end) return;
         Examination& examination =
             examine_member(child, [&](const Process& process) { return follow_steps(process, clock_); });
         // Its own clock says nothing more, since it waits whenever its parent does.
-        std::erase_if(examination.findings,
-                      [](const Finding& finding) { return finding.unit != Unit::step || finding.excuse; });
+        std::erase_if(examination.findings, [](const Finding& finding) {
+            return finding.unit != Unit::step || (finding.excuse && !finding.excuse->is_bound());
+        });
         if (lives_long || !has_forerunner(child)) return;
         for (Finding& finding : examination.findings) {
             finding.excuse = Excuse{Excuse::Kind::short_lived_process};
         }
+    }
+
+    // When a launcher started each of the main processes that it ran one after the other.
+    [[nodiscard]] std::vector<std::uint64_t> starts_of_jobs(std::size_t launcher) const {
+        if (run_.members[launcher].role != Role::launcher) return {};
+        std::multimap<std::uint64_t, std::uint64_t> lives;
+        for (const Member& member : run_.members) {
+            if (member.role == Role::main && member.parent == launcher)
+                lives.emplace(member.info.monotonic_ns, member.info.monotonic_ns + member.info.duration_ns);
+        }
+        std::vector<std::uint64_t> starts;
+        std::uint64_t busy_until = 0;
+        for (const auto& [start, end] : lives) {
+            if (start > busy_until) starts.push_back(start);
+            busy_until = std::max(busy_until, end);
+        }
+        return starts;
     }
 
     [[nodiscard]] bool has_forerunner(std::size_t child) const {
@@ -116,7 +153,7 @@ private:
     std::vector<Outcome> outcomes_;
 };
 
-// A helper beside the job, such as a data server, follows the first main process of its host.
+// A launcher, or a helper beside the job such as a data server, follows the first main process of its host.
 std::vector<std::vector<std::size_t>> children_of_mains(const Run& run) {
     std::vector<std::vector<std::size_t>> children;
     std::map<std::string_view, std::size_t> first_of_host;
@@ -127,7 +164,7 @@ std::vector<std::vector<std::size_t>> children_of_mains(const Run& run) {
             first_of_host.try_emplace(member.info.host, index);
         } else if (member.main) {
             children.at(*member.main).push_back(index);
-        } else if (member.role != Role::launcher && first_of_host.contains(member.info.host)) {
+        } else if (first_of_host.contains(member.info.host)) {
             children.at(first_of_host.at(member.info.host)).push_back(index);
         }
     }
@@ -143,22 +180,6 @@ void add_plateaus(std::vector<Plateau>& plateaus, const std::vector<Plateau>& mo
     std::stable_sort(plateaus.begin(), plateaus.end(),
                      [](const Plateau& a, const Plateau& b) { return a.bytes > b.bytes; });
     plateaus.resize(std::min(plateaus.size(), max_plateaus));
-}
-
-void forecast_hosts(Report& report) {
-    std::set<std::size_t> growing;
-    for (const Finding& finding : report.findings) {
-        if (finding.excuse && finding.excuse->is_bound()) continue;
-        for (const Share& share : finding.shares) growing.insert(share.process);
-    }
-    std::map<std::string_view, std::vector<Tenant>> hosts;
-    for (std::size_t index = 0; index < report.processes.size(); ++index) {
-        ProcessSummary& process = report.processes[index];
-        const bool lasts = growing.contains(index) || process.role == Role::main ||
-                           process.steps > report.processes.front().steps / 2;
-        if (process.accounts.host) hosts[process.host].push_back({&*process.accounts.host, lasts});
-    }
-    for (const auto& [host, tenants] : hosts) forecast_host(tenants);
 }
 
 }  // namespace
@@ -186,6 +207,7 @@ Report measure(const Dump& dump, const Limits& limits) {
                 merger.add(std::move(finding));
             }
             add_plateaus(report.levelled_off, examination.plateaus);
+            append(report.gaps, examination.gaps);
             append(report.notes, examination.notes);
             append(report.warnings, examination.warnings);
         }
@@ -197,7 +219,8 @@ Report measure(const Dump& dump, const Limits& limits) {
             report.sensitivity[unit] = std::max(report.sensitivity[unit], bytes);
         }
     }
-    forecast_hosts(report);
+    sum_up_accounts(report);
+    weigh_findings(report);
     return report;
 }
 

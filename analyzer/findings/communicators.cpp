@@ -51,7 +51,7 @@ bool makes_process_group(const Process& process, StackId stack) {
 }
 
 double& part_for(const SiteHistory& site, Communicators& each) {
-    if (!site.pool.is_on_host()) return each.device;
+    if (site.pool.resource.device) return each.device;
     if (site.recorded_as == Contents::mappings) return each.mapped;
     return site.recorded_as == Contents::communication || site.recorded_as == Contents::buffers ? each.pinned
                                                                                                 : each.heap;

@@ -1,13 +1,20 @@
 #include "findings/examine.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "account/accounts.hpp"
+#include "findings/bounds.hpp"
 #include "findings/communicators.hpp"
 #include "findings/findings.hpp"
+#include "findings/ids.hpp"
 #include "findings/known_stores.hpp"
+#include "findings/near_misses.hpp"
+#include "findings/phases.hpp"
 #include "holders/explain.hpp"
 #include "trend/search.hpp"
 #include "trend/thresholds.hpp"
@@ -87,102 +94,118 @@ std::vector<Growth> from_their_start(const Subject& subject, std::vector<Growth>
     return growths;
 }
 
-// What the sites keep gaining after the last step, as in an evaluation. One pass over a data set may well
-// collect its results, so that is only worth a note.
-std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
-    if (subject.timeline.steps.empty() || subject.scales.suffices(Unit::second)) return 0;
-    const SnapshotIndex last_step = subject.timeline.steps.back().snapshot;
-    std::int64_t gain = 0;
-    for (const SiteHistory* site : sites) {
-        if (subject.lines.is_in_import(site->stack)) continue;
-        const Live before = site->at(last_step);
-        Live most = before;
-        std::size_t rises = 0;
-        for (const Change& change : site->changes) {
-            if (change.snapshot <= last_step || change.live.blocks <= most.blocks) continue;
-            most = change.live;
-            ++rises;
-        }
-        if (rises < thresholds::min_rises ||
-            most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
-            continue;
-        gain += most.bytes - before.bytes;
-    }
-    return gain;
+// What grows in the whole run, or in a part of it.
+struct Stretch {
+    std::vector<Growth> growths;
+    Judgement judgement;
+    std::vector<Finding> findings;
+    Explanation explanation;
+};
+
+Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const LoadParent& load_parent) {
+    Stretch stretch;
+    stretch.judgement = judge_accounts({subject.process, subject.timeline, subject.scales}, growths);
+    stretch.growths = growths;
+    drop_conversions(subject, growths);
+    const std::vector<Finding> bounded = take_bounded_stores(subject, growths);
+    const std::vector<Finding> unbounded = take_unbounded_stores(subject, growths);
+    stretch.explanation = explain(subject.process, subject.timeline, from_their_start(subject, growths));
+    std::vector<Draft> causes;
+    for (Cause& cause : std::exchange(stretch.explanation.causes, {})) causes.push_back({std::move(cause)});
+    gather_communicators(subject, growths, causes);
+
+    std::vector<Finding>& findings = stretch.findings = make_findings(subject, growths, std::move(causes));
+    for (const std::vector<Finding>* known : {&unbounded, &bounded})
+        findings.insert(findings.end(), known->begin(), known->end());
+    std::ranges::for_each(findings, find_end);
+    add_drift_findings(subject, stretch.judgement.leads, load_parent, findings);
+    std::ranges::for_each(findings, find_end);
+    return stretch;
 }
 
-// Its place is left empty.
-std::optional<remark::NearMiss> find_near_miss(const Subject& subject, const Sites& sites,
-                                               const Settling& settling) {
-    using Kind = remark::NearMiss::Kind;
-    const auto in_trial = subject.scales.within_last_trial(sites);
-    if (in_trial && in_trial->bytes_per_unit > subject.limits.overall.at(Unit::step)) {
-        return {{Kind::freed_with_trial, in_trial->bytes_per_unit, {}}};
+// Adds what a part of the run shows, and the rest has not. Small growth is left to the whole run.
+void judge_phase(const Subject& whole, const PartOfRun& part, const LoadParent& load_parent, Stretch& known) {
+    Limits limits = whole.limits;
+    if (part.phase == Phase::evaluation) limits.warm_up.clear();
+    limits.warm_up[Unit::second] = std::numeric_limits<double>::infinity();
+    const Scales scales(whole.process, part.timeline, limits.warm_up);
+    if (!scales.suffices(Unit::step)) return;
+    limits.warm_up.clear();
+    const Subject subject{whole.process, part.timeline, scales, limits, whole.lines, whole.symbolizer};
+    std::set<SiteId> taken;
+    for (const Growth& growth : known.growths) taken.insert(growth.site);
+    std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
+    std::erase_if(growths, [&](const Growth& growth) { return taken.contains(growth.site); });
+    Stretch stretch = judge_stretch(subject, std::move(growths), load_parent);
+    known.growths.insert(known.growths.end(), stretch.growths.begin(), stretch.growths.end());
+
+    std::set<std::string> places;
+    for (const Finding& finding : known.findings) {
+        if (finding.as<Drift>() != nullptr || finding.phase != Phase::whole_run)
+            places.insert(signature_of(finding) + line_of(finding));
     }
-    if (const std::int64_t gain = gain_after_steps(subject, sites);
-        gain >= thresholds::min_bytes_after_steps) {
-        return {{Kind::after_last_step, static_cast<double>(gain), {}}};
+    bool has_added = false;
+    for (Finding& finding : stretch.findings) {
+        const bool is_counted = finding.count_per_unit() > 0;
+        const bool is_known = places.contains(signature_of(finding) + line_of(finding)) ||
+                              (is_counted && std::ranges::any_of(known.findings, [&](const Finding& one) {
+                                   return one.count_per_unit() > 0;
+                               }));
+        const bool is_small =
+            finding.bytes_per_unit < limits.tightest(Unit::step) / 4 ||
+            (part.phase == Phase::evaluation &&
+             finding.bytes_per_unit * (finding.to - finding.from) < thresholds::min_gain_of_evaluation);
+        if (is_known || (is_small && !is_counted)) continue;
+        finding.phase = part.phase;
+        known.findings.push_back(std::move(finding));
+        has_added = true;
     }
-    if (settling.bytes < thresholds::min_plateau_bytes) return std::nullopt;
-    // The search has dropped no other site that has a trend of its own.
-    double transferred = 0;
-    for (const SiteHistory* site : sites) {
-        const auto reading = subject.scales.by_steps_or_trials({site});
-        if (reading && reading->unit == Unit::step) transferred += reading->trend.bytes_per_unit;
+    for (const Account& account : stretch.judgement.accounts) {
+        const auto same = std::ranges::find(known.judgement.accounts, account.resource, &Account::resource);
+        if (has_added && account.grows && same != known.judgement.accounts.end() && !same->grows)
+            *same = account;
     }
-    if (transferred <= subject.limits.overall.at(Unit::step)) return std::nullopt;
-    return {{Kind::beside_a_loss, transferred, {}}};
 }
 
-// Adds what has levelled off, and a note for each line that another run might show to leak.
-void describe_near_misses(const Subject& subject, const std::vector<Growth>& growths,
-                          Examination& examination) {
-    const Unit unit = subject.scales.sampler(Unit::step) != nullptr ? Unit::step : Unit::second;
-    const Sampler* sampler = subject.scales.sampler(unit);
-    if (sampler == nullptr) return;
-    for (const auto& [line, sites] : sites_at_rest(subject.process, growths, subject.lines)) {
-        const Settling settling = find_settling(sampler->sum(sites));
-        if (auto miss = find_near_miss(subject, sites, settling)) {
-            miss->place = place_of(subject, sites.front()->stack);
-            examination.notes.emplace_back(std::move(*miss));
-        } else if (settling.bytes >= thresholds::min_plateau_bytes) {
-            examination.plateaus.push_back(
-                {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});
+// What has an end fills nothing.
+std::map<Resource, Filling> fillings_of(std::span<const Finding> findings, const ProcessUsage& usage) {
+    std::map<Resource, Filling> fillings;
+    for (const Finding& finding : findings) {
+        if (finding.end || (finding.excuse && finding.excuse->is_bound())) continue;
+        for (const auto& [resource, rate] : finding.by_resource) {
+            Pace& pace = fillings[resource].at(static_cast<std::size_t>(finding.unit));
+            pace.per_unit += rate;
+            pace.per_second += rate / usage.seconds_per(finding.unit);
         }
     }
+    return fillings;
 }
 
 }  // namespace
 
 Examination examine(const Process& process, const Timeline& timeline, const Limits& limits,
-                    Symbolizer& symbolizer, ProcessSummary& summary) {
+                    Symbolizer& symbolizer, const LoadParent& load_parent, ProcessSummary& summary) {
     if (process.snapshots.empty()) return {};
     const Scales scales(process, timeline, limits.warm_up);
     UserLines lines(process);
     const Subject subject{process, timeline, scales, limits, lines, symbolizer};
+    const ProcessUsage usage{process, timeline, scales};
     describe_memory(subject, summary);
     for (const Unit unit : all_units) {
         if (scales.suffices(unit)) summary.sensitivity[unit] = sensitivity(subject, unit);
+        summary.seconds_per[unit] = usage.seconds_per(unit);
     }
 
-    const std::vector<Growth> growths = find_growth(process, scales, lines);
-    std::vector<Growth> rest = growths;
-    const std::vector<Finding> bounded = take_bounded_stores(subject, rest);
-    summary.accounts = build_accounts(process, timeline, rest, symbolizer);
-    const std::vector<Finding> unbounded = take_unbounded_stores(subject, rest);
-    Explanation explanation = explain(process, timeline, from_their_start(subject, rest));
-    std::vector<Draft> causes;
-    causes.reserve(explanation.causes.size());
-    for (Cause& cause : explanation.causes) causes.push_back({std::move(cause)});
-    gather_communicators(subject, rest, causes);
+    Stretch all = judge_stretch(subject, find_growth(process, scales, lines), load_parent);
+    for (const PartOfRun& part : find_phases(subject)) judge_phase(subject, part, load_parent, all);
+    summary.accounts =
+        build_accounts(usage, all.judgement, all.growths, fillings_of(all.findings, usage), symbolizer);
 
     Examination examination;
-    examination.findings = make_findings(subject, rest, std::move(causes));
-    for (const std::vector<Finding>* known : {&unbounded, &bounded})
-        examination.findings.insert(examination.findings.end(), known->begin(), known->end());
-    examination.notes = std::move(explanation.notes);
-    examination.warnings = std::move(explanation.warnings);
-    describe_near_misses(subject, growths, examination);
+    examination.findings = std::move(all.findings);
+    examination.notes = std::move(all.explanation.notes);
+    examination.warnings = std::move(all.explanation.warnings);
+    describe_near_misses(subject, all.growths, examination);
     return examination;
 }
 

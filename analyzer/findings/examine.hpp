@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "findings/drift_findings.hpp"
 #include "findings/report.hpp"
 #include "records/process.hpp"
 #include "run/timeline.hpp"
@@ -13,12 +14,13 @@ namespace stepleak::analyzer {
 struct Examination {
     std::vector<Finding> findings;
     std::vector<Plateau> plateaus;
+    Remarks gaps;
     Remarks notes;
     Remarks warnings;
 };
 
 // Also fills in what the summary says of the process's memory and boundaries.
 Examination examine(const Process& process, const Timeline& timeline, const Limits& limits,
-                    Symbolizer& symbolizer, ProcessSummary& summary);
+                    Symbolizer& symbolizer, const LoadParent& load_parent, ProcessSummary& summary);
 
 }  // namespace stepleak::analyzer

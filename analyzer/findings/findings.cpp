@@ -19,14 +19,14 @@ constexpr std::size_t max_curve_points = 128;
 
 double rate_of(const Cause& cause, std::span<const Growth> growths) {
     double rate = 0;
-    for (const std::size_t index : cause.growths) rate += growths[index].bytes_per_unit;
+    for (const std::size_t index : cause.growths) rate += growths[index].lost_per_unit();
     return rate;
 }
 
 DomainRates rates_of(const Process& process, const Cause& cause, std::span<const Growth> growths) {
     DomainRates rates;
     for (const std::size_t index : cause.growths)
-        rates[process.site(growths[index].site)->pool.domain] += growths[index].bytes_per_unit;
+        rates[process.site(growths[index].site)->pool.domain] += growths[index].lost_per_unit();
     return rates;
 }
 
@@ -76,7 +76,7 @@ std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> gro
     const std::ptrdiff_t pinned = cause.first_is_cause ? 1 : 0;
     std::vector<std::size_t> order = cause.growths;
     std::stable_sort(order.begin() + pinned, order.end(), [&](std::size_t a, std::size_t b) {
-        return growths[a].bytes_per_unit > growths[b].bytes_per_unit;
+        return growths[a].lost_per_unit() > growths[b].lost_per_unit();
     });
     order.resize(std::min(order.size(), max_resolved_sites));
 
@@ -89,7 +89,7 @@ std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> gro
             positions.try_emplace({history.pool, displayed_stack(frames)}, sites.size());
         if (is_new)
             sites.push_back({history.pool.domain, history.pool.resource.device, 0, 0, std::move(frames)});
-        sites[entry->second].bytes_per_unit += growths[index].bytes_per_unit;
+        sites[entry->second].bytes_per_unit += growths[index].lost_per_unit();
         sites[entry->second].blocks_per_unit += growths[index].blocks_per_unit;
     }
     std::stable_sort(sites.begin() + pinned, sites.end(),
@@ -141,13 +141,16 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     for (const std::size_t index : cause.growths) {
         const Growth& growth = growths[index];
         histories.push_back(subject.process.site(growth.site));
-        if (growth.bytes_per_unit > largest->bytes_per_unit) largest = &growth;
+        if (growth.lost_per_unit() > largest->lost_per_unit()) largest = &growth;
+        finding.pinned_per_unit += growth.pinned_per_unit;
+        finding.by_resource[histories.back()->pool.resource] += growth.lost_per_unit();
     }
     finding.unit = largest->unit;
     finding.bytes_per_unit = rate_of(cause, growths);
     finding.from = subject.timeline.position(subject.process, finding.unit, largest->first);
     finding.to = subject.timeline.position(subject.process, finding.unit, largest->last);
-    finding.shares = {{0, finding.bytes_per_unit, rates_of(subject.process, cause, growths)}};
+    finding.shares = {
+        {0, finding.bytes_per_unit, rates_of(subject.process, cause, growths), finding.by_resource}};
     finding.sites = make_sites(subject, growths, cause);
     finding.site_count =
         finding.sites.size() + histories.size() - std::min(histories.size(), max_resolved_sites);

@@ -41,6 +41,8 @@ std::string store_signature(const Rule& rule, Unit unit) {
 // Empty for a finding that is named by its code.
 std::string fixed_signature(const Finding& finding) {
     if (finding.as<Scattered>() != nullptr) return scattered_signature(finding.unit);
+    if (const auto* drift = finding.as<Drift>(); drift != nullptr && finding.sites.empty())
+        return fmt::format("unexplained {} {}", name_of(drift->kind), name_of(drift->unit));
     const Rule* rule = finding.rule();
     return rule != nullptr && rule->is_bounded() ? store_signature(*rule, finding.unit) : "";
 }
@@ -81,10 +83,10 @@ double smallness(double rate, Unit unit) {
 std::vector<std::string> former_ids(std::span<const Finding> findings, bool by_holder) {
     std::vector<std::string> ids;
     for (const Finding& finding : findings) {
-        const Site& site = finding.sites.front();
         const bool is_by_line = fixed_signature(finding).empty() && !(by_holder && finding.holder.is_named());
-        const std::string signature =
-            is_by_line ? function_signature(site, finding.unit) + callee_of(site) : signature_of(finding);
+        const std::string signature = is_by_line ? function_signature(finding.sites.front(), finding.unit) +
+                                                       callee_of(finding.sites.front())
+                                                 : signature_of(finding);
         std::uint32_t ordinal = 0;
         while (std::ranges::count(ids, id_for(signature, ordinal)) > 0) ++ordinal;
         ids.push_back(id_for(signature, ordinal));
@@ -123,12 +125,15 @@ std::string holder_signature(std::span<const std::string> labels) {
 
 std::string signature_of(const Finding& finding) {
     if (std::string fixed = fixed_signature(finding); !fixed.empty()) return fixed;
-    if (!finding.holder.is_named()) return function_signature(finding.sites.front(), finding.unit);
+    const auto* drift = finding.as<Drift>();
+    const std::string_view kind = drift != nullptr ? name_of(drift->kind) : "";
+    if (!finding.holder.is_named())
+        return function_signature(finding.sites.front(), finding.unit).append(kind);
     return fmt::format("{}\n{}", name_of(finding.unit), holder_signature(step_labels(finding.holder.path)));
 }
 
 std::string line_of(const Finding& finding) {
-    const Frame* frame = blamed_frame(finding.sites.front().frames);
+    const Frame* frame = finding.sites.empty() ? nullptr : blamed_frame(finding.sites.front().frames);
     if (frame == nullptr || finding.as<Scattered>() != nullptr) return "";
     return fmt::format("{} {:010} {}", base_name(frame->file), frame->line, frame->function);
 }

@@ -53,7 +53,8 @@ ByStore take_stores(const Subject& subject, std::vector<Growth>& growths, bool b
     ByStore found;
     for (const Growth& growth : candidates) {
         const SiteHistory& site = *subject.process.site(growth.site);
-        if (!site.pool.is_on_host() || site.pool.holds(Contents::arrays)) continue;
+        if (site.pool.holds(Contents::arrays) || (!site.pool.is_on_host() && !site.pool.resource.device))
+            continue;
         const std::vector<Frame> frames = subject.symbolizer.frames(subject.process, site.stack);
         const auto store =
             std::ranges::find_if(stores, [&](const Rule* rule) { return occurs_in(*rule, frames); });
@@ -107,10 +108,8 @@ Growth growth_of_spares(const Subject& subject, Growth growth) {
 
 // Dead tuples and attribute names that the interpreter keeps for reuse share their sites with live objects.
 // So the shim counts them now and then, and only their part is taken off a rate.
-ByStore take_python_spares(const Subject& subject, std::vector<Growth>& growths) {
-    if (subject.process.spares.empty()) return {};
-    const Rule* rule = rule_for(Sign::python_spares);
-    ByStore found;
+void drop_python_spares(const Subject& subject, std::vector<Growth>& growths) {
+    if (subject.process.spares.empty()) return;
     for (const Growth& growth : std::exchange(growths, {})) {
         const Growth spare = growth_of_spares(subject, growth);
         Growth rest = growth;
@@ -121,14 +120,10 @@ ByStore take_python_spares(const Subject& subject, std::vector<Growth>& growths)
                      thresholds::spares_error_of_limit * subject.limits.overall.at(growth.unit));
         if (spare.bytes_per_unit <= noise) {
             growths.push_back(growth);
-        } else if (rest.bytes_per_unit <= noise) {
-            found[{rule, growth.unit}].push_back(growth);
-        } else {
+        } else if (rest.bytes_per_unit > noise) {
             growths.push_back(rest);
-            found[{rule, growth.unit}].push_back(spare);
         }
     }
-    return found;
 }
 
 std::vector<Finding> findings_of(const Subject& subject, const ByStore& stores) {
@@ -150,8 +145,8 @@ std::vector<Finding> findings_of(const Subject& subject, const ByStore& stores) 
 }  // namespace
 
 std::vector<Finding> take_bounded_stores(const Subject& subject, std::vector<Growth>& growths) {
-    ByStore stores = take_stores(subject, growths, true);
-    stores.merge(take_python_spares(subject, growths));
+    const ByStore stores = take_stores(subject, growths, true);
+    drop_python_spares(subject, growths);
     return findings_of(subject, stores);
 }
 

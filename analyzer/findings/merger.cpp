@@ -10,6 +10,8 @@
 namespace stepleak::analyzer {
 namespace {
 
+constexpr double overlap = 0.1;  // Of a process's life.
+
 void add_share(std::vector<Share>& shares, const Share& share) {
     const auto same = std::find_if(shares.begin(), shares.end(),
                                    [&](const Share& other) { return other.process == share.process; });
@@ -19,6 +21,7 @@ void add_share(std::vector<Share>& shares, const Share& share) {
     }
     same->bytes_per_unit += share.bytes_per_unit;
     for (const auto& [domain, bytes] : share.by_domain) same->by_domain[domain] += bytes;
+    for (const auto& [resource, rate] : share.by_resource) same->by_resource[resource] += rate;
 }
 
 bool read_the_same(const Site& a, const Site& b) {
@@ -36,7 +39,13 @@ void merge(Finding& into, Finding other) {
     };
     if (merit(other) > merit(into)) std::swap(into, other);
     if (other.excuse && !into.excuse) return;
+    // Both must end, unless the other only lacks the graph that would say so.
+    if (into.end && other.end) into.end->units_left = std::max(into.end->units_left, other.end->units_left);
+    if (!other.end && other.holder.kind != HolderKind::unknown && other.worst_rate() > into.worst_rate() / 4)
+        into.end.reset();
     into.bytes_per_unit += other.bytes_per_unit;
+    into.pinned_per_unit += other.pinned_per_unit;
+    for (const auto& [resource, rate] : other.by_resource) into.by_resource[resource] += rate;
     for (const Share& share : other.shares) add_share(into.shares, share);
     for (const Site& site : other.sites) {
         const auto same = std::find_if(into.sites.begin(), into.sites.end(),
@@ -66,7 +75,9 @@ void adopt_holders(std::vector<Finding>& findings) {
         if (finding.holder.is_named()) held.try_emplace({finding.unit, line_of(finding)}, &finding);
     }
     for (Finding& finding : findings) {
-        if (finding.holder.kind != HolderKind::unknown || line_of(finding).empty()) continue;
+        if (finding.holder.kind != HolderKind::unknown || finding.as<Drift>() != nullptr ||
+            line_of(finding).empty())
+            continue;
         const auto twin = held.find({finding.unit, line_of(finding)});
         if (twin != held.end()) merge(*twin->second, std::exchange(finding, {}));
     }
@@ -97,6 +108,43 @@ void join_examples(std::vector<Finding>& findings) {
             merge(*first->second, std::exchange(finding, {}));
     }
     std::erase_if(findings, [](const Finding& finding) { return finding.shares.empty(); });
+}
+
+// Workers that are replaced in each epoch, or a rank and its restart, never grow at once. So a rank's rate is
+// the most that its processes had together at any moment.
+void count_concurrent_shares(Finding& finding, const Report& report) {
+    std::map<std::pair<std::string_view, std::optional<int>>, std::multimap<double, double>> changes;
+    double all = 0;
+    for (const Share& share : finding.shares) {
+        const ProcessSummary& process = report.processes.at(share.process);
+        const double weight =
+            share.bytes_per_unit > 0 ? share.bytes_per_unit : finding.count_in(share.by_resource);
+        auto& of_rank = changes[{process.host, process.rank}];
+        // One may start a moment before the last has ended.
+        of_rank.emplace(seconds(process.start_ns) + process.seconds * overlap, weight);
+        of_rank.emplace(seconds(process.start_ns) + process.seconds * (1 - overlap) + 1e-6, -weight);
+        all += weight;
+    }
+    double at_once = 0;
+    for (const auto& [rank, list] : changes) {
+        double sum = 0;
+        double most = 0;
+        for (const auto& [time, change] : list) most = std::max(most, sum += change);
+        at_once += most;
+    }
+    if (all <= 0 || at_once >= all * (1 - 1e-9)) return;
+    const double factor = at_once / all;
+    finding.bytes_per_unit *= factor;
+    finding.pinned_per_unit *= factor;
+    for (auto& [resource, rate] : finding.by_resource) rate *= factor;
+    for (Site& site : finding.sites) {
+        site.bytes_per_unit *= factor;
+        site.blocks_per_unit *= factor;
+    }
+    for (ObjectGrowth& object : finding.objects) {
+        object.per_unit *= factor;
+        object.bytes_per_unit *= factor;
+    }
 }
 
 void list_ranks_and_domains(Finding& finding, const Report& report) {
@@ -133,6 +181,7 @@ std::vector<Finding> Merger::finish(const Report& report) && {
     for (auto& entry : findings_) findings.push_back(std::move(entry.second));
     join_examples(findings);
     adopt_holders(findings);
+    for (Finding& finding : findings) count_concurrent_shares(finding, report);
     assign_ids(findings);
     for (Finding& finding : findings) list_ranks_and_domains(finding, report);
     return findings;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,6 +32,7 @@ struct Share {
     std::size_t process = 0;  // A position in Report::processes.
     double bytes_per_unit = 0;
     DomainRates by_domain{};
+    std::map<Resource, double> by_resource{};  // Bytes, or counts.
 };
 
 // Why a finding is shown but cannot gate.
@@ -39,6 +41,7 @@ struct Excuse {
         suppressed,
         in_baseline,
         bounded_store,
+        bound_fits,
         short_lived_process,
         too_few_steps
     };
@@ -46,11 +49,39 @@ struct Excuse {
     Kind kind{};
     remark::SuppressionName suppression{};
     double baseline_rate = 0;
+    bool is_count = false;  // The baseline's rate is.
 
     [[nodiscard]] bool is_bound() const {
-        return kind == Kind::bounded_store || kind == Kind::short_lived_process;
+        return kind == Kind::bounded_store || kind == Kind::bound_fits || kind == Kind::short_lived_process;
     }
 };
+
+// Why and where a finding will stop growing, in one process.
+struct End {
+    enum class Kind : std::uint8_t { container, optimizer_state, garbage, touched_block, repeating_keys };
+
+    Kind kind{};
+    double items = 0;  // 0 where they are not counted.
+    double bytes = 0;
+    double units_left = 0;  // At the present rate.
+};
+
+constexpr std::string_view name_of(End::Kind kind) {
+    constexpr std::array<std::string_view, 5> names = {"container", "optimizer_state", "garbage",
+                                                       "touched_block", "repeating_keys"};
+    return names.at(static_cast<std::size_t>(kind));
+}
+
+enum class Mechanism : std::uint8_t { retained, fragmentation, copy_on_write, cache, unexplained };
+
+constexpr std::string_view name_of(Mechanism mechanism) {
+    constexpr std::array<std::string_view, 5> names = {"retained", "fragmentation", "copy_on_write", "cache",
+                                                       "unexplained"};
+    return names.at(static_cast<std::size_t>(mechanism));
+}
+
+// The part of the run in which a finding grows.
+enum class Phase : std::uint8_t { whole_run, trial, evaluation };
 
 // All growth too small for a finding of its own. It gates only as part of a sum.
 struct Scattered {};
@@ -70,8 +101,8 @@ struct Breach {
     double ceiling = 0;
 };
 
-// What a finding is about. With nothing more known, it is the blocks of its sites. A drift and a breach have
-// no sites.
+// What a finding is about. With nothing more known, it is the blocks of its sites. A breach has no sites, and
+// a drift may have none.
 using Topic = std::variant<std::monostate, Kept, const Rule*, Communicators, Scattered, Drift, Breach>;
 
 // A line of code that allocates for a finding. See ids.hpp.
@@ -97,7 +128,14 @@ struct Finding {
 
     Topic topic;
     Unit unit = Unit::step;
-    double bytes_per_unit = 0;
+    double bytes_per_unit = 0;  // With the free space that it pins.
+    double pinned_per_unit = 0;
+    std::map<Resource, double> by_resource;
+    Resource resource;                                              // The one that would run out first,
+    double seconds_left = std::numeric_limits<double>::infinity();  // and when.
+    bool is_fast = false;  // It is under the limit, but fills that resource within hours.
+    std::optional<End> end;
+    Phase phase = Phase::whole_run;
     double from = 0;  // The stretch in which it grows, in units.
     double to = 0;
     std::vector<Domain> domains;  // Largest first.
@@ -124,6 +162,18 @@ struct Finding {
         return name == id || name == former_id || std::ranges::count(other_ids, name) > 0;
     }
 
+    // Of its first resource if that is counted, and else of any that is.
+    [[nodiscard]] double count_per_unit() const { return count_in(by_resource); }
+
+    [[nodiscard]] double count_in(const std::map<Resource, double>& rates) const {
+        if (resource.is_counted()) return rates.contains(resource) ? rates.at(resource) : 0;
+        const auto counted =
+            std::ranges::find_if(rates, [](const auto& entry) { return entry.first.is_counted(); });
+        return counted != rates.end() ? counted->second : 0;
+    }
+
+    [[nodiscard]] Mechanism mechanism() const;
+
     // Limits hold for each process.
     [[nodiscard]] double worst_rate() const {
         return shares.empty() ? 0
@@ -140,8 +190,11 @@ struct ProcessSummary {
     std::uint64_t steps = 0;
     std::uint64_t trials = 0;
     double seconds = 0;
+    std::uint64_t start_ns = 0;  // On its host's monotonic clock.
+    std::map<Unit, double> seconds_per;
     Boundaries boundaries;
     Damage damage;
+    bool has_ended = false;
     bool complete = false;
     bool exact = false;
     std::int64_t peak_bytes = 0;  // The highest total of any snapshot.
@@ -155,6 +208,11 @@ struct ProcessSummary {
     std::vector<double> trial_starts;  // In curve_unit.
 
     Accounts accounts;
+};
+
+// Of the processes that ran on one host at once.
+struct JobAccount : Account {
+    std::string host;
 };
 
 // Memory that grew after the start and then stopped.
@@ -178,6 +236,7 @@ struct Report {
     Limits limits;
     std::vector<ProcessSummary> processes;  // In the order of the dump's members.
     std::vector<Finding> findings;          // Most important first.
+    std::vector<JobAccount> accounts;
     std::vector<Plateau> levelled_off;
     std::map<Unit, double> sensitivity;  // The worst among the main processes.
     Remarks gaps;                        // Why the run cannot be called clean.

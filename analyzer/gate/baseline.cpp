@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -55,8 +56,12 @@ Baseline baseline_of(const nlohmann::json& report) {
         finding.id = json.at("id");
         finding.unit = static_cast<Unit>(choose("unit", json.at("unit").get<std::string>(), unit_names));
         finding.bytes_per_unit = json.at("bytes_per_unit");
-        for (const nlohmann::json& share : json.at("processes"))
+        double count = json.contains("resource") ? 0 : std::numeric_limits<double>::infinity();
+        for (const nlohmann::json& share : json.at("processes")) {
             finding.shares.push_back({0, share.at("bytes_per_unit"), {}});
+            count = std::max(count, share.value("count_per_unit", 0.0));
+        }
+        baseline.counts.push_back(count);
         if (!is_fixed_id(finding.id, finding.unit))
             std::ranges::transform(json.value("sites", nlohmann::json::array()),
                                    std::back_inserter(finding.sites), site_of);
@@ -165,6 +170,29 @@ std::vector<Claim> find_claims(const std::vector<Finding>& findings, const Basel
     return claims;
 }
 
+double worst_count(const Finding& finding) {
+    double count = 0;
+    for (const Share& share : finding.shares) count = std::max(count, finding.count_in(share.by_resource));
+    return count;
+}
+
+// What piles up with hardly any memory has no bytes to compare, and goes by its id.
+void excuse_known_counts(Report& report, const Baseline& baseline) {
+    for (Finding& finding : report.findings) {
+        const double count = worst_count(finding);
+        if (finding.excuse || finding.suppression_lapsed || count <= 0 ||
+            finding.worst_rate() > report.limits.overall.at(finding.unit))
+            continue;
+        for (std::size_t known = 0; known < baseline.findings.size(); ++known) {
+            const double before = baseline.counts[known];
+            if (finding.answers_to(baseline.findings[known].id) && std::isfinite(before) &&
+                count <= before * tolerated_ratio)
+                finding.excuse =
+                    Excuse{.kind = Excuse::Kind::in_baseline, .baseline_rate = before, .is_count = true};
+        }
+    }
+}
+
 }  // namespace
 
 Baseline parse_baseline(std::string_view json, const std::string& path) {
@@ -188,6 +216,7 @@ void excuse_known(Report& report, const Baseline& baseline) {
     struct Grant {
         double used = 0;
         double before = 0;
+        double count = 0;
     };
     std::map<std::size_t, Grant> grants;
     for (const Claim& claim : find_claims(report.findings, baseline)) {
@@ -200,11 +229,14 @@ void excuse_known(Report& report, const Baseline& baseline) {
         left[claim.known] -= taken;
         grant.used += taken;
         grant.before += offered;
+        grant.count = std::max(grant.count, baseline.counts[claim.known]);
     }
+    excuse_known_counts(report, baseline);
     for (const auto& [position, grant] : grants) {
         Finding& finding = report.findings[position];
         if (finding.excuse || finding.suppression_lapsed || grant.before <= 0) continue;
         if (finding.worst_rate() <= grant.used * tolerated_ratio) {
+            if (worst_count(finding) > grant.count * tolerated_ratio) continue;
             finding.excuse = Excuse{.kind = Excuse::Kind::in_baseline, .baseline_rate = grant.before};
         } else {
             report.notes.emplace_back(

@@ -14,6 +14,7 @@
 #include "findings/analysis.hpp"
 #include "findings/ids.hpp"
 #include "gate/gaps.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -28,32 +29,6 @@ void add_rank(Finding& finding, const ProcessSummary& process) {
     if (!process.rank) return;
     const auto place = std::ranges::lower_bound(finding.ranks, *process.rank);
     if (place == finding.ranks.end() || *place != *process.rank) finding.ranks.insert(place, *process.rank);
-}
-
-// One finding for each kind of drift that is over `max-unexplained` in any process.
-void add_drifts(Report& report) {
-    std::map<std::pair<DriftKind, Unit>, Finding> findings;
-    for (std::size_t process = 0; process < report.processes.size(); ++process) {
-        for (const Drift& drift : report.processes[process].accounts.drifts) {
-            const auto limit = report.limits.unexplained.find(drift.unit);
-            if (!drift.is_in_bytes() || limit == report.limits.unexplained.end() ||
-                drift.per_unit <= limit->second)
-                continue;
-            Finding& finding = findings[{drift.kind, drift.unit}];
-            if (finding.as<Drift>() == nullptr || drift.per_unit > finding.as<Drift>()->per_unit) {
-                finding.id =
-                    id_for(fmt::format("unexplained {} {}", name_of(drift.kind), name_of(drift.unit)));
-                finding.topic = drift;
-                std::tie(finding.unit, finding.from, finding.to) = std::tie(drift.unit, drift.from, drift.to);
-            }
-            if (finding.shares.empty() || finding.shares.back().process != process)
-                finding.shares.push_back({process, 0, {}});
-            finding.shares.back().bytes_per_unit += drift.per_unit;
-            finding.bytes_per_unit += drift.per_unit;
-            add_rank(finding, report.processes[process]);
-        }
-    }
-    for (auto& entry : findings) report.findings.push_back(std::move(entry.second));
 }
 
 // One finding for each ceiling that any process has passed.
@@ -116,6 +91,14 @@ void gate_sums(Report& report) {
     if (highest > 0) report.notes.emplace_back(remark::SumGates{highest});
 }
 
+// A user who has raised a limit has accepted such growth.
+bool fills_within_hours(const Finding& finding, const Limits& limits) {
+    return finding.seconds_left <= thresholds::max_seconds_to_fill &&
+           finding.bytes_per_unit * (finding.to - finding.from) >= thresholds::min_drift_bytes &&
+           !is_over_limit(finding, {}) &&
+           limits.overall.at(finding.unit) <= Limits{}.overall.at(finding.unit);
+}
+
 // The shim takes object graphs for growth near the limits that it was told, so a later, tighter one finds
 // none.
 void note_missing_graphs(const Dump& dump, Report& report) {
@@ -140,8 +123,13 @@ Policy load_policy(const std::string& config_path, const std::string& baseline_p
 }
 
 bool is_over_limit(const Finding& finding, const Limits& limits) {
-    // These only exist when they have passed a limit of their own.
-    if (finding.as<Drift>() != nullptr || finding.as<Breach>() != nullptr) return true;
+    // A breach only exists past its ceiling, and no steady growth of a count is allowed.
+    if (finding.as<Breach>() != nullptr || finding.count_per_unit() > 0) return true;
+    if (finding.as<Drift>() != nullptr &&
+        (finding.sites.empty() || limits.unexplained.contains(finding.unit)))
+        return finding.worst_rate() >
+               (limits.unexplained.contains(finding.unit) ? limits.unexplained : limits.overall)
+                   .at(finding.unit);
     const auto is_over = [&](const Share& share) { return limits.load(share.by_domain, finding.unit) > 1; };
     return finding.as<Scattered>() == nullptr && std::ranges::any_of(finding.shares, is_over);
 }
@@ -152,18 +140,20 @@ Report judge(const Dump& dump, const Policy& policy) {
     find_gaps(dump, report);
     append(report.warnings, dump.symbolizer().missing());
 
-    add_drifts(report);
     suppress(report, config.suppressions, fmt::format("{:%F}", fmt::gmtime(std::time(nullptr))));
     if (policy.baseline) excuse_known(report, *policy.baseline);
     add_breaches(dump, config.ceilings, report);
     if (!config.path.empty()) report.notes.emplace_back(remark::ConfigUsed{config.path});
 
-    for (Finding& finding : report.findings)
-        finding.gating = !finding.excuse && is_over_limit(finding, report.limits);
+    for (Finding& finding : report.findings) {
+        const bool is_over = is_over_limit(finding, report.limits);
+        finding.is_fast = !is_over && fills_within_hours(finding, report.limits);
+        finding.gating = !finding.excuse && (is_over || finding.is_fast);
+    }
     gate_sums(report);
     note_missing_graphs(dump, report);
     std::ranges::stable_sort(report.findings, std::greater{}, [&](const Finding& finding) {
-        return std::tuple(finding.gating,
+        return std::tuple(finding.gating, finding.gating ? -finding.seconds_left : 0,
                           finding.bytes_per_unit / std::max(report.limits.overall.at(finding.unit), 1.0));
     });
     if (!report.findings.empty() && report.findings.front().gating) {

@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <limits>
 #include <map>
+#include <tuple>
 
 #include "output/words.hpp"
 
@@ -67,18 +71,58 @@ void put_fullest_device(Screen& screen, const Report& report) {
     if (!line.empty()) screen.line(line);
 }
 
-void put_drifts(Screen& screen, const Report& report) {
-    std::map<DriftKind, std::pair<double, std::string>> largest;
-    for (const ProcessSummary& process : report.processes) {
-        for (const Drift& drift : process.accounts.drifts) {
-            auto& [per_unit, words] = largest[drift.kind];
-            if (drift.per_unit > per_unit) words = drift_in_words(drift) + suffix_for(report, process);
-            per_unit = std::max(per_unit, drift.per_unit);
-        }
+std::string_view part_in_words(Part part, Resource resource) {
+    if (part == Part::live && resource.is_counted()) return "with a site";
+    if (part == Part::live && resource.kind == Resource::Kind::shared_memory) return "the job's files";
+    if (part == Part::free && resource.device) return "cache";
+    constexpr std::array<std::string_view, 10> words = {
+        "live blocks",         "first touches", "pinned free space", "other free space", "copied pages",
+        "unrecorded children", "context",       "stepleak's own",    "other programs",   "unexplained"};
+    return words.at(static_cast<std::size_t>(part));
+}
+
+// The live blocks and the remainder always show, and any other part with a share worth reading.
+std::string rates_in_words(const Account& account) {
+    constexpr double least_share = 0.02;
+    const auto figure = [&](double rate) {
+        return account.resource.is_counted() ? count_in_words(rate, "") : size_in_words(rate);
+    };
+    std::string text;
+    double left = account.per_unit;
+    for (const auto& [part, rate] : account.rates) {
+        const bool is_last = part == account.rates.rbegin()->first;
+        if (!is_last && part != Part::live && std::abs(rate) < least_share * std::abs(account.per_unit))
+            continue;
+        const double shown = is_last ? left : rate;
+        left -= shown;
+        const std::string_view name = part_in_words(part, account.resource);
+        text += text.empty() ? fmt::format("{} {}", name, figure(shown))
+                             : fmt::format(" {} {} {}", shown < 0 ? '-' : '+', name, figure(std::abs(shown)));
     }
-    for (const auto& [kind, entry] : largest) {
-        screen.put("Unexplained growth: ", Style::bold).line(entry.second + '.');
+    return text;
+}
+
+// Each resource once, on the host where it grows the most. Resident memory always shows.
+std::vector<const JobAccount*> accounts_to_show(const Report& report) {
+    std::map<Resource::Kind, const JobAccount*> chosen;
+    for (const JobAccount& account : report.accounts) {
+        if (!account.grows && account.resource != Resource{}) continue;
+        const JobAccount*& best = chosen.try_emplace(account.resource.kind, &account).first->second;
+        const auto merit = [](const JobAccount& one) {
+            return std::tuple(one.grows, one.grows ? one.per_unit : one.total);
+        };
+        if (merit(account) > merit(*best)) best = &account;
     }
+    std::vector<const JobAccount*> accounts;
+    accounts.reserve(chosen.size());
+    for (const auto& [kind, account] : chosen) accounts.push_back(account);
+    return accounts;
+}
+
+bool has_one_host(const Report& report) {
+    return std::ranges::all_of(report.processes, [&](const ProcessSummary& process) {
+        return process.host == report.processes.front().host;
+    });
 }
 
 }  // namespace
@@ -89,30 +133,59 @@ std::string process_in_words(const ProcessSummary& process) {
 }
 
 std::string drift_in_words(const Drift& drift) {
-    const std::string rate = rate_in_words(drift.per_unit, drift.unit);
-    const int device = drift.device.value_or(0);
+    const std::string rate =
+        fmt::format("{} per {}", quantity_in_words(drift.per_unit, drift.resource), name_of(drift.unit));
+    const int device = drift.resource.device.value_or(0);
     switch (drift.kind) {
         case DriftKind::resident:
-            return rate + " of resident memory (mapped files, stacks, or pages used for the first time)";
+            return rate +
+                   (drift.is_lasting
+                        ? " of resident memory (raw system calls, stacks, or a private allocator)"
+                        : " of resident memory (mapped files, stacks, or pages used for the first time)");
         case DriftKind::copy_on_write:
             return rate + " of private memory in a forked process (copy-on-write of its parent's pages)";
         case DriftKind::heap_slack:
             return rate + " of free space inside malloc's heap (fragmentation)";
         case DriftKind::python_slack:
             return rate + " of free space inside Python's arenas (fragmentation)";
+        case DriftKind::first_touch:
+            return rate + " of pages that are used for the first time";
+        case DriftKind::unrecorded:
+            return rate + " in children that run without stepleak";
         case DriftKind::device:
-            return fmt::format("{} on GPU {} (modules, contexts or kernels' local memory)", rate, device);
+            return fmt::format("{} on GPU {} (contexts, or kernels' local memory)", rate, device);
         case DriftKind::shared_device:
-            return fmt::format("{} on GPU {} (modules, contexts or other processes)", rate, device);
+            return fmt::format("{} on GPU {} (contexts, or other processes)", rate, device);
         case DriftKind::device_cache:
-            return fmt::format("{} of PyTorch's cache on GPU {} (varying sizes, streams or CUDA graphs)",
-                               rate, device);
-        case DriftKind::threads:
-        case DriftKind::descriptors:
-            break;
+            return fmt::format("{} of PyTorch's cache on GPU {} (varying sizes or streams)", rate, device);
+        case DriftKind::step_peak:
+            return fmt::format("{} at the top of a step on GPU {}", rate, device);
+        default:
+            return rate;
     }
-    const std::string_view noun = drift.kind == DriftKind::threads ? "thread" : "open file";
-    return fmt::format("{} per {}", count_in_words(drift.per_unit, noun), name_of(drift.unit));
+}
+
+std::vector<std::string> accounts_in_words(const Report& report) {
+    std::vector<std::string> lines;
+    for (const JobAccount* account : accounts_to_show(report)) {
+        std::string line =
+            resource_in_words(account->resource) + (has_one_host(report) ? "" : " on " + account->host);
+        line.front() = static_cast<char>(std::toupper(line.front()));
+        const std::string_view unit = name_of(account->unit);
+        if (account->grows && account->per_unit > 0) {
+            const std::string rate = account->resource.is_counted() ? count_in_words(account->per_unit, "")
+                                                                    : size_in_words(account->per_unit);
+            line += fmt::format(" +{} per {} = {}", rate, unit, rates_in_words(*account));
+        } else {
+            line += fmt::format(" {}{}", size_in_words(account->total),
+                                account->rates.empty() ? "" : ", with no steady growth");
+        }
+        if (account->mapped_files_per_unit > 0)
+            line += fmt::format("; mapped files add {} per {}, which the kernel can drop",
+                                size_in_words(account->mapped_files_per_unit), unit);
+        lines.push_back(line + '.');
+    }
+    return lines;
 }
 
 void put_out_of_memory(Screen& screen, const ProcessSummary& process) {
@@ -169,36 +242,43 @@ std::string host_in_words(const HostAccount& host) {
 }
 
 std::string forecast_in_words(const Report& report) {
-    double soonest = longest_forecast;
+    double soonest = std::numeric_limits<double>::infinity();
     if (report.verdict != Verdict::leak) return "";
-    const bool has_one_host = std::ranges::all_of(report.processes, [&](const ProcessSummary& process) {
-        return process.host == report.processes.front().host;
-    });
     std::string line;
     for (const ProcessSummary& process : report.processes) {
         const Accounts& accounts = process.accounts;
         if (accounts.out_of_memory && !accounts.out_of_memory->survived) return "";
         const auto consider = [&](const std::optional<Forecast>& forecast, const std::string& what,
                                   const std::string& where) {
-            if (!forecast || forecast->units_left >= soonest) return;
-            soonest = forecast->units_left;
-            line = fmt::format("At this rate {} is full in about {}{}.", what,
-                               estimate_in_words(soonest, forecast->unit), where);
+            if (!forecast || forecast->units_left >= longest_forecast) return;
+            const double seconds_left = forecast->units_left * process.seconds_per.at(forecast->unit);
+            if (seconds_left >= soonest) return;
+            soonest = seconds_left;
+            line = fmt::format("At this rate {} in about {}{}.", what,
+                               estimate_in_words(forecast->units_left, forecast->unit), where);
         };
-        if (accounts.host)
-            consider(accounts.host->forecast, "the host's memory",
-                     has_one_host ? "" : " (" + process.host + ')');
+        const std::string host = has_one_host(report) ? "" : " (" + process.host + ')';
+        if (accounts.host) consider(accounts.host->forecast, "the host's memory is full", host);
         for (const DeviceAccount& device : accounts.devices)
-            consider(device.forecast, fmt::format("GPU {}", device.device), suffix_for(report, process));
+            consider(device.forecast, fmt::format("GPU {} is full", device.device),
+                     suffix_for(report, process));
+        for (const Account& account : accounts.by_resource) {
+            if (account.resource.kind == Resource::Kind::shared_memory)
+                consider(account.forecast, "/dev/shm is full", host);
+            if (account.resource.is_counted())
+                consider(account.forecast,
+                         fmt::format("the limit of {} is reached",
+                                     quantity_in_words(account.limit, account.resource)),
+                         suffix_for(report, process));
+        }
     }
     return line;
 }
 
 void put_accounts(Screen& screen, const Report& report, bool brief) {
+    for (const std::string& line : accounts_in_words(report)) screen.line(line);
     if (const std::string forecast = forecast_in_words(report); !forecast.empty()) screen.line(forecast);
-    if (brief) return;
-    put_fullest_device(screen, report);
-    put_drifts(screen, report);
+    if (!brief) put_fullest_device(screen, report);
 }
 
 }  // namespace stepleak::analyzer

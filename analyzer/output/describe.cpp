@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "output/accounts_text.hpp"
 #include "output/finding_words.hpp"
 #include "output/remarks.hpp"
 #include "output/words.hpp"
@@ -24,6 +25,10 @@ std::string objects_in_words(const Finding& finding) {
 }
 
 std::string domains_in_words(const Finding& finding) {
+    if (finding.resource.is_counted()) return "";
+    const bool is_beyond_sites =
+        finding.as<Drift>() != nullptr || finding.mechanism() == Mechanism::fragmentation;
+    if (is_beyond_sites) return " of " + resource_in_words(finding.resource);
     if (finding.domains.empty()) return "";
     return fmt::format("{} {}", finding.domains.size() > 1 ? ", mostly" : " of",
                        finding.domains.front().memory_words());
@@ -41,9 +46,9 @@ std::string verdict_sentence(const Report& report) {
         return fmt::format("{} {} over the limits.", count_in_words(count, "finding"),
                            count == 1 ? "is" : "are");
     }
-    if (report.sensitivity.empty()) return "No finding gates.";
-    return fmt::format("No finding gates. The run could have shown a leak of {}.",
-                       rates_in_words(report.sensitivity, " or "));
+    std::vector<std::string> sentences = accounts_in_words(report);
+    sentences.insert(sentences.begin(), "No finding gates.");
+    return joined(sentences, " ");
 }
 
 std::string leak_phrase(const Report& report) {
@@ -51,17 +56,38 @@ std::string leak_phrase(const Report& report) {
     const Finding* largest = nullptr;
     for (const Finding& finding : report.findings) {
         if (!finding.gating || finding.as<Breach>() != nullptr) continue;
-        rates[finding.unit] += finding.bytes_per_unit;
         if (largest == nullptr) largest = &finding;
+        if (!finding.resource.is_counted()) rates[finding.unit] += finding.bytes_per_unit;
     }
     if (largest == nullptr) return "a peak over its ceiling";
+    if (largest->resource.is_counted()) return amount_in_words(*largest);
     return rates_in_words(rates, " and ") + domains_in_words(*largest);
 }
 
 std::string amount_in_words(const Finding& finding) {
-    const auto* peak = finding.as<Breach>();
-    return peak != nullptr ? "a peak of " + size_in_words(peak->bytes)
-                           : rate_in_words(finding.bytes_per_unit, finding.unit);
+    if (const auto* peak = finding.as<Breach>()) return "a peak of " + size_in_words(peak->bytes);
+    const double amount = finding.resource.is_counted() ? finding.count_per_unit() : finding.bytes_per_unit;
+    return fmt::format("{} per {}", quantity_in_words(amount, finding.resource), name_of(finding.unit));
+}
+
+std::string other_uses_in_words(const Finding& finding) {
+    std::vector<std::string> parts;
+    for (const auto& [resource, rate] : finding.by_resource) {
+        if (resource.is_counted() && resource != finding.resource)
+            parts.push_back(quantity_in_words(rate, resource));
+    }
+    if (finding.resource.is_counted() && finding.bytes_per_unit >= 1)
+        parts.push_back(size_in_words(finding.bytes_per_unit));
+    return parts.empty() ? "" : fmt::format("{} per {}", joined(parts, " and "), name_of(finding.unit));
+}
+
+std::string why_it_gates(const Finding& finding) {
+    if (!finding.gating) return "";
+    if (finding.end) return end_in_words(*finding.end) + ", and that does not fit";
+    if (!finding.is_fast) return "";
+    return fmt::format("under the limit, but at the job's pace it fills {} in about {}",
+                       resource_in_words(finding.resource),
+                       estimate_in_words(finding.seconds_left, Unit::second));
 }
 
 std::string children_with(const Finding& finding, const Report& report) {
@@ -90,6 +116,8 @@ std::vector<Fact> facts_about(const Finding& finding) {
     const Holder& holder = finding.holder;
     std::vector<Fact> facts = {{"What", summary_in_words(finding)},
                                {"Objects", objects_in_words(finding), true}};
+    facts.push_back({"Also takes", other_uses_in_words(finding)});
+    facts.push_back({"Gates", why_it_gates(finding)});
     facts.push_back({"Held by", path_label(holder.path), true});
     for (const auto& path : holder.other_paths) facts.push_back({"And by", path_label(path), true});
     if (holder.kind != HolderKind::unknown) facts.push_back({"Holder", holder_in_words(holder)});

@@ -57,6 +57,45 @@ constexpr auto hold_words = std::to_array<HoldWords>({
      "it: update or fix that library"},
 });
 
+struct DriftWords {
+    DriftKind kind;
+    std::string_view summary;  // Where it has a site.
+    std::string_view advice;
+};
+
+constexpr auto drift_words = std::to_array<DriftWords>({
+    {DriftKind::copy_on_write, "Forked workers copy the pages of the objects that they read",
+     "keep the data in one NumPy array, tensor or Arrow table, and not as many Python objects: reading an "
+     "object writes to its page"},
+    {DriftKind::first_touch, "A block that was allocated earlier is being filled",
+     "make the block smaller, or map a file in its place"},
+    {DriftKind::unrecorded, "A child that runs without stepleak keeps growing",
+     "let the child keep LD_PRELOAD and the STEPLEAK_ variables, to see its lines"},
+    {DriftKind::step_peak,
+     "Each step takes more device memory than the last, and PyTorch's cache grows with it",
+     "cap the size of the batch or the sequence; if it is meant to rise for a while, run past that"},
+    {DriftKind::descriptors, "Open files pile up",
+     "close what this line opens, with a `with` block or os.close()"},
+    {DriftKind::threads, "Threads pile up",
+     "let the threads that this line starts end, and join them; or use a pool"},
+    {DriftKind::processes, "Child processes pile up",
+     "end the processes that this line starts, and wait for them; or use a pool"},
+    {DriftKind::heap_slack, "",
+     "preload jemalloc, or set MALLOC_MMAP_THRESHOLD_=65536, so that free space is given back"},
+    {DriftKind::resident, "", "look for the causes named above, or raise max-unexplained"},
+});
+
+// The last row stands for all other kinds.
+const DriftWords& words_for(DriftKind kind) {
+    return *std::ranges::find(drift_words.begin(), drift_words.end() - 1, kind, &DriftWords::kind);
+}
+
+std::string_view advice_for_count(Resource resource) {
+    if (resource.kind == Resource::Kind::descriptors) return words_for(DriftKind::descriptors).advice;
+    return words_for(resource.kind == Resource::Kind::threads ? DriftKind::threads : DriftKind::processes)
+        .advice;
+}
+
 const HoldWords& words_for(Hold hold) { return *std::ranges::find(hold_words, hold, &HoldWords::hold); }
 
 // The last name on the way to it, as the code spells it: "Net.outputs", "history" or "__main__.log".
@@ -162,12 +201,14 @@ struct Summary {
 
     std::string operator()(std::monostate /*blocks*/) const {
         const Site& site = finding.sites.front();
+        if (site.domain.contents() == Contents::items) return site.domain.block_words() + " pile up";
         const std::string& blocks = site.domain.block_words();
         if (site.frames.empty()) return blocks + " pile up that were given no stack";
         if (is_one_buffer(finding)) return "A buffer keeps growing";
         if (site.blocks_per_unit <= 0 || site.bytes_per_unit <= 0) return blocks + " keep growing";
         return fmt::format("{} pile up, about {} each", blocks,
-                           size_in_words(site.bytes_per_unit / site.blocks_per_unit));
+                           size_in_words(site.bytes_per_unit / site.blocks_per_unit *
+                                         (1 - finding.pinned_per_unit / finding.bytes_per_unit)));
     }
 
     std::string operator()(const Kept& kept) const {
@@ -201,7 +242,8 @@ struct Summary {
 
     std::string operator()(Scattered /*all*/) const { return "Small growth on many lines"; }
     std::string operator()(const Drift& drift) const {
-        return "Growth with no site: " + drift_in_words(drift);
+        if (finding.sites.empty()) return "Growth with no site: " + drift_in_words(drift);
+        return std::string(words_for(drift.kind).summary);
     }
 
     std::string operator()(const Breach& breach) const {
@@ -213,17 +255,52 @@ struct Summary {
 
 }  // namespace
 
-std::string summary_in_words(const Finding& finding) { return std::visit(Summary{finding}, finding.topic); }
+std::string summary_in_words(const Finding& finding) {
+    std::string text = std::visit(Summary{finding}, finding.topic);
+    if (finding.mechanism() == Mechanism::fragmentation && finding.pinned_per_unit > 0)
+        text +=
+            fmt::format(", which pins {} of freed {}", rate_in_words(finding.pinned_per_unit, finding.unit),
+                        finding.resource.device ? "cache" : "heap");
+    if (finding.phase != Phase::whole_run)
+        text += finding.phase == Phase::trial ? ", within a trial" : ", in the final evaluation";
+    return text;
+}
+
+std::string end_in_words(const End& end) {
+    const std::string size = size_in_words(end.bytes);
+    switch (end.kind) {
+        case End::Kind::container:
+            return fmt::format("it stops at {}, when the container has its {}", size,
+                               count_in_words(end.items, "item"));
+        case End::Kind::optimizer_state:
+            return fmt::format("it stops at {}, when all parameters have been used", size);
+        case End::Kind::garbage:
+            return fmt::format("it stops at about {}, when the collector takes it", size);
+        case End::Kind::touched_block:
+            return fmt::format("it stops at {}, the size of the block", size);
+        default:
+            return fmt::format("it stops at about {}, since its keys repeat", size);
+    }
+}
 
 std::string advice_in_words(const Finding& finding) {
+    if (finding.excuse && finding.excuse->kind == Excuse::Kind::bound_fits)
+        return "nothing; a longer run would show it level off";
     if (const Rule* rule = finding.rule())
         return std::string(rule->is_bounded() ? "nothing; a longer run would show it level off"
                                               : rule->advice);
     if (finding.as<Communicators>() != nullptr) return std::string(rule_for(Sign::communicators)->advice);
-    if (finding.as<Drift>() != nullptr) return "look for the causes named above, or raise max-unexplained";
+    if (finding.resource.is_counted()) return std::string(advice_for_count(finding.resource));
+    if (const auto* drift = finding.as<Drift>()) return std::string(words_for(drift->kind).advice);
     if (finding.as<Breach>() != nullptr)
         return "`stepleak peak` shows what was live then; reduce that, or raise max-peak";
+    if (finding.mechanism() == Mechanism::fragmentation &&
+        finding.sites.front().domain.contents() == Contents::arrays)
+        return "keep a number (tensor.item()) and not the tensor, or copy the values into one tensor that is "
+               "made up front";
     if (finding.holder.remedy != Hold::unknown) return advice_in_words(finding.holder);
+    if (finding.resource.kind == Resource::Kind::shared_memory)
+        return "remove or unmap what this line creates once it has been read";
     if (finding.sites.front().frames.empty()) return "record again with --exact to find the line";
     return is_one_buffer(finding) ? "empty or bound the buffer that this line appends to"
                                   : "find what keeps the result of this line, and drop or free it";
@@ -266,8 +343,13 @@ ExcuseWords excuse_in_words(const Finding& finding) {
             return {"suppressed",
                     fmt::format("{} ({}{}{})", reason, where, expires.empty() ? "" : ", until ", expires)};
         case Excuse::Kind::in_baseline:
-            return {"baseline", "no worse than the baseline's " +
-                                    rate_in_words(finding.excuse->baseline_rate, finding.unit)};
+            return {"baseline",
+                    fmt::format("no worse than the baseline's {} per {}",
+                                finding.excuse->is_count ? count_in_words(finding.excuse->baseline_rate, "")
+                                                         : size_in_words(finding.excuse->baseline_rate),
+                                name_of(finding.unit))};
+        case Excuse::Kind::bound_fits:
+            return {"bounded", end_in_words(finding.end.value_or(End{}))};
         case Excuse::Kind::bounded_store:
             return {"bounded", fmt::format("{}: {}", finding.rule()->keeper, finding.rule()->detail)};
         case Excuse::Kind::short_lived_process:

@@ -101,12 +101,22 @@ Json finding_json(const Finding& finding, const Report& report) {
                  {"gating", finding.gating},
                  {"unit", name_of(finding.unit)},
                  {"bytes_per_unit", number(finding.bytes_per_unit)},
+                 {"resource", name_of(finding.resource.kind)},
+                 {"mechanism", name_of(finding.mechanism())},
                  {"from", number(finding.from)},
                  {"to", number(finding.to)},
                  {"summary", summary_in_words(finding)},
                  {"advice", advice_in_words(finding)},
                  {"domains", array_of(finding.domains, [](const Domain& domain) { return domain.name(); })},
                  {"ranks", finding.ranks}};
+    if (finding.count_per_unit() > 0) json["count_per_unit"] = rounded(finding.count_per_unit());
+    if (finding.pinned_per_unit > 0) json["pinned_per_unit"] = number(finding.pinned_per_unit);
+    if (finding.phase != Phase::whole_run)
+        json["phase"] = finding.phase == Phase::trial ? "trial" : "evaluation";
+    if (const std::optional<End>& end = finding.end) {
+        json["bound"] = {{"kind", name_of(end->kind)}, {"bytes", number(end->bytes)}};
+        if (end->items > 0) json["bound"]["items"] = number(end->items);
+    }
     if (finding.excuse) {
         const auto [kind, reason] = excuse_in_words(finding);
         json["excuse"] = {{"kind", kind}, {"reason", reason}};
@@ -115,9 +125,12 @@ Json finding_json(const Finding& finding, const Report& report) {
         json["peak"] = {{"bytes", number(peak->bytes)}, {"ceiling", number(peak->ceiling)}};
     json["processes"] = array_of(finding.shares, [&](const Share& share) {
         const ProcessSummary& process = report.processes.at(share.process);
-        return Json{{"pid", process.pid},
-                    {"rank", rank_json(process.rank)},
-                    {"bytes_per_unit", number(share.bytes_per_unit)}};
+        Json entry = {{"pid", process.pid},
+                      {"rank", rank_json(process.rank)},
+                      {"bytes_per_unit", number(share.bytes_per_unit)}};
+        if (const double count = finding.count_in(share.by_resource); count > 0)
+            entry["count_per_unit"] = rounded(count);
+        return entry;
     });
     json["site_count"] = finding.site_count;
     json["sites"] = array_of(finding.sites, site_json);
@@ -129,7 +142,39 @@ Json finding_json(const Finding& finding, const Report& report) {
 void add_forecast(Json& json, const std::optional<Forecast>& forecast) {
     if (!forecast) return;
     json["full_after"] = {{"unit", name_of(forecast->unit)},
-                          {"count", std::llround(std::floor(forecast->units_left))}};
+                          {"count", number(std::floor(forecast->units_left))}};
+}
+
+// Rounding goes to the last part, so that the parts still sum to the total.
+void add_parts(Json& json, const char* total_key, const char* parts_key, const Parts& parts, double total,
+               double grain) {
+    const auto round = [&](double value) { return std::round(value / grain); };
+    const auto write = [&](double grains) {
+        return grain == 1 ? number(grains) : Json(grains / std::round(1 / grain));
+    };
+    json[total_key] = write(round(total));
+    Json& object = json[parts_key] = Json::object();
+    double left = round(total);
+    for (const auto& [part, amount] : parts) {
+        const double grains = part == parts.rbegin()->first ? left : round(amount);
+        object[name_of(part)] = write(grains);
+        left -= grains;
+    }
+}
+
+Json account_json(const Account& account) {
+    Json json = {{"resource", name_of(account.resource.kind)}};
+    add_if_known(json, "device", account.resource.device);
+    add_parts(json, "total", "parts", account.parts, account.total, 1);
+    if (account.limit > 0) json["limit"] = number(account.limit);
+    json["grows"] = account.grows;
+    json["unit"] = name_of(account.unit);
+    add_parts(json, "per_unit", "rates", account.rates, account.per_unit,
+              account.resource.is_counted() ? 1e-4 : 1);
+    if (account.mapped_files_per_unit > 0)
+        json["mapped_files_per_unit"] = number(account.mapped_files_per_unit);
+    add_forecast(json, account.forecast);
+    return json;
 }
 
 Json host_json(const HostAccount& host) {
@@ -167,7 +212,7 @@ Json drift_json(const Drift& drift) {
                  {"per_unit", rounded(drift.per_unit)},
                  {"from", rounded(drift.from)},
                  {"to", rounded(drift.to)}};
-    add_if_known(json, "device", drift.device);
+    add_if_known(json, "device", drift.resource.device);
     return json;
 }
 
@@ -193,6 +238,7 @@ Json out_of_memory_json(const OutOfMemory& failure) {
 
 Json accounts_json(const Accounts& accounts) {
     Json json = Json::object();
+    for (const Account& account : accounts.by_resource) json["accounts"].push_back(account_json(account));
     if (accounts.host) json["host"] = host_json(*accounts.host);
     for (const DeviceAccount& device : accounts.devices) json["devices"].push_back(device_json(device));
     for (const Drift& drift : accounts.drifts) json["unexplained_growth"].push_back(drift_json(drift));
@@ -296,6 +342,11 @@ std::string render_json(const Report& report, const RenderOptions& /*options*/) 
     json["processes"] = array_of(report.processes, process_json);
     json["findings"] =
         array_of(report.findings, [&](const Finding& finding) { return finding_json(finding, report); });
+    json["accounts"] = array_of(report.accounts, [](const JobAccount& account) {
+        Json entry = {{"host", account.host}};
+        entry.update(account_json(account));
+        return entry;
+    });
     json["limits"] = by_unit(report.limits.overall);
     json["sensitivity"] = by_unit(report.sensitivity);
     json["levelled_off"] = array_of(report.levelled_off, plateau_json);

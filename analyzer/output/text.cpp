@@ -191,9 +191,11 @@ private:
             .line("  [" + finding.id + ']', Style::dim);
         if (!finding.curve.empty()) {
             screen_.field("grows", fmt::format("{}  {}, {}", sparkline(finding.curve, spark_width),
-                                               rate_in_words(finding.bytes_per_unit, finding.unit),
-                                               stretch_in_words(finding)));
+                                               amount_in_words(finding), stretch_in_words(finding)));
         }
+        if (const std::string others = other_uses_in_words(finding); !others.empty())
+            screen_.field("and", others);
+        if (const std::string why = why_it_gates(finding); !why.empty()) screen_.field("gates", why);
         if (!finding.gating) screen_.field("passes", status_in_words(finding));
         if (const std::string where = processes_in_words(finding); !where.empty())
             screen_.field("where", where);
@@ -251,7 +253,8 @@ private:
         const std::vector<const Site*> sites = significant_sites(finding);
         if (sites.empty()) return;
         const std::vector<std::string> lines = folded_stack(sites.front()->frames);
-        screen_.field("allocated", lines.front());
+        const bool is_counted = sites.front()->domain.contents() == Contents::items;
+        screen_.field(is_counted ? "made at" : "allocated", lines.front());
         for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
         std::vector<std::string> places;
         for (const Site* site : std::span(sites).subspan(1, std::min(sites.size() - 1, options_.at_most(3))))
@@ -276,10 +279,6 @@ private:
         if (report_.sensitivity.contains(Unit::second))
             boundaries.emplace_back("time, where no steps were found (stepleak_step() marks them)");
         if (!boundaries.empty()) screen_.put("Judged by: ", Style::bold).line(joined(boundaries, "; ") + '.');
-
-        if (!report_.sensitivity.empty())
-            screen_.put("Smallest leak this run could show: ", Style::bold)
-                .line(rates_in_words(report_.sensitivity, ", ") + '.');
     }
 
     void remarks(std::string_view label, Style style, Remarks all) {

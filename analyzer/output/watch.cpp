@@ -98,9 +98,8 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
     screen.end_line().line("Top growers", Style::bold);
     if (report.findings.empty()) screen.line(fmt::format("  {}", why_no_growers(report)), Style::dim);
     for (const Finding& finding : first_of(report.findings, max_growers)) {
-        const std::string rate = finding.as<Breach>() != nullptr
-                                     ? "over a ceiling"
-                                     : rate_in_words(finding.bytes_per_unit, finding.unit);
+        const std::string rate =
+            finding.as<Breach>() != nullptr ? "over a ceiling" : amount_in_words(finding);
         screen.put(fmt::format("  {:>18}", rate), finding.gating ? Style::red : Style::plain);
         screen.put("  " + place_of(finding));
         if (const std::string children = children_with(finding, report); !children.empty())

@@ -37,9 +37,14 @@ public:
         objects(finding);
         if (!finding.sites.empty()) paragraph("Stacks start at the allocation, and * marks your code.");
         for (const Site& site : finding.sites) {
-            paragraph(fmt::format("{} of {}, allocated at", rate_in_words(site.bytes_per_unit, finding.unit),
+            const bool is_counted = site.domain.contents() == Contents::items;
+            paragraph(
+                is_counted
+                    ? fmt::format("{}, {} per {}, made at", site.domain.block_words(),
+                                  count_in_words(site.blocks_per_unit, ""), name_of(finding.unit))
+                    : fmt::format("{} of {}, allocated at", rate_in_words(site.bytes_per_unit, finding.unit),
                                   site.domain.memory_words()),
-                      Style::bold);
+                Style::bold);
             if (site.frames.empty()) screen_.line("      places that were not traced");
             stack(site.frames);
         }

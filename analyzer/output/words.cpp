@@ -20,6 +20,20 @@ std::string rate_in_words(double bytes, Unit unit) {
     return fmt::format("{} per {}", size_in_words(bytes), name_of(unit));
 }
 
+std::string quantity_in_words(double amount, Resource resource) {
+    if (resource.kind == Resource::Kind::descriptors) return count_in_words(amount, "open file");
+    if (resource.kind == Resource::Kind::threads) return count_in_words(amount, "thread");
+    return resource.is_counted() ? count_in_words(amount, "child process") : size_in_words(amount);
+}
+
+std::string resource_in_words(Resource resource) {
+    constexpr std::array<std::string_view, format::resource_names.size()> words = {
+        "resident memory", "device memory",   "shared memory",   "open files",
+        "threads",         "child processes", "another resource"};
+    if (resource.device) return fmt::format("GPU {}'s memory", *resource.device);
+    return std::string(words.at(static_cast<std::size_t>(resource.kind)));
+}
+
 std::string rates_in_words(const std::map<Unit, double>& rates, std::string_view separator) {
     std::vector<std::string> parts;
     parts.reserve(rates.size());
@@ -80,8 +94,9 @@ std::string ranks_in_words(std::span<const int> ranks) {
 
 std::string children_in_words(std::span<const Role> roles) {
     std::vector<std::string> parts;
-    for (const auto& [role, noun] :
-         {std::pair{Role::worker, "DataLoader worker"}, {Role::helper, "child process"}}) {
+    for (const auto& [role, noun] : {std::pair{Role::worker, "DataLoader worker"},
+                                     {Role::helper, "child process"},
+                                     {Role::launcher, "parent process"}}) {
         if (const auto count = std::ranges::count(roles, role); count > 0)
             parts.push_back(count_in_words(count, noun));
     }

@@ -57,8 +57,7 @@ constexpr std::array table = {
          .keeper = "PyTorch's cache of cuDNN graphs",
          .detail = "it has no size limit",
          .summary = "PyTorch keeps a cuDNN graph for each new shape of attention",
-         .advice = "pad batches to a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False); if "
-                   "there are few shapes already, run until all have come"},
+         .advice = "pad batches to a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False)"},
 
     Rule{.sign = Sign::under_library, .patterns = {"nccl"}, .library = "libnccl"},
     Rule{.sign = Sign::lists_blocks, .library = "libcuda"},
@@ -140,10 +139,6 @@ constexpr std::array table = {
          .patterns = {"distributed_c10d.py", "group"},
          .advice = "create the group once and reuse it, or end it with dist.destroy_process_group(group) or "
                    "ncclCommDestroy"},
-    Rule{.sign = Sign::python_spares,
-         .bound = {std::numeric_limits<double>::infinity()},
-         .keeper = "Python's store of spare objects",
-         .detail = "it keeps 2,000 dead tuples of each length up to 20, and 4,096 attribute names"},
 };
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace stepleak::analyzer {
 
 // How a rule is recognised, and what follows from it.
 enum class Sign : std::uint8_t {
-    // A pattern occurs in a host site's stack. Such sites are a store of the library's, and one finding.
+    // A pattern occurs in the stack of a site that holds no tensors. Such sites are a store of the library's,
+    // and one finding.
     // A store with a bound is excused.
     store,
     // A heap block or mapping is allocated under the library. It counts for the pool that the pattern names.
@@ -46,7 +47,6 @@ enum class Sign : std::uint8_t {
     array_view,
     threads,
     communicators,
-    python_spares,
 };
 
 // Past either, a store is not what its documented capacity leads one to expect, and is judged like any

@@ -190,6 +190,7 @@ double steps_done(const StepClock& clock, std::uint64_t monotonic_ns) {
 
 Timeline follow_steps(const Process& process, const StepClock& clock) {
     Timeline timeline;
+    if (clock.empty()) return timeline;
     const bool has_batches = process.info.steps_as(StepRole::worker) != nullptr;
     const auto position_of = [&](const Snapshot& snapshot) {
         return steps_done(clock, process.info.monotonic_ns + snapshot.time_ns);
@@ -200,7 +201,11 @@ Timeline follow_steps(const Process& process, const StepClock& clock) {
                         : process.snapshots[index].boundary != Boundary::time)
             continue;
         const double position = position_of(process.snapshots[index]);
-        if (!steps.empty() && steps.back().position == position) steps.pop_back();
+        if (!steps.empty() && steps.back().position == position) {
+            // What a parent does once its child has finished belongs to no step.
+            if (!has_batches && position == clock.back().position) break;
+            steps.pop_back();
+        }
         steps.push_back({index, position});
     }
     if (steps.empty()) return timeline;
@@ -215,6 +220,22 @@ Timeline follow_steps(const Process& process, const StepClock& clock) {
     }
     timeline.step_count = static_cast<std::uint64_t>(at_exit - steps.front().position);
     timeline.boundaries.follows_parent = true;
+    return timeline;
+}
+
+Timeline follow_trials(const Process& process, std::span<const std::uint64_t> starts) {
+    Timeline timeline;
+    for (std::size_t trial = 0; trial < starts.size() && !process.snapshots.empty(); ++trial) {
+        const SnapshotIndex snapshot =
+            snapshot_at_time(process, starts[trial] - std::min(starts[trial], process.info.monotonic_ns));
+        // The first lies among the parent's imports.
+        if (trial == 0 ||
+            (!timeline.trial_starts.empty() && timeline.trial_starts.back().snapshot == snapshot))
+            continue;
+        timeline.trial_starts.push_back({snapshot, static_cast<double>(trial + 1)});
+        timeline.trial_points.push_back({snapshot, static_cast<double>(trial)});
+    }
+    timeline.trial_count = starts.size();
     return timeline;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,6 +70,9 @@ using StepClock = std::vector<StepTime>;
 StepClock step_clock(const Process& process, const Timeline& timeline);
 double steps_done(const StepClock& clock, std::uint64_t monotonic_ns);
 Timeline follow_steps(const Process& process, const StepClock& clock);
+
+// The timeline of a parent that starts one job after another, at these times on the monotonic clock.
+Timeline follow_trials(const Process& process, std::span<const std::uint64_t> starts);
 
 // The last snapshot taken by then, or the first. The process has at least one.
 SnapshotIndex snapshot_at_time(const Process& process, std::uint64_t time_ns);

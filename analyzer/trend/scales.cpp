@@ -44,11 +44,6 @@ Scales::Scales(const Process& process, const Timeline& timeline, std::map<Unit, 
 void Scales::add_steps(double warm_up) {
     Axis axis = part_of(timeline_.steps, [&](const Tick& tick) { return tick.position > warm_up; });
     if (axis.size() < min_steps_shown) return;
-    if (timeline_.trial_starts.size() > 1 && timeline_.points_are_steps) {
-        const SnapshotIndex start = timeline_.trial_starts.back().snapshot;
-        Axis last = part_of(axis, [&](const Tick& tick) { return tick.snapshot > start; });
-        if (last.size() >= min_steps) last_trial_.emplace(process_, std::move(last));
-    }
     has_enough_steps_ = axis.back().position - axis.front().position + 1 >= min_steps;
     samplers_.try_emplace(Unit::step, process_, std::move(axis));
 }
@@ -166,10 +161,6 @@ std::optional<Scales::Reading> Scales::by_steps_or_trials(const Sites& sites) co
 std::optional<Scales::Reading> Scales::by_time(const Sites& sites) const {
     const auto trend = find_trend_before_cleanup(sampler(Unit::second)->sum(sites), Unit::second);
     return trend ? std::optional(Reading{Unit::second, *trend}) : std::nullopt;
-}
-
-std::optional<Trend> Scales::within_last_trial(const Sites& sites) const {
-    return last_trial_ ? find_trend(last_trial_->sum(sites), Unit::step) : std::nullopt;
 }
 
 }  // namespace stepleak::analyzer

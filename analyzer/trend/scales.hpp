@@ -29,9 +29,6 @@ public:
 
     [[nodiscard]] std::optional<Reading> by_time(const Sites& sites) const;
 
-    // Growth per step during the last trial alone.
-    [[nodiscard]] std::optional<Trend> within_last_trial(const Sites& sites) const;
-
 private:
     void add_steps(double warm_up);
     void add_trials(double warm_up);
@@ -44,7 +41,6 @@ private:
     std::map<Unit, Sampler> samplers_;
     bool has_enough_steps_ = false;
     std::optional<Sampler> trial_starts_;
-    std::optional<Sampler> last_trial_;
 };
 
 }  // namespace stepleak::analyzer

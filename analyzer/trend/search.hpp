@@ -17,6 +17,9 @@ struct Growth {
     double blocks_per_unit = 0;
     SnapshotIndex first = 0;  // The stretch in which it grows.
     SnapshotIndex last = 0;
+    double pinned_per_unit = 0;  // Free space that its blocks keep from being returned.
+
+    [[nodiscard]] double lost_per_unit() const { return bytes_per_unit + pinned_per_unit; }
 };
 
 // Tests each site, then the sum of what is left of each line, then that of each pool.

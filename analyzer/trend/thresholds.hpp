@@ -118,6 +118,38 @@ inline constexpr std::int64_t min_bytes_after_steps = 4 << 20;
 inline constexpr double spares_error_of_limit = 1.0 / 16;
 // Pages, arenas and device memory come in chunks. A smaller gain over a whole run is their noise.
 inline constexpr double min_drift_bytes = 8 << 20;
-inline constexpr double min_drift_count = 8;
+inline constexpr double min_drift_count = 6;
+// The system's totals also rise whenever a step takes a new path. Fewer such rises line up by chance.
+inline constexpr std::size_t min_rises_of_a_total = 6;
+// Blocks take more than their size, so growth that sites explain leaves up to this share of itself over.
+inline constexpr double overhead_share = 0.25;
+inline constexpr double overhead_per_block = 16;
+// Growing sites that pin this share of an allocator's new free space have caused all of it: the survey sees
+// only the nearest neighbour of a free chunk.
+inline constexpr double min_pinned_share = 0.25;
+// Free space that nothing new pins is left by blocks that came and went, so it seldom passes this many times
+// the most that was ever live.
+inline constexpr double max_free_over_peak = 2;
+
+// Caches whose keys repeat. Their gain falls in proportion to what they hold.
+
+inline constexpr std::size_t stretches_of_a_cache = 12;
+// The fall, in its standard errors. A store that is known to be a cache needs less evidence.
+inline constexpr double min_fall_of_known_cache = 2;
+inline constexpr double min_fall_of_cache = 4.5;
+inline constexpr double min_late_slowdown =
+    1.15;                                       // A warm-up with a steady leak behind it stops slowing down.
+inline constexpr double max_extrapolation = 8;  // Times what it holds.
+
+// Parts of a run
+
+// An evaluation may well collect its results. Below this, that is not worth a verdict.
+inline constexpr double min_gain_of_evaluation = 4 << 20;
+inline constexpr std::size_t max_trials_judged_alone = 3;  // Those that gain the most.
+inline constexpr double min_collected_pile = 32 << 20;
+
+// Growth under the limit gates if it fills the machine within a night, and has been seen to gain enough for
+// the account to confirm it.
+inline constexpr double max_seconds_to_fill = 8 * 3600;
 
 }  // namespace stepleak::analyzer::thresholds

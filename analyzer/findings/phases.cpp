@@ -1,0 +1,98 @@
+#include "findings/phases.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "trend/thresholds.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+// The most that the sites, resident memory or a counted resource gain in the later half of the steps, as a
+// share of what would be worth a closer look.
+double gain_within(const Process& process, const Axis& steps, double least_bytes) {
+    const SnapshotIndex middle = steps[steps.size() / 2].snapshot;
+    const SnapshotIndex last = steps.back().snapshot;
+    double in_sites = 0;
+    for (const SiteHistory& site : process.sites)
+        in_sites += std::max(static_cast<double>(site.at(last).bytes - site.at(middle).bytes), 0.0);
+    const auto gain = [&](Gauge gauge) {
+        return static_cast<double>(process.gauges.at(gauge, {}, last).value_or(0) -
+                                   process.gauges.at(gauge, {}, middle).value_or(0));
+    };
+    const double counted = std::max({gain(Gauge::descriptors), gain(Gauge::threads), gain(Gauge::children)});
+    return 2 * std::max({in_sites / least_bytes, gain(Gauge::anonymous_bytes) / thresholds::min_drift_bytes,
+                         counted / thresholds::min_drift_count});
+}
+
+Timeline with_steps(Axis steps) {
+    Timeline timeline;
+    timeline.step_count = static_cast<std::uint64_t>(steps.back().position - steps.front().position) + 1;
+    timeline.steps = std::move(steps);
+    return timeline;
+}
+
+bool is_long_enough(const Axis& steps) {
+    return steps.size() >= thresholds::min_steps_shown &&
+           steps.back().position - steps.front().position + 1 >= min_steps;
+}
+
+void add_trials(const Subject& subject, std::vector<PartOfRun>& phases) {
+    const Axis& starts = subject.timeline.trial_starts;
+    const Axis& all = subject.timeline.steps;
+    const auto& warm_up = subject.limits.warm_up;
+    if (starts.size() < 2) return;
+    std::multimap<double, Axis, std::greater<>> by_gain;
+    for (auto start = starts.begin(); start != starts.end(); ++start) {
+        if (warm_up.contains(Unit::trial) && start->position <= warm_up.at(Unit::trial)) continue;
+        const auto after = [&](Axis::const_iterator trial) {
+            return trial == starts.end()
+                       ? all.end()
+                       : std::ranges::upper_bound(all, trial->snapshot, {}, &Tick::snapshot);
+        };
+        Axis steps(after(start), after(std::next(start)));
+        if (!is_long_enough(steps)) continue;
+        const double least =
+            subject.limits.tightest(Unit::step) * (steps.back().position - steps.front().position) / 2;
+        if (const double gain = gain_within(subject.process, steps, std::max(least, 1.0)); gain >= 1)
+            by_gain.emplace(gain, std::move(steps));
+    }
+    for (auto& [gain, steps] : by_gain) {
+        if (phases.size() == thresholds::max_trials_judged_alone) break;
+        phases.push_back({Phase::trial, with_steps(std::move(steps))});
+    }
+}
+
+// The calls after the last step, counted from 1. Their kind changes if the optimizer dies among them.
+Axis calls_after_steps(const Process& process, SnapshotIndex last_step) {
+    std::map<StepKindId, Axis> by_kind;
+    for (SnapshotIndex index = last_step + 1; index < process.snapshots.size(); ++index) {
+        if (!process.is_step_as(StepRole::phase, index) && !process.is_step_as(StepRole::call, index))
+            continue;
+        Axis& calls = by_kind[process.snapshots[index].step_kind];
+        const auto number = static_cast<double>(process.snapshots[index].number);
+        if (calls.empty() || number > calls.back().position) calls.push_back({index, number});
+    }
+    Axis longest;
+    for (auto& [kind, calls] : by_kind) {
+        if (calls.size() > longest.size()) longest = std::move(calls);
+    }
+    const double before = longest.empty() ? 0 : longest.front().position - 1;
+    for (Tick& call : longest) call.position -= before;
+    return longest;
+}
+
+}  // namespace
+
+std::vector<PartOfRun> find_phases(const Subject& subject) {
+    std::vector<PartOfRun> phases;
+    if (subject.timeline.steps.empty() || subject.timeline.boundaries.follows_parent) return phases;
+    add_trials(subject, phases);
+    Axis calls = calls_after_steps(subject.process, subject.timeline.steps.back().snapshot);
+    if (is_long_enough(calls) && gain_within(subject.process, calls, thresholds::min_gain_of_evaluation) >= 1)
+        phases.push_back({Phase::evaluation, with_steps(std::move(calls))});
+    return phases;
+}
+
+}  // namespace stepleak::analyzer

@@ -1,0 +1,18 @@
+// The parts of a run that are judged as if each were the whole of it.
+#pragma once
+
+#include <vector>
+
+#include "findings/findings.hpp"
+
+namespace stepleak::analyzer {
+
+struct PartOfRun {
+    Phase phase{};
+    Timeline timeline;  // It has only steps.
+};
+
+// The trials that gain the most within themselves, and the evaluation after the last step if it gains.
+std::vector<PartOfRun> find_phases(const Subject& subject);
+
+}  // namespace stepleak::analyzer
