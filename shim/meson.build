@@ -42,6 +42,7 @@ ledger_sources = files(
   'ledger/ledger.cpp',
 )
 shim_sources = ledger_sources + files(
+  'dump/children.cpp',
   'dump/fingerprints.cpp',
   'dump/identity.cpp',
   'dump/records.cpp',
@@ -58,6 +59,7 @@ shim_sources = ledger_sources + files(
   'objects/walk.cpp',
   'objects/writer.cpp',
   'recorder/recorder.cpp',
+  'sources/child_hooks.cpp',
   'sources/children.cpp',
   'sources/cuda/allocations.cpp',
   'sources/cuda/back_ends.cpp',
@@ -74,6 +76,7 @@ shim_sources = ledger_sources + files(
   'sources/malloc.cpp',
   'sources/mmap.cpp',
   'sources/new.cpp',
+  'sources/other_process.cpp',
   'sources/python_heap.cpp',
   'sources/threads.cpp',
   'sources/torch_cpu.cpp',

@@ -22,10 +22,9 @@ rlim_t soft_limit(int resource) {
     return limit.rlim_cur;
 }
 
-// A still higher number would make the kernel grow the process's table.
 long move_out_of_the_way(long descriptor) {
-    const rlim_t limit = std::min<rlim_t>(soft_limit(RLIMIT_NOFILE), 1024);
-    const long moved = system_call(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, limit - limit / 32 - 1);
+    const long moved = system_call(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC,
+                                   first_private_descriptor(soft_limit(RLIMIT_NOFILE)));
     if (moved < 0) return descriptor;
     system_call(SYS_close, descriptor);
     return moved;
@@ -264,6 +263,8 @@ void start_dump(const Locked& locked, format::Origin origin) {
         stop_for_lack_of_memory();
     }
 }
+
+Nanoseconds dump_start() { return process_start.monotonic; }
 
 Nanoseconds dump_time() { return monotonic_time() - process_start.monotonic; }
 

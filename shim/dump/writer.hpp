@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -15,6 +16,12 @@
 #include "stepleak/format.hpp"
 
 namespace stepleak::shim {
+
+// Under this limit on descriptors. A still higher number would make the kernel grow the process's table.
+constexpr std::uint64_t first_private_descriptor(std::uint64_t limit) {
+    limit = std::min<std::uint64_t>(limit, 1024);
+    return limit - limit / 32 - 1;
+}
 
 // A file that only its owner can read, written with checks in place of signals. Results are 0 or an
 // error number.
@@ -61,7 +68,8 @@ void queue_record(const Locked&, format::Record type, const Payload& payload);
 // Forgets which definitions were written.
 void reset_records();
 
-// Nanoseconds since start_dump.
+// The monotonic time of start_dump, and the nanoseconds since.
+Nanoseconds dump_start();
 Nanoseconds dump_time();
 
 [[nodiscard]] bool append_framed(Vector<std::uint8_t>& bytes, format::Record type,

@@ -16,7 +16,8 @@ SYNC = 0xA7
 RECORDS = (
     *(None, "process", "property", "module", "strings", "frames", "stacks", "sites", "snapshot", "trial"),
     *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator", "spares"),
-    *("resource", "pool", "step_kind", "fingerprints", "domain_peak"),
+    *("resource", "pool", "step_kind", "fingerprints", "domain_peak", "pinned", "untouched", "copied"),
+    "child",
 )
 # Format 1 declares nothing, and numbers its domains and boundaries like this.
 DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")
@@ -25,8 +26,8 @@ BOUNDARIES = (
     *("request", "out_of_memory", "exit"),
 )
 DECLARED_BOUNDARIES = ("time", "step", *BOUNDARIES[BOUNDARIES.index("construction") :])  # From format 2 on.
-CONTENTS = ("buffers", "heap_blocks", "mappings", "objects", "arrays", "communication")
-STEP_ROLES = ("loop", "declared", "call", "worker")
+CONTENTS = ("buffers", "heap_blocks", "mappings", "objects", "arrays", "communication", "items")
+STEP_ROLES = ("loop", "declared", "call", "worker", "phase")
 FRAME_KINDS = ("native", "python", "waited_for_by", "started_by", "omitted")
 COVERAGES = ("none", "selective", "all")
 ORIGINS = ("exec", "fork")
@@ -36,7 +37,9 @@ GAUGES = (
     *("descriptors", "shim_bytes", "memory_limit_bytes", "device_process_bytes", "device_used_bytes"),
     *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes", "torch_fragmented_bytes"),
     *("pool_cached_bytes", "device_tracked_bytes", "device_context_bytes", "device_peak_bytes"),
-    *("driver_calls", "driver_acquired_bytes"),
+    *("driver_calls", "driver_acquired_bytes", "anonymous_bytes", "mapped_file_bytes", "copied_bytes"),
+    *("descriptor_limit", "task_limit", "shared_memory_used_bytes", "shared_memory_total_bytes", "children"),
+    *("unrecorded_bytes", "memory_headroom_bytes"),
 )
 
 
@@ -76,6 +79,21 @@ class Site(NamedTuple):
 class Live(NamedTuple):
     bytes: int
     blocks: int
+
+
+class Child(NamedTuple):
+    pid: int
+    start_ns: int
+    seen_ns: int
+    wait_status: int | None
+    has_file: bool
+    program: str
+    was_killed_by_parent: bool = False
+    processor_ms: int = 0
+    touched_bytes: int = 0
+    readings: int = 0
+    readings_at_steps: int = 0
+    processor_ms_at_last_step: int = 0
 
 
 @dataclass
@@ -163,6 +181,7 @@ class Process:
         self.snapshots, self.trials, self.problems = [], [], []
         self.resources, self.pools, self.step_kinds = {}, {}, {}
         self.usage = {}
+        self.children = {}  # By pid and start.
         self.peaks = {}  # By domain and device. Format 1 adds the devices up, and has None for all.
         self.ended, self.exit_status, self.monotonic_ns = False, None, 0
         data = self.path.read_bytes()
@@ -276,6 +295,13 @@ class Process:
     def _read_problem(self, fields):
         self.problems.append((SEVERITIES[fields.number()], fields.text()))
 
+    def _read_child(self, fields):
+        pid, start_ns, seen_ns, status, has_file = fields.numbers(5)
+        values = [pid, start_ns, seen_ns, status - 1 if status else None, bool(has_file), fields.text()]
+        while fields:
+            values.append(fields.number())
+        self.children[pid, start_ns] = Child(*values)
+
     def _read_end(self, fields):
         status = fields.number()
         self.ended, self.exit_status = True, status - 1 if status else None
@@ -316,4 +342,7 @@ def read_counters(fields, sites):
 
 
 def read_dump(folder):
-    return sorted(map(Process, Path(folder).glob("*.stepleak")), key=lambda process: process.monotonic_ns)
+    """The job's own files, without those of `stepleak run`."""
+    files = map(Process, Path(folder).glob("*.stepleak"))
+    own = (process for process in files if process.properties.get("role") != "run")
+    return sorted(own, key=lambda process: process.monotonic_ns)

@@ -16,6 +16,7 @@ POOLS = {
     "cuda": ("buffers", "CUDA memory", "CUDA allocations"),
     "pinned": ("buffers", "pinned memory", "Pinned buffers"),
     "nccl": ("communication", "NCCL memory", "NCCL buffers"),
+    "child": ("items", "child processes", "Child processes"),
 }
 STEP_KINDS = {
     "explicit_step": ("explicit", "declared", 400, "calls of stepleak_step()"),
@@ -163,6 +164,12 @@ class ProcessWriter:
         return self.record(
             "snapshot", *head, dumpfile.COVERAGES.index(coverage), label, *counters_of(changed)
         )
+
+    def child(self, pid, start_ms, end_ms, wait_status=0, has_file=True, program="python3", **figures):
+        """Times count from this process's start. `figures` are the later fields of dumpfile.Child."""
+        status = 0 if wait_status is None else wait_status + 1
+        head = (pid, start_ms * 10**6, end_ms * 10**6, status, has_file, program)
+        return self.record("child", *dumpfile.Child(*head, **figures))
 
     def end(self, status=0):
         return self.snapshot({}, "exit").record("end", status + 1)
