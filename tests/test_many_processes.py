@@ -51,7 +51,7 @@ def test_a_missing_rank_is_inconclusive_unless_a_subset_is_chosen(tmp_path):
 def test_a_rank_that_died_before_its_first_step_is_inconclusive(tmp_path):
     rank(0).end().save(tmp_path)
     ProcessWriter(pid=101, rank=1, world_size=2).end(1).save(tmp_path)
-    assert check(tmp_path, status=3)["gaps"][0].startswith("rank 1: too short")
+    assert check(tmp_path, status=3)["gaps"][0].startswith("rank 1: the job failed with status 1")
 
 
 def test_gathered_folders_with_equal_pids_skewed_clocks_and_copies_are_one_run(tmp_path):
@@ -89,14 +89,13 @@ def test_a_reused_folder_gives_its_latest_run_and_borrows_no_rank(tmp_path, toke
 def test_a_folder_of_separate_dumps_says_which_one_is_judged(stepleak, tmp_path):
     job({7: leak(MB)}, run="old", command=["/bin/python", "leaky.py"]).end().save(tmp_path / "all/a")
     job({7: flat}, run="new", pid=200, start_ms=60_000).end().save(tmp_path / "all/b")
-    _, rest = stepleak("check", "all", status=0).stdout.split("\n", 1)
-    remark = " ".join(rest.split("\n\n")[0].split())
-    assert remark.startswith("Which run: ") and remark.endswith(
+    text = " ".join(stepleak("check", "all", status=3).stdout.split())
+    assert "Which run: " in text and (
         "judged: `python3 train.py` in all/b at 2001-09-09 01:47:40 UTC. "
         "Not judged: `python leaky.py` in all/a at 2001-09-09 01:46:40 UTC, --run old"
-    )
+    ) in text
     check(tmp_path / "all", "--run", "old", status=1)
-    assert "--run old" in check(tmp_path / "all", status=0)["warnings"][0]
+    assert "--run old" in check(tmp_path / "all", status=3)["warnings"][0]
 
 
 def test_a_rerun_on_fewer_nodes_replaces_the_gathered_run(tmp_path):
@@ -125,14 +124,14 @@ def test_later_commands_under_an_exported_preload_are_no_run_but_a_failed_job_is
 
 
 @pytest.mark.parametrize("restarts_of_rank_1", [1, 0])
-def test_only_the_last_elastic_attempt_is_judged(tmp_path, restarts_of_rank_1):
+def test_an_earlier_elastic_attempt_needs_no_end(tmp_path, restarts_of_rank_1):
     for number, restarts in enumerate([1, restarts_of_rank_1]):
         node = {"host": f"node{number}", "run": f"agent{number}"}
         job({1: flat}, 30, "time", 10**8, pid=50, **node).end().save(tmp_path)
         rank(number, parent_pid=50, restart=0, **node).save(tmp_path)
         rank(number, pid=200, parent_pid=50, restart=restarts, start_ms=1500, **node).end().save(tmp_path)
     report = check(tmp_path, status=0)
-    assert roles(report) == [(50, "launcher")] * 2 + [(200, "main")] * 2
+    assert roles(report) == [(50, "launcher")] * 2 + [(100, "main"), (101, "main")] + [(200, "main")] * 2
     assert "restarted" in report["warnings"][0]
 
 

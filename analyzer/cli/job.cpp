@@ -145,11 +145,13 @@ void forward(const siginfo_t& signal, pid_t job, Witness& witness) {
 
 JobEnd wait_for(pid_t job, const sigset_t& all) {
     Witness witness;
+    JobEnd end{.pid = job};
     for (Suspension suspension;; suspension.stop_if_due()) {
         siginfo_t signal{};
         if (::sigwaitinfo(&all, &signal) < 0) continue;
         if (signal.si_signo != SIGCHLD) {
             forward(signal, job, witness);
+            if (signal.si_signo == SIGTERM || signal.si_signo == SIGINT) end.stop_signal = signal.si_signo;
             suspension.note_signal(signal.si_signo);
             continue;
         }
@@ -157,8 +159,9 @@ JobEnd wait_for(pid_t job, const sigset_t& all) {
         int status = 0;
         for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
             if (child != job) continue;
-            if (WIFEXITED(status)) return {.status = WEXITSTATUS(status)};
-            if (WIFSIGNALED(status)) return {.signal = WTERMSIG(status)};
+            if (WIFEXITED(status)) end.status = WEXITSTATUS(status);
+            if (WIFSIGNALED(status)) end.signal = WTERMSIG(status);
+            if (WIFEXITED(status) || WIFSIGNALED(status)) return end;
             suspension.note_job(status);
         }
     }

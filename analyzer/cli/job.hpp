@@ -11,6 +11,8 @@ struct JobEnd {
     int status = 0;  // 126 or 127, as in a shell, for a command that cannot be started.
     int signal = 0;  // Not 0 if a signal ended it.
     bool started = true;
+    int pid = 0;
+    int stop_signal = 0;  // The SIGTERM or SIGINT that we got meanwhile.
 };
 
 // As exec takes it. It points into the command.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cmath>
 #include <csignal>
 #include <filesystem>
@@ -16,6 +17,8 @@
 #include "cli/job.hpp"
 #include "cli/output.hpp"
 #include "cli/shim_path.hpp"
+#include "records/run_file.hpp"
+#include "run/endings.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -30,7 +33,13 @@ struct Launch {
     std::optional<Policy> policy{};  // None if it could not be read before the job.
     bool is_quiet = false;
     JobEnd end{};
+    bool has_recorded = false;
 };
+
+template <typename Clock>
+std::uint64_t nanoseconds_on() {
+    return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
 
 std::map<std::string, std::string> job_variables(const Launch& launch) {
     const Arguments& given = launch.given;
@@ -60,10 +69,35 @@ std::map<std::string, std::string> job_variables(const Launch& launch) {
     return variables;
 }
 
+// Sets `has_recorded`. A later `check` must learn what only we know, and must not take an earlier run for
+// this.
+void complete_dump(Launch& launch, RunFile file) {
+    const std::string& folder = launch.given.folder;
+    const JobEnd& end = launch.end;
+    try {
+        if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored) || !holds_files(folder))
+            return;
+        launch.has_recorded = holds_launch(folder, launch.token);
+        // Its own file has a launcher's status, but not that a signal was the cause.
+        const bool failed_at_signal = end.stop_signal != 0 && end.status == 1;
+        if (!failed_at_signal && records_its_end(folder, launch.token, end.pid, end.status, end.signal))
+            return;
+        file.token = launch.token;
+        file.program = launch.given.job.front();
+        file.duration_ns = nanoseconds_on<std::chrono::steady_clock>() - file.monotonic_ns;
+        file.job_pid = end.pid;
+        file.status = end.status;
+        file.signal = end.signal;
+        file.stop_signal = end.stop_signal;
+        write_run_file(folder, file);
+    } catch (const std::exception& error) {
+        if (!launch.is_quiet) print_message(error_message(error));
+    }
+}
+
 Verdict summarize(const Launch& launch, bool gates) {
     const Arguments& given = launch.given;
-    std::error_code ignored;
-    if (!std::filesystem::is_directory(given.folder, ignored) || !holds_launch(given.folder, launch.token)) {
+    if (!launch.has_recorded) {
         print_message(
             fmt::format("nothing was recorded in {}; `stepleak doctor -- COMMAND` says why", given.folder));
         return Verdict::inconclusive;
@@ -124,8 +158,14 @@ int run_command(const Arguments& given) {
         // Without --check the job does not depend on the configuration, and the summary names the fault.
         if (checks) throw;
     }
+    RunFile file;
+    file.wall_clock_ns = nanoseconds_on<std::chrono::system_clock>();
+    file.monotonic_ns = nanoseconds_on<std::chrono::steady_clock>();
     const JobEnd end = launch.end = run_job(given.job, job_variables(launch));
-    if (end.started && checks && end.status == 0 && end.signal == 0) return summarize_apart(launch, true);
+    complete_dump(launch, std::move(file));
+    const bool has_succeeded =
+        (end.status == 0 && end.signal == 0) || is_stop(end.status, end.signal, given.job.front());
+    if (end.started && checks && has_succeeded) return summarize_apart(launch, true);
     if (end.started && !launch.is_quiet && !is_switched_on("STEPLEAK_DISABLE"))
         summarize_apart(launch, false);
     return end_like(end);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "run/liveness.hpp"
+#include "gate/failures.hpp"
 #include "run/timeline.hpp"
 
 namespace stepleak::analyzer {
@@ -16,7 +16,8 @@ void report_damage(const Run& run, Report& report) {
     std::size_t count = 0;
     for (std::size_t index = 0; index < run.members.size(); ++index) {
         const Damage& damage = report.processes[index].damage;
-        if (damage.is_any() && ++count <= max_named)
+        const bool counts = run.members[index].restarted ? damage.has_holes() : damage.is_any();
+        if (counts && ++count <= max_named)
             report.gaps.emplace_back(remark::DamagedFile{run.members[index].info.path, damage});
     }
     if (count > max_named) report.gaps.emplace_back(remark::MoreDamagedFiles{count - max_named});
@@ -63,10 +64,14 @@ bool is_too_short(const Member& member, const ProcessSummary& summary, const Sel
     return summary.sensitivity.empty() || (kind != nullptr && kind->role != StepRole::call);
 }
 
-Shortfall why_no_end(const Member& member, const Selection& selection) {
-    if (selection.live_files.contains(member.info.path) || is_seen_running(member))
-        return Shortfall::still_running;
-    return is_seen_gone(member) ? Shortfall::killed : Shortfall::killed_or_running;
+// A launcher's other children may be the ranks that were not chosen.
+bool answers_for_children(const Member& member, const Selection& selection) {
+    return !member.restarted && (!selection.ranks || member.role == Role::main || member.main);
+}
+
+remark::UnrecordedChildren sum_up(const std::vector<Child>& children) {
+    const Child& busiest = *std::ranges::max_element(children, {}, &Child::processor_ms);
+    return {children.size(), busiest.program, seconds(busiest.seen_ns - busiest.start_ns)};
 }
 
 }  // namespace
@@ -83,18 +88,34 @@ void find_gaps(const Dump& dump, Report& report) {
                                            is_a_rank ? member.rank : std::nullopt, std::move(what)});
     };
     report_damage(run, report);
-    if (!report.sensitivity.contains(Unit::step) && !report.sensitivity.contains(Unit::trial)) {
+    bool names_absent_children = false;
+    for (const Member& member : run.members) {
+        if (!answers_for_children(member, dump.selection())) continue;
+        const std::vector<Child>& missing = member.missing_children;
+        if (!missing.empty())
+            report.gaps.push_back(
+                about(member, remark::MissingChildren{missing.size(), missing.front().pid}));
+        if (!member.unrecorded_children.empty())
+            report.gaps.push_back(about(member, sum_up(member.unrecorded_children)));
+        names_absent_children |= !missing.empty() || !member.unrecorded_children.empty();
+    }
+    if (!names_absent_children && !report.sensitivity.contains(Unit::step) &&
+        !report.sensitivity.contains(Unit::trial)) {
         if (const Member* parent = find_parent_of_unrecorded(run))
             report.gaps.push_back(about(*parent, Shortfall::children_unrecorded));
     }
+    const std::map<std::size_t, Failure> failures = find_failures(dump, report);
+    for (const auto& [index, failure] : failures) {
+        const Member& member = run.members[index];
+        std::visit([&](auto what) { report.gaps.push_back(about(member, what)); }, failure);
+    }
     for (std::size_t index = 0; index < run.members.size(); ++index) {
         const Member& member = run.members[index];
+        if (member.restarted) continue;
         const ProcessSummary& summary = report.processes[index];
         const bool is_job = member.role == Role::main || member.role == Role::worker;
-        bool has_stopped = false;
         for (const Problem& problem : member.info.problems) {
             const bool stops = problem.severity == format::Severity::stopped;
-            has_stopped |= stops;
             // Nothing tells how long a helper went on after that, or what it did.
             if (stops ? member.role != Role::launcher
                       : is_job && problem.severity == format::Severity::blind) {
@@ -104,16 +125,14 @@ void find_gaps(const Dump& dump, Report& report) {
             }
         }
         if (member.role != Role::main) continue;
-        if (!member.complete && !member.info.ended && !has_stopped && !summary.damage.truncated)
-            report.gaps.push_back(about(member, why_no_end(member, dump.selection())));
-        if (const int status = member.info.exit_status.value_or(0); status != 0)
-            report.warnings.push_back(about(member, remark::JobFailed{status}));
         const auto is_over_limit = [&](const auto& entry) {
             return entry.second > std::max(report.limits.overall.at(entry.first), 1.0);
         };
         if (std::ranges::any_of(summary.sensitivity, is_over_limit))
             report.gaps.push_back(about(member, Shortfall::small_blocks_untraced));
-        if (is_too_short(member, summary, dump.selection()))
+        // To run a job for longer does not help if it crashes.
+        const bool has_failed = failures.contains(index) && member.ending && member.ending->is_failure();
+        if (!has_failed && is_too_short(member, summary, dump.selection()))
             report.gaps.push_back(about(member, remark::TooShort{summary.steps, summary.trials,
                                                                  summary.seconds, report.limits.warm_up}));
     }

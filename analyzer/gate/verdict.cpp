@@ -14,6 +14,7 @@
 #include "findings/analysis.hpp"
 #include "findings/ids.hpp"
 #include "gate/gaps.hpp"
+#include "gate/other_runs.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -150,6 +151,7 @@ Report judge(const Dump& dump, const Policy& policy) {
     const Config& config = policy.config;
     Report report = measure(dump, config.limits);
     find_gaps(dump, report);
+    judge_other_runs(dump, policy, report);
     append(report.warnings, dump.symbolizer().missing());
 
     add_drifts(report);

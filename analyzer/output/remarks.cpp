@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <csignal>
+#include <cstring>
 #include <ctime>
 #include <map>
 #include <set>
@@ -88,11 +90,46 @@ std::string words(const OtherRuns& runs) {
                        words(std::get<RunName>(runs.chosen)), joined(entries, "; "));
 }
 
+std::string words(const OtherRunFails& other) {
+    return fmt::format(
+        "the folder also holds a run of another command that {}: {}; see it with --run {}, and fix and rerun "
+        "it or give each command a folder of its own",
+        other.leaks ? "leaks" : "is inconclusive", words(other.run), other.run.name);
+}
+
+std::string words(const NothingRecorded& latest) {
+    return fmt::format("nothing was recorded of {}; `stepleak doctor -- COMMAND` says why",
+                       words(latest.run));
+}
+
 std::string words(const Restarted& job) {
     return fmt::format(
-        "the job was restarted, and only its last attempt is judged; to judge one of the {} left out, name "
-        "its file",
-        count_in_words(job.processes_left_out, "process"));
+        "the job was restarted; a leak in the {} of its earlier attempts counts, and how they ended does not",
+        count_in_words(job.earlier_processes, "process"));
+}
+
+std::string words(const JobFailed& job) {
+    const std::string how =
+        job.signal == 0 ? fmt::format("failed with status {}", job.status)
+                        : fmt::format("was killed by signal {} ({})", job.signal, ::strsignal(job.signal));
+    return fmt::format("the job {}{}, so its work is unfinished; fix that and run it again", how,
+                       job.signal == SIGKILL ? ", as when memory runs out" : "");
+}
+
+std::string words(const MissingChildren& children) {
+    return fmt::format("the dump lacks the {}; gather every file of the run, or record it again",
+                       children.count == 1 ? fmt::format("file of its child {}", children.pid)
+                                           : fmt::format("files of its child {} and {} more", children.pid,
+                                                         children.count - 1));
+}
+
+std::string words(const UnrecordedChildren& children) {
+    return fmt::format(
+        "it has children that did real work and were not recorded: {} for {:.1f} s{}; keep LD_PRELOAD and "
+        "the "
+        "STEPLEAK_ variables in their environment, or see `stepleak doctor -- COMMAND`",
+        children.program.empty() ? "one" : children.program, children.seconds,
+        children.count > 1 ? fmt::format(", and {} more", children.count - 1) : "");
 }
 
 std::string words(const TooShort& run) {
@@ -116,11 +153,17 @@ std::string words(Shortfall shortfall) {
         case Shortfall::still_running:
             return "the recording has no end; the process is still running, so check again when it has ended";
         case Shortfall::killed:
-            return "the recording has no end; the process was killed, as by Ctrl-C or a crash, unless this "
+            return "the recording has no end; the process was killed, as by SIGKILL or a crash, unless this "
                    "copy of its file is truncated";
         case Shortfall::killed_or_running:
             return "the recording has no end; the process was killed or is still running, or its file is "
                    "truncated";
+        case Shortfall::left_recording:
+            return "the recording has no end, though the process exited; if it ran another program with "
+                   "exec, "
+                   "keep LD_PRELOAD for that, and otherwise copy its file again";
+        case Shortfall::out_of_memory:
+            return "it ran out of memory and took no step afterwards; make the job fit, and run it again";
         case Shortfall::children_unrecorded:
             return "its children did most of the work and were not recorded; `stepleak doctor -- COMMAND` "
                    "says why";
@@ -213,7 +256,6 @@ std::string words(const ProcessLeftOut& process) {
     return fmt::format("pid {} is left out: {}", process.pid, process.error);
 }
 std::string words(const ConfigUsed& config) { return "the limits are those of " + config.path; }
-std::string words(const JobFailed& job) { return fmt::format("the job failed with status {}", job.status); }
 std::string words(const Problem& problem) { return problem.message; }
 
 // Without who it is about.

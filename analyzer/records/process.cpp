@@ -36,6 +36,10 @@ std::uint64_t ProcessInfo::count(Boundary boundary) const {
     return found == boundary_counts.end() ? 0 : found->second;
 }
 
+bool ProcessInfo::has_stopped_recording() const {
+    return std::ranges::count(problems, format::Severity::stopped, &Problem::severity) > 0;
+}
+
 const StepKind* ProcessInfo::steps_as(StepRole role) const {
     for (const auto& [id, kind] : step_kinds) {
         if (kind.role == role && kind.count > 0) return &kind;

@@ -69,12 +69,22 @@ struct Problem {
 
 // What a parent has seen of a process that it started. Times are since the parent's process record.
 struct Child {
-    std::uint32_t pid = 0;
+    std::uint32_t pid = 0;  // 0 for the shell of system().
     std::uint64_t start_ns = 0;
     std::uint64_t seen_ns = 0;       // When it ended, or was last seen.
     std::optional<int> wait_status;  // As waitpid() gives it.
     bool has_file = false;           // It was seen to write to the dump.
     std::string program;
+    bool was_killed_by_parent = false;
+
+    // With those of the children that it has waited for.
+    std::uint64_t processor_ms = 0;
+    std::uint64_t touched_bytes = 0;
+
+    // How often its parent read its memory, while it had no file.
+    std::uint64_t readings = 0;
+    std::uint64_t readings_at_steps = 0;
+    std::uint64_t processor_ms_at_last_step = 0;
 };
 
 // The small facts about a process, which are cheap to hold for a thousand files at once.
@@ -110,6 +120,10 @@ struct ProcessInfo {
     [[nodiscard]] std::string_view property(std::string_view key) const;
     [[nodiscard]] std::optional<int> number_property(std::string_view key) const;
     [[nodiscard]] std::uint64_t count(Boundary boundary) const;
+    [[nodiscard]] bool has_stopped_recording() const;
+
+    // Whether `stepleak run` wrote it about its job, which is its one child.
+    [[nodiscard]] bool is_run_file() const { return property("role") == "run"; }
 
     // A kind in this role of which it has taken steps, or null.
     [[nodiscard]] const StepKind* steps_as(StepRole role) const;

@@ -103,6 +103,11 @@ void read_child(Cursor fields, ProcessInfo& info) {
         child.wait_status = static_cast<int>(status - 1);
     child.has_file = fields.number() != 0;
     child.program = fields.text().substr(0, max_name_size);
+    child.was_killed_by_parent = !fields.at_end() && fields.number() != 0;
+    for (std::uint64_t* figure : {&child.processor_ms, &child.touched_bytes, &child.readings,
+                                  &child.readings_at_steps, &child.processor_ms_at_last_step}) {
+        if (!fields.at_end()) *figure = fields.number();
+    }
     const std::pair key(child.pid, child.start_ns);
     if (info.children.size() < max_children || info.children.contains(key))
         info.children[key] = std::move(child);

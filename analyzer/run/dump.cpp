@@ -14,6 +14,8 @@
 #include "base/spelling.hpp"
 #include "records/reader.hpp"
 #include "rules/rules.hpp"
+#include "run/children.hpp"
+#include "run/endings.hpp"
 #include "run/launches.hpp"
 #include "run/roles.hpp"
 #include "symbols/user_code.hpp"
@@ -119,7 +121,7 @@ void check_ranks(Run& run, const Selection& selection) {
     std::set<int> wanted = selection.ranks.value_or(std::set<int>{});
     int world_size = 0;
     for (const Member& member : run.members) {
-        if (member.role != Role::main || !member.rank) continue;
+        if (member.role != Role::main || !member.rank || member.restarted) continue;
         present.insert(*member.rank);
         world_size = std::max(world_size, member.info.number_property("world_size").value_or(0));
     }
@@ -146,7 +148,8 @@ void put_mains_first(std::vector<Member>& members) {
     std::vector<std::size_t> order(members.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-        return std::tie(members[a].role, members[a].rank) < std::tie(members[b].role, members[b].rank);
+        return std::tie(members[a].role, members[a].restarted, members[a].rank) <
+               std::tie(members[b].role, members[b].restarted, members[b].rank);
     });
     std::vector<std::size_t> moved(members.size());
     std::vector<Member> sorted;
@@ -195,6 +198,18 @@ Dump::Dump(std::string path, Selection selection)
     std::vector<std::string> files = list_files(path_, pack_.get());
     const auto is_foreign = [&](const std::string& file) { return !belongs_to_launch(file, selection_.run); };
     if (selection_.one_launch) std::erase_if(files, is_foreign);
+    read(files);
+}
+
+Dump::Dump(const Dump& folder, const OtherCommand& other)
+    : path_(folder.path_),
+      pack_(folder.pack_),
+      symbolizer_(std::make_unique<Symbolizer>(folder.selection_.symbol_folders, pack_.get())) {
+    selection_.run = other.name.name;
+    read(other.files);
+}
+
+void Dump::read(const std::vector<std::string>& files) {
     const std::vector<Unreadable> unreadable = scan_files(files, pack_, run_);
     selection_.steps = choose_steps(selection_.steps, run_.members);
     if (files.empty()) {
@@ -205,14 +220,17 @@ Dump::Dump(std::string path, Selection selection)
 
     drop_copies(run_.members);
     link_families(run_.members);
+    find_absent_children(run_.members);
     choose_run(run_, selection_);
     for (const Unreadable& file : unreadable) {
         const bool is_old = predates(file.path, run_);
         (is_old ? run_.warnings : run_.gaps).emplace_back(remark::UnreadableFile{file.reason});
         if (!is_old) run_.unreadable.push_back(file.path);
     }
-    drop_restarted_attempts(run_);
+    find_endings(run_.members);
+    mark_restarted_attempts(run_);
     assign_roles(run_.members, selection_);
+    drop_short_attempts(run_);
     check_ranks(run_, selection_);
     put_mains_first(run_.members);
 }
@@ -252,6 +270,19 @@ std::string choose_steps(std::string_view word, std::span<const Member> members)
     }
     names.emplace_back("none");
     return std::string(names.at(choose("kind of step", word, names)));
+}
+
+bool holds_files(const std::string& folder) { return !list_files(folder, nullptr).empty(); }
+
+bool records_its_end(const std::string& folder, const std::string& token, int pid, int status, int signal) {
+    const std::string part = fmt::format("-{}-", pid);
+    return std::ranges::any_of(list_files(folder, nullptr), [&](const std::string& path) {
+        if (base_name(path).find(part) == std::string_view::npos || !belongs_to_launch(path, token))
+            return false;
+        const ProcessInfo info = scan_process(DumpFile(path));
+        return std::cmp_equal(info.pid, pid) &&
+               (signal == 0 ? info.exit_status == status : info.number_property("stop_signal") == signal);
+    });
 }
 
 bool holds_launch(const std::string& folder, const std::string& token) {

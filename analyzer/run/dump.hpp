@@ -22,6 +22,9 @@ public:
     // readable. A folder without files gives a run with no members and a gap.
     Dump(std::string path, Selection selection);
 
+    // Another run in the same folder, with all its ranks and its own kind of steps.
+    Dump(const Dump& folder, const OtherCommand& other);
+
     [[nodiscard]] const std::string& path() const { return path_; }  // As the user wrote it.
     [[nodiscard]] const Selection& selection() const { return selection_; }
     [[nodiscard]] const Run& run() const { return run_; }
@@ -44,6 +47,8 @@ public:
     }
 
 private:
+    void read(const std::vector<std::string>& files);
+
     std::string path_;
     Selection selection_;
     std::shared_ptr<const Pack> pack_;
@@ -54,6 +59,11 @@ private:
 // What `--steps` may be for these processes, in the spelling that Selection needs. Throws Error for another
 // word.
 std::string choose_steps(std::string_view word, std::span<const Member> members);
+
+bool holds_files(const std::string& folder);
+
+// Whether the file of that process says that it ended with this status, or by this signal if that is not 0.
+bool records_its_end(const std::string& folder, const std::string& token, int pid, int status, int signal);
 
 // Whether any file of the folder has this STEPLEAK_RUN token.
 bool holds_launch(const std::string& folder, const std::string& token);

@@ -135,8 +135,68 @@ std::size_t latest_run(const std::vector<Group>& runs) {
     return static_cast<std::size_t>(runs.rend() - latest) - 1;
 }
 
+// The file of `stepleak run` has only the program's name.
+const ProcessInfo& first_process(const std::vector<Member>& members, const Group& run) {
+    const auto first = std::ranges::find_if(
+        run.members, [&](std::size_t index) { return !members[index].info.is_run_file(); });
+    return members[first != run.members.end() ? *first : run.members.front()].info;
+}
+
 remark::RunName name_of(const std::vector<Member>& members, const Group& run) {
-    return {*run.names.begin(), members[run.members.front()].info.arguments, *run.folders.begin(), run.start};
+    return {*run.names.begin(), first_process(members, run).arguments, *run.folders.begin(), run.start};
+}
+
+using Command = std::vector<std::string>;
+
+// Each node or rank may have had other arguments.
+std::set<Command> commands_of(const std::vector<Member>& members, const Group& run) {
+    std::set<Command> commands;
+    std::set<std::pair<std::string_view, std::string_view>> launches;
+    const bool is_recorded = !first_process(members, run).is_run_file();
+    for (const std::size_t index : run.members) {
+        const ProcessInfo& info = members[index].info;
+        if ((is_recorded && info.is_run_file()) || info.arguments.empty()) continue;
+        if (!launches.emplace(info.host, info.run).second) continue;
+        Command command = info.arguments;
+        command.front() = std::string(base_name(command.front()));
+        commands.insert(std::move(command));
+    }
+    return commands;
+}
+
+// The program, and its first argument that is no option.
+Command script_of(const Command& command) {
+    const auto word = std::find_if(command.begin() + 1, command.end(),
+                                   [](const std::string& one) { return !one.starts_with('-'); });
+    return {command.front(), word != command.end() ? *word : ""};
+}
+
+// A later run of a command replaces the earlier ones.
+std::vector<OtherCommand> other_commands(const std::vector<Member>& members, const std::vector<Group>& runs,
+                                         std::size_t chosen) {
+    std::vector<OtherCommand> others;
+    std::set<Command> later;
+    std::set<Command> later_scripts;
+    std::set<Command> later_programs;
+    for (std::size_t index = chosen + 1; index-- > 0;) {
+        const Group& run = runs[index];
+        if (index != chosen && !run.has_token && !run.is_substantial) continue;
+        const std::set<Command> commands = commands_of(members, run);
+        const bool is_recorded = !first_process(members, run).is_run_file();
+        if (index != chosen && !commands.empty() &&
+            !intersect(commands, is_recorded ? later : later_programs)) {
+            OtherCommand& other = others.emplace_back();
+            other.name = name_of(members, run);
+            other.script_ran_again = later_scripts.contains(script_of(*commands.begin()));
+            for (const std::size_t member : run.members) other.files.push_back(members[member].info.path);
+        }
+        for (const Command& command : commands) {
+            later.insert(command);
+            later_scripts.insert(script_of(command));
+            later_programs.insert({command.front()});
+        }
+    }
+    return others;
 }
 
 // The latest first.
@@ -220,7 +280,10 @@ void choose_run(Run& run, const Selection& selection) {
         chosen = static_cast<std::size_t>(named - runs.begin());
     } else if (auto others = other_runs(run.members, runs, chosen); !others.empty()) {
         run.warnings.emplace_back(remark::OtherRuns{name_of(run.members, runs[chosen]), std::move(others)});
+        run.other_commands = other_commands(run.members, runs, chosen);
     }
+    if (first_process(run.members, runs[chosen]).is_run_file())
+        run.gaps.emplace_back(remark::NothingRecorded{name_of(run.members, runs[chosen])});
     std::vector<bool> keep(run.members.size());
     for (const std::size_t index : runs[chosen].members) keep[index] = true;
     // A file whose first record is damaged could belong to any run.
@@ -230,7 +293,7 @@ void choose_run(Run& run, const Selection& selection) {
     run.left_out.clear();
 }
 
-void drop_restarted_attempts(Run& run) {
+void mark_restarted_attempts(Run& run) {
     std::vector<Member>& members = run.members;
     std::vector<const Member*> attempts;
     const auto is_attempt = [&](const Member& member) {
@@ -240,16 +303,29 @@ void drop_restarted_attempts(Run& run) {
     for (const Member& member : members) {
         if (is_attempt(member)) attempts.push_back(&member);
     }
-    std::vector<bool> keep;
-    std::size_t dropped = 0;
-    for (const Member& member : members) {
+    std::size_t count = 0;
+    for (Member& member : members) {
         const bool is_old = is_attempt(member) &&
                             std::any_of(attempts.begin(), attempts.end(),
                                         [&](const Member* other) { return is_superseded(member, *other); });
-        dropped += is_old && !member.replaced ? 1 : 0;
-        keep.push_back(!is_old && (!member.parent || keep[*member.parent]));
+        count += is_old && !member.replaced ? 1 : 0;
+        member.restarted = is_old || (member.parent && members[*member.parent].restarted);
     }
-    if (dropped > 0) run.warnings.emplace_back(remark::Restarted{dropped});
+    if (count > 0) run.warnings.emplace_back(remark::Restarted{count});
+}
+
+void drop_short_attempts(Run& run) {
+    std::vector<bool> keep;
+    std::vector<bool> leads_to_main(run.members.size());
+    for (std::size_t index = run.members.size(); index-- > 0;) {
+        const Member& member = run.members[index];
+        if (member.role == Role::main) leads_to_main[index] = true;
+        if (member.parent && leads_to_main[index]) leads_to_main[*member.parent] = true;
+    }
+    for (const Member& member : run.members) {
+        const bool follows_main = member.main && run.members[*member.main].restarted;
+        keep.push_back(!member.restarted || leads_to_main[keep.size()] || follows_main);
+    }
     leave_out(run, keep);
 }
 

@@ -15,11 +15,14 @@ void link_families(std::vector<Member>& members);
 // Moves the members that `keep` does not mark to `left_out`, and mends the links of the others.
 void leave_out(Run& run, const std::vector<bool>& keep);
 
-// Keeps the run that the selection name, or the latest. The members are linked. Throws Error for an unknown
+// Keeps the run that the selection names, or the latest. The members are linked. Throws Error for an unknown
 // name.
 void choose_run(Run& run, const Selection& selection);
 
-// Drops the attempts that an elastic launcher has restarted. The members are linked.
-void drop_restarted_attempts(Run& run);
+// Sets `restarted` in the attempts that an elastic launcher has restarted. The members are linked.
+void mark_restarted_attempts(Run& run);
+
+// Of those, only the families of main processes can show a leak. The members have their roles.
+void drop_short_attempts(Run& run);
 
 }  // namespace stepleak::analyzer

@@ -4,11 +4,13 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <ctime>
 #include <sstream>
+#include <utility>
 
 #include "base/descriptor.hpp"
 
@@ -54,6 +56,14 @@ bool is_seen_running(const Member& member) {
     return process && process->start_ticks == info.start_ticks;
 }
 
+bool is_own_ancestor(const Member& member) {
+    if (!is_seen_running(member)) return false;
+    for (auto process = look_up_process(::getpid()); process; process = look_up_process(process->parent)) {
+        if (std::cmp_equal(process->pid, member.info.pid)) return true;
+    }
+    return false;
+}
+
 bool is_seen_gone(const Member& member) {
     return is_this_host(member.info.host) && !is_seen_running(member) && !is_running(member);
 }
@@ -61,6 +71,7 @@ bool is_seen_gone(const Member& member) {
 bool is_running(const Member& member) {
     const ProcessInfo& info = member.info;
     struct stat status{};
+    if (member.ending || member.restarted) return false;
     if (info.ended || member.replaced || ::stat(info.path.c_str(), &status) != 0) return false;
     const std::time_t silence = std::time(nullptr) - status.st_mtime;
     return is_seen_running(member) ||

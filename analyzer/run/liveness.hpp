@@ -25,6 +25,9 @@ std::string read_process_file(int pid, const char* name);
 bool is_seen_running(const Member& member);
 bool is_seen_gone(const Member& member);
 
+// Whether it is this very process, or has started it.
+bool is_own_ancestor(const Member& member);
+
 // One on another host is taken to run for as long as the shim could stay silent.
 bool is_running(const Member& member);
 

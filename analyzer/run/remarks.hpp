@@ -63,8 +63,17 @@ struct OtherRuns {
     std::vector<RunName> others;                // The latest first.
 };
 
+struct OtherRunFails {
+    RunName run;
+    bool leaks = false;  // Otherwise it is inconclusive.
+};
+
+struct NothingRecorded {
+    RunName run;
+};
+
 struct Restarted {
-    std::size_t processes_left_out = 0;
+    std::size_t earlier_processes = 0;
 };
 
 struct ProcessLeftOut {
@@ -74,6 +83,19 @@ struct ProcessLeftOut {
 
 struct JobFailed {
     int status = 0;
+    int signal = 0;
+};
+
+// Both name the first of the children.
+struct MissingChildren {
+    std::size_t count = 0;
+    std::uint32_t pid = 0;
+};
+
+struct UnrecordedChildren {
+    std::size_t count = 0;
+    std::string program;
+    double seconds = 0;
 };
 
 struct TooShort {
@@ -87,6 +109,8 @@ enum class Shortfall : std::uint8_t {
     still_running,
     killed,
     killed_or_running,
+    left_recording,
+    out_of_memory,
     children_unrecorded,
     small_blocks_untraced
 };
@@ -96,7 +120,7 @@ struct AboutProcess {
     std::string executable;
     std::uint32_t pid = 0;
     std::optional<int> rank;  // Of a main process in a job of several ranks.
-    std::variant<Problem, JobFailed, TooShort, Shortfall> what;
+    std::variant<Problem, JobFailed, MissingChildren, UnrecordedChildren, TooShort, Shortfall> what;
 };
 
 struct DamagedGraph {
@@ -168,11 +192,11 @@ struct ConfigUsed {
 
 using Remark =
     std::variant<remark::Plain, remark::EmptyDump, remark::UnreadableFile, remark::DamagedFile,
-                 remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::Restarted,
-                 remark::ProcessLeftOut, remark::AboutProcess, MissingSymbols, remark::DamagedGraph,
-                 remark::LeftoverModels, remark::NearMiss, remark::Transfer, remark::CollectedPile,
-                 remark::SumGates, remark::WorseThanBaseline, remark::SuppressionName,
-                 remark::LapsedSuppression, remark::ConfigUsed>;
+                 remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
+                 remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
+                 MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::NearMiss,
+                 remark::Transfer, remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline,
+                 remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 
 template <typename List>

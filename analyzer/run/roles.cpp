@@ -12,23 +12,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-// These only wait for the job. Alone in a dump, they show that the job itself was not recorded.
-bool only_launches(const ProcessInfo& info) {
-    constexpr std::array<std::string_view, 24> programs = {
-        "sh",     "bash",  "dash",    "zsh",     "ksh",     "fish", "busybox", "env",
-        "time",   "nohup", "timeout", "sudo",    "su",      "make", "xargs",   "ssh",
-        "docker", "srun",  "mpirun",  "mpiexec", "orterun", "uv",   "orted",   "prterun"};
-    if (std::find(programs.begin(), programs.end(), base_name(info.executable)) != programs.end())
-        return true;
-    const auto end =
-        info.arguments.begin() + static_cast<std::ptrdiff_t>(std::min<std::size_t>(info.arguments.size(), 3));
-    return info.origin == format::Origin::exec &&
-           std::any_of(info.arguments.begin(), end, [](const std::string& word) {
-               return base_name(word) == "torchrun" || word == "torch.distributed.run" ||
-                      word == "torch.distributed.launch";
-           });
-}
-
 bool is_worker(const ProcessInfo& info) {
     return info.property("role") == "worker" || info.steps_as(StepRole::worker) != nullptr;
 }
@@ -72,11 +55,18 @@ void choose_mains(std::vector<Member>& members, const Selection& selection) {
     };
     std::map<std::optional<int>, std::size_t> best_of_rank;
     for (std::size_t index = 0; index < members.size(); ++index) {
+        if (members[index].restarted) continue;
         std::size_t& best = best_of_rank.try_emplace(rank_of(members[index]), index).first->second;
         if (merit(index) > merit(best)) best = index;
     }
-    const bool has_ranks = best_of_rank.rbegin()->first.has_value();
+    const bool has_ranks = !best_of_rank.empty() && best_of_rank.rbegin()->first.has_value();
+    const Claim highest = std::ranges::max(claims);
     for (std::size_t index = 0; index < members.size(); ++index) {
+        if (members[index].restarted) {
+            // An attempt that hung at its start must not be judged by time, if the job has steps.
+            if (claims[index] == highest && highest >= Claim::ran_long) members[index].role = Role::main;
+            continue;
+        }
         const auto rank = rank_of(members[index]);
         const std::size_t best = best_of_rank.at(rank);
         const bool is_peer = claims[index] == claims[best] && claims[index] >= Claim::ran_long;
@@ -99,23 +89,42 @@ bool is_multiprocessing_child(const ProcessInfo& info) {
 bool was_ended_by_parent(const std::vector<Member>& members, const Member& member) {
     if (!member.parent) return false;
     const Member& parent = members[*member.parent];
+    if (parent.info.is_run_file()) return false;
     if (member.role != Role::main) return parent.complete;
+    if (member.ending && !member.ending->was_killed_by_parent) return false;
     const bool is_own_rank = rank_of(member) && rank_of(member) != rank_of(parent);
-    if (is_own_rank || !parent.complete || parent.info.exit_status.value_or(0) != 0) return false;
+    if (is_own_rank || !parent.complete || (parent.ending && parent.ending->is_failure())) return false;
     return parent.role == Role::main ||
            (is_multiprocessing_child(member.info) && !only_launches(parent.info));
 }
 
 bool is_complete(const std::vector<Member>& members, const Member& member) {
     const ProcessInfo& info = member.info;
-    const bool stopped = std::any_of(info.problems.begin(), info.problems.end(), [](const Problem& problem) {
-        return problem.severity == format::Severity::stopped;
-    });
-    if (stopped || info.damage.is_any()) return false;
+    if (info.has_stopped_recording() || info.damage.is_any()) return false;
+    if (member.ending && member.ending->is_stop) return true;
     return info.ended || member.replaced || was_ended_by_parent(members, member);
 }
 
 }  // namespace
+
+bool only_launches(const ProcessInfo& info) {
+    constexpr std::array<std::string_view, 24> programs = {
+        "sh",     "bash",  "dash",    "zsh",     "ksh",     "fish", "busybox", "env",
+        "time",   "nohup", "timeout", "sudo",    "su",      "make", "xargs",   "ssh",
+        "docker", "srun",  "mpirun",  "mpiexec", "orterun", "uv",   "orted",   "prterun"};
+    return std::ranges::count(programs, base_name(info.executable)) > 0 || is_elastic_launcher(info) ||
+           info.is_run_file();
+}
+
+bool is_elastic_launcher(const ProcessInfo& info) {
+    const auto end =
+        info.arguments.begin() + static_cast<std::ptrdiff_t>(std::min<std::size_t>(info.arguments.size(), 3));
+    return info.origin == format::Origin::exec &&
+           std::any_of(info.arguments.begin(), end, [](const std::string& word) {
+               return base_name(word) == "torchrun" || word == "torch.distributed.run" ||
+                      word == "torch.distributed.launch";
+           });
+}
 
 void assign_roles(std::vector<Member>& members, const Selection& selection) {
     if (members.empty()) return;

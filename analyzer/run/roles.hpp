@@ -7,6 +7,10 @@
 
 namespace stepleak::analyzer {
 
+// These only wait for the job. Alone in a dump, they show that the job itself was not recorded.
+bool only_launches(const ProcessInfo& info);
+bool is_elastic_launcher(const ProcessInfo& info);
+
 // Sets `role`, `rank`, `main` and `complete`. The members are linked, and a parent comes before its children.
 void assign_roles(std::vector<Member>& members, const Selection& selection);
 

@@ -21,6 +21,16 @@ constexpr std::string_view name_of(Role role) {
     return names.at(static_cast<std::size_t>(role));
 }
 
+struct Ending {
+    int status = 0;
+    int signal = 0;           // Not 0 if a signal ended it.
+    std::uint64_t at_ns = 0;  // On the host's monotonic clock.
+    bool was_killed_by_parent = false;
+    bool is_stop = false;  // By SIGTERM or SIGINT, which is as good as a return.
+
+    [[nodiscard]] bool is_failure() const { return (status != 0 || signal != 0) && !is_stop; }
+};
+
 struct Member {
     ProcessInfo info;
     Role role = Role::helper;
@@ -30,12 +40,23 @@ struct Member {
     bool replaced = false;              // It called exec, and a later file goes on.
     bool restarted = false;             // It belongs to an attempt that a later one has replaced.
     bool complete = false;
+    std::optional<Ending> ending;
+    std::vector<Child> missing_children;     // They had files, which the dump lacks.
+    std::vector<Child> unrecorded_children;  // They did real work that nobody recorded or measured.
+};
+
+// The latest run of a command other than that of the chosen run.
+struct OtherCommand {
+    remark::RunName name;
+    std::vector<std::string> files;
+    bool script_ran_again = false;  // Later, with other arguments.
 };
 
 struct Run {
-    std::vector<Member> members;          // Main processes first, by rank.
-    std::vector<Member> left_out;         // Other ranks and earlier attempts. Their links mean nothing.
-    std::vector<std::string> unreadable;  // Files that may belong to the run, each with a gap.
+    std::vector<Member> members;   // Main processes first, by rank, and the latest attempt first.
+    std::vector<Member> left_out;  // Other ranks, and attempts too short to judge. Their links mean nothing.
+    std::vector<std::string> unreadable;       // Files that may belong to the run, each with a gap.
+    std::vector<OtherCommand> other_commands;  // The latest first. Empty if a run was named.
     Remarks gaps;
     Remarks warnings;
 };
