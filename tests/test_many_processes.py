@@ -86,14 +86,18 @@ def test_a_reused_folder_gives_its_latest_run_and_borrows_no_rank(tmp_path, toke
     assert len(check(tmp_path, status=0)["processes"]) == 2
 
 
-def test_a_folder_of_separate_dumps_says_which_one_is_judged(stepleak, tmp_path):
+def test_a_folder_of_separate_dumps_says_which_one_is_shown(stepleak, tmp_path):
     job({7: leak(MB)}, run="old", command=["/bin/python", "leaky.py"]).end().save(tmp_path / "all/a")
     job({7: flat}, run="new", pid=200, start_ms=60_000).end().save(tmp_path / "all/b")
     text = " ".join(stepleak("check", "all", status=3).stdout.split())
-    assert "Which run: " in text and (
-        "judged: `python3 train.py` in all/b at 2001-09-09 01:47:40 UTC. "
-        "Not judged: `python leaky.py` in all/a at 2001-09-09 01:46:40 UTC, --run old"
-    ) in text
+    assert (
+        "Which run: " in text
+        and (
+            "shown: `python3 train.py` in all/b at 2001-09-09 01:47:40 UTC. "
+            "Not shown: `python leaky.py` in all/a at 2001-09-09 01:46:40 UTC, --run old"
+        )
+        in text
+    )
     check(tmp_path / "all", "--run", "old", status=1)
     assert "--run old" in check(tmp_path / "all", status=3)["warnings"][0]
 

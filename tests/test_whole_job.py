@@ -88,7 +88,9 @@ def test_running_out_of_memory_is_a_gap_unless_steps_follow(tmp_path, steps_afte
     for _ in range(steps_after):
         writer.snapshot({})
     writer.end().save(tmp_path)
-    assert ["ran out of memory" in gap for gap in check(tmp_path, status=status)["gaps"]] == [True] * bool(status)
+    assert ["ran out of memory" in gap for gap in check(tmp_path, status=status)["gaps"]] == [True] * bool(
+        status
+    )
 
 
 @pytest.mark.parametrize(
@@ -226,7 +228,8 @@ def test_a_reused_folder_whose_latest_run_recorded_nothing_is_inconclusive(stepl
 
 
 @pytest.mark.parametrize(
-    ("earlier", "words"), [(job({7: leak(MB)}, run="a").end(), "leaks"), (job({}, run="a").end(1), "is inconclusive")]
+    ("earlier", "words"),
+    [(job({7: leak(MB)}, run="a").end(), "leaks"), (job({}, run="a").end(1), "is inconclusive")],
 )
 def test_a_failing_run_of_another_command_counts_until_it_is_rerun(tmp_path, earlier, words):
     earlier.save(tmp_path)

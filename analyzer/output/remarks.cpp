@@ -86,7 +86,7 @@ std::string words(const OtherRuns& runs) {
         entries.push_back(fmt::format("and {} more", runs.others.size() - max_listed));
     if (const auto* name = std::get_if<std::string>(&runs.chosen))
         return fmt::format("the dump holds no run '{}'; its runs are: {}", *name, joined(entries, "; "));
-    return fmt::format("the folder holds more than one run. Only the latest is judged: {}. Not judged: {}",
+    return fmt::format("the folder holds more than one run. Only the latest is shown: {}. Not shown: {}",
                        words(std::get<RunName>(runs.chosen)), joined(entries, "; "));
 }
 

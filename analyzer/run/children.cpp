@@ -57,8 +57,9 @@ bool did_real_work(const Sighting& sighting, const Relatives& relatives) {
 // readings prove nothing, since a file is also closed while a process starts or dies.
 bool left_its_file(const Child& child, const Member& file) {
     if (file.info.ended) return false;
-    return child.readings >= least_readings || (child.wait_status && WIFEXITED(*child.wait_status) &&
-                                  seconds_of(child.processor_ms) > 2 * family_seconds(file.info));
+    return child.readings >= least_readings ||
+           (child.wait_status && WIFEXITED(*child.wait_status) &&
+            seconds_of(child.processor_ms) > 2 * family_seconds(file.info));
 }
 
 }  // namespace

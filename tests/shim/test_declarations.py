@@ -22,8 +22,8 @@ if child:
 
 def test_a_forked_child_declares_again(stepleak: Stepleak) -> None:
     parent, child = stepleak.preload(sys.executable, "-c", FORKING_JOB).processes()
-    for process, steps in ((parent, [1, 2]), (child, [1])):
-        assert [*process.resources.values()] == [HEAP.resource]
+    for process, steps, more in ((parent, [1, 2], {Resource("processes", None)}), (child, [1], set())):
+        assert set(process.resources.values()) == {HEAP.resource} | more
         assert HEAP in process.pools.values()
         assert [*process.step_kinds.values()] == [EXPLICIT]
         assert [step.number for step in process.at("explicit_step")] == steps

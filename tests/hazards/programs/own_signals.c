@@ -10,7 +10,8 @@ static void count(int number) { caught += number == SIGTERM; }
 static void raise_again(int number) {
     signal(number, SIG_DFL);
     raise(number);
-    dprintf(STDOUT_FILENO, "blocked until the handler returns\n");
+    static const char line[] = "blocked until the handler returns\n";
+    if (write(STDOUT_FILENO, line, sizeof line - 1) < 0) _exit(1);
 }
 
 int main(void) {

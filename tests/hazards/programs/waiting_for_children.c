@@ -12,8 +12,8 @@ static pid_t child_that_exits(int status) {
 
 static pid_t child_that_waits(void) {
     pid_t child = fork();
-    while (child == 0) pause();
-    return child;
+    if (child != 0) return child;
+    for (;;) pause();
 }
 
 static void* wait_for_any(void* unused) {
@@ -59,7 +59,8 @@ int main(void) {
     CHECK(kill(child, SIGKILL) == 0 && exit_code_of(child) == -SIGKILL);
 
     // The handler interrupts hooks, and may reap a child before fork has returned.
-    signal(SIGCHLD, reap_all);
+    const struct sigaction action = {.sa_handler = reap_all, .sa_flags = SA_RESTART};
+    CHECK(sigaction(SIGCHLD, &action, NULL) == 0);
     for (int i = 0; i < 50; i++) {
         child_that_exits(0);
         churn(200);
