@@ -42,6 +42,7 @@ ledger_sources = files(
   'ledger/ledger.cpp',
 )
 shim_sources = ledger_sources + files(
+  'dump/children.cpp',
   'dump/fingerprints.cpp',
   'dump/identity.cpp',
   'dump/records.cpp',
@@ -59,6 +60,7 @@ shim_sources = ledger_sources + files(
   'objects/writer.cpp',
   'recorder/recorder.cpp',
   'sources/ceilings.cpp',
+  'sources/child_hooks.cpp',
   'sources/children.cpp',
   'sources/copies.cpp',
   'sources/cuda/allocations.cpp',
@@ -77,6 +79,7 @@ shim_sources = ledger_sources + files(
   'sources/malloc.cpp',
   'sources/mmap.cpp',
   'sources/new.cpp',
+  'sources/other_process.cpp',
   'sources/python_heap.cpp',
   'sources/residency.cpp',
   'sources/shared_files.cpp',

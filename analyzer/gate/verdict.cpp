@@ -15,6 +15,7 @@
 #include "findings/ids.hpp"
 #include "gate/gaps.hpp"
 #include "trend/thresholds.hpp"
+#include "gate/other_runs.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -138,6 +139,7 @@ Report judge(const Dump& dump, const Policy& policy) {
     const Config& config = policy.config;
     Report report = measure(dump, config.limits);
     find_gaps(dump, report);
+    judge_other_runs(dump, policy, report);
     append(report.warnings, dump.symbolizer().missing());
 
     suppress(report, config.suppressions, fmt::format("{:%F}", fmt::gmtime(std::time(nullptr))));
