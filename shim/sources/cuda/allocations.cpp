@@ -146,7 +146,10 @@ void on_mipmap_destroy(const Call& call, CUmipmappedArray array) {
 
 void on_context_destroy(const Call& call, CUcontext context) {
     if (!call.succeeded()) return;
-    if (const Locked locked; locked) remove_allocations_of(locked, context);
+    const Locked locked;
+    if (!locked) return;
+    remove_allocations_of(locked, context);
+    end_captures_of(locked, context);
 }
 
 void on_primary_retain(const Call& call, CUcontext* context, CUdevice device) {

@@ -5,6 +5,7 @@
 
 #include "base/fixed_text.hpp"
 #include "ledger/ledger.hpp"
+#include "sources/cuda/segments.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
 
@@ -46,33 +47,6 @@ Owner classify(const Locked& locked, const Owner& plain) {
     }
     if (pool == plain.pool) return plain;
     return {sites(locked).site_of(stack, Pool(pool, plain.device)), pool, plain.device};
-}
-
-struct Segment {
-    Address start;
-    std::size_t size;
-    std::int64_t occupied;
-    int device;
-
-    [[nodiscard]] std::size_t overlap(Address other_start, std::size_t other_size) const {
-        return std::min(start + size, other_start + other_size) - std::max(start, other_start);
-    }
-};
-
-constinit Ranges<Segment> segments;
-
-void move_totals(const Locked& locked, const Segment& segment, std::int64_t sign) {
-    DeviceTotals& totals = totals_of(locked, segment.device);
-    const std::int64_t bytes = sign * static_cast<std::int64_t>(segment.size);
-    totals.in_segments += bytes;
-    totals.segment_tensors += sign * segment.occupied;
-    if (segment.occupied > 0) totals.in_busy_segments += bytes;
-}
-
-void remove_overlapping(const Locked& locked, Address start, std::size_t size) {
-    const std::span found = segments.overlapping(start, size);
-    for (const Segment& segment : found) move_totals(locked, segment, -1);
-    segments.erase(found);
 }
 
 constinit Map<Allocation> allocations;
@@ -134,31 +108,6 @@ Owner current_owner(const Inside& inside, int device) {
     const Owner owner = classify(locked, plain);
     static_cast<void>(known_owners.set(key, owner));
     return owner;
-}
-
-void add_segment(const Locked& locked, Address start, std::size_t size, int device) {
-    remove_overlapping(locked, start, size);
-    const Segment segment{start, size, 0, device};
-    if (!segments.insert(segment)) return stop_for_lack_of_memory();
-    move_totals(locked, segment, 1);
-}
-
-void remove_segment(const Locked& locked, Address start) { remove_overlapping(locked, start, 1); }
-
-bool lies_in_segments(const Locked&, Address start, std::size_t size) {
-    std::size_t covered = 0;
-    for (const Segment& segment : segments.overlapping(start, size)) covered += segment.overlap(start, size);
-    return covered == size;
-}
-
-void occupy_segments(const Locked& locked, Address start, std::size_t size, std::int64_t sign) {
-    for (Segment& segment : segments.overlapping(start, size)) {
-        move_totals(locked, segment, -1);
-        // A tensor can outlive its segment when the context is reset, and a new segment can take the address.
-        const auto bytes = static_cast<std::int64_t>(segment.overlap(start, size));
-        segment.occupied = std::max<std::int64_t>(segment.occupied + sign * bytes, 0);
-        move_totals(locked, segment, 1);
-    }
 }
 
 void acquire(const Inside& inside, Address address, std::size_t size, Kind kind, int device) {
@@ -247,7 +196,6 @@ void forget_memory() {
     host = {};
     driver_traffic = {};
     known_owners.release();
-    segments.release();
     allocations.release();
     undecided.release();
     torch_cache_seen = torch_cache_off = false;

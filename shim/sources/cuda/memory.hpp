@@ -23,12 +23,9 @@ struct DeviceTotals {
     bool has_torch_cache = false;
     std::int64_t torch_allocated = 0;  // By PyTorch's own count.
     std::int64_t undecided = 0;        // Given to PyTorch, and not yet known to be a segment or a tensor.
-    std::int64_t in_segments = 0;
-    std::int64_t in_busy_segments = 0;  // Those with a tensor.
     std::int64_t segment_tensors = 0;
-
-    [[nodiscard]] std::int64_t cached() const { return in_segments - segment_tensors; }
-    [[nodiscard]] std::int64_t fragmented() const { return in_busy_segments - segment_tensors; }
+    std::int64_t cached = 0;      // Free in segments, but for the private pools of graphs, which are live.
+    std::int64_t fragmented = 0;  // Of those, in segments with a tensor.
 
     void add_live(std::int64_t bytes) {
         live += bytes;
@@ -93,17 +90,6 @@ private:
     Vector<Range> ranges_;
 };
 
-// The segments of PyTorch's cache. They are in no site, since their tensors are: what is left of them is
-// cached, and fragmented where a tensor keeps the segment from being returned. Each piece of an expandable
-// segment can be returned by itself, so it is a segment here.
-void add_segment(const Locked&, Address start, std::size_t size, int device);
-void remove_segment(const Locked&, Address start);
-
-[[nodiscard]] bool lies_in_segments(const Locked&, Address start, std::size_t size);
-
-// `sign` is 1 for a new tensor and -1 for one that has died.
-void occupy_segments(const Locked&, Address start, std::size_t size, std::int64_t sign);
-
 enum class Kind : std::uint8_t { device, managed, pooled, array, imported, pinned };
 
 enum class CountedAs : std::uint8_t {
@@ -149,6 +135,11 @@ void adopt_mappings(const Locked&, Address start, std::size_t size);
 // stream_ordered.cpp: what a device's pools and graphs have reserved. One thread at a time, without the lock.
 std::int64_t reserved_by_pools(const Inside&, int device);
 
+// captures.cpp: a graph and the executables made of it keep the private pool of its capture.
+void share_private_pool(const Locked&, CUgraph graph, CUgraphExec executable);
+void leave_private_pool(const Locked&, const void* keeper);
+void end_captures_of(const Locked&, CUcontext context);
+
 // usage.cpp: reads the slow figures at a device's first allocation, and now and then in a job without steps.
 void poll_device_gauges(const Inside&);
 
@@ -157,6 +148,7 @@ void record_out_of_memory(const Inside&, format::Refuser refuser, const Owner& o
 
 // A forked child can use nothing of its parent's CUDA state.
 void forget_memory();
+void forget_captures();
 void forget_virtual_memory();
 void forget_stream_ordered_memory();
 void forget_communicators();

@@ -32,9 +32,10 @@ void add_effect(const Locked& /*locked*/, const Effect& effect) {
 }
 
 void forget_graph(const void* graph) {
-    if (!any_memory_node) return;
     const Locked locked;
-    if (locked) effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
+    if (!locked) return;
+    leave_private_pool(locked, graph);
+    effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
 }
 
 int device_of(const CUmemPoolProps& pool) {
@@ -116,9 +117,10 @@ void on_add_node_v2(const Call& call, CUgraphNode*, CUgraph graph, const CUgraph
 }
 
 void on_instantiate_with_flags(const Call& call, CUgraphExec* executable, CUgraph graph, unsigned long long) {
-    if (!call.succeeded() || !any_memory_node) return;
+    if (!call.succeeded()) return;
     const Locked locked;
     if (!locked) return;
+    share_private_pool(locked, graph, *executable);
     for (std::size_t index = 0, count = effects.size(); index < count; ++index) {
         Effect copy = effects[index];
         if (copy.graph != graph) continue;

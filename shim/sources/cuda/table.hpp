@@ -51,6 +51,12 @@
     X(cuGraphLaunch_ptsz,                10000, after,  on_graph_launch)            \
     X(cuGraphDestroy,                    10000, before, on_graph_destroy)           \
     X(cuGraphExecDestroy,                10000, before, on_graph_exec_destroy)      \
+    X(cuStreamBeginCapture_v2,           10010, after,  on_begin_capture)           \
+    X(cuStreamBeginCapture_v2_ptsz,      10010, after,  on_begin_capture)           \
+    X(cuStreamBeginCaptureToGraph,       12030, after,  on_begin_capture_to_graph)  \
+    X(cuStreamBeginCaptureToGraph_ptsz,  12030, after,  on_begin_capture_to_graph)  \
+    X(cuStreamEndCapture,                10000, after,  on_end_capture)             \
+    X(cuStreamEndCapture_ptsz,           10000, after,  on_end_capture)             \
     X(cuIpcOpenMemHandle,                 4010, after,  on_ipc_open)                \
     X(cuIpcOpenMemHandle_v2,             11000, after,  on_ipc_open)                \
     X(cuIpcCloseMemHandle,                4010, before, on_free)                    \

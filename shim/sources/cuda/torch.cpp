@@ -6,6 +6,7 @@
 #include "base/symbols.hpp"
 #include "recorder/recorder.hpp"
 #include "sources/cuda/memory.hpp"
+#include "sources/cuda/segments.hpp"
 
 namespace stepleak::shim::cuda {
 namespace {
@@ -26,19 +27,21 @@ constinit Next<void(std::int64_t, std::size_t, std::size_t, TorchDevice)> next_r
 void remove_tensor(const Locked& locked, Address address, int device) {
     const std::optional<LiveBlock> block = remove_block(locked, built_in_pool("cuda_tensor"), address);
     if (!block) return;
-    occupy_segments(locked, address, block->size, -1);
     totals_of(locked, device).add_live(-static_cast<std::int64_t>(block->size));
+    occupy_segments(locked, address, block->size, -1);
 }
 
 void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t size, int device) {
+    const bool needs_segment = !lies_in_segments(locked, address, size);
     // The first block of a new segment starts where the segment does.
-    if (!lies_in_segments(locked, address, size) && !adopt_allocation(locked, address)) {
-        adopt_mappings(locked, address, size);
-    }
+    if (needs_segment && !adopt_allocation(locked, address)) adopt_mappings(locked, address, size);
     remove_tensor(locked, address, device);
     add_block(locked, site, address, size);
     occupy_segments(locked, address, size, 1);
     totals_of(locked, device).add_live(static_cast<std::int64_t>(size));
+    if (!needs_segment) return;
+    if (const CaptureId capture = capture_under_way(locked, device); capture != CaptureId::none)
+        make_segments_private(locked, address, size, site, capture);
 }
 
 void record_usage(Address address, std::int64_t change, std::size_t allocated, int device) {

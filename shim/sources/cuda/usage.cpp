@@ -12,6 +12,7 @@
 #include "recorder/recorder.hpp"
 #include "sources/cuda/hooks.hpp"
 #include "sources/cuda/memory.hpp"
+#include "sources/cuda/segments.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim::cuda {
@@ -55,7 +56,7 @@ void read_device(const Inside& inside, int device) {
     reading.use = use;
     reading.pool_cached = std::max<std::int64_t>(pool_reserved - totals.pooled, 0);
     reading.tracked =
-        totals.live - totals.elsewhere + totals.cached() + reading.pool_cached + totals.undecided;
+        totals.live - totals.elsewhere + totals.cached + reading.pool_cached + totals.undecided;
     if (use.process && reading.context == 0)
         reading.context = std::max<std::int64_t>(*use.process - reading.tracked, 1);
     reading.taken = true;
@@ -81,8 +82,8 @@ void append_device(Payload& usage, int device, DeviceTotals& totals) {
     append(usage, Gauge::device_peak_bytes, device, std::exchange(totals.recent_peak, totals.live));
     if (totals.has_torch_cache) {
         append(usage, Gauge::torch_allocated_bytes, device, totals.torch_allocated);
-        append(usage, Gauge::torch_reserved_bytes, device, totals.in_segments);
-        append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented());
+        append(usage, Gauge::torch_reserved_bytes, device, totals.segment_tensors + totals.cached);
+        append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented);
     }
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
     if (reading.taken && !std::exchange(reading.written, true)) append_reading(usage, device, reading);
@@ -120,6 +121,8 @@ void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary /
 
 void forget_all() {
     forget_memory();
+    forget_segments();
+    forget_captures();
     forget_virtual_memory();
     forget_stream_ordered_memory();
     forget_communicators();
@@ -169,7 +172,7 @@ void record_out_of_memory(const Inside& inside, format::Refuser refuser, const O
         Scoped<Payload> record;
         record.number(sequence).number(owner.device + 1).number(refuser).number(owner.site).number(size);
         record.number(totals.live);
-        record.number(totals.cached() + reading.pool_cached).number(totals.fragmented());
+        record.number(totals.cached + reading.pool_cached).number(totals.fragmented);
         record.number(room.free_bytes).number(room.total_bytes).number(reading.use.process.value_or(0));
         define_site(locked, owner.site);
         write_record(locked, format::Record::out_of_memory, record);

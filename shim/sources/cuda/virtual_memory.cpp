@@ -3,6 +3,7 @@
 #include "base/containers.hpp"
 #include "sources/cuda/hooks.hpp"
 #include "sources/cuda/memory.hpp"
+#include "sources/cuda/segments.hpp"
 
 namespace stepleak::shim::cuda {
 namespace {
