@@ -63,6 +63,7 @@ shim_sources = ledger_sources + files(
   'sources/cuda/back_ends.cpp',
   'sources/cuda/captures.cpp',
   'sources/cuda/driver.cpp',
+  'sources/cuda/driver_memory.cpp',
   'sources/cuda/lookup.cpp',
   'sources/cuda/memory.cpp',
   'sources/cuda/nccl.cpp',

@@ -149,6 +149,7 @@ void on_context_destroy(const Call& call, CUcontext context) {
     const Locked locked;
     if (!locked) return;
     remove_allocations_of(locked, context);
+    release_driver_memory_of(locked, context);
     end_captures_of(locked, context);
 }
 

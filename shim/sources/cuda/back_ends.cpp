@@ -120,26 +120,33 @@ constinit thread_local ThreadCalls thread_state;
 
 }  // namespace
 
-void forget_back_end() { back_end = BackEnd::undecided; }
+void forget_back_end() {
+    back_end = BackEnd::undecided;
+    driver_calls.begun = driver_calls.ended = 0;
+}
 
 void HookedCall::before(const Hook& hook, const void* arguments) {
     released_ = {};
+    measurement_ = {};
     const Inside inside;
+    has_begun_ = inside && hook.is_driver();
     if (!inside) return;
     // Not after the call, when a new segment of PyTorch's still waits for its first tensor.
     poll_clock(inside);
-    if (hook.timing == Timing::before)
-        hook.handle({inside, 0, hook.is_per_thread(), nullptr, released_}, arguments);
+    if (has_begun_) ++driver_calls.begun;
+    if (hook.timing != Timing::after)
+        hook.handle({inside, Call::pending, hook.is_per_thread(), nullptr, released_, measurement_}, arguments);
 }
 
 void HookedCall::after(const Hook& hook, const void* arguments, int result) {
     const Inside inside;
     if (!inside) return;
-    if (hook.timing == Timing::after) {
-        hook.handle({inside, result, hook.is_per_thread(), nullptr, released_}, arguments);
+    if (hook.timing != Timing::before) {
+        hook.handle({inside, result, hook.is_per_thread(), nullptr, released_, measurement_}, arguments);
     } else if (result != 0) {
         restore_allocation(released_);
     }
+    if (has_begun_) ++driver_calls.ended;
     poll_device_gauges(inside);
 }
 
@@ -164,7 +171,7 @@ void HookedCall::enter_wrapper(const Hook& hook, const void* arguments) {
 void HookedCall::leave_wrapper(const Hook& hook, const void* arguments, void* function, int result) {
     if (hook.timing == Timing::lookup) {
         const Inside inside;
-        hook.handle({inside, result, false, function, released_}, arguments);
+        hook.handle({inside, result, false, function, released_, measurement_}, arguments);
         return;
     }
     if (role_ == Role::none) return;

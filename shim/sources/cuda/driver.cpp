@@ -21,6 +21,8 @@ namespace {
     X(cuDeviceGetGraphMemAttribute) \
     X(cuDeviceGetUuid_v2)           \
     X(cuDevicePrimaryCtxGetState)   \
+    X(cuFuncGetModule)              \
+    X(cuKernelGetLibrary)           \
     X(cuMemGetAddressRange_v2)      \
     X(cuMemGetInfo_v2)              \
     X(cuMemPoolGetAttribute)        \
@@ -169,6 +171,18 @@ std::size_t size_at(CUdeviceptr address) {
     std::size_t size = 0;
     imports.cuMemGetAddressRange_v2(&start, &size, address);
     return size;
+}
+
+CUmodule module_of_function(CUfunction function) {
+    CUmodule module = nullptr;
+    imports.cuFuncGetModule(&module, function);
+    return module;
+}
+
+CUlibrary library_of_kernel(CUkernel kernel) {
+    CUlibrary library = nullptr;
+    imports.cuKernelGetLibrary(&library, kernel);
+    return library;
 }
 
 DeviceRoom room_on_current_device() {

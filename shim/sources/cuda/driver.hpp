@@ -59,6 +59,10 @@ PoolPlace place_of_pooled(CUdeviceptr address);
 // The size of the allocation or mapping that holds the address, or 0.
 std::size_t size_at(CUdeviceptr address);
 
+// Null if the driver is too old to tell.
+CUmodule module_of_function(CUfunction function);
+CUlibrary library_of_kernel(CUkernel kernel);
+
 struct DeviceRoom {
     std::size_t free_bytes;
     std::size_t total_bytes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -10,6 +11,7 @@
 
 #include "base/guards.hpp"
 #include "sources/cuda/driver.hpp"
+#include "sources/cuda/driver_memory.hpp"
 #include "sources/cuda/memory.hpp"
 #include "sources/cuda/table.hpp"
 
@@ -17,12 +19,16 @@ namespace stepleak::shim::cuda {
 
 // One call of a hooked function, as its handler sees it, whichever back end reports it.
 struct Call {
+    static constexpr int pending = -1;  // The result before the call.
+
     const Inside& inside;
-    int result;       // 0 before the call.
+    int result;
     bool per_thread;  // Stream 0 means the thread's own stream.
     void* function;   // The real one, in a lookup.
     Released& released;
+    Measurement& measurement;
 
+    [[nodiscard]] bool is_before() const { return result == pending; }
     [[nodiscard]] bool succeeded() const { return result == 0; }
 
     // Also records an out-of-memory error.
@@ -51,7 +57,7 @@ void on_comm_shrink(const Call&, Communicator, int*, int, Communicator* made, vo
 void on_comm_grow(const Call&, Communicator, int ranks, const UniqueId*, int, Communicator* made, void*);
 void on_comm_end(const Call&, Communicator communicator);
 
-enum class Timing : std::uint8_t { before, after, lookup };
+enum class Timing : std::uint8_t { before, after, around, lookup };
 
 struct Hook {
     std::string_view symbol;
@@ -71,6 +77,13 @@ struct Hook {
 
 std::span<const Hook> hooks();
 
+// The hooked calls of the driver, on all threads. One has ended when its handler has.
+struct DriverCalls {
+    std::atomic<std::uint64_t> begun = 0;
+    std::atomic<std::uint64_t> ended = 0;
+};
+inline constinit DriverCalls driver_calls;
+
 // One call of a hooked function, from before the real one runs until after.
 class HookedCall {
 public:
@@ -89,7 +102,9 @@ private:
     void after(const Hook& hook, const void* arguments, int result);
 
     Role role_ = Role::none;
+    bool has_begun_ = false;
     Released released_{};
+    Measurement measurement_;
 };
 
 }  // namespace stepleak::shim::cuda

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/containers.hpp"
@@ -142,6 +143,11 @@ void end_captures_of(const Locked&, CUcontext context);
 
 // usage.cpp: reads the slow figures at a device's first allocation, and now and then in a job without steps.
 void poll_device_gauges(const Inside&);
+
+// usage.cpp: what sites, segments and pools account for, and how far NVML's figure for the process has
+// outgrown that since the last reading. Neither has an answer while another thread asks. Without the lock.
+std::optional<std::int64_t> tracked_bytes(const Inside&, int device);
+std::optional<std::int64_t> unexplained_since_reading(const Inside&, int device);
 
 // usage.cpp: writes a snapshot, which is the live set, and the request. The caller must not hold the lock.
 void record_out_of_memory(const Inside&, format::Refuser refuser, const Owner& owner, std::size_t size);

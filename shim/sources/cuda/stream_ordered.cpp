@@ -35,6 +35,7 @@ void forget_graph(const void* graph) {
     const Locked locked;
     if (!locked) return;
     leave_private_pool(locked, graph);
+    release_driver_memory(locked, graph);
     effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
 }
 
@@ -117,6 +118,7 @@ void on_add_node_v2(const Call& call, CUgraphNode*, CUgraph graph, const CUgraph
 }
 
 void on_instantiate_with_flags(const Call& call, CUgraphExec* executable, CUgraph graph, unsigned long long) {
+    measure_creation(call, static_cast<const void*>(executable));
     if (!call.succeeded()) return;
     const Locked locked;
     if (!locked) return;
@@ -141,6 +143,7 @@ void on_instantiate_with_params(const Call& call, CUgraphExec* executable, CUgra
 
 // A launch that frees automatically gives the same address again, which replaces the block.
 void on_graph_launch(const Call& call, CUgraphExec executable, CUstream) {
+    measure_first_launch(call, executable);
     if (!call.succeeded() || !any_memory_node) return;
     const Locked locked;
     if (!locked) return;
@@ -154,6 +157,8 @@ void on_graph_launch(const Call& call, CUgraphExec executable, CUstream) {
         }
     }
 }
+
+void on_graph_upload(const Call& call, CUgraphExec executable, CUstream) { measure_first_launch(call, executable); }
 
 void on_graph_destroy(const Call&, CUgraph graph) { forget_graph(graph); }
 

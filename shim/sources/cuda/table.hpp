@@ -4,7 +4,8 @@
 
 // X(symbol, version, timing, handler). The version is the lowest for which cuGetProcAddress gives that symbol
 // when it is asked for the name without _vN and _ptsz. A release is handled before the call, since another
-// thread may be given the same address as soon as it returns.
+// thread may be given the same address as soon as it returns. The handler of an `around` row runs
+// both before and after.
 // clang-format off
 #define STEPLEAK_DRIVER_HOOKS(X)                                                    \
     X(cuGetProcAddress,                  11030, lookup, on_get_proc_address)        \
@@ -42,13 +43,15 @@
     X(cuGraphAddMemFreeNode,             11040, after,  on_add_free_node)           \
     X(cuGraphAddNode,                    12020, after,  on_add_node)                \
     X(cuGraphAddNode_v2,                 12030, after,  on_add_node_v2)             \
-    X(cuGraphInstantiate,                10000, after,  on_instantiate_with_log)    \
-    X(cuGraphInstantiate_v2,             11000, after,  on_instantiate_with_log)    \
-    X(cuGraphInstantiateWithFlags,       11040, after,  on_instantiate_with_flags)  \
-    X(cuGraphInstantiateWithParams,      12000, after,  on_instantiate_with_params) \
-    X(cuGraphInstantiateWithParams_ptsz, 12000, after,  on_instantiate_with_params) \
-    X(cuGraphLaunch,                     10000, after,  on_graph_launch)            \
-    X(cuGraphLaunch_ptsz,                10000, after,  on_graph_launch)            \
+    X(cuGraphInstantiate,                10000, around, on_instantiate_with_log)    \
+    X(cuGraphInstantiate_v2,             11000, around, on_instantiate_with_log)    \
+    X(cuGraphInstantiateWithFlags,       11040, around, on_instantiate_with_flags)  \
+    X(cuGraphInstantiateWithParams,      12000, around, on_instantiate_with_params) \
+    X(cuGraphInstantiateWithParams_ptsz, 12000, around, on_instantiate_with_params) \
+    X(cuGraphLaunch,                     10000, around, on_graph_launch)            \
+    X(cuGraphLaunch_ptsz,                10000, around, on_graph_launch)            \
+    X(cuGraphUpload,                     11010, around, on_graph_upload)            \
+    X(cuGraphUpload_ptsz,                11010, around, on_graph_upload)            \
     X(cuGraphDestroy,                    10000, before, on_graph_destroy)           \
     X(cuGraphExecDestroy,                10000, before, on_graph_exec_destroy)      \
     X(cuStreamBeginCapture_v2,           10010, after,  on_begin_capture)           \
@@ -57,6 +60,21 @@
     X(cuStreamBeginCaptureToGraph_ptsz,  12030, after,  on_begin_capture_to_graph)  \
     X(cuStreamEndCapture,                10000, after,  on_end_capture)             \
     X(cuStreamEndCapture_ptsz,           10000, after,  on_end_capture)             \
+    X(cuModuleLoad,                       2000, around, on_module_load)             \
+    X(cuModuleLoadData,                   2000, around, on_module_load_data)        \
+    X(cuModuleLoadDataEx,                 2010, around, on_module_load_data_ex)     \
+    X(cuModuleLoadFatBinary,              2000, around, on_module_load_data)        \
+    X(cuModuleGetFunction,                2000, around, on_module_get_function)     \
+    X(cuModuleGetGlobal_v2,               3020, around, on_module_get_global)       \
+    X(cuFuncLoad,                        12040, around, on_function_load)           \
+    X(cuModuleUnload,                     2000, before, on_module_unload)           \
+    X(cuLibraryLoadData,                 12000, around, on_library_load_data)       \
+    X(cuLibraryLoadFromFile,             12000, around, on_library_load_file)       \
+    X(cuLibraryGetModule,                12000, around, on_library_get_module)      \
+    X(cuLibraryGetKernel,                12000, around, on_library_get_kernel)      \
+    X(cuLibraryGetGlobal,                12000, around, on_library_get_global)      \
+    X(cuKernelGetFunction,               12000, around, on_kernel_get_function)     \
+    X(cuLibraryUnload,                   12000, before, on_library_unload)          \
     X(cuIpcOpenMemHandle,                 4010, after,  on_ipc_open)                \
     X(cuIpcOpenMemHandle_v2,             11000, after,  on_ipc_open)                \
     X(cuIpcCloseMemHandle,                4010, before, on_free)                    \

@@ -46,6 +46,15 @@ void for_each_device(std::uint64_t devices, Visit visit) {
     for (; devices != 0; devices &= devices - 1) visit(std::countr_zero(devices));
 }
 
+std::int64_t cached_in_pools(const DeviceTotals& totals, std::int64_t pool_reserved) {
+    return std::max<std::int64_t>(pool_reserved - totals.pooled, 0);
+}
+
+std::int64_t tracked_of(const DeviceTotals& totals, std::int64_t pool_reserved) {
+    return totals.live - totals.elsewhere + totals.cached + cached_in_pools(totals, pool_reserved) +
+           totals.undecided;
+}
+
 void read_device(const Inside& inside, int device) {
     const DeviceUse use = read_device_use(inside, device);
     const std::int64_t pool_reserved = reserved_by_pools(inside, device);
@@ -54,9 +63,8 @@ void read_device(const Inside& inside, int device) {
     const DeviceTotals& totals = totals_of(locked, device);
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
     reading.use = use;
-    reading.pool_cached = std::max<std::int64_t>(pool_reserved - totals.pooled, 0);
-    reading.tracked =
-        totals.live - totals.elsewhere + totals.cached + reading.pool_cached + totals.undecided;
+    reading.pool_cached = cached_in_pools(totals, pool_reserved);
+    reading.tracked = tracked_of(totals, pool_reserved);
     if (use.process && reading.context == 0)
         reading.context = std::max<std::int64_t>(*use.process - reading.tracked, 1);
     reading.taken = true;
@@ -123,6 +131,7 @@ void forget_all() {
     forget_memory();
     forget_segments();
     forget_captures();
+    forget_driver_memory();
     forget_virtual_memory();
     forget_stream_ordered_memory();
     forget_communicators();
@@ -147,6 +156,25 @@ bool is_retried(const Owner& owner) {
 
 void poll_device_gauges(const Inside& inside) {
     if (used_devices() != devices_read || coarse_time() >= next_poll) refresh_device_gauges(inside, false);
+}
+
+std::optional<std::int64_t> tracked_bytes(const Inside& inside, int device) {
+    if (device >= max_devices || is_reading.exchange(true)) return std::nullopt;
+    const std::int64_t pool_reserved = reserved_by_pools(inside, device);
+    is_reading = false;
+    const Locked locked;
+    return locked ? std::optional(tracked_of(totals_of(locked, device), pool_reserved)) : std::nullopt;
+}
+
+std::optional<std::int64_t> unexplained_since_reading(const Inside& inside, int device) {
+    if (device >= max_devices || is_reading.exchange(true)) return std::nullopt;
+    const std::optional<std::int64_t> process = read_device_use(inside, device).process;
+    is_reading = false;
+    const std::optional<std::int64_t> tracked = tracked_bytes(inside, device);
+    const Locked locked;
+    const DeviceReading& last = readings[static_cast<std::size_t>(device)];
+    if (!locked || !process || !tracked || !last.use.process) return std::nullopt;
+    return (*process - *tracked) - (*last.use.process - last.tracked);
 }
 
 bool Call::acquired(std::size_t size, int device) const {

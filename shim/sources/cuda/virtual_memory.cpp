@@ -18,6 +18,7 @@ struct Physical {
     std::uint32_t mappings;
     bool imported;
     bool counted;
+    bool awaits_tensor;
 };
 
 struct Mapping {
@@ -44,6 +45,13 @@ void set_counted(const Locked& locked, Physical& physical, bool counted) {
     if (physical.imported) totals.elsewhere += bytes;
 }
 
+void set_awaiting(const Locked& locked, Physical& physical, bool awaits_tensor) {
+    if (physical.awaits_tensor == awaits_tensor) return;
+    physical.awaits_tensor = awaits_tensor;
+    const auto bytes = static_cast<std::int64_t>(physical.size);
+    totals_of(locked, physical.owner.device).undecided += awaits_tensor ? bytes : -bytes;
+}
+
 std::uint64_t serial_of(PhysicalHandle handle) {
     const std::uint64_t* serial = serials_by_handle.find(handle);
     return serial == nullptr ? 0 : *serial;
@@ -53,6 +61,7 @@ void end_if_unused(const Locked& locked, std::uint64_t serial) {
     Physical& physical = *physicals.find(serial);
     if (physical.references > 0 || physical.mappings > 0) return;
     set_counted(locked, physical, false);
+    set_awaiting(locked, physical, false);
     if (serial_of(physical.handle) == serial) serials_by_handle.erase(physical.handle);
     physicals.erase(serial);
 }
@@ -69,12 +78,15 @@ void add_physical(const Inside& inside, PhysicalHandle handle, std::size_t size,
         return;
     }
     ++last_serial;
-    if (!physicals.set(last_serial, {size, owner, handle, 1, 0, imported, false}) ||
+    if (!physicals.set(last_serial, {size, owner, handle, 1, 0, imported, false, false}) ||
         !serials_by_handle.set(handle, last_serial))
         return stop_for_lack_of_memory();
     // All that PyTorch creates is for expandable segments.
-    if (imported || owner.pool != built_in_pool("cuda_tensor"))
+    if (imported || owner.pool != built_in_pool("cuda_tensor")) {
         set_counted(locked, *physicals.find(last_serial), true);
+    } else {
+        set_awaiting(locked, *physicals.find(last_serial), true);
+    }
 }
 
 void remove_mappings(const Locked& locked, std::span<Mapping> found) {
@@ -158,6 +170,7 @@ void adopt_mappings(const Locked& locked, Address start, std::size_t size) {
         if (mapping.is_segment) continue;
         Physical& physical = *physicals.find(mapping.physical);
         set_counted(locked, physical, false);
+        set_awaiting(locked, physical, false);
         mapping.is_segment = true;
         add_segment(locked, mapping.start, mapping.size, physical.owner.device);
     }
