@@ -67,6 +67,7 @@ shim_sources = ledger_sources + files(
   'sources/cuda/lookup.cpp',
   'sources/cuda/memory.cpp',
   'sources/cuda/nccl.cpp',
+  'sources/cuda/pinned_space.cpp',
   'sources/cuda/segments.cpp',
   'sources/cuda/stream_ordered.cpp',
   'sources/cuda/torch.cpp',

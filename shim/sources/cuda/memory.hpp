@@ -141,6 +141,9 @@ void share_private_pool(const Locked&, CUgraph graph, CUgraphExec executable);
 void leave_private_pool(const Locked&, const void* keeper);
 void end_captures_of(const Locked&, CUcontext context);
 
+// pinned_space.cpp: at a step, writes who pins the cache's free space if there is much more of it.
+void describe_pinned_space(const Locked&, std::uint32_t sequence, int device);
+
 // usage.cpp: reads the slow figures at a device's first allocation, and now and then in a job without steps.
 void poll_device_gauges(const Inside&);
 
@@ -155,6 +158,7 @@ void record_out_of_memory(const Inside&, format::Refuser refuser, const Owner& o
 // A forked child can use nothing of its parent's CUDA state.
 void forget_memory();
 void forget_captures();
+void forget_pinned_space();
 void forget_virtual_memory();
 void forget_stream_ordered_memory();
 void forget_communicators();

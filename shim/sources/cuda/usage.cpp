@@ -113,7 +113,7 @@ void refresh_device_gauges(const Inside& inside, bool forced) {
     is_reading = false;
 }
 
-void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary /*boundary*/,
+void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary boundary,
                         std::uint64_t /*number*/) {
     if (driver_traffic.calls == 0 && used_devices() == 0) return;
     settle_allocations(locked);
@@ -125,6 +125,8 @@ void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary /
     for_each_device(used_devices(),
                     [&](int device) { append_device(usage, device, totals_of(locked, device)); });
     write_record(locked, format::Record::usage, usage);
+    if (boundary == Boundary::step)
+        for_each_device(used_devices(), [&](int device) { describe_pinned_space(locked, snapshot, device); });
 }
 
 void forget_all() {
@@ -132,6 +134,7 @@ void forget_all() {
     forget_segments();
     forget_captures();
     forget_driver_memory();
+    forget_pinned_space();
     forget_virtual_memory();
     forget_stream_ordered_memory();
     forget_communicators();
