@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.cuda import EVERY_KIND, GPU_DOMAINS, MIB, device_and_pinned, driver_traffic, gauge
+from support.cuda import EVERY_KIND, GPU_DOMAINS, MIB, device_and_pinned, driver_traffic, gauge, pinned_space
 from support.programs import nvidia_library
 
 ONLY_ON_THE_FAKE = {
@@ -181,3 +181,91 @@ def test_each_device_has_its_own_pool_and_peak(job):
     resources = {pool.resource for pool in process.pools.values() if pool.name == "cuda"}
     assert resources == {("device_memory", 0), ("device_memory", 1)}
     assert process.payloads("domain_peak")[-1].number() == 8 * MIB
+
+
+def unexplained(process, snapshot):
+    names = ("device_process_bytes", "device_tracked_bytes", "device_context_bytes")
+    own, tracked, context = (gauge(process, snapshot, name) for name in names)
+    return own - tracked - context
+
+
+@pytest.mark.parametrize("back_end", ["hooks", "cupti"])
+def test_the_drivers_memory_lives_as_long_as_its_module_or_graph(job, back_end):
+    run = job("load_and_unload", env={"STEPLEAK_CUDA": back_end})
+    (process,) = run.processes()
+    totals = {mark.label: mark.total("cuda_driver") for mark in process.at("mark")}
+    assert {label: (size / MIB, blocks) for label, (size, blocks) in totals.items()} == {
+        "module": (8, 1),
+        "function": (10, 1),
+        "kernel": (14, 2),
+        "instantiated": (16, 3),
+        "launched": (22, 3),
+        "graph destroyed": (14, 2),
+        "library unloaded": (10, 1),
+        "module unloaded": (0, 0),
+        "loaded again": (2, 1),
+        "reset": (0, 0),
+    }
+    assert {unexplained(process, mark) for mark in process.at("mark")[:-1]} == {0}
+    assert process.properties["cuda_backend"] == back_end
+    assert run.job.stdout == "0\n", "repeated look-ups and launches ask the driver nothing"
+
+
+def test_modules_are_charged_to_the_line_that_loads_them(job):
+    (process,) = job("keep_modules").processes()
+    last = process.at("explicit_step")[-1]
+    ((site, live),) = [(site, live) for site, live in last.live.items() if site.domain == "cuda_driver"]
+    assert live == (30 * 8 * MIB, 30)
+    assert "load_module" in {frame.function for frame in site.frames}
+
+
+@pytest.mark.parametrize(("env", "modules"), [({}, 10), ({"FAKE_NVML_STRANGERS": 1}, 9)])
+def test_what_another_process_takes_during_a_load_is_not_charged(job, env, modules):
+    (process,) = job("load_beside_another_process", env=env).processes()
+    assert process.at("explicit_step")[-1].total("cuda_driver") == (modules * 8 * MIB, modules)
+
+
+def test_what_another_thread_allocates_during_a_load_counts_once(job):
+    after = job("load_beside_another_thread").processes()[0].mark("after")
+    assert (after.total("cuda_driver").bytes, after.total("cuda").bytes) == (8 * MIB, 32 * MIB)
+
+
+@pytest.mark.parametrize(("allocator", "env"), [("native", {}), ("expandable", {}), ("native", CUPTI)])
+def test_a_graphs_private_pool_is_not_cache_until_the_graph_dies(job, allocator, env):
+    (process,) = job("keep_graphs", allocator, env=env).processes()
+
+    def parts(snapshot):
+        cached = gauge(process, snapshot, "torch_reserved_bytes") - snapshot.total("cuda_tensor").bytes
+        in_sites = snapshot.total(where=lambda site: site.device == 0).bytes
+        assert in_sites + cached == gauge(process, snapshot, "device_tracked_bytes")
+        assert unexplained(process, snapshot) == 0
+        private, fragmented = snapshot.total("cuda_graph"), gauge(process, snapshot, "torch_fragmented_bytes")
+        return private.bytes / MIB, private.blocks, cached / MIB, fragmented / MIB
+
+    assert [parts(step) for step in process.at("explicit_step")] == [(16 * n, n, 20, 0) for n in range(1, 31)]
+    assert [parts(mark) for mark in process.at("mark")] == [
+        (16 * 30 + 4, 30, 20, 0),
+        (16 * 28, 28, 56, 16),
+        (16 * 28, 28, 16, 16),
+    ]
+
+
+@pytest.mark.parametrize("allocator", ["native", "expandable"])
+def test_free_space_is_charged_to_the_kept_tensors_that_pin_it(job, allocator):
+    (process,) = job("pin_segments", allocator).processes()
+    censuses = pinned_space(process)
+    steps = {step.sequence: step.number for step in process.at("explicit_step")}
+    assert 20 < len(censuses) < 36, "they get rarer as the gain grows"
+    sequence, last = censuses.popitem()
+    ((site, live),) = last.items()
+    # The first step's tensor is set-up, and the last two may be too young.
+    assert steps[sequence] - 3 <= live.blocks < steps[sequence] - 1
+    assert live.bytes == live.blocks * (20 * MIB - 512)
+    assert process.snapshots[-1].live[site] == (40 * 512, 40)
+    assert len({record.number() for record in process.payloads("graph")}) >= 2
+
+
+def test_tensors_that_fill_their_segments_pin_nothing(job):
+    (process,) = job("run_out_by_leak", "30").processes()
+    assert process.at("explicit_step")[-1].total("cuda_tensor").bytes == 600 * MIB
+    assert not pinned_space(process)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import scoring
-from support.cuda import EVERY_KIND, MIB, device_and_pinned, driver_traffic, gauge
+from support.cuda import EVERY_KIND, MIB, device_and_pinned, driver_traffic, gauge, pinned_space
 from support.product import Stepleak
 from support.programs import ROOT, execute
 
@@ -63,6 +63,8 @@ def planned_jobs():
             yield f"count_blocks-{allocator}", python_job("count_blocks"), env
     for allocator in ("native", "async"):
         yield f"capture-{allocator}", python_job("capture_a_whole_step"), ALLOCATORS[allocator]
+    for allocator in ("native", "expandable"):
+        yield f"keep_graphs-{allocator}", python_job("keep_graphs"), ALLOCATORS[allocator]
     for name in ("vary_lengths_of_attention", "vary_lengths_of_audio", *SHORTAGES, "profile"):
         yield name, python_job(name), {}
     yield "subscribed", python_job("profile_from_the_start"), {"STEPLEAK_CUDA": "cupti"}
@@ -191,6 +193,20 @@ def test_tensor_bytes_equal_memory_allocated_at_every_step(runs, variant):
 @pytest.mark.parametrize("allocator", ["native", "async"])
 def test_a_step_can_be_captured_in_a_cuda_graph(runs, allocator):
     assert json.loads(runs(f"capture-{allocator}").job.stdout) is True
+
+
+@pytest.mark.parametrize("allocator", ["native", "expandable"])
+def test_the_free_space_of_private_pools_is_what_pytorch_says(runs, allocator):
+    run = runs(f"keep_graphs-{allocator}")
+    steps = main_process(run).at("update")
+    assert [step.total("cuda_graph").bytes for step in steps] == json.loads(run.job.stdout)
+
+
+def test_a_kept_summary_is_charged_with_its_segment(runs):
+    _, census = pinned_space(main_process(runs("summary_pins_context"))).popitem()
+    largest = max(census.values())
+    assert largest.blocks > 30
+    assert largest.bytes / largest.blocks > 128 * MIB
 
 
 @pytest.mark.parametrize(("name", "blame"), SHORTAGES.items())

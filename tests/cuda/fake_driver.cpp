@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -27,6 +28,12 @@ struct CUmemPoolHandle_st {
 
 namespace {
 
+// A module, an executable graph, or a library and its kernel.
+struct Loaded {
+    std::size_t taken;
+    std::size_t taken_when_used;
+};
+
 struct Block {
     std::size_t size;
     int device;
@@ -39,6 +46,9 @@ std::array<CUctx_st, 2> primary = {{{0, 0}, {1, 0}}};
 std::array<CUmemPoolHandle_st, 2> default_pools = {{{0, 0, 0}, {1, 0, 0}}};
 CUcontext current = nullptr;
 CUgraph capturing = nullptr;
+FakeLoad next_load{};
+std::size_t used_by_others = 0;
+std::size_t questions_about_room = 0;
 CUdeviceptr next_address = 0x200000000000;
 std::map<CUdeviceptr, Block> blocks;
 std::map<CUdeviceptr, CUmemGenericAllocationHandle> mappings;
@@ -123,6 +133,26 @@ CUresult count_physical(CUmemGenericAllocationHandle handle, int change) {
     return CUDA_SUCCESS;
 }
 
+template <typename Handle>
+CUresult load(Handle* handle) {
+    const FakeLoad sizes = std::exchange(next_load, {});
+    if (!take(current->device, sizes.at_once)) return CUDA_ERROR_OUT_OF_MEMORY;
+    used_by_others += sizes.by_another_process;
+    if (sizes.meanwhile != nullptr) sizes.meanwhile();
+    return *handle = reinterpret_cast<Handle>(new Loaded{sizes.at_once, sizes.when_used}), CUDA_SUCCESS;
+}
+
+CUresult use(void* handle) {
+    Loaded& loaded = *static_cast<Loaded*>(handle);
+    if (!take(current->device, loaded.taken_when_used)) return CUDA_ERROR_OUT_OF_MEMORY;
+    return loaded.taken += std::exchange(loaded.taken_when_used, 0), CUDA_SUCCESS;
+}
+
+CUresult unload(void* handle) {
+    const std::unique_ptr<Loaded> loaded(static_cast<Loaded*>(handle));
+    return used.at(current->device) -= loaded->taken, CUDA_SUCCESS;
+}
+
 CUresult succeed() { return CUDA_SUCCESS; }
 
 CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
@@ -132,7 +162,7 @@ std::string symbol_for(const std::string& name, int version) {
         {"cuGetProcAddress", 12000}, {"cuMemAlloc", 3020},      {"cuMemAllocPitch", 3020},
         {"cuMemFree", 3020},         {"cuMemAllocHost", 3020},  {"cuMemHostRegister", 6050},
         {"cuArrayCreate", 3020},     {"cuArray3DCreate", 3020}, {"cuIpcOpenMemHandle", 11000},
-        {"cuCtxDestroy", 4000},      {"cuGraphAddNode", 12030}, {"cuDevicePrimaryCtxRelease", 11000}};
+        {"cuCtxDestroy", 4000},      {"cuGraphAddNode", 12030}, {"cuDevicePrimaryCtxRelease", 11000}, {"cuStreamBeginCapture", 10010}};
     if (name == "cuMemAllocManaged" && version >= 99000) return "cuMemAllocManaged_of_the_future";
     const auto form = second_forms.find(name);
     return form != second_forms.end() && version >= form->second ? name + "_v2" : name;
@@ -145,6 +175,8 @@ extern "C" {
 
 void fake_set_tracer(FakeTracer function) { tracer = function; }
 std::size_t fake_used_bytes(int device) { return used.at(device); }
+void fake_plan_load(FakeLoad sizes) { next_load = sizes; }
+std::size_t fake_questions_about_room() { return questions_about_room; }
 
 void* fake_stored_function(const char* name, int version, cuuint64_t flags) {
     const auto found = asked.find({name, version, flags});
@@ -178,15 +210,16 @@ CUresult cuCtxGetDevice(CUdevice* device) { return *device = current->device, CU
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return fresh_handle(stream); }
 CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
 CUresult cuGraphCreate(CUgraph* graph, unsigned) { return fresh_handle(graph); }
-CUresult cuStreamBeginCapture_v2(CUstream, CUstreamCaptureMode) { return fresh_handle(&capturing); }
-CUresult cuStreamEndCapture(CUstream, CUgraph* graph) {
-    return *graph = std::exchange(capturing, nullptr), CUDA_SUCCESS;
-}
 CUresult cuMemAllocManaged_of_the_future() { return CUDA_SUCCESS; }
 
-// Takes device memory that no allocation call shows.
-CUresult cuModuleLoadData(CUmodule*, const void*) {
+// Loads the kernel, which no hooked call shows.
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        CUstream, void**, void**) {
     return take(current->device, 2 * mebibyte), CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetLibrary(CUlibrary* library, CUkernel kernel) {
+    return *library = reinterpret_cast<CUlibrary>(kernel), CUDA_SUCCESS;
 }
 
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
@@ -204,7 +237,8 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* active) {
 
 CUresult cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
     *total = fake_capacity;
-    return *free = fake_capacity - used.at(current->device), CUDA_SUCCESS;
+    ++questions_about_room;
+    return *free = fake_capacity - used.at(current->device) - used_by_others, CUDA_SUCCESS;
 }
 
 CUresult cuMemGetAddressRange_v2(CUdeviceptr*, std::size_t* size, CUdeviceptr address) {
@@ -407,11 +441,58 @@ CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* 
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
-    return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags) { return fresh_handle(executable); };
+    return TRACED(cuGraphInstantiateWithFlags, executable, graph, flags) { return load(executable); };
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    return TRACED(cuGraphLaunch, executable, stream) { return succeed(); };
+    return TRACED(cuGraphLaunch, executable, stream) { return use(executable); };
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+    return TRACED(cuGraphExecDestroy, executable) { return unload(executable); };
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+    return TRACED(cuStreamBeginCapture_v2, stream, mode) { return fresh_handle(&capturing); };
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+    return TRACED(cuStreamEndCapture, stream, graph) {
+        return *graph = std::exchange(capturing, nullptr), CUDA_SUCCESS;
+    };
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+    return TRACED(cuModuleLoadData, module, image) { return load(module); };
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+    return TRACED(cuModuleGetFunction, function, module, name) { return fresh_handle(function), use(module); };
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    return TRACED(cuModuleUnload, module) { return unload(module); };
+}
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* jit, void** jit_values,
+                           unsigned jit_count, CUlibraryOption* options, void** values, unsigned count) {
+    return TRACED(cuLibraryLoadData, library, code, jit, jit_values, jit_count, options, values, count) {
+        return load(library);
+    };
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+    return TRACED(cuLibraryGetKernel, kernel, library, name) {
+        return *kernel = reinterpret_cast<CUkernel>(library), CUDA_SUCCESS;
+    };
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+    return TRACED(cuKernelGetFunction, function, kernel) { return fresh_handle(function), use(kernel); };
+}
+
+CUresult cuLibraryUnload(CUlibrary library) {
+    return TRACED(cuLibraryUnload, library) { return unload(library); };
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

@@ -19,6 +19,18 @@ void fake_set_tracer(FakeTracer tracer);
 
 std::size_t fake_used_bytes(int device);
 
+// The device memory that is taken with the next module, library or executable graph.
+struct FakeLoad {
+    std::size_t at_once;
+    std::size_t when_used;
+    std::size_t by_another_process;
+    void (*meanwhile)();
+};
+void fake_plan_load(FakeLoad sizes);
+
+// The calls of cuMemGetInfo so far.
+std::size_t fake_questions_about_room();
+
 // What the caller of cuGetProcAddress now holds where it asked for the function, or null if none has.
 void* fake_stored_function(const char* name, int version, cuuint64_t flags);
 }

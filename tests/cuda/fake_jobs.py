@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import sys
+import threading
 import time
 from ctypes import CDLL, byref, c_size_t, c_uint64, c_void_p
 
@@ -16,6 +17,10 @@ torch.memory_allocated.restype = torch.memory_reserved.restype = c_size_t
 
 class UniqueId(ctypes.Structure):
     _fields_ = [("internal", ctypes.c_char * 128)]
+
+
+class Load(ctypes.Structure):
+    _fields_ = [("sizes", c_size_t * 3), ("meanwhile", ctypes.CFUNCTYPE(None))]
 
 
 def start_cuda(device=0):
@@ -38,6 +43,36 @@ def device_memory(size):
 
 def tensor(size):
     return torch.tensor_allocate(size) or sys.exit(1)
+
+
+def mark(label):
+    shim.stepleak_shim_mark(label.encode())
+
+
+def make(function, *arguments):
+    handle = c_void_p()
+    assert function(byref(handle), *arguments) == 0
+    return handle
+
+
+def plan_load(at_once=0, when_used=0, by_another_process=0, meanwhile=()):
+    sizes = (at_once * MIB, when_used * MIB, by_another_process * MIB)
+    driver.fake_plan_load(Load(sizes, meanwhile or ctypes.CFUNCTYPE(None)()))
+
+
+def load_module(**plan):
+    plan_load(**plan)
+    return make(driver.cuModuleLoadData, None)
+
+
+def capture(work):
+    stream, graph = make(driver.cuStreamCreate, 0), c_void_p()
+    driver.cuStreamBeginCapture_v2(stream, 0)
+    result = work()
+    driver.cuStreamEndCapture(stream, byref(graph))
+    executable = make(driver.cuGraphInstantiateWithFlags, graph, c_uint64(0))
+    driver.cuGraphDestroy(graph)
+    return executable, result
 
 
 def communicator(nccl):
@@ -113,9 +148,97 @@ def peak_on_two_devices():
 
 
 def leak_modules():
+    """The driver loads them at the launch, where it is not measured."""
     device_memory(MIB)
     for _ in steps(60):
-        driver.cuModuleLoadData(None, None)
+        driver.cuLaunchKernel(*[None] * 11)
+
+
+def load_and_unload():
+    module = load_module(at_once=8, when_used=2)
+    mark("module")
+    make(driver.cuModuleGetFunction, module, b"scale")
+    mark("function")
+    plan_load(when_used=4)
+    library = make(driver.cuLibraryLoadData, *[None] * 7)
+    kernel = make(driver.cuLibraryGetKernel, library, b"scale")
+    make(driver.cuKernelGetFunction, kernel)
+    mark("kernel")
+    plan_load(at_once=2, when_used=6)
+    executable, _ = capture(lambda: None)
+    mark("instantiated")
+    driver.cuGraphLaunch(executable, None)
+    mark("launched")
+
+    questions = driver.fake_questions_about_room()
+    for _ in range(100):
+        make(driver.cuModuleGetFunction, module, b"scale")
+        make(driver.cuKernelGetFunction, kernel)
+        driver.cuGraphLaunch(executable, None)
+    print(driver.fake_questions_about_room() - questions)
+
+    driver.cuGraphExecDestroy(executable)
+    mark("graph destroyed")
+    driver.cuLibraryUnload(library)
+    mark("library unloaded")
+    driver.cuModuleUnload(module)
+    mark("module unloaded")
+    load_module(at_once=2)
+    mark("loaded again")
+    driver.cuDevicePrimaryCtxReset(0)
+    mark("reset")
+
+
+def keep_modules():
+    for _ in steps(30):
+        load_module(at_once=8)
+
+
+def load_beside_another_process():
+    for step in steps(10):
+        load_module(at_once=8)
+        load_module(by_another_process=2 + 2 * step)
+
+
+def load_beside_another_thread():
+    @ctypes.CFUNCTYPE(None)
+    def allocate_on_a_thread():
+        thread = threading.Thread(target=device_memory, args=(32 * MIB,))
+        thread.start()
+        thread.join()
+
+    load_module(at_once=8, meanwhile=allocate_on_a_thread)
+    mark("after")
+
+
+def keep_graphs(allocator):
+    def work():
+        output = tensor(4 * MIB)
+        torch.tensor_free(tensor(16 * MIB))
+        return output
+
+    torch.set_allocator(allocator.encode())
+    torch.tensor_free(tensor(20 * MIB))
+    graphs = [capture(work) for _ in steps(30)]
+    torch.tensor_free(graphs[0][1])
+    mark("output freed")
+    for executable, _ in graphs[:2]:
+        driver.cuGraphExecDestroy(executable)
+    mark("two destroyed")
+    torch.empty_cache()
+    mark("emptied")
+
+
+def pin_segments(allocator):
+    """Each step fills one segment, and keeps a tensor of it that is too small to get an object graph."""
+    torch.set_allocator(allocator.encode())
+    batches = []
+    for _ in steps(40):
+        tensor(512)
+        torch.tensor_free(tensor(20 * MIB - 1024))
+        batches.append(tensor(512))
+        if len(batches) > 1:
+            torch.tensor_free(batches.pop(0))
 
 
 def leak_communicators():

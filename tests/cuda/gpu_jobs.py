@@ -66,6 +66,27 @@ def capture_a_whole_step():
     return not torch.equal(before, net.weight)
 
 
+def keep_graphs():
+    """Keeps two graphs of three, and notes the free bytes of the private pools after each update."""
+    torch, _, adam, backward = small_training()
+    batch = torch.randn(1024, 1024, device="cuda")
+    kept, seen = [], []
+    for step in range(24):
+        kept.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(kept[-1]):
+            batch.add_((batch * 2 + 1).tanh())
+        kept[-1].replay()
+        if step % 3 == 2:
+            torch.cuda.synchronize()
+            kept.pop()
+        backward()
+        adam.step()
+        pools = {graph.pool() for graph in kept}
+        private = [segment for segment in torch.cuda.memory_snapshot() if segment["segment_pool_id"] in pools]
+        seen.append(sum(segment["total_size"] - segment["allocated_size"] for segment in private))
+    return seen
+
+
 def run_out_by_leak():
     torch, _, adam, backward = small_training()
     cap(torch, 1024 * MIB)

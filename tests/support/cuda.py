@@ -2,10 +2,12 @@
 
 import sys
 
+from support import dumpfile
 from support.programs import ROOT, cuda_include_flags
 
 MIB = 1 << 20
-GPU_DOMAINS = ("cuda", "cuda_tensor", "pinned", "nccl")
+GPU_DOMAINS = ("cuda", "cuda_tensor", "pinned", "nccl", "cuda_graph", "cuda_driver")
+PINNED_RECORD = 23
 
 # For each mark of every_kind.cpp: MiB on device 0, and pinned.
 EVERY_KIND = {
@@ -56,6 +58,17 @@ def driver_traffic(process):
     """The calls and the bytes that the back end has seen by the end."""
     last = process.snapshots[-1]
     return gauge(process, last, "driver_calls", None), gauge(process, last, "driver_acquired_bytes", None)
+
+
+def pinned_space(process, device=0):
+    """For each census of the device, by its snapshot's sequence number: the free space that each site pins."""
+    censuses = {}
+    for kind, payload in process.records:
+        fields = dumpfile.Payload(payload)
+        if kind == PINNED_RECORD and fields.device() == device:
+            sequence = fields.number()
+            censuses[sequence] = dumpfile.by_site(dumpfile.read_counters(fields, process.sites), process.sites)
+    return censuses
 
 
 class FakeGpu:
