@@ -14,6 +14,7 @@ ONLY_ON_THE_FAKE = {
     "second device released": (0, 0),
 }
 CUPTI = {"STEPLEAK_CUDA": "cupti"}
+SLOW_DRIVER = {"FAKE_SLOW_DRIVER": 1}
 
 
 @pytest.fixture(scope="module")
@@ -211,11 +212,16 @@ def test_the_drivers_memory_lives_as_long_as_its_module_or_graph(job, back_end):
     assert run.job.stdout == "0\n", "repeated look-ups and launches ask the driver nothing"
 
 
-def test_modules_are_charged_to_the_line_that_loads_them(job):
-    (process,) = job("keep_modules").processes()
+def test_a_slow_driver_is_not_asked_for_long_while_nothing_grows(job):
+    assert 0 < int(job("replace_modules", env=SLOW_DRIVER).job.stdout) < 200
+
+
+@pytest.mark.parametrize("env", [{}, SLOW_DRIVER])
+def test_modules_are_charged_to_the_line_that_loads_them(job, env):
+    (process,) = job("keep_modules", env=env).processes()
     last = process.at("explicit_step")[-1]
     ((site, live),) = [(site, live) for site, live in last.live.items() if site.domain == "cuda_driver"]
-    assert live == (30 * 8 * MIB, 30)
+    assert live == (60 * 8 * MIB, 60)
     assert "load_module" in {frame.function for frame in site.frames}
 
 

@@ -5,9 +5,11 @@
 #include <dlfcn.h>
 #include <generated_cuda_meta.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -159,10 +161,13 @@ CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
 
 std::string symbol_for(const std::string& name, int version) {
     static const std::map<std::string, int> second_forms = {
-        {"cuGetProcAddress", 12000}, {"cuMemAlloc", 3020},      {"cuMemAllocPitch", 3020},
-        {"cuMemFree", 3020},         {"cuMemAllocHost", 3020},  {"cuMemHostRegister", 6050},
-        {"cuArrayCreate", 3020},     {"cuArray3DCreate", 3020}, {"cuIpcOpenMemHandle", 11000},
-        {"cuCtxDestroy", 4000},      {"cuGraphAddNode", 12030}, {"cuDevicePrimaryCtxRelease", 11000}, {"cuStreamBeginCapture", 10010}};
+        {"cuGetProcAddress", 12000},    {"cuMemAlloc", 3020},
+        {"cuMemAllocPitch", 3020},      {"cuMemFree", 3020},
+        {"cuMemAllocHost", 3020},       {"cuMemHostRegister", 6050},
+        {"cuArrayCreate", 3020},        {"cuArray3DCreate", 3020},
+        {"cuIpcOpenMemHandle", 11000},  {"cuCtxDestroy", 4000},
+        {"cuGraphAddNode", 12030},      {"cuDevicePrimaryCtxRelease", 11000},
+        {"cuStreamBeginCapture", 10010}};
     if (name == "cuMemAllocManaged" && version >= 99000) return "cuMemAllocManaged_of_the_future";
     const auto form = second_forms.find(name);
     return form != second_forms.end() && version >= form->second ? name + "_v2" : name;
@@ -238,6 +243,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* active) {
 CUresult cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
     *total = fake_capacity;
     ++questions_about_room;
+    if (std::getenv("FAKE_SLOW_DRIVER") != nullptr) usleep(3000);  // NOLINT(concurrency-mt-unsafe)
     return *free = fake_capacity - used.at(current->device) - used_by_others, CUDA_SUCCESS;
 }
 
@@ -467,7 +473,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-    return TRACED(cuModuleGetFunction, function, module, name) { return fresh_handle(function), use(module); };
+    return TRACED(cuModuleGetFunction, function, module, name) {
+        return fresh_handle(function), use(module);
+    };
 }
 
 CUresult cuModuleUnload(CUmodule module) {

@@ -190,8 +190,15 @@ def load_and_unload():
 
 
 def keep_modules():
-    for _ in steps(30):
-        load_module(at_once=8)
+    for step in steps(60):
+        module = load_module(at_once=8)
+        make(driver.cuModuleGetFunction, module, f"kernel{step}".encode())
+
+
+def replace_modules():
+    for _ in steps(200):
+        driver.cuModuleUnload(load_module(at_once=8))
+    print(driver.fake_questions_about_room())
 
 
 def load_beside_another_process():

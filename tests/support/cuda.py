@@ -61,13 +61,15 @@ def driver_traffic(process):
 
 
 def pinned_space(process, device=0):
-    """For each census of the device, by its snapshot's sequence number: the free space that each site pins."""
+    """The free space that each site pins, for each census by its snapshot's sequence number."""
     censuses = {}
     for kind, payload in process.records:
         fields = dumpfile.Payload(payload)
         if kind == PINNED_RECORD and fields.device() == device:
             sequence = fields.number()
-            censuses[sequence] = dumpfile.by_site(dumpfile.read_counters(fields, process.sites), process.sites)
+            censuses[sequence] = dumpfile.by_site(
+                dumpfile.read_counters(fields, process.sites), process.sites
+            )
     return censuses
 
 

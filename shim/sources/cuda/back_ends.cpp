@@ -135,7 +135,8 @@ void HookedCall::before(const Hook& hook, const void* arguments) {
     poll_clock(inside);
     if (has_begun_) ++driver_calls.begun;
     if (hook.timing != Timing::after)
-        hook.handle({inside, Call::pending, hook.is_per_thread(), nullptr, released_, measurement_}, arguments);
+        hook.handle({inside, Call::pending, hook.is_per_thread(), nullptr, released_, measurement_},
+                    arguments);
 }
 
 void HookedCall::after(const Hook& hook, const void* arguments, int result) {

@@ -31,6 +31,11 @@ struct LibraryModule {
 
 // On most machines the driver's figure takes microseconds, and on some milliseconds.
 constexpr TimeBudget fresh_budget{200 * millisecond, 500};
+// A longer wait was for another process's turn in the driver, and one such must not end all measuring.
+constexpr Nanoseconds most_spent_at_once = 2 * millisecond;
+// A leak is followed to its end whatever the budget says, or it would seem to level off. The device's size
+// bounds what that costs.
+constexpr int calls_after_new_high = 16;
 
 // All are guarded by the lock.
 constinit Vector<Share> shares;
@@ -39,6 +44,7 @@ constinit Map<bool> looked_up;  // Only the first look-up of a name can load it,
 constinit Map<bool> launched;
 constinit Map<std::int64_t> last_rise_by_site;
 constinit TimeBudget budget = fresh_budget;
+constinit int calls_beyond_budget = 0;
 constinit std::int64_t total_bytes = 0;
 constinit std::int64_t most_bytes = 0;
 
@@ -93,20 +99,25 @@ std::optional<std::int64_t> untracked_bytes(const Inside& inside, int device) {
 void spend_since(Nanoseconds start) {
     const Locked locked;
     if (!locked) return;
-    // A leak is followed to its end, and the device's size bounds what that costs.
-    if (total_bytes <= most_bytes) budget.spend(start, monotonic_time());
+    if (total_bytes > most_bytes) calls_beyond_budget = calls_after_new_high;
     most_bytes = std::max(most_bytes, total_bytes);
+    if (calls_beyond_budget == 0) budget.spend(start, std::min(monotonic_time(), start + most_spent_at_once));
+}
+
+bool may_measure(int device) {
+    const Locked locked;
+    if (!locked) return false;
+    totals_of(locked, device);  // So that NVML is read before the call.
+    if (calls_beyond_budget == 0) return budget.allows(monotonic_time());
+    --calls_beyond_budget;
+    return true;
 }
 
 void begin_measurement(const Call& call) {
     CUcontext context = current_context();
     if (context == nullptr) return;
     const int device = current_device();
-    if (const Locked locked; locked && budget.allows(monotonic_time())) {
-        totals_of(locked, device);  // So that NVML has been read before the call.
-    } else {
-        return;
-    }
+    if (!may_measure(device)) return;
     poll_device_gauges(call.inside);
     const Nanoseconds start = monotonic_time();
     if (const auto untracked = untracked_bytes(call.inside, device))
@@ -218,10 +229,6 @@ void on_library_get_module(const Call& call, CUmodule* module, CUlibrary library
     if (!library_modules.push_back({*module, library})) stop_for_lack_of_memory();
 }
 
-void on_library_get_kernel(const Call& call, CUkernel*, CUlibrary library, const char* name) {
-    measure_look_up(call, library, name);
-}
-
 void on_library_get_global(const Call& call, CUdeviceptr*, std::size_t*, CUlibrary library,
                            const char* name) {
     measure_look_up(call, library, name);
@@ -251,6 +258,7 @@ void forget_driver_memory() {
     launched.release();
     last_rise_by_site.release();
     budget = fresh_budget;
+    calls_beyond_budget = 0;
     total_bytes = most_bytes = 0;
 }
 

@@ -60,8 +60,9 @@ void occupy_segments(const Locked& locked, Address start, std::size_t size, std:
     for (Segment& segment : segments.overlapping(start, size)) {
         // A tensor can outlive its segment when the context is reset, and a new segment can take the address.
         const auto bytes = static_cast<std::int64_t>(segment.overlap(start, size));
-        change_segment(locked, segment,
-                       [&] { segment.occupied = std::max<std::int64_t>(segment.occupied + sign * bytes, 0); });
+        change_segment(locked, segment, [&] {
+            segment.occupied = std::max<std::int64_t>(segment.occupied + sign * bytes, 0);
+        });
     }
 }
 

@@ -158,7 +158,9 @@ void on_graph_launch(const Call& call, CUgraphExec executable, CUstream) {
     }
 }
 
-void on_graph_upload(const Call& call, CUgraphExec executable, CUstream) { measure_first_launch(call, executable); }
+void on_graph_upload(const Call& call, CUgraphExec executable, CUstream) {
+    measure_first_launch(call, executable);
+}
 
 void on_graph_destroy(const Call&, CUgraph graph) { forget_graph(graph); }
 

@@ -71,7 +71,6 @@
     X(cuLibraryLoadData,                 12000, around, on_library_load_data)       \
     X(cuLibraryLoadFromFile,             12000, around, on_library_load_file)       \
     X(cuLibraryGetModule,                12000, around, on_library_get_module)      \
-    X(cuLibraryGetKernel,                12000, around, on_library_get_kernel)      \
     X(cuLibraryGetGlobal,                12000, around, on_library_get_global)      \
     X(cuKernelGetFunction,               12000, around, on_kernel_get_function)     \
     X(cuLibraryUnload,                   12000, before, on_library_unload)          \
