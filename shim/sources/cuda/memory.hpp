@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/containers.hpp"
@@ -23,12 +24,9 @@ struct DeviceTotals {
     bool has_torch_cache = false;
     std::int64_t torch_allocated = 0;  // By PyTorch's own count.
     std::int64_t undecided = 0;        // Given to PyTorch, and not yet known to be a segment or a tensor.
-    std::int64_t in_segments = 0;
-    std::int64_t in_busy_segments = 0;  // Those with a tensor.
     std::int64_t segment_tensors = 0;
-
-    [[nodiscard]] std::int64_t cached() const { return in_segments - segment_tensors; }
-    [[nodiscard]] std::int64_t fragmented() const { return in_busy_segments - segment_tensors; }
+    std::int64_t cached = 0;      // Free in segments, but for the private pools of graphs, which are live.
+    std::int64_t fragmented = 0;  // Of those, in segments with a tensor.
 
     void add_live(std::int64_t bytes) {
         live += bytes;
@@ -93,17 +91,6 @@ private:
     Vector<Range> ranges_;
 };
 
-// The segments of PyTorch's cache. They are in no site, since their tensors are: what is left of them is
-// cached, and fragmented where a tensor keeps the segment from being returned. Each piece of an expandable
-// segment can be returned by itself, so it is a segment here.
-void add_segment(const Locked&, Address start, std::size_t size, int device);
-void remove_segment(const Locked&, Address start);
-
-[[nodiscard]] bool lies_in_segments(const Locked&, Address start, std::size_t size);
-
-// `sign` is 1 for a new tensor and -1 for one that has died.
-void occupy_segments(const Locked&, Address start, std::size_t size, std::int64_t sign);
-
 enum class Kind : std::uint8_t { device, managed, pooled, array, imported, pinned };
 
 enum class CountedAs : std::uint8_t {
@@ -149,14 +136,29 @@ void adopt_mappings(const Locked&, Address start, std::size_t size);
 // stream_ordered.cpp: what a device's pools and graphs have reserved. One thread at a time, without the lock.
 std::int64_t reserved_by_pools(const Inside&, int device);
 
+// captures.cpp: a graph and the executables made of it keep the private pool of its capture.
+void share_private_pool(const Locked&, CUgraph graph, CUgraphExec executable);
+void leave_private_pool(const Locked&, const void* keeper);
+void end_captures_of(const Locked&, CUcontext context);
+
+// pinned_space.cpp: at a step, writes who pins the cache's free space if there is much more of it.
+void describe_pinned_space(const Locked&, std::uint32_t sequence, int device);
+
 // usage.cpp: reads the slow figures at a device's first allocation, and now and then in a job without steps.
 void poll_device_gauges(const Inside&);
+
+// usage.cpp: what sites, segments and pools account for, and how far NVML's figure for the process has
+// outgrown that since the last reading. Neither has an answer while another thread asks. Without the lock.
+std::optional<std::int64_t> tracked_bytes(const Inside&, int device);
+std::optional<std::int64_t> unexplained_since_reading(const Inside&, int device);
 
 // usage.cpp: writes a snapshot, which is the live set, and the request. The caller must not hold the lock.
 void record_out_of_memory(const Inside&, format::Refuser refuser, const Owner& owner, std::size_t size);
 
 // A forked child can use nothing of its parent's CUDA state.
 void forget_memory();
+void forget_captures();
+void forget_pinned_space();
 void forget_virtual_memory();
 void forget_stream_ordered_memory();
 void forget_communicators();

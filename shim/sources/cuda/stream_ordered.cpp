@@ -32,9 +32,11 @@ void add_effect(const Locked& /*locked*/, const Effect& effect) {
 }
 
 void forget_graph(const void* graph) {
-    if (!any_memory_node) return;
     const Locked locked;
-    if (locked) effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
+    if (!locked) return;
+    leave_private_pool(locked, graph);
+    release_driver_memory(locked, graph);
+    effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
 }
 
 int device_of(const CUmemPoolProps& pool) {
@@ -116,9 +118,11 @@ void on_add_node_v2(const Call& call, CUgraphNode*, CUgraph graph, const CUgraph
 }
 
 void on_instantiate_with_flags(const Call& call, CUgraphExec* executable, CUgraph graph, unsigned long long) {
-    if (!call.succeeded() || !any_memory_node) return;
+    measure_creation(call, static_cast<const void*>(executable));
+    if (!call.succeeded()) return;
     const Locked locked;
     if (!locked) return;
+    share_private_pool(locked, graph, *executable);
     for (std::size_t index = 0, count = effects.size(); index < count; ++index) {
         Effect copy = effects[index];
         if (copy.graph != graph) continue;
@@ -139,6 +143,7 @@ void on_instantiate_with_params(const Call& call, CUgraphExec* executable, CUgra
 
 // A launch that frees automatically gives the same address again, which replaces the block.
 void on_graph_launch(const Call& call, CUgraphExec executable, CUstream) {
+    measure_first_launch(call, executable);
     if (!call.succeeded() || !any_memory_node) return;
     const Locked locked;
     if (!locked) return;
@@ -151,6 +156,10 @@ void on_graph_launch(const Call& call, CUgraphExec executable, CUstream) {
                            {effect.size, nullptr, effect.owner, Kind::pooled, CountedAs::block, 0});
         }
     }
+}
+
+void on_graph_upload(const Call& call, CUgraphExec executable, CUstream) {
+    measure_first_launch(call, executable);
 }
 
 void on_graph_destroy(const Call&, CUgraph graph) { forget_graph(graph); }

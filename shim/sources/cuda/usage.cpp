@@ -12,6 +12,7 @@
 #include "recorder/recorder.hpp"
 #include "sources/cuda/hooks.hpp"
 #include "sources/cuda/memory.hpp"
+#include "sources/cuda/segments.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim::cuda {
@@ -45,6 +46,15 @@ void for_each_device(std::uint64_t devices, Visit visit) {
     for (; devices != 0; devices &= devices - 1) visit(std::countr_zero(devices));
 }
 
+std::int64_t cached_in_pools(const DeviceTotals& totals, std::int64_t pool_reserved) {
+    return std::max<std::int64_t>(pool_reserved - totals.pooled, 0);
+}
+
+std::int64_t tracked_of(const DeviceTotals& totals, std::int64_t pool_reserved) {
+    return totals.live - totals.elsewhere + totals.cached + cached_in_pools(totals, pool_reserved) +
+           totals.undecided;
+}
+
 void read_device(const Inside& inside, int device) {
     const DeviceUse use = read_device_use(inside, device);
     const std::int64_t pool_reserved = reserved_by_pools(inside, device);
@@ -53,9 +63,8 @@ void read_device(const Inside& inside, int device) {
     const DeviceTotals& totals = totals_of(locked, device);
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
     reading.use = use;
-    reading.pool_cached = std::max<std::int64_t>(pool_reserved - totals.pooled, 0);
-    reading.tracked =
-        totals.live - totals.elsewhere + totals.cached() + reading.pool_cached + totals.undecided;
+    reading.pool_cached = cached_in_pools(totals, pool_reserved);
+    reading.tracked = tracked_of(totals, pool_reserved);
     if (use.process && reading.context == 0)
         reading.context = std::max<std::int64_t>(*use.process - reading.tracked, 1);
     reading.taken = true;
@@ -81,8 +90,8 @@ void append_device(Payload& usage, int device, DeviceTotals& totals) {
     append(usage, Gauge::device_peak_bytes, device, std::exchange(totals.recent_peak, totals.live));
     if (totals.has_torch_cache) {
         append(usage, Gauge::torch_allocated_bytes, device, totals.torch_allocated);
-        append(usage, Gauge::torch_reserved_bytes, device, totals.in_segments);
-        append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented());
+        append(usage, Gauge::torch_reserved_bytes, device, totals.segment_tensors + totals.cached);
+        append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented);
     }
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
     if (reading.taken && !std::exchange(reading.written, true)) append_reading(usage, device, reading);
@@ -104,7 +113,7 @@ void refresh_device_gauges(const Inside& inside, bool forced) {
     is_reading = false;
 }
 
-void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary /*boundary*/,
+void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary boundary,
                         std::uint64_t /*number*/) {
     if (driver_traffic.calls == 0 && used_devices() == 0) return;
     settle_allocations(locked);
@@ -116,10 +125,16 @@ void write_device_usage(const Locked& locked, std::uint32_t snapshot, Boundary /
     for_each_device(used_devices(),
                     [&](int device) { append_device(usage, device, totals_of(locked, device)); });
     write_record(locked, format::Record::usage, usage);
+    if (boundary == Boundary::step)
+        for_each_device(used_devices(), [&](int device) { describe_pinned_space(locked, snapshot, device); });
 }
 
 void forget_all() {
     forget_memory();
+    forget_segments();
+    forget_captures();
+    forget_driver_memory();
+    forget_pinned_space();
     forget_virtual_memory();
     forget_stream_ordered_memory();
     forget_communicators();
@@ -146,6 +161,25 @@ void poll_device_gauges(const Inside& inside) {
     if (used_devices() != devices_read || coarse_time() >= next_poll) refresh_device_gauges(inside, false);
 }
 
+std::optional<std::int64_t> tracked_bytes(const Inside& inside, int device) {
+    if (device >= max_devices || is_reading.exchange(true)) return std::nullopt;
+    const std::int64_t pool_reserved = reserved_by_pools(inside, device);
+    is_reading = false;
+    const Locked locked;
+    return locked ? std::optional(tracked_of(totals_of(locked, device), pool_reserved)) : std::nullopt;
+}
+
+std::optional<std::int64_t> unexplained_since_reading(const Inside& inside, int device) {
+    if (device >= max_devices || is_reading.exchange(true)) return std::nullopt;
+    const std::optional<std::int64_t> process = read_device_use(inside, device).process;
+    is_reading = false;
+    const std::optional<std::int64_t> tracked = tracked_bytes(inside, device);
+    const Locked locked;
+    const DeviceReading& last = readings[static_cast<std::size_t>(device)];
+    if (!locked || !process || !tracked || !last.use.process) return std::nullopt;
+    return (*process - *tracked) - (*last.use.process - last.tracked);
+}
+
 bool Call::acquired(std::size_t size, int device) const {
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         const Owner owner = current_owner(inside, device);
@@ -169,7 +203,7 @@ void record_out_of_memory(const Inside& inside, format::Refuser refuser, const O
         Scoped<Payload> record;
         record.number(sequence).number(owner.device + 1).number(refuser).number(owner.site).number(size);
         record.number(totals.live);
-        record.number(totals.cached() + reading.pool_cached).number(totals.fragmented());
+        record.number(totals.cached + reading.pool_cached).number(totals.fragmented);
         record.number(room.free_bytes).number(room.total_bytes).number(reading.use.process.value_or(0));
         define_site(locked, owner.site);
         write_record(locked, format::Record::out_of_memory, record);
