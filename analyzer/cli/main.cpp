@@ -26,7 +26,7 @@ constexpr std::size_t option_column = 26;
 std::string step_names() {
     std::vector<std::string_view> names;
     for (const format::StepKind& kind : format::built_in_step_kinds) {
-        if (kind.role != format::StepRole::worker) names.push_back(kind.name);
+        if (can_lead(kind.role)) names.push_back(kind.name);
     }
     return fmt::format("auto, {} or none", fmt::join(names, ", "));
 }

@@ -164,7 +164,7 @@ std::vector<std::vector<std::size_t>> children_of_mains(const Run& run) {
             first_of_host.try_emplace(member.info.host, index);
         } else if (member.main) {
             children.at(*member.main).push_back(index);
-        } else if (first_of_host.contains(member.info.host)) {
+        } else if (!member.info.is_run_file() && first_of_host.contains(member.info.host)) {
             children.at(first_of_host.at(member.info.host)).push_back(index);
         }
     }

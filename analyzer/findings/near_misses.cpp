@@ -165,9 +165,8 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
             examination.notes.emplace_back(std::move(*pile));
         } else if (const std::int64_t gain = gain_after_steps(subject, sites);
                    gain >= thresholds::min_bytes_after_steps) {
-            examination.notes.emplace_back(remark::NearMiss{remark::NearMiss::Kind::after_last_step,
-                                                            static_cast<double>(gain),
-                                                            place_of(subject, sites.front()->stack)});
+            examination.notes.emplace_back(
+                remark::AfterLastStep{static_cast<double>(gain), place_of(subject, sites.front()->stack)});
         } else if (has_gained) {
             examination.plateaus.push_back(
                 {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});

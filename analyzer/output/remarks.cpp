@@ -192,23 +192,10 @@ std::string words(const LeftoverModels& models) {
                        models.rule != nullptr ? fmt::format(" ({})", models.rule->detail) : "");
 }
 
-std::string words(const NearMiss& miss) {
-    const std::string rate = rate_in_words(miss.bytes, Unit::step);
-    switch (miss.kind) {
-        case NearMiss::Kind::freed_with_trial:
-            return fmt::format(
-                "{} grows by {} within a trial and is freed with it, so a longer trial needs more memory",
-                miss.place, rate);
-        case NearMiss::Kind::after_last_step:
-            return fmt::format(
-                "{} piles up {} after the last step, too briefly to judge; call stepleak.step() in that loop",
-                miss.place, size_in_words(miss.bytes));
-        default:
-            return fmt::format(
-                "{} grows by {} while other memory shrinks by as much; a run that outlasts the shrinking "
-                "would tell",
-                miss.place, rate);
-    }
+std::string words(const AfterLastStep& gain) {
+    return fmt::format(
+        "{} piles up {} after the last step, too briefly to judge; call stepleak.step() in that loop",
+        gain.place, size_in_words(gain.bytes));
 }
 
 std::string words(const Transfer& transfer) {

@@ -82,7 +82,7 @@ Remarks visit_gains(const Dump& dump, const std::optional<std::string>& from,
     for (std::size_t index = 0; index < dump.members().size(); ++index, progress.advance()) {
         const Member& member = dump.members()[index];
         try {
-            if (member.role == Role::main) times[index] = search.visit_main(member);
+            if (member.role == Role::main && !member.restarted) times[index] = search.visit_main(member);
             if (member.role == Role::worker && member.main && times.contains(*member.main))
                 search.visit_worker(member, times.at(*member.main));
         } catch (const Error& error) {

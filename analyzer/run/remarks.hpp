@@ -134,12 +134,9 @@ struct LeftoverModels {
     const Rule* rule = nullptr;
 };
 
-// A line that another run might show to leak.
-struct NearMiss {
-    enum class Kind : std::uint8_t { freed_with_trial, after_last_step, beside_a_loss };
-
-    Kind kind{};
-    double bytes = 0;  // Per step, or in all after the last.
+// What a line piles up after the last step, outside any loop of calls.
+struct AfterLastStep {
+    double bytes = 0;
     std::string place;
 };
 
@@ -194,7 +191,7 @@ using Remark =
     std::variant<remark::Plain, remark::EmptyDump, remark::UnreadableFile, remark::DamagedFile,
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
                  remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
-                 MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::NearMiss,
+                 MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::AfterLastStep,
                  remark::Transfer, remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline,
                  remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;

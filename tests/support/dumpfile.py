@@ -37,9 +37,9 @@ GAUGES = (
     *("descriptors", "shim_bytes", "memory_limit_bytes", "device_process_bytes", "device_used_bytes"),
     *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes", "torch_fragmented_bytes"),
     *("pool_cached_bytes", "device_tracked_bytes", "device_context_bytes", "device_peak_bytes"),
-    *("driver_calls", "driver_acquired_bytes", "anonymous_bytes", "mapped_file_bytes", "copied_bytes"),
-    *("descriptor_limit", "task_limit", "shared_memory_used_bytes", "shared_memory_total_bytes", "children"),
-    *("unrecorded_bytes", "memory_headroom_bytes"),
+    *("driver_calls", "driver_acquired_bytes", "anonymous_bytes", "mapped_file_bytes", "inherited_bytes"),
+    *("descriptor_limit", "process_limit", "shared_memory_used_bytes", "shared_memory_total_bytes", "children"),
+    *("unrecorded_bytes", "thread_limit"),
 )
 
 

@@ -49,7 +49,7 @@ Remarks visit_histories(const Dump& dump, const std::function<void(const History
     Progress progress("exporting process", run.members.size());
     for (std::size_t index = 0; index < run.members.size(); ++index, progress.advance()) {
         const Member& member = run.members[index];
-        const bool is_main = member.role == Role::main;
+        const bool is_main = member.role == Role::main && !member.restarted;
         if (!is_main && (member.role != Role::worker || !member.main || !clocks.contains(*member.main)))
             continue;
         const Process process = dump.load(member);
