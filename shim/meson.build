@@ -48,6 +48,7 @@ shim_sources = ledger_sources + files(
   'dump/secrets.cpp',
   'dump/thinning.cpp',
   'dump/writer.cpp',
+  'objects/limits.cpp',
   'objects/memory.cpp',
   'objects/pointers.cpp',
   'objects/references.cpp',

@@ -138,7 +138,7 @@ private:
         GraphContainer container;
         container.length = in_.at_most(Cursor::max_count);
         container.filled = in_.at_most(container.length);
-        container.limit = in_.choice(Limit::declared);
+        container.limit = in_.choice(Limit::timed);
         container.capacity = in_.number();
         if (node != 0) graph_.containers[node] = container;
     }

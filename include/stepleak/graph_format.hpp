@@ -57,6 +57,7 @@ enum class Limit : std::uint8_t {
     none,
     enforced,  // By the interpreter: a deque's maxlen, or an lru_cache's maxsize.
     declared,  // An attribute of its owner names a capacity, which the job's code may fail to keep.
+    timed,     // It is an event loop's timer, and its capacity is the milliseconds until it lets go.
 };
 
 // A shorter list with no limit is not among a graph's containers.

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "cpython/objects.hpp"
+#include "objects/attributes.hpp"
 #include "objects/walk.hpp"
 
 namespace stepleak::shim::graph {
@@ -49,31 +50,6 @@ private:
     // Each miss tries all arcs. A truncated walk has many misses in a large dict, so the tries are bounded.
     std::size_t looks_left_ = (std::size_t{1} << 16) + 16 * arcs_.size();
 };
-
-// Where an instance keeps its attributes while it has no dict, from 3.11. Zero if it has none there.
-Address inline_values(const Type& type, Address object) {
-    if (python_at_least(13)) {
-        if (!type_has(type.address, type_flag::inline_values)) return 0;
-        const Address values = object + type.basic_size;
-        const bool valid = field<std::uint8_t>(values, 3) != 0;
-        return valid ? values + word_size : 0;
-    }
-    if (!python_at_least(12)) return field(object, offset::managed_dict - static_cast<int>(word_size));
-    const Address dict_or_values = field(object, offset::managed_dict);
-    return (dict_or_values & 1) != 0 ? dict_or_values + 1 : 0;
-}
-
-void label_inline_values(Walk& walk, Matcher& matcher, const Type& type, Address object) {
-    constexpr std::ptrdiff_t entry_size = 2 * word_size;
-    const Address values = type.heap ? inline_values(type, object) : 0;
-    const Address keys = values != 0 ? field(type.address, python_layout.type_qualified_name + 8) : 0;
-    if (keys == 0) return;
-    const Address entries = keys + offset::keys_indices +
-                            (std::size_t{1} << field<std::uint8_t>(keys, offset::keys_log2_index_bytes));
-    for (std::ptrdiff_t i = 0; i < field<std::ptrdiff_t>(keys, offset::keys_entry_count); ++i) {
-        matcher.set_name(walk.memory.word_of(values, i * word_size), field(entries, i * entry_size));
-    }
-}
 
 void label_frame(Walk& walk, Matcher& matcher, NodeId node) {
     const Address frame = frame_in(walk.nodes[node].address, walk.type(node).shape == Shape::generator);
@@ -143,9 +119,10 @@ void label_references(Walk& walk, NodeId node) {
     if (type.kind == Kind::frame) label_frame(walk, matcher, node);
     for (const Field& known : walk.types.fields(type))
         matcher.set_label(walk.memory.word_of(object, known.offset), known.label);
-    if (python_at_least(11) && type_has(type.address, type_flag::managed_dict)) {
+    if (has_managed_dict(type)) {
         matcher.set_label(field(object, offset::managed_dict), label(Edge::attributes));
-        label_inline_values(walk, matcher, type, object);
+        for_each_inline_value(walk, type, object,
+                              [&](Address name, Address value) { matcher.set_name(value, name); });
     }
     if (type.kind == Kind::sequence) {
         for (Arc& arc : walk.references.open_arcs()) {
@@ -155,13 +132,6 @@ void label_references(Walk& walk, NodeId node) {
     }
     if (type.shape == Shape::dict) label_dict(walk, object, field(object, offset::dict_values) == 0);
 }
-
-// The low bits of a link in the collector's lists are flags.
-constexpr Address link_mask = ~Address{3};
-
-// The heads of those lists lie this near the start of the interpreter's state, at offsets that change even
-// between patch releases.
-constexpr std::size_t list_heads_within = 10 * 1024;
 
 // A position in a longer tuple is no help to a reader.
 constexpr std::size_t max_numbered_items = 8;
@@ -181,6 +151,7 @@ void add_list(Walk& walk, Address head) {
         const NodeId node = walk.add_object(link - offset::gc_header);
         if (node == 0) return;
         walk.nodes[node].tracked = true;
+        walk.nodes[node].is_collectable = head != walk.collector.frozen_head;
     }
 }
 
@@ -249,6 +220,8 @@ void name_variables(Walk& walk) {
 }
 
 void add_tracked_objects(Walk& walk) {
+    walk.collector =
+        find_collector([&](Address place) { return walk.memory.word(place); }).value_or(Collector{});
     const Address interpreter = py.PyInterpreterState_Get();
     for (Address head = interpreter; head < interpreter + list_heads_within; head += word_size) {
         if (is_list_head(walk, head)) add_list(walk, head);

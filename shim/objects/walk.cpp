@@ -110,8 +110,8 @@ void report_lack_of_memory() {
 }
 
 bool run_passes(Walk& walk) {
-    for (const auto pass :
-         {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables, follow_pointers}) {
+    for (const auto pass : {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
+                            find_limits, follow_pointers}) {
         pass(walk);
         if (walk.is_short_of_memory) return false;
     }

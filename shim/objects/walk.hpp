@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/containers.hpp"
+#include "cpython/collector.hpp"
 #include "cpython/objects.hpp"
 #include "ledger/ledger.hpp"
 #include "objects/memory.hpp"
@@ -19,6 +20,7 @@ namespace stepleak::shim::graph {
 using format::graph::Edge;
 using format::graph::kind_of;
 using format::graph::label;
+using format::graph::Limit;
 using format::graph::NodeFlag;
 using format::graph::value_of;
 
@@ -34,6 +36,7 @@ struct Node {
     std::uint8_t hops;   // How many blocks without a site may be followed from here in a row.
     bool tracked : 1;    // By the collector, so its tp_traverse is safe to call.
     bool verified : 1;   // Known to be a live object, so its fields may be read directly.
+    bool is_collectable : 1;
     bool is_namespace : 1;
     bool is_root_namespace : 1;
     bool is_buffer : 1;  // Its owner's references say all that is in it.
@@ -97,6 +100,13 @@ struct Tensor {
     Dimensions mesh;
 };
 
+struct Container {
+    std::int64_t length;
+    std::int64_t filled;
+    std::int64_t capacity;
+    Limit limit;
+};
+
 // Only so much of a block is in the index. A pointer further inside makes no edge.
 inline constexpr std::size_t max_indexed_size = 1024;
 
@@ -152,6 +162,8 @@ struct Walk {
     Scoped<Vector<bool>> reached;  // From a root, for each node.
     Scoped<Map<Extra>> extras;
     Scoped<Vector<Tensor>> tensors;
+    Scoped<Map<Container>> containers;  // By node.
+    Collector collector;
     Arcs references;  // Certain.
     Arcs pointers;    // Found by scanning, so some are stale.
     std::uint32_t additions_until_look = 0;
@@ -167,6 +179,7 @@ void follow_references(
     Walk& walk);                   // references.cpp: gives each node its references, and adds their targets.
 void add_roots(Walk& walk);        // roots.cpp
 void name_variables(Walk& walk);   // references.cpp: names the entries of namespaces, closures and models.
+void find_limits(Walk& walk);      // limits.cpp: the lengths and capacities of containers.
 void follow_pointers(Walk& walk);  // pointers.cpp: adds the blocks that are no objects, and all pointers.
 
 // search.cpp: if memory that no root reaches piles up, looks for pointers to it in the whole process. This

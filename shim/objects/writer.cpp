@@ -30,7 +30,7 @@ public:
         if (!roles_.resize(walk_.nodes.size())) return false;
         Scoped<Vector<NodeId>> doubtful;
         for (NodeId id = walk_.nodes.size() - 1; id > 0; --id) {
-            const bool matters = matters_itself(walk_.nodes[id], walk_.type(id));
+            const bool matters = matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id);
             if (!matters && walk_.references.of(id).empty() && walk_.pointers.of(id).empty()) continue;
             roles_[id] = role_of(id);
             if (!matters && !doubtful.push_back(id)) return false;
@@ -72,6 +72,14 @@ private:
         }
     }
 
+    // One that is still empty adds to the bound of others like it.
+    [[nodiscard]] bool has_limit(NodeId id) const {
+        const Kind kind = walk_.type(id).kind;
+        const Container* container =
+            kind == Kind::sequence || kind == Kind::mapping ? walk_.containers.find(id) : nullptr;
+        return container != nullptr && container->limit != Limit::none;
+    }
+
     [[nodiscard]] Role role_of(NodeId id) const {
         const Node& node = walk_.nodes[id];
         if ((node.flags & NodeFlag::root) != 0) return Role::root;
@@ -111,6 +119,8 @@ public:
         write_tensors();
         out_.number(written_names_.size());
         for (const NameId name : written_names_) next_item().text(walk_.names.text(name));
+        write_collector();
+        write_containers();
         end_part();
         start_part();  // An empty part ends the graph.
         end_part();
@@ -178,7 +188,8 @@ private:
         const Extra extra = describe(id);
         const unsigned flags = node.flags | (node.block != 0 ? NodeFlag::has_site : 0) |
                                (extra.name != 0 ? NodeFlag::has_name : 0) |
-                               (node.unaccounted > 0 ? NodeFlag::unaccounted : 0);
+                               (node.unaccounted > 0 ? NodeFlag::unaccounted : 0) |
+                               (node.is_collectable ? NodeFlag::collectable : 0);
         next_item().number(node.type).number(flags);
         if (node.block != 0) write_block(walk_.blocks[node.block].live);
         if (extra.name != 0) out_.number(number_of(extra.name));
@@ -216,6 +227,24 @@ private:
             write_dimensions(tensor.shape);
             write_dimensions(tensor.mesh);
         }
+    }
+
+    void write_collector() {
+        next_item().number(walk_.collector.is_enabled ? 1 : 0);
+        for (const std::uint32_t threshold : walk_.collector.thresholds) out_.number(threshold);
+        out_.number(std::ranges::count_if(walk_.nodes, [](const Node& node) { return node.is_collectable; }));
+    }
+
+    void write_containers() {
+        std::size_t count = 0;
+        walk_.containers.for_each(
+            [&](std::uint64_t node, const Container&) { count += numbers_[node] != 0 ? 1 : 0; });
+        out_.number(count);
+        walk_.containers.for_each([&](std::uint64_t node, const Container& container) {
+            if (numbers_[node] == 0) return;
+            next_item().number(numbers_[node]).number(container.length).number(container.filled);
+            out_.number(container.limit).number(container.capacity);
+        });
     }
 
     Walk& walk_;
