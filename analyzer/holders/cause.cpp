@@ -155,6 +155,16 @@ void describe_unreturned_calls(const Ownership& owners, const Pile& pile, const 
     if (has_several_frames) holding.holder.hold = holding.holder.remedy = Hold::unreturned_calls;
 }
 
+// A dict's one value that is made anew and larger is no gain of keys.
+bool gains_keys(const Ownership& owners, const Pile& pile, NodeId entry) {
+    const Graph& graph = owners.graph;
+    const NodeId container = owners.forest.parent(entry);
+    if (container == 0 || owners.forest.arc_to(entry).kind() == Edge::attribute) return false;
+    const bool is_keyed = graph.kind(container) == Kind::mapping || graph.has_type(container, "set") ||
+                          graph.is_lru_cache(container);
+    return is_keyed && (pile.entries.size() > 1 || graph.is_block(entry));
+}
+
 }  // namespace
 
 DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pile& pile,
@@ -170,6 +180,7 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
             holder.remedy = Hold::rebuilt;
     }
     describe_unreturned_calls(owners, pile, contents, holding);
+    holder.is_keyed = holder.kind == HolderKind::python && gains_keys(owners, pile, contents.example_entry);
     if (wants_other_holders) add_other_holders(owners, holding);
 
     DescribedPile described;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "holders/capacity.hpp"
 #include "holders/cause.hpp"
 #include "holders/doubtful_pointers.hpp"
 #include "holders/instances.hpp"
@@ -53,11 +54,37 @@ Growth from_first_reallocation(const Process& process, Growth growth) {
     return growth;
 }
 
+// Growth that slows down, as when each of many keys is met for the first time, is measured late in the run.
+// The early graphs show its holder if the site has only gained blocks since before them.
+Growth from_first_rise(const Process& process, Growth growth) {
+    constexpr std::ptrdiff_t min_rises_before_graph = 4;
+    const SiteHistory* site = process.site(growth.site);
+    if (site == nullptr || process.graphs.empty()) return growth;
+    const auto shows_growth = [&](const StoredGraph& stored) {
+        return stored.snapshot > growth.first &&
+               process.snapshots[stored.snapshot].boundary != Boundary::exit;
+    };
+    if (std::ranges::any_of(process.graphs, shows_growth)) return growth;
+    const auto after = [&](SnapshotIndex snapshot) {
+        return std::ranges::upper_bound(site->changes, snapshot, {}, &Change::snapshot);
+    };
+    auto first = after(growth.first);
+    while (first != site->changes.begin() &&
+           (first == site->changes.end() || (first - 1)->live.blocks < first->live.blocks))
+        --first;
+    const auto has_rises_before = [&](const StoredGraph& stored) {
+        return stored.snapshot <= growth.first && after(stored.snapshot) - first >= min_rises_before_graph;
+    };
+    if (std::ranges::any_of(process.graphs, has_rises_before)) growth.first = first->snapshot;
+    return growth;
+}
+
 class Explainer {
 public:
     Explainer(const Process& process, const Timeline& timeline, std::span<const Growth> growths)
         : process_(process), timeline_(timeline), lines_(process) {
-        for (const Growth& growth : growths) growths_.push_back(from_first_reallocation(process, growth));
+        for (const Growth& growth : growths)
+            growths_.push_back(from_first_rise(process, from_first_reallocation(process, growth)));
     }
 
     Explanation explain() {
@@ -119,14 +146,15 @@ private:
     const Ownership* load(const StoredGraph& stored) {
         if (loaded_ && loaded_->graph.sequence == stored.sequence) return loaded_.get();
         loaded_.reset();
+        const bool is_new = warned_of_.insert(stored.sequence).second;
         try {
             loaded_ =
                 std::make_unique<Ownership>(load_without_doubtful_pointers(process_, stored), process_.info);
         } catch (const MalformedRecord& error) {
-            result_.warnings.emplace_back(remark::DamagedGraph{error.what()});
+            if (is_new) result_.warnings.emplace_back(remark::DamagedGraph{error.what()});
             return nullptr;
         }
-        if (loaded_->graph.truncated) result_.warnings.emplace_back(remark::Plain::graph_truncated);
+        if (is_new && loaded_->graph.truncated) result_.warnings.emplace_back(remark::Plain::graph_truncated);
         return loaded_.get();
     }
 
@@ -145,6 +173,36 @@ private:
             if (const Ownership* owners = load(*stored)) explain_with(*owners, *stored, unit, open);
         }
         join_rest(unit, open);
+        find_capacities(unit);
+    }
+
+    // At exit, garbage cannot be told from what the job's functions held, so an earlier graph must show it.
+    [[nodiscard]] const StoredGraph* graph_for_capacity(const Cause& cause,
+                                                        const StoredGraph* shown_in) const {
+        const bool needs_earlier = cause.holder.kind == HolderKind::cycle && is_at_exit(*shown_in);
+        return needs_earlier && shown_in != process_.graphs.data() ? shown_in - 1 : shown_in;
+    }
+
+    // This comes last, since a bound must hold for all the growth that has joined a cause.
+    void find_capacities(Unit unit) {
+        std::map<const StoredGraph*, std::vector<Cause*>> by_graph;
+        for (const auto& [position, stored] : std::exchange(last_shown_in_, {})) {
+            Cause& cause = result_.causes[position];
+            if (cause.holder.kind != HolderKind::lost)
+                by_graph[graph_for_capacity(cause, stored)].push_back(&cause);
+        }
+        for (const auto& [stored, causes] : by_graph) {
+            const Ownership* owners = load(*stored);
+            if (owners == nullptr) continue;
+            const Ages ages(process_, timeline_, unit, stored->snapshot);
+            Capacities capacities(process_, *owners, ages, stored->snapshot);
+            for (Cause* cause : causes) {
+                std::vector<Growth> own;
+                own.reserve(cause->growths.size());
+                for (const std::size_t growth : cause->growths) own.push_back(growths_[growth]);
+                cause->holder.capacity = capacities.of(std::move(own));
+            }
+        }
     }
 
     // The piles of the growths that a graph can explain, largest first, with positions in the whole input.
@@ -174,6 +232,7 @@ private:
             explained.insert(pile.growths.begin(), pile.growths.end());
             if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
                 join(known->second, pile.growths);
+                last_shown_in_[known->second] = std::max(last_shown_in_[known->second], &stored);
                 continue;
             }
             const bool wants_other_holders =
@@ -191,6 +250,7 @@ private:
                 for (const NodeId node : described.other_containers)
                     by_other_holder.try_emplace(node, result_.causes.size(), &pile);
                 by_pile_.emplace(pile.signature, result_.causes.size());
+                last_shown_in_.emplace(result_.causes.size(), &stored);
                 result_.causes.push_back(std::move(described.cause));
             }
         }
@@ -257,7 +317,9 @@ private:
     UserLines lines_;
     std::vector<const StoredGraph*> used_;
     std::unique_ptr<Ownership> loaded_;
-    std::map<std::uint64_t, std::size_t> by_pile_;  // Positions in the causes.
+    std::set<std::uint32_t> warned_of_;                        // The graphs that have been loaded once.
+    std::map<std::uint64_t, std::size_t> by_pile_;             // Positions in the causes.
+    std::map<std::size_t, const StoredGraph*> last_shown_in_;  // By position in the causes.
     std::vector<Cause> anonymous_;
     double worth_effort_ = 0;  // In bytes per unit.
     Explanation result_;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "holders/borrowing.hpp"
 #include "holders/path.hpp"
 #include "symbols/user_code.hpp"
 
@@ -239,7 +240,14 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
 
 Forest find_owners(const Graph& graph, const Roots& roots) {
     Forest forest(graph);
-    forest.add_roots(roots, is_certain);
+    const Borrowing borrowing(graph);
+    forest.add_roots(roots, [&](NodeId source, const Arc& arc) {
+        return arc.is_certain() && !borrowing.is_borrowed(source, arc);
+    });
+    // No root may lead to the container, and then the borrower is the holder.
+    forest.extend(0, [&](NodeId source, const Arc& arc) {
+        return arc.is_certain() && !has_better_path(graph, forest, roots, source, arc);
+    });
     if (!graph.truncated) place_garbage(graph, forest);
     const Forest::Filter is_plausible = plausible_arcs(graph);
     const Forest::Filter is_usual = [&](NodeId source, const Arc& arc) {

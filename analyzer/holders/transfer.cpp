@@ -145,7 +145,8 @@ private:
 double live_bytes_of(const Process& process, std::span<const SiteId> sites, SnapshotIndex snapshot) {
     double bytes = 0;
     for (const SiteId id : sites) {
-        if (const SiteHistory* site = process.site(id)) bytes += static_cast<double>(site->at(snapshot).bytes);
+        if (const SiteHistory* site = process.site(id))
+            bytes += static_cast<double>(site->at(snapshot).bytes);
     }
     return bytes;
 }

@@ -91,6 +91,12 @@ Json holder_json(const Holder& holder) {
     Json json = {{"kind", name_of(holder.kind)}, {"path", step_labels(holder.path)}};
     if (!holder.other_paths.empty()) json["other_paths"] = array_of(holder.other_paths, step_labels);
     if (const std::string detail = detail_in_words(holder); !detail.empty()) json["detail"] = detail;
+    if (const std::optional<Capacity>& capacity = holder.capacity) {
+        constexpr std::array<std::string_view, 3> kinds = {"container", "optimizer_state", "garbage"};
+        json["capacity"] = {{"kind", kinds.at(static_cast<std::size_t>(capacity->kind))},
+                            {"items", number(capacity->items)},
+                            {"bytes", number(capacity->bytes)}};
+    }
     return json;
 }
 

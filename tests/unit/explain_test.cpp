@@ -17,8 +17,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-using format::graph::label;
-
 constexpr std::uint32_t steps = 10;
 
 // Site N grows in each step, for N from 1 to `sites`. Step N ends at snapshot N.
@@ -65,6 +63,21 @@ TEST_CASE("less than one object in a step is counted over several steps") {
     finding.topic = cause.kept.value();
     CHECK(summary_in_words(finding) == "Keeps 2 Entry every 5 steps");
     CHECK(advice_in_words(cause.holder).starts_with("stop adding to __main__.log,"));
+}
+
+TEST_CASE("a holder is keyed if it is a mapping or a set that gains") {
+    const auto is_keyed = [](Kind kind, const std::string& type, Edge edge) {
+        Builder builder;
+        const NodeId outer = builder.global("tables", builder.add(Kind::mapping, "dict"));
+        const NodeId container = builder.link(outer, Edge::item, builder.add(kind, type));
+        for (std::uint32_t step = 1; step <= steps; ++step)
+            builder.link(container, edge, builder.add(Kind::object, "Entry", 1, step));
+        return causes_of(builder, 1).at(0).holder.is_keyed;
+    };
+    CHECK(is_keyed(Kind::mapping, "dict", Edge::item));
+    CHECK(is_keyed(Kind::sequence, "set", Edge::item));
+    CHECK(is_keyed(Kind::object, "functools._lru_cache_wrapper", Edge::reference));
+    CHECK_FALSE(is_keyed(Kind::sequence, "list", Edge::item));
 }
 
 TEST_CASE("the site that makes ownerless tuples leads, though free lists blame another") {
