@@ -52,6 +52,7 @@ struct Account {
     Unit unit = Unit::step;
     double per_unit = 0;
     Parts rates{};
+    double units = 0;  // The length of that stretch.
     bool grows = false;
     double mapped_files_per_unit = 0;  // They are no part of the total, since the kernel can drop them.
 

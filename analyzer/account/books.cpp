@@ -255,6 +255,7 @@ Account draw_up(const ProcessUsage& usage, const Books& books, const std::option
     account.limit = books.limit;
     if (!stretch) return account;
     account.unit = stretch->unit;
+    account.units = stretch->to - stretch->from;
     account.grows = growth.has_value();
     const auto position = [&](SnapshotIndex snapshot) {
         return usage.timeline.position(usage.process, stretch->unit, books.survey_at(snapshot));

@@ -1,7 +1,6 @@
 #include "account/drifts.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "account/books.hpp"
 #include "trend/thresholds.hpp"
@@ -126,12 +125,14 @@ private:
         return gains[Part::unexplained] + std::min(gains[Part::pinned] + gains[Part::free], 0.0);
     }
 
-    // A library that is loaded half-way is no growth.
-    [[nodiscard]] bool is_left_over_throughout(const Movement& growth, double all) const {
-        const SnapshotIndex middle =
-            usage_.scales.sampler(growth.unit)->snapshot_at(std::midpoint(growth.from, growth.to));
-        const double early = left_over(books_.gains(growth.first, middle));
-        return std::min(early, all - early) >= all / (1 + max_gain_over_slower_half);
+    // Whether a part grows steadily by itself. A warm-up of one and a few jumps of another add up to a
+    // straight line.
+    [[nodiscard]] bool grows(double (*part_of)(Parts), Unit unit) const {
+        Readings readings;
+        for (const SnapshotIndex survey : books_.surveys)
+            readings.push_back({survey, static_cast<std::int64_t>(part_of(books_.parts_at(survey)))});
+        const std::optional growth = usage_.growth_in_bytes(readings);
+        return growth && growth->unit == unit;
     }
 
     void audit_resident(const Movement& growth, const Readings& resident) {
@@ -144,7 +145,9 @@ private:
 
         const double free =
             std::min(gains[Part::pinned] + gains[Part::free], all - std::max(gains[Part::live], 0.0));
-        if (counts(free) && !charge_pinned(growth, free, free / all * growth.per_unit)) {
+        const auto free_space = [](Parts parts) { return parts[Part::pinned] + parts[Part::free]; };
+        if (counts(free) && grows(free_space, growth.unit) &&
+            !charge_pinned(growth, free, free / all * growth.per_unit)) {
             const auto gain_of = [&](Gauge gauge) {
                 return usage_.value(gauge, {}, books_.survey_at(growth.last)) -
                        usage_.value(gauge, {}, books_.survey_at(growth.first));
@@ -159,7 +162,8 @@ private:
         const double overhead = overhead_share * (all - rest) + overhead_per_block * blocks_gained(growth);
         // Without a survey, mapped files, first touches or malloc's free space may be all there is to it.
         const bool is_surveyed = usage_.has(Gauge::anonymous_bytes) && !process_.untouched.empty();
-        if (counts(rest) && rest > overhead && is_left_over_throughout(growth, rest))
+        if (counts(rest) && rest > overhead &&
+            grows([](Parts parts) { return parts[Part::unexplained]; }, growth.unit))
             add(DriftKind::resident, growth, rest / all, resident, is_surveyed);
     }
 
@@ -244,14 +248,15 @@ private:
             const bool is_own = total == Gauge::device_process_bytes;
             const double explained = books_.gains(growth->first, growth->last)[Part::live];
             if (growth->gain() > overhead_share * explained)
-                add(is_own ? DriftKind::device : DriftKind::shared_device, *growth, 1, rest, is_own);
+                add(is_own ? DriftKind::device : DriftKind::shared_device, *growth, 1, rest,
+                    is_own && growth->gain() >= min_device_drift_bytes);
         }
-        if (audit_step_peak(device)) return;
+        const bool steps_get_larger = audit_step_peak(device);
         const Readings cache =
             usage_.readings(Gauge::torch_reserved_bytes, device, gauge_at(Gauge::torch_allocated_bytes));
         const std::optional growth = note(usage_.growth_in_bytes(cache));
         // What no tensor pins is given back when memory is short.
-        if (growth && !charge_pinned(*growth, growth->gain(), growth->per_unit))
+        if (growth && !charge_pinned(*growth, growth->gain(), growth->per_unit) && !steps_get_larger)
             add(DriftKind::device_cache, *growth, 1, cache, false);
     }
 

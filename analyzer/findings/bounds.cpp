@@ -24,12 +24,12 @@ bool may_be_cache(const Finding& finding) {
 }  // namespace
 
 void find_end(Finding& finding) {
-    const double live_rate = finding.bytes_per_unit - finding.pinned_per_unit;
+    const double live_rate = finding.live_per_unit();
     if (finding.end || finding.excuse || finding.curve.empty() || live_rate <= 0) return;
     const double now = finding.curve.back().bytes;
     const auto end_at = [&](End::Kind kind, double items, double bytes, double to_come) {
-        finding.end =
-            End{kind, items, bytes * finding.bytes_per_unit / live_rate, std::max(to_come, 0.0) / live_rate};
+        finding.end = End{kind, items, bytes * (1 + finding.pinned_per_unit / live_rate),
+                          std::max(to_come, 0.0) / live_rate};
     };
     if (const std::optional<Capacity>& capacity = finding.holder.capacity) {
         const double gained = now - finding.curve.front().bytes;

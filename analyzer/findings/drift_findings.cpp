@@ -109,6 +109,18 @@ void add_counted(Finding counted, std::vector<Finding>& findings) {
     best->sites.insert(leads ? best->sites.begin() : best->sites.end(), counted.sites.front());
 }
 
+// A library's cache of plans makes the driver load their kernels. False if no cache grows about as fast.
+bool add_to_cache(const Drift& drift, std::vector<Finding>& findings) {
+    const auto cache = std::ranges::find_if(findings, [&](const Finding& finding) {
+        return finding.unit == drift.unit && finding.mechanism() == Mechanism::cache &&
+               finding.as<Drift>() == nullptr && finding.bytes_per_unit >= drift.per_unit;
+    });
+    if (cache == findings.end()) return false;
+    cache->shares.front().by_resource[drift.resource] = cache->by_resource[drift.resource] += drift.per_unit;
+    cache->shares.front().bytes_per_unit = cache->bytes_per_unit += drift.per_unit;
+    return true;
+}
+
 void add_counts(const Subject& subject, const Lead& lead, std::vector<Finding>& findings) {
     std::map<std::string, std::vector<Weighted>> lines;
     for (const Weighted& one : sites_of(subject.process, lead))
@@ -143,6 +155,7 @@ void add_drift_findings(const Subject& subject, std::span<const Lead> leads, con
             add_counts(subject, lead, findings);
             continue;
         }
+        if (drift.kind == DriftKind::device && add_to_cache(drift, findings)) continue;
         const bool is_parents = drift.kind == DriftKind::copy_on_write;
         const std::optional<Process> parent =
             is_parents && !lead.sites.empty() ? load_parent() : std::nullopt;

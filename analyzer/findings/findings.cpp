@@ -72,6 +72,18 @@ void fold_small_causes(const Subject& subject, std::span<const Growth> growths, 
     causes = std::move(kept);
 }
 
+// Beside a leak of its own size, pinned space comes and goes from run to run, and the remedy is the same. So
+// a rate includes it only where it is most of the loss.
+void set_minor_pinning_aside(const Process& process, std::span<Growth> growths, Draft& cause) {
+    constexpr double least_times_live = 2;
+    for (const std::size_t index : cause.growths)
+        cause.pinned[process.site(growths[index].site)->pool.resource] += growths[index].pinned_per_unit;
+    double pinned = 0;
+    for (const auto& [resource, rate] : cause.pinned) pinned += rate;
+    if (pinned > least_times_live * (rate_of(cause, growths) - pinned)) return cause.pinned.clear();
+    for (const std::size_t index : cause.growths) growths[index].pinned_per_unit = 0;
+}
+
 std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> growths, const Cause& cause) {
     const std::ptrdiff_t pinned = cause.first_is_cause ? 1 : 0;
     std::vector<std::size_t> order = cause.growths;
@@ -143,7 +155,12 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
         histories.push_back(subject.process.site(growth.site));
         if (growth.lost_per_unit() > largest->lost_per_unit()) largest = &growth;
         finding.pinned_per_unit += growth.pinned_per_unit;
+        finding.is_mostly_pinned |= growth.pinned_per_unit > 0;
         finding.by_resource[histories.back()->pool.resource] += growth.lost_per_unit();
+    }
+    for (const auto& [resource, rate] : cause.pinned) {
+        finding.pinned_per_unit += rate;
+        finding.by_resource[resource] += rate;
     }
     finding.unit = largest->unit;
     finding.bytes_per_unit = rate_of(cause, growths);
@@ -175,10 +192,11 @@ Holder keeper_in(const Rule& rule) {
             .rule = &rule};
 }
 
-std::vector<Finding> make_findings(const Subject& subject, std::span<const Growth> growths,
+std::vector<Finding> make_findings(const Subject& subject, std::vector<Growth> growths,
                                    std::vector<Draft> causes) {
     std::erase_if(causes, [](const Cause& cause) { return cause.growths.empty(); });
     add_causes_by_line(subject, growths, causes);
+    for (Draft& cause : causes) set_minor_pinning_aside(subject.process, growths, cause);
     fold_small_causes(subject, growths, causes);
     std::vector<Finding> findings;
     findings.reserve(causes.size());

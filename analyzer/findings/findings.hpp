@@ -1,7 +1,7 @@
 // Turns the growth of one process into findings.
 #pragma once
 
-#include <span>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +27,7 @@ struct Subject {
 // The growths that will be one finding, and what that is about.
 struct Draft : Cause {
     Topic topic{};
+    std::map<Resource, double> pinned{};  // Per unit, where the growths leave it out.
 };
 
 // A holder that only a rule knows of.
@@ -34,7 +35,7 @@ Holder keeper_in(const Rule& rule);
 
 // One finding for each cause, and one for each line that the causes leave out. Each has one share and no id
 // yet.
-std::vector<Finding> make_findings(const Subject& subject, std::span<const Growth> growths,
+std::vector<Finding> make_findings(const Subject& subject, std::vector<Growth> growths,
                                    std::vector<Draft> causes);
 
 // "train.py:22", or the native function, that a stack is blamed on.

@@ -128,9 +128,10 @@ struct Finding {
 
     Topic topic;
     Unit unit = Unit::step;
-    double bytes_per_unit = 0;  // With the free space that it pins.
-    double pinned_per_unit = 0;
-    std::map<Resource, double> by_resource;
+    double bytes_per_unit = 0;
+    double pinned_per_unit = 0;                                     // The free space that it pins,
+    bool is_mostly_pinned = false;                                  // which is then a part of its rate.
+    std::map<Resource, double> by_resource;                         // All that each loses.
     Resource resource;                                              // The one that would run out first,
     double seconds_left = std::numeric_limits<double>::infinity();  // and when.
     bool is_fast = false;  // It is under the limit, but fills that resource within hours.
@@ -173,6 +174,9 @@ struct Finding {
     }
 
     [[nodiscard]] Mechanism mechanism() const;
+    [[nodiscard]] double live_per_unit() const {
+        return bytes_per_unit - (is_mostly_pinned ? pinned_per_unit : 0);
+    }
 
     // Limits hold for each process.
     [[nodiscard]] double worst_rate() const {

@@ -169,9 +169,7 @@ Mechanism Finding::mechanism() const {
     }
     if ((rule() != nullptr && rule()->sign == Sign::store) || (end && end->kind == End::Kind::repeating_keys))
         return Mechanism::cache;
-    // With less, keeping less is the remedy anyway.
-    return pinned_per_unit > 2 * (bytes_per_unit - pinned_per_unit) ? Mechanism::fragmentation
-                                                                    : Mechanism::retained;
+    return is_mostly_pinned ? Mechanism::fragmentation : Mechanism::retained;
 }
 
 void sum_up_accounts(Report& report) {

@@ -14,12 +14,14 @@
 #include "holders/doubtful_pointers.hpp"
 #include "holders/instances.hpp"
 #include "symbols/user_code.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
 // A graph can explain a site that had gained this share of its growth by then.
 constexpr double min_progress = 0.005;
+constexpr std::int64_t min_blocks_in_early_graph = 8;
 
 // At exit, what the job's functions held has become garbage or is gone, so an earlier graph is better.
 constexpr double weight_of_exit = 0.2;
@@ -116,6 +118,17 @@ private:
         return all > 0 ? std::clamp(gained_by(growth, stored.snapshot) / all, 0.0, 1.0) : 0;
     }
 
+    // However long the run went on, a few blocks show the holder if they came at the rate of the rest.
+    [[nodiscard]] bool shows(const Growth& growth, const StoredGraph& stored) const {
+        if (progress(growth, stored) >= min_progress) return true;
+        const SiteHistory& site = *process_.site(growth.site);
+        const double units = timeline_.position(process_, growth.unit, stored.snapshot) -
+                             timeline_.position(process_, growth.unit, growth.first);
+        const double gained = gained_by(growth, stored.snapshot);
+        return site.at(stored.snapshot).blocks - site.at(growth.first).blocks >= min_blocks_in_early_graph &&
+               std::abs(gained - growth.bytes_per_unit * units) <= thresholds::rate_error * gained;
+    }
+
     // Falls steeply where a site has more than its rate explains: the holder of that excess is not the cause.
     [[nodiscard]] double weight_of_lasting(const Growth& growth, const StoredGraph& stored) const {
         const auto position = [&](SnapshotIndex snapshot) {
@@ -208,7 +221,7 @@ private:
     // The piles of the growths that a graph can explain, largest first, with positions in the whole input.
     std::vector<Pile> piles_of(const Ownership& owners, const StoredGraph& stored, const Ages& ages,
                                Positions positions) {
-        std::erase_if(positions, [&](std::size_t i) { return progress(growths_[i], stored) < min_progress; });
+        std::erase_if(positions, [&](std::size_t i) { return !shows(growths_[i], stored); });
         std::vector<Growth> chosen;
         chosen.reserve(positions.size());
         for (const std::size_t i : positions) chosen.push_back(growths_[i]);
@@ -303,7 +316,12 @@ private:
             }
         }
         std::map<FrameId, Positions> by_line;
-        for (const std::size_t growth : rest) by_line[line_of(growth)].push_back(growth);
+        for (const std::size_t growth : rest) {
+            // A file outlives any object.
+            const Pool& pool = process_.site(growths_[growth].site)->pool;
+            if (pool.resource.kind != Resource::Kind::shared_memory || pool.holds(Contents::mappings))
+                by_line[line_of(growth)].push_back(growth);
+        }
         for (const auto& [line, positions] : by_line) {
             if (const auto cause_to_join =
                     line != 0 ? find_cause_to_join(unit, line, rate(positions)) : std::nullopt)

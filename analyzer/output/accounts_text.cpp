@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "output/words.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -172,10 +173,12 @@ std::vector<std::string> accounts_in_words(const Report& report) {
             resource_in_words(account->resource) + (has_one_host(report) ? "" : " on " + account->host);
         line.front() = static_cast<char>(std::toupper(line.front()));
         const std::string_view unit = name_of(account->unit);
-        if (account->grows && account->per_unit > 0) {
+        const bool has_risen = account->per_unit * account->units >= thresholds::min_drift_bytes;
+        if ((account->grows || has_risen) && account->per_unit > 0) {
             const std::string rate = account->resource.is_counted() ? count_in_words(account->per_unit, "")
                                                                     : size_in_words(account->per_unit);
-            line += fmt::format(" +{} per {} = {}", rate, unit, rates_in_words(*account));
+            line += fmt::format(" +{} per {}{} = {}", rate, unit,
+                                account->grows ? "" : " of late, unsteadily", rates_in_words(*account));
         } else {
             line += fmt::format(" {}{}", size_in_words(account->total),
                                 account->rates.empty() ? "" : ", with no steady growth");

@@ -78,6 +78,8 @@ std::string other_uses_in_words(const Finding& finding) {
     }
     if (finding.resource.is_counted() && finding.bytes_per_unit >= 1)
         parts.push_back(size_in_words(finding.bytes_per_unit));
+    if (!finding.is_mostly_pinned && finding.pinned_per_unit > 0)
+        parts.push_back(size_in_words(finding.pinned_per_unit) + " of pinned free space");
     return parts.empty() ? "" : fmt::format("{} per {}", joined(parts, " and "), name_of(finding.unit));
 }
 

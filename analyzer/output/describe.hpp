@@ -24,7 +24,7 @@ std::string leak_phrase(const Report& report);
 // "16.8 MB per trial", or "a peak of 41.2 GB".
 std::string amount_in_words(const Finding& finding);
 
-// "2 open files and 12.9 MB per step". Empty unless it has a counted resource and another.
+// "2 open files and 12.9 MB per step". What it takes beside its amount. May be empty.
 std::string other_uses_in_words(const Finding& finding);
 
 // Empty unless it gates although it has an end, or is under the limit.

@@ -208,7 +208,7 @@ struct Summary {
         if (site.blocks_per_unit <= 0 || site.bytes_per_unit <= 0) return blocks + " keep growing";
         return fmt::format("{} pile up, about {} each", blocks,
                            size_in_words(site.bytes_per_unit / site.blocks_per_unit *
-                                         (1 - finding.pinned_per_unit / finding.bytes_per_unit)));
+                                         finding.live_per_unit() / finding.bytes_per_unit));
     }
 
     std::string operator()(const Kept& kept) const {
@@ -257,7 +257,7 @@ struct Summary {
 
 std::string summary_in_words(const Finding& finding) {
     std::string text = std::visit(Summary{finding}, finding.topic);
-    if (finding.mechanism() == Mechanism::fragmentation && finding.pinned_per_unit > 0)
+    if (finding.is_mostly_pinned)
         text +=
             fmt::format(", which pins {} of freed {}", rate_in_words(finding.pinned_per_unit, finding.unit),
                         finding.resource.device ? "cache" : "heap");
@@ -275,7 +275,7 @@ std::string end_in_words(const End& end) {
         case End::Kind::optimizer_state:
             return fmt::format("it stops at {}, when all parameters have been used", size);
         case End::Kind::garbage:
-            return fmt::format("it stops at about {}, when the collector takes it", size);
+            return fmt::format("it stays under about {}, since the collector takes it in time", size);
         case End::Kind::touched_block:
             return fmt::format("it stops at {}, the size of the block", size);
         default:

@@ -52,6 +52,8 @@ std::vector<std::string> folded_stack(const std::vector<Frame>& frames) {
     if (blamed != frames.end()) lines.push_back(label_of(*blamed));
     if (python != blamed) lines.push_back(label_of(*python));
     if (native != python) lines.push_back(label_of(*native));
+    const auto origin = std::ranges::find_if(frames, &Frame::started_thread);
+    if (origin != frames.end() && !blamed->user) lines.push_back("in a thread from " + label_of(*origin));
     if (lines.empty()) {
         // The interpreter's own frames are not recorded, which leaves those that started it.
         const bool is_start = frames.front().function.starts_with("__libc_start");

@@ -22,6 +22,8 @@ struct Frame {
     std::string module;  // The file name of a native frame's library.
     std::uint64_t offset = 0;
     bool user = false;  // In the user's code, as opposed to a library's.
+    bool started_thread =
+        false;  // The user's too, but it only started a thread that has Python lines of its own.
     std::uint32_t fingerprint =
         0;  // A hash of the names on a Python line of the user's, if its source could be read.
 };

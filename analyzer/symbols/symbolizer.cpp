@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "records/fields.hpp"
 #include "symbols/user_code.hpp"
@@ -233,6 +234,10 @@ Symbolizer::~Symbolizer() = default;
 std::vector<Frame> Symbolizer::frames(const Process& process, StackId stack) {
     std::vector<Frame> frames;
     for (const FrameId id : process.frames_of(stack)) state_->add_frames(process, id, frames);
+    const auto joint = std::ranges::find(frames, FrameKind::started_by, &Frame::kind);
+    if (std::ranges::find(frames.begin(), joint, FrameKind::python, &Frame::kind) == joint) return frames;
+    for (Frame& frame : std::span(joint, frames.end()))
+        frame.started_thread = std::exchange(frame.user, false);
     return frames;
 }
 

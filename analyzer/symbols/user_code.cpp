@@ -98,10 +98,13 @@ UserLines::Facts UserLines::facts(StackId stack) {
     if (stack == 0) return {};
     if (const Facts* known = stacks_.find(stack)) return *known;
     const StackNode& node = process_.stacks.at(stack);
-    const Facts outer = facts(node.outer);
+    const FrameKind kind = process_.frames.at(node.frame).kind;
+    Facts outer = facts(node.outer);
+    if (outer.is_origin && kind == FrameKind::python) outer = {};
     const Facts inner = frame_facts(node.frame);
     Facts result = inner.preference >= outer.preference ? inner : outer;
     result.is_in_import = inner.is_in_import || outer.is_in_import;
+    result.is_origin = outer.is_origin || kind == FrameKind::started_by;
     stacks_.try_emplace(stack, result);
     return result;
 }

@@ -32,6 +32,7 @@ private:
         FrameId line = 0;
         int preference = 0;
         bool is_in_import = false;
+        bool is_origin = false;  // They are those of the thread that started this one.
     };
 
     Facts facts(StackId stack);

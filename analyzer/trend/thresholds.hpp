@@ -118,6 +118,8 @@ inline constexpr std::int64_t min_bytes_after_steps = 4 << 20;
 inline constexpr double spares_error_of_limit = 1.0 / 16;
 // Pages, arenas and device memory come in chunks. A smaller gain over a whole run is their noise.
 inline constexpr double min_drift_bytes = 8 << 20;
+// The driver loads each kernel at its first launch, and new shapes bring new kernels for a long time.
+inline constexpr double min_device_drift_bytes = 32 << 20;
 inline constexpr double min_drift_count = 6;
 // The system's totals also rise whenever a step takes a new path. Fewer such rises line up by chance.
 inline constexpr std::size_t min_rises_of_a_total = 6;

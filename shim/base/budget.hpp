@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 
 #include "base/system.hpp"
@@ -22,6 +24,12 @@ public:
         repaid_at_ = std::max(repaid_at_, start) + (end - start) * divisor_;
     }
 
+    // For work that has just ended.
+    void spend(Nanoseconds duration) {
+        const Nanoseconds now = monotonic_time();
+        spend(now - duration, now);
+    }
+
     template <typename Work>
     void run_if(bool forced, Work work) {
         const Nanoseconds start = monotonic_time();
@@ -34,6 +42,31 @@ private:
     Nanoseconds allowance_;
     int divisor_;
     Nanoseconds repaid_at_ = 0;
+};
+
+// True for `rungs` evenly spaced numbers in each doubling. `rungs` is a power of two.
+constexpr bool is_on_ladder(std::uint64_t number, std::uint64_t rungs) {
+    return number != 0 && number >> std::countr_zero(number) < 2 * rungs;
+}
+
+// For a figure that is judged. A busy machine uses a budget up at once, so the ladder keeps the readings
+// coming, to the end of any run.
+class Pacing {
+public:
+    static constexpr std::uint64_t usual_rungs = 32;
+
+    constexpr explicit Pacing(TimeBudget budget, std::uint64_t rungs = usual_rungs)
+        : budget_(budget), rungs_(rungs) {}
+
+    template <typename Work>
+    void run_if_due(bool is_step, Work work) {
+        budget_.run_if(is_on_ladder(++chances_[is_step ? 1 : 0], rungs_), work);
+    }
+
+private:
+    TimeBudget budget_;
+    std::uint64_t rungs_;
+    std::array<std::uint64_t, 2> chances_{};
 };
 
 // Says yes the first 80 times that it is asked, and then ever more rarely, down to one time in sixteen.

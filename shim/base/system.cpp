@@ -161,6 +161,8 @@ Nanoseconds coarse_time() { return time_of(CLOCK_MONOTONIC_COARSE); }
 
 Nanoseconds wall_time() { return time_of(CLOCK_REALTIME); }
 
+Nanoseconds thread_time() { return time_of(CLOCK_THREAD_CPUTIME_ID); }
+
 bool is_readable(Address address) {
     // The kernel reads the signal set before it rejects the operation, so the call changes nothing.
     constexpr int no_operation = -1;

@@ -39,6 +39,8 @@ Nanoseconds monotonic_time();
 // A few milliseconds behind, and several times cheaper.
 Nanoseconds coarse_time();
 Nanoseconds wall_time();
+// It stands still while the thread waits for a processor.
+Nanoseconds thread_time();
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 

@@ -46,7 +46,7 @@ struct State {
     std::array<std::uint64_t, max_kinds> snapshots_by_step_kind{};
     AuditSchedule audits;
     GraphSchedule graphs{GrowthLimits{}};
-    TimeBudget record_budget{50 * millisecond, 400};
+    TimeBudget peak_budget{50 * millisecond, 400};
     Nanoseconds started_at = 0;
     Nanoseconds last_step_at = 0;
     Nanoseconds last_import_at = 0;
@@ -183,10 +183,8 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     const std::uint64_t number = ++count_of(occasion);
     const std::uint32_t sequence = write_snapshot(locked, occasion, number, callers.coverage());
     tell_sources(&Source::describe, locked, sequence, boundary, number);
-    state.record_budget.run_if(!is_routine(boundary), [&] {
-        tell_sources(&Source::describe_in_budget, locked, sequence);
-        if (!state.starting_up || !is_routine(boundary)) write_peaks(locked, !is_routine(boundary));
-    });
+    if (!state.starting_up || !is_routine(boundary))
+        state.peak_budget.run_if(!is_routine(boundary), [&] { write_peaks(locked, !is_routine(boundary)); });
     flush_dump(locked);
 
     choose_coverage(locked, boundary);

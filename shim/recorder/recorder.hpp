@@ -26,8 +26,6 @@ struct Source {
     // After each snapshot: writes records about it. `number` counts the snapshots of that occasion.
     void (*describe)(const Locked&, std::uint32_t sequence, Boundary boundary,
                      std::uint64_t number) = nullptr;
-    // The same for costly records. At routine boundaries it is called only as a time budget allows.
-    void (*describe_in_budget)(const Locked&, std::uint32_t sequence) = nullptr;
     // Before the end record.
     void (*finish)(const Locked&) = nullptr;
 };

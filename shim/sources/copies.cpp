@@ -113,7 +113,7 @@ void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faul
     // Where the faults are mostly of another kind, the readings become rare at once.
     const bool are_copies =
         state.inherited < 0 || copied * 16 >= (faults - state.faults) * std::int64_t{page_size};
-    state.next_faults = faults + std::max(fewest_faults, are_copies ? faults / 6 : faults);
+    state.next_faults = faults + std::max(fewest_faults, are_copies ? faults / 16 : faults);
     state.faults = faults;
     state.inherited = inherited;
     state.copied += copied;
@@ -127,8 +127,11 @@ void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faul
 void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
     if (!state.is_forked || boundary == Boundary::exit) return;
     const std::int64_t faults = count_faults();
-    if (faults >= state.next_faults || (state.inherited < 0 && number > 1))
-        state.budget.run_if(false, [&] { read_copies(locked, sequence, faults); });
+    const bool is_due = faults >= state.next_faults || (state.inherited < 0 && number > 1);
+    if (!is_due || !state.budget.allows(monotonic_time())) return;
+    const Nanoseconds start = thread_time();
+    read_copies(locked, sequence, faults);
+    state.budget.spend(thread_time() - start);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@
     X(open, file) X(open64, file) X(__open_2, file) X(__open64_2, file) X(openat, file) X(openat64, file) \
     X(creat, file) X(creat64, file) X(shm_open, file) \
     X(mkstemp, file) X(mkstemp64, file) X(mkostemp, file) X(mkostemp64, file) \
-    X(fopen, stream) X(fopen64, stream) X(tmpfile, stream) X(tmpfile64, stream) X(popen, stream) \
+    X(fopen, stream) X(fopen64, stream) X(tmpfile, stream) X(tmpfile64, stream) \
     X(opendir, folder) X(fcntl, duplicate) X(fcntl64, duplicate) \
     X(dup, descriptor) X(socket, descriptor) X(accept, descriptor) X(accept4, descriptor) \
     X(eventfd, descriptor) X(epoll_create, descriptor) X(epoll_create1, descriptor) \
@@ -34,7 +34,7 @@ namespace stepleak::shim {
 namespace {
 
 constexpr Pool pool(built_in_pool("descriptor"), format::ResourceKind::descriptors);
-constexpr TimeBudget fresh_budget{30 * millisecond, 1000};
+constexpr Pacing fresh_pacing({10 * millisecond, 2000});
 
 // The folder that is being read, and the dump.
 constexpr std::int64_t own_descriptors = 2;
@@ -46,7 +46,7 @@ struct Entry {
 
 constinit Map<Entry> entries;  // By descriptor + 1.
 constinit std::uint32_t listings = 0;
-constinit TimeBudget budget = fresh_budget;
+constinit Pacing pacing = fresh_pacing;
 
 void record(std::span<const int> descriptors, bool may_be_shared_file) {
     const Inside inside;
@@ -92,12 +92,12 @@ void settle_now(const Locked& locked) {
 }
 
 void settle(const Locked& locked, Boundary boundary) {
-    budget.run_if(boundary == Boundary::exit, [&locked] { settle_now(locked); });
+    pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 
 void start() {
     entries.release();
-    budget = fresh_budget;
+    pacing = fresh_pacing;
 }
 
 enum class Gives : std::uint8_t { file, stream, folder, duplicate, descriptor, pipe, socket_pair };

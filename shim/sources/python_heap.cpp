@@ -1,7 +1,6 @@
 // Python's small-object allocator: its arenas, the blocks in them, and those that it keeps for reuse.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <utility>
 
@@ -308,8 +307,7 @@ void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundar
     const bool job_called = boundary == Boundary::step || boundary == Boundary::construction ||
                             boundary == Boundary::explicit_trial || boundary == Boundary::mark;
     Scoped<Vector<Spare>> spares;
-    if (!job_called || number >> std::countr_zero(number) >= 8 || !holds_gil() || !list_python_spares(spares))
-        return;
+    if (!job_called || !is_on_ladder(number, 4) || !holds_gil() || !list_python_spares(spares)) return;
     Scoped<Map<Counters>> by_site;
     for (const Spare& spare : spares) count_spare(locked, spare, by_site);
     Scoped<Payload> record;

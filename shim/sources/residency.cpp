@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -111,18 +110,18 @@ void survey_mappings(const Locked& locked) {
 // It takes malloc's locks.
 void measure_heap(const Inside& /*inside*/) {
     if (heap_statistics == nullptr || !is_due) return;
-    const Nanoseconds start = monotonic_time();
+    const Nanoseconds start = thread_time();
     set_gauge(format::Gauge::heap_slack_bytes, static_cast<std::int64_t>(heap_statistics().free_bytes));
-    time_in_allocator += monotonic_time() - start;
+    time_in_allocator += thread_time() - start;
 }
 
 void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     if (!is_due.exchange(false)) return;
-    const Nanoseconds start = monotonic_time() - time_in_allocator.exchange(0);
+    const Nanoseconds start = thread_time() - time_in_allocator.exchange(0);
     survey_blocks(locked);
     survey_mappings(locked);
     state.has_results = true;
-    state.budget.spend(start, monotonic_time());
+    state.budget.spend(thread_time() - start);
 }
 
 void note_pinned() {
@@ -145,12 +144,13 @@ void write_results(const Locked& locked, std::uint32_t sequence) {
     state.at_survey = state.resident;
 }
 
-// Any move counts four times in each doubling of the run. Otherwise only a rise does, so that memory which
-// swings costs little.
+// Any move counts four times in each doubling of the run. Otherwise only a rise does, and within the budget,
+// so that memory which swings costs little.
 bool has_moved(std::uint64_t number) {
     const std::int64_t move = state.resident - state.at_survey;
-    if (number >> std::countr_zero(number) < 8 && std::abs(move) >= least_move) return true;
-    return move >= std::max(least_move, (state.resident - state.at_start) / surveys_per_gain);
+    if (is_on_ladder(number, 4) && std::abs(move) >= least_move) return true;
+    return move >= std::max(least_move, (state.resident - state.at_start) / surveys_per_gain) &&
+           state.budget.allows(monotonic_time());
 }
 
 void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
@@ -163,7 +163,7 @@ void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, s
                  .first_birth = sequence + 1,
                  .has_stepped = is_first_step};
         is_due = true;
-    } else if (state.first_birth != 0 && has_moved(number) && state.budget.allows(monotonic_time())) {
+    } else if (state.first_birth != 0 && has_moved(number)) {
         is_due = true;
     }
 }

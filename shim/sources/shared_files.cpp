@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* shared_folder = "/dev/shm";
 constexpr Pool pool(built_in_pool("shared_file"), format::ResourceKind::shared_memory);
-constexpr TimeBudget fresh_budget{100 * millisecond, 400};
+constexpr Pacing fresh_pacing({50 * millisecond, 400});
 constexpr std::int64_t bytes_per_block = 512;
 
 using Path = Text<400>;
@@ -32,7 +32,7 @@ struct File {
 };
 
 constinit Map<File> files;  // By inode.
-constinit TimeBudget budget = fresh_budget;
+constinit Pacing pacing = fresh_pacing;
 constinit dev_t shared_device = 0;  // 0 if there is no such file system.
 constinit bool has_used_folder = false;
 
@@ -92,9 +92,9 @@ void read_file_system() {
               static_cast<std::int64_t>(system.f_blocks) * system.f_bsize);
 }
 
-void settle(const Locked& locked, Boundary /*boundary*/) {
+void settle(const Locked& locked, Boundary boundary) {
     if (!has_used_folder) return;
-    budget.run_if(false, [&locked] {
+    pacing.run_if_due(boundary == Boundary::step, [&locked] {
         settle_files(locked);
         read_file_system();
     });
@@ -102,7 +102,7 @@ void settle(const Locked& locked, Boundary /*boundary*/) {
 
 void start() {
     files.release();
-    budget = fresh_budget;
+    pacing = fresh_pacing;
     has_used_folder = false;
     struct stat shared{};
     struct stat root{};

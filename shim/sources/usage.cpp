@@ -23,6 +23,8 @@ constexpr std::int64_t not_measured = -1;
 constinit std::array<std::atomic<std::int64_t>, format::gauge_count> gauges{};
 
 constinit TimeBudget slow_gauge_budget{20 * millisecond, 2000};
+constexpr Pacing fresh_pacing({50 * millisecond, 400});
+constinit Pacing pacing = fresh_pacing;
 constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
 constinit std::int64_t earlier_children_ms = 0;
@@ -72,7 +74,13 @@ void measure(const Inside& /*inside*/, bool forced) {
     is_measuring = false;
 }
 
+void describe(const Locked& locked, std::uint32_t snapshot, Boundary boundary, std::uint64_t /*number*/) {
+    if (!is_routine(boundary)) return write_usage(locked, snapshot);
+    pacing.run_if_due(boundary == Boundary::step, [&] { write_usage(locked, snapshot); });
+}
+
 void start() {
+    pacing = fresh_pacing;
     is_measuring = false;
     earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);  // It survives exec.
     next_own_ms = 0;
@@ -114,6 +122,6 @@ void write_usage(const Locked& locked, std::uint32_t snapshot) {
 }
 
 constinit const Source usage_source{
-    .start = start, .measure = measure, .describe_in_budget = write_usage, .finish = write_processor_times};
+    .start = start, .measure = measure, .describe = describe, .finish = write_processor_times};
 
 }  // namespace stepleak::shim

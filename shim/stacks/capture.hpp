@@ -23,13 +23,9 @@ public:
         if (native_ == nullptr) return;
         const Address state = python_state_.get();
         const std::uint64_t python = state != 0 ? outline_own_python_stack(state) : 0;
-        if (this_thread.runs_backward) {
-            outer_ = stack_of_waiter();
-        } else if (python == 0) {
-            outer_ = this_thread.origin;
-        } else {
+        outer_ = this_thread.runs_backward ? stack_of_waiter() : this_thread.origin;
+        if (python != 0 && !this_thread.runs_backward)
             this_thread.record->python_state.store(state, std::memory_order_relaxed);
-        }
         const std::uint64_t generation = rule_cache::generation.load(std::memory_order_relaxed);
         outline_ = mix(python + (generation << 32) + static_cast<std::uint32_t>(outer_), hash_of_call(frame));
     }

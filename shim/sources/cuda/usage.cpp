@@ -34,6 +34,7 @@ constexpr TimeBudget fresh_budget{50 * millisecond, 1000};
 
 constinit TimeBudget budget = fresh_budget;
 constinit GrowingGaps turns;
+constinit std::uint64_t turns_taken = 0;
 constinit Payload usage_record;
 constinit std::array<DeviceReading, max_devices> readings{};
 constinit std::atomic<bool> is_reading = false;
@@ -107,7 +108,7 @@ void refresh_device_gauges(const Inside& inside, bool forced) {
     if (devices_read.exchange(devices) != devices) {
         read_all();
     } else if (forced || turns.is_due() || coarse_time() >= next_poll) {
-        budget.run_if(forced, read_all);
+        budget.run_if(forced || is_on_ladder(++turns_taken, 8), read_all);
     }
     next_poll = coarse_time() + second;
     is_reading = false;
@@ -145,6 +146,7 @@ void forget_all() {
     next_poll = 0;
     budget = fresh_budget;
     turns = {};
+    turns_taken = 0;
     usage_record.release();
 }
 
