@@ -10,6 +10,7 @@ from support.scoring import misses
 
 FOLDER = Path(__file__).parent / "workloads"
 CASES = json.loads((FOLDER / "expected.json").read_text())
+LIBRARY_CASES = json.loads((FOLDER / "libraries/expected.json").read_text())
 WALKTHROUGHS = (ROOT / "docs/finding-a-leak.md").read_text()
 # Each case takes several seconds. These stand for the rest, which are left to `scripts/test --slow`.
 QUICK = (
@@ -32,6 +33,14 @@ def test_workload(stepleak, python_for, case):
     assert misses(case, status, report) == []
     if case["leaks"] and "examples/" in case["file"]:
         assert report["findings"][0]["id"] in WALKTHROUGHS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", LIBRARY_CASES, ids=lambda case: case["name"])
+def test_job_with_real_libraries(stepleak, python_for, case):
+    job = (python_for("libraries"), FOLDER / "libraries" / case["file"], *case.get("args", ()))
+    report = stepleak.run(*job, env={"HF_HUB_OFFLINE": "1"}).check(status=int(case["leaks"]))
+    assert report["gaps"] == []
 
 
 def test_exact_mode_gives_the_dtensor_leak_between_two_early_steps(stepleak, python_for):

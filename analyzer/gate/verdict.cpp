@@ -14,8 +14,8 @@
 #include "findings/analysis.hpp"
 #include "findings/ids.hpp"
 #include "gate/gaps.hpp"
-#include "trend/thresholds.hpp"
 #include "gate/other_runs.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {

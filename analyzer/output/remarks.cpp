@@ -205,6 +205,11 @@ std::string words(const Transfer& transfer) {
         transfer.gaining_place, rate_in_words(transfer.bytes_per_step, Unit::step), transfer.losing_place);
 }
 
+std::string words(const LateGrowth& late) {
+    return fmt::format("{} gained {} in the last {:.0f} steps, too few to tell a leak from a burst; run the job longer",
+                       late.place, size_in_words(late.bytes), late.steps);
+}
+
 std::string words(const CollectedPile& pile) {
     return fmt::format("{} of garbage from {} piled up before a collection freed it",
                        size_in_words(pile.bytes), pile.place);

@@ -147,6 +147,13 @@ struct Transfer {
     std::string losing_place;
 };
 
+// It has gained much in each of the last steps, but they are too few for a trend.
+struct LateGrowth {
+    double bytes = 0;
+    double steps = 0;
+    std::string place;
+};
+
 // Garbage that piled up before a collection freed it.
 struct CollectedPile {
     std::string place;
@@ -192,7 +199,7 @@ using Remark =
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
                  remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
                  MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::AfterLastStep,
-                 remark::Transfer, remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline,
+                 remark::Transfer, remark::LateGrowth, remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline,
                  remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 

@@ -148,6 +148,8 @@ inline constexpr double max_extrapolation = 8;  // Times what it holds.
 // An evaluation may well collect its results. Below this, that is not worth a verdict.
 inline constexpr double min_gain_of_evaluation = 4 << 20;
 inline constexpr std::size_t max_trials_judged_alone = 3;  // Those that gain the most.
+// Growth in fewer of the last steps is usual: a job averages its last weights, or keeps its last outputs.
+inline constexpr std::ptrdiff_t min_late_rises = 10;
 inline constexpr double min_collected_pile = 32 << 20;
 
 // Growth under the limit gates if it fills the machine within a night, and has been seen to gain enough for
