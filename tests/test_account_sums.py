@@ -36,6 +36,7 @@ def made_up(chance, **identity):
     gauges = {(gauge, device): series(chance, scale) for (_, device), (gauge, scale) in roots.items()}
     others = [(gauge, None) for gauge in HOST_GAUGES] + [(g, d) for g in DEVICE_GAUGES for d in (0, 1)]
     gauges |= {key: series(chance, MIB) for key in others if chance.random() < 0.7}
+    gauges["resident_bytes", None] = series(chance, MIB)
     gauges |= {("device_tracked_bytes", device): series(chance, MIB) for device in (0, 1)}
     line = ("train", "train.py", 7)
     heap, tensors = writer.site("heap", line), writer.site("cuda_tensor", line, device=0)

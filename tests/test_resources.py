@@ -58,12 +58,38 @@ def test_a_healthy_twin_passes(job, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "field", "rate"), [("raw_memory", "bytes_per_unit", MIB), ("files_of_raw_calls", "count_per_unit", 1)]
+    ("name", "field", "rate"),
+    [("raw_memory", "bytes_per_unit", MIB), ("files_of_raw_calls", "count_per_unit", 1)],
 )
 def test_growth_without_a_site_gates(job, name, field, rate):
     finding = the_gating_one(job(name).check(status=1))
     assert (finding["mechanism"], finding["sites"]) == ("unexplained", [])
     assert finding[field] == pytest.approx(rate, rel=0.1)
+
+
+def test_an_arena_that_fills_gates_after_an_early_swing(job):
+    finding = the_gating_one(job("filling_arena").check(status=1))
+    assert finding["bytes_per_unit"] == pytest.approx(400 << 10, rel=0.1)
+
+
+def test_a_bounded_holder_does_not_excuse_the_files_of_its_line(stepleak, python_for):
+    """Each torch.save leaves a little garbage."""
+    code = (
+        "import ctypes, tempfile, torch\n"
+        "with tempfile.TemporaryDirectory(dir='/dev/shm') as folder:\n"
+        "    for step in range(200):\n"
+        "        torch.save(torch.ones(30_000), f'{folder}/{step}')\n"
+        "        ctypes.PyDLL(None).stepleak_step()\n"
+    )
+    (stepleak.folder / "job.py").write_text(code)
+    finding = the_gating_one(stepleak.run(python_for("torch-2.14"), "job.py").check(status=1))
+    assert (finding["resource"], finding["domains"]) == ("shared_memory", ["shared_file"])
+
+
+def test_imports_that_keep_failing_do_not_stop_the_tracing(job):
+    run = job("failing_imports")
+    assert run.processes()[0].at("time")[-1].coverage != "none"
+    run.check(status=0)
 
 
 def test_a_block_that_is_being_touched_has_its_size_as_the_bound(job):
@@ -74,7 +100,7 @@ def test_a_block_that_is_being_touched_has_its_size_as_the_bound(job):
 
 def test_a_cache_whose_keys_repeat_has_its_size_estimated(job):
     (finding,) = [f for f in job("memo", "mended").check(status=0)["findings"] if "bound" in f]
-    assert finding["bound"] == {"kind": "repeating_keys", "bytes": pytest.approx(600 * 20_000, rel=0.25)}
+    assert finding["bound"] == {"kind": "repeating_keys", "bytes": pytest.approx(1500 * 20_000, rel=0.25)}
 
 
 def test_the_first_screen_says_why_a_mapped_file_is_harmless(job, stepleak):

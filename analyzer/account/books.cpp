@@ -58,9 +58,8 @@ Books host_books(const ProcessUsage& usage) {
     const std::span inherited = usage.gauges.readings(Gauge::inherited_bytes);
     // A forked child starts with its parent's pages and its parent's allocators, which are counted there.
     const bool is_forked = process.info.origin == format::Origin::fork;
-    const std::int64_t at_fork = !inherited.empty() ? inherited.front().value
-                                 : is_forked        ? resident.front().value
-                                                    : 0;
+    const std::int64_t at_fork =
+        !is_forked ? 0 : (inherited.empty() ? resident.front() : inherited.front()).value;
     std::set<SnapshotIndex> moments;
     for (const Readings* readings : {&resident, &copied}) {
         for (const Reading& reading : *readings) moments.insert(moments.end(), reading.snapshot);

@@ -1,6 +1,7 @@
 #include "account/drifts.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "account/books.hpp"
 #include "trend/thresholds.hpp"
@@ -135,6 +136,22 @@ private:
         return growth && growth->unit == unit;
     }
 
+    // What live blocks gain steadily, though no site of them has a trend: an allocator's arena that fills up.
+    [[nodiscard]] double unclaimed_gain(const Movement& growth, Parts gains) const {
+        std::set<SiteId> claimed;
+        for (const Growth& one : growths_) claimed.insert(one.site);
+        const std::vector live = live_bytes(process_, [&](const SiteHistory& site) {
+            return site.pool.is_on_host() && !claimed.contains(site.id);
+        });
+        Readings readings;
+        for (const SnapshotIndex survey : books_.surveys) readings.push_back({survey, live[survey]});
+        const std::optional own = usage_.growth_in_bytes(readings);
+        if (!own || own->unit != growth.unit) return 0;
+        const auto gain =
+            static_cast<double>(live[books_.survey_at(growth.last)] - live[books_.survey_at(growth.first)]);
+        return std::max(gain + std::min(gains[Part::untouched], 0.0), 0.0);
+    }
+
     void audit_resident(const Movement& growth, const Readings& resident) {
         Parts gains = books_.gains(growth.first, growth.last);
         const double all = sum_of(gains) - gains[Part::copied] - gains[Part::unrecorded];
@@ -158,12 +175,13 @@ private:
                 peak > 0 && free > max_free_over_peak * peak);
         }
 
-        const double rest = std::min(left_over(gains), all);
+        const double unclaimed = unclaimed_gain(growth, gains);
+        const double rest = std::min(left_over(gains) + unclaimed, all);
         const double overhead = overhead_share * (all - rest) + overhead_per_block * blocks_gained(growth);
         // Without a survey, mapped files, first touches or malloc's free space may be all there is to it.
         const bool is_surveyed = usage_.has(Gauge::anonymous_bytes) && !process_.untouched.empty();
         if (counts(rest) && rest > overhead &&
-            grows([](Parts parts) { return parts[Part::unexplained]; }, growth.unit))
+            (counts(unclaimed) || grows([](Parts parts) { return parts[Part::unexplained]; }, growth.unit)))
             add(DriftKind::resident, growth, rest / all, resident, is_surveyed);
     }
 

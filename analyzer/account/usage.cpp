@@ -1,6 +1,7 @@
 #include "account/usage.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "records/fields.hpp"
@@ -44,6 +45,13 @@ std::optional<Movement> find_movement(
                                                                        : std::nullopt;
 }
 
+// Allocators give back what the set-up took only some steps later.
+double swing_after_warm_up(Series series) {
+    const double start = std::lerp(series.front().position, series.back().position, warm_up_share);
+    std::erase_if(series, [&](const Sample& sample) { return sample.position < std::floor(start); });
+    return Floor(series, &Sample::bytes).swing();
+}
+
 }  // namespace
 
 Readings ProcessUsage::readings(Gauge gauge, Place place,
@@ -64,12 +72,11 @@ SnapshotIndex ProcessUsage::last_at_work() const {
 }
 
 std::optional<Movement> ProcessUsage::growth_in_bytes(const Readings& readings) const {
-    return find_movement(scales, readings, min_drift_bytes,
-                         [&](const auto& reading, const Movement& movement) {
-                             const Floor floor(series(readings, movement.unit), &Sample::bytes);
-                             return reading.trend.rises >= min_rises_of_a_total &&
-                                    movement.gain() >= excursion_margin * floor.swing();
-                         });
+    return find_movement(
+        scales, readings, min_drift_bytes, [&](const auto& reading, const Movement& movement) {
+            return reading.trend.rises >= min_rises_of_a_total &&
+                   movement.gain() >= excursion_margin * swing_after_warm_up(series(readings, movement.unit));
+        });
 }
 
 std::optional<Movement> ProcessUsage::growth_in_count(const Readings& readings) const {

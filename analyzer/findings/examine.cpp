@@ -61,7 +61,7 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
 }
 
 // A traced site is counted to the byte. Where small blocks had no site, a leak had to outgrow the swings of
-// their sum, and by time it cannot be told from the imports.
+// their sum, and by time it cannot be told from imports that go on into the later half.
 double sensitivity(const Subject& subject, Unit unit) {
     const Sampler& sampler = *subject.scales.sampler(unit);
     const Axis& axis = sampler.axis();
@@ -73,7 +73,7 @@ double sensitivity(const Subject& subject, Unit unit) {
     for (const SiteHistory& site : subject.process.sites) {
         if (site.stack != 0) continue;
         const Floor floor(sampler.series(site), &Sample::bytes);
-        const double gain = unit == Unit::second ? floor.at(floor.end()) - floor.at(floor.start()) : 0;
+        const double gain = unit == Unit::second ? 2 * floor.gain(floor.end() - span / 2, floor.end()) : 0;
         smallest = std::max(smallest, std::max(thresholds::min_gain_over_swing * floor.swing(), gain) / span);
     }
     return smallest;

@@ -68,6 +68,20 @@ void merge(Finding& into, Finding other) {
     }
 }
 
+bool share_a_process(const Finding& a, const Finding& b) {
+    std::set<std::size_t> processes;
+    for (const Share& share : a.shares) processes.insert(share.process);
+    return std::ranges::any_of(b.shares,
+                               [&](const Share& share) { return processes.contains(share.process); });
+}
+
+// A bound covers only what its graph showed, and a small leak's holder says nothing of a much larger one.
+bool can_stand_for(const Finding& held, const Finding& other) {
+    constexpr double max_times_larger = 4;
+    const bool is_much_larger = other.worst_rate() > max_times_larger * held.worst_rate();
+    return share_a_process(held, other) ? !is_much_larger && !held.end : !is_much_larger || !held.end;
+}
+
 // Not every process has an object graph. Where one has, its holder stands for the same line in the others.
 void adopt_holders(std::vector<Finding>& findings) {
     std::map<std::pair<Unit, std::string>, Finding*> held;
@@ -79,7 +93,8 @@ void adopt_holders(std::vector<Finding>& findings) {
             line_of(finding).empty())
             continue;
         const auto twin = held.find({finding.unit, line_of(finding)});
-        if (twin != held.end()) merge(*twin->second, std::exchange(finding, {}));
+        if (twin != held.end() && can_stand_for(*twin->second, finding))
+            merge(*twin->second, std::exchange(finding, {}));
     }
     std::erase_if(findings, [](const Finding& finding) { return finding.shares.empty(); });
 }
@@ -88,13 +103,6 @@ void adopt_holders(std::vector<Finding>& findings) {
 std::string container_signature(const Holder& holder) {
     const auto item = std::ranges::find_if(holder.path, &PathStep::is_any_item);
     return holder_signature(step_labels({holder.path.begin(), item}));
-}
-
-bool share_a_process(const Finding& a, const Finding& b) {
-    std::set<std::size_t> processes;
-    for (const Share& share : a.shares) processes.insert(share.process);
-    return std::ranges::any_of(b.shares,
-                               [&](const Share& share) { return processes.contains(share.process); });
 }
 
 // What one line adds to one container is one finding, whichever part of it each process took for its example.

@@ -87,15 +87,17 @@ std::optional<remark::Transfer> find_transfer(const Subject& subject, const Site
 }
 
 // A rise in each of the last steps, to a height that no tooth of the run has prepared for.
-std::optional<remark::LateGrowth> find_late_growth(const Subject& subject, const Sites& sites, const Series& series) {
-    const auto foot = std::adjacent_find(series.rbegin(), series.rend(), [](const Sample& later, const Sample& earlier) {
-        return later.bytes <= earlier.bytes || later.blocks <= earlier.blocks;
-    });
-    if (foot == series.rend() || foot - series.rbegin() < thresholds::min_late_rises) return std::nullopt;
-    const double steps = series.back().position - foot->position;
-    const double gain = series.back().bytes - foot->bytes;
+std::optional<remark::LateGrowth> find_late_growth(const Subject& subject, const Sites& sites,
+                                                   const Series& series) {
+    const double end = series.back().position;
+    double steps = 0;
+    const auto before = [&](double count) { return point_at(series, end - count); };
+    while (before(steps + 1).bytes < before(steps).bytes && before(steps + 1).blocks < before(steps).blocks)
+        ++steps;
+    const double gain = series.back().bytes - before(steps).bytes;
+    if (steps < thresholds::min_late_rises) return std::nullopt;
     // A longer stretch has been tested, and was no trend.
-    if (steps > thresholds::min_stretch(Unit::step, series.back().position - series.front().position) ||
+    if (steps > thresholds::min_stretch(Unit::step, end - series.front().position) ||
         gain < std::max({thresholds::min_drift_bytes, steps * subject.limits.overall.at(Unit::step),
                          thresholds::excursion_margin * Floor(series, &Sample::bytes).swing()}))
         return std::nullopt;
@@ -176,7 +178,8 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
         const bool has_steps = subject.scales.suffices(Unit::step);
         if (auto transfer = has_gained && has_steps ? find_transfer(subject, sites) : std::nullopt) {
             examination.gaps.emplace_back(std::move(*transfer));
-        } else if (auto late = has_gained && has_steps ? find_late_growth(subject, sites, series) : std::nullopt) {
+        } else if (auto late =
+                       has_gained && has_steps ? find_late_growth(subject, sites, series) : std::nullopt) {
             examination.gaps.emplace_back(std::move(*late));
         } else if (auto pile =
                        has_steps ? find_collected_pile(subject, sites, series, piles_tried) : std::nullopt) {

@@ -13,8 +13,8 @@ struct Baseline {
     // With what identifies each, and its rate in each process.
     std::vector<Finding> findings;
     std::vector<std::vector<std::string>> holders;  // The path of each one's holder, if that is named.
-    std::vector<double>
-        counts;  // The worst count per unit of each. Release 1 says nothing, which allows any.
+    // The worst count per unit of each. Release 1 says nothing, which allows any.
+    std::vector<double> counts;
     bool inconclusive = false;
 };
 

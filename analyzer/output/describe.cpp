@@ -46,9 +46,9 @@ std::string verdict_sentence(const Report& report) {
         return fmt::format("{} {} over the limits.", count_in_words(count, "finding"),
                            count == 1 ? "is" : "are");
     }
-    std::vector<std::string> sentences = accounts_in_words(report);
-    sentences.insert(sentences.begin(), "No finding gates.");
-    return joined(sentences, " ");
+    std::string text = "No finding gates.";
+    for (const std::string& account : accounts_in_words(report)) text += " " + account;
+    return text;
 }
 
 std::string leak_phrase(const Report& report) {

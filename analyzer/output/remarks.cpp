@@ -206,8 +206,9 @@ std::string words(const Transfer& transfer) {
 }
 
 std::string words(const LateGrowth& late) {
-    return fmt::format("{} gained {} in the last {:.0f} steps, too few to tell a leak from a burst; run the job longer",
-                       late.place, size_in_words(late.bytes), late.steps);
+    return fmt::format(
+        "{} gained {} in the last {:.0f} steps, too few to tell a leak from a burst; run the job longer",
+        late.place, size_in_words(late.bytes), late.steps);
 }
 
 std::string words(const CollectedPile& pile) {

@@ -199,8 +199,9 @@ using Remark =
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
                  remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
                  MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::AfterLastStep,
-                 remark::Transfer, remark::LateGrowth, remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline,
-                 remark::SuppressionName, remark::LapsedSuppression, remark::ConfigUsed>;
+                 remark::Transfer, remark::LateGrowth, remark::CollectedPile, remark::SumGates,
+                 remark::WorseThanBaseline, remark::SuppressionName, remark::LapsedSuppression,
+                 remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 
 template <typename List>

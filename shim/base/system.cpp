@@ -172,9 +172,11 @@ bool is_readable(Address address) {
 
 bool copy_checked(void* to, Address from, std::size_t size) {
     if (size == 0) return true;
-    const iovec local{to, size};
-    const iovec remote{reinterpret_cast<void*>(from), size};
-    const long copied = system_call(SYS_process_vm_readv, system_call(SYS_gettid), &local, 1, &remote, 1, 0);
+    // The kernel pins the remote side, and gives a pinned page that is shared since a fork a copy of its own.
+    // So the source is the local side.
+    const iovec local{reinterpret_cast<void*>(from), size};
+    const iovec remote{to, size};
+    const long copied = system_call(SYS_process_vm_writev, system_call(SYS_gettid), &local, 1, &remote, 1, 0);
     if (copied != -EPERM && copied != -ENOSYS) return copied == static_cast<long>(size);
 
     // Some sandboxes refuse that call. This way leaves an instant in which the memory could go.
@@ -182,7 +184,7 @@ bool copy_checked(void* to, Address from, std::size_t size) {
     for (Address page = page_of(from); page < from + size; page += page_size) {
         if (!is_readable(page)) return false;
     }
-    std::memcpy(to, remote.iov_base, size);
+    std::memcpy(to, local.iov_base, size);
     return true;
 }
 

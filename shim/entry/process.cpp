@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -14,6 +15,7 @@
 #include "base/guards.hpp"
 #include "base/options.hpp"
 #include "base/symbols.hpp"
+#include "cpython/objects.hpp"
 #include "cpython/spares.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"
@@ -39,6 +41,13 @@ void join_interpreter() {
     run_without_tracing(start_agent);
 }
 
+// A job may try again and again to import a module that is not installed.
+bool has_new_modules() {
+    static constinit std::atomic<std::size_t> most{0};
+    const std::size_t count = field(py.PyImport_GetModuleDict(), offset::size);
+    return count > most && most.exchange(count) < count;
+}
+
 int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
     // The job's every id() and open() comes through here.
     if (event[0] != 'i' && event[0] != 'c') return 0;
@@ -49,7 +58,7 @@ int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
     }
     if (python_stage != PythonStage::running) return 0;
     if (is_import) {
-        note_import();
+        if (has_new_modules()) note_import();
         if (tracking) run_without_tracing(notice_import);
     } else if (std::strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
         stop_reading_python();

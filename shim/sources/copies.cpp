@@ -72,20 +72,18 @@ bool is_own_page(long pagemap, Address address) {
 // Estimates the copies of a block's own pages, and of those that its words point to: reading an object
 // writes to its reference count.
 std::int64_t copied_through(long pagemap, const InheritedBlock& block) {
+    const auto all_inherited = static_cast<std::size_t>(state.copied + state.inherited);
     const std::size_t words = block.size / word_size;
     std::size_t own = 0;
     std::size_t targets = 0;
-    AddressRange reach{~Address{0}, 0};
     for (std::size_t sample = 0; sample < samples_per_block; ++sample) {
         const Address place = block.start + mix(block.start, sample) % words * word_size;
         Address target = 0;
         if (!copy_checked(&target, place, sizeof target)) return 0;
         own += is_own_page(pagemap, place) ? 1 : 0;
-        if (target % (2 * word_size) != 0 || !is_own_page(pagemap, target)) continue;
-        ++targets;
-        reach = {std::min(reach.start, target), std::max(reach.end, target)};
+        targets += target % (2 * word_size) == 0 && is_own_page(pagemap, target) ? 1 : 0;
     }
-    const std::size_t pointed_to = targets < 2 ? 0 : std::min(words * page_size, reach.end - reach.start);
+    const std::size_t pointed_to = std::min(words * page_size, all_inherited);
     return static_cast<std::int64_t>((own * block.size + targets * pointed_to) / samples_per_block);
 }
 

@@ -4,6 +4,7 @@ Jobs that run out of something that no live block shows, and healthy ones that l
 the argument `mended` is its own healthy twin. A test finds the line to blame by its comment.
 """
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -18,6 +19,7 @@ import time
 from pathlib import Path
 
 MIB = 1 << 20
+NO_RESERVE = 0x4000
 libc = ctypes.PyDLL(None)
 libc.malloc.restype = libc.realloc.restype = libc.syscall.restype = ctypes.c_void_p
 libc.free.argtypes = [ctypes.c_void_p]
@@ -114,7 +116,9 @@ def copied_pages():
 
 
 def touched_block():
-    store = mmap.mmap(-1, int(sys.argv[2]) * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)  # touched_block
+    store = mmap.mmap(
+        -1, int(sys.argv[2]) * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    )  # touched_block
     for _ in steps():
         store.write(bytes(MIB))
 
@@ -128,10 +132,26 @@ def mapped_file():
 
 
 def reserved_space():
-    no_reserve = 0x4000
-    space = mmap.mmap(-1, 2048 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve)
+    space = mmap.mmap(-1, 2048 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE)
     space.write(bytes(8 * MIB))
     for _ in steps():
+        time.sleep(0.001)
+
+
+def filling_arena():
+    """As Arrow's allocator does, it gives back the set-up's pages only after some steps."""
+    arena = mmap.mmap(-1, 1024 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE)
+    arena[-70 * MIB :] = bytes(70 * MIB)
+    for step in steps(200):
+        arena.write(bytes(400 << 10))
+        if step == 4:
+            arena.madvise(mmap.MADV_DONTNEED, 954 * MIB, 70 * MIB)
+
+
+def failing_imports():
+    for _ in range(11_000):
+        with contextlib.suppress(ImportError):
+            __import__("not_installed")
         time.sleep(0.001)
 
 
@@ -157,11 +177,11 @@ def late_start():
 
 
 def memo():
-    """Its keys come from a set of 600, or are always new."""
+    """Its keys come from a set of 1,500, or are always new."""
     chance, table = random.Random(1), {}
     for _ in steps(300):
         for _ in range(4):
-            key = chance.randrange(600) if mended else chance.random()
+            key = chance.randrange(1500) if mended else chance.random()
             if key not in table:
                 table[key] = bytes(20_000)  # memo
     kept.append(table)

@@ -38,7 +38,13 @@ GAUGES = (
     *("device_total_bytes", "torch_allocated_bytes", "torch_reserved_bytes", "torch_fragmented_bytes"),
     *("pool_cached_bytes", "device_tracked_bytes", "device_context_bytes", "device_peak_bytes"),
     *("driver_calls", "driver_acquired_bytes", "anonymous_bytes", "mapped_file_bytes", "inherited_bytes"),
-    *("descriptor_limit", "process_limit", "shared_memory_used_bytes", "shared_memory_total_bytes", "children"),
+    *(
+        "descriptor_limit",
+        "process_limit",
+        "shared_memory_used_bytes",
+        "shared_memory_total_bytes",
+        "children",
+    ),
     *("unrecorded_bytes", "thread_limit"),
 )
 

@@ -61,7 +61,7 @@ Report compared(double baseline_per_rank, Report report = leaking()) {
     Finding known;
     known.id = "7c1e90ab";
     known.shares = {{0, baseline_per_rank, {}}};
-    excuse_known(report, {{known}, {{}}, false});
+    excuse_known(report, {{known}, {{}}, {0}, false});
     return report;
 }
 

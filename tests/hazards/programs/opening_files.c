@@ -32,8 +32,10 @@ static void keeps_arguments(void) {
     CHECK(fcntl(file, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK);
     int ends[2];
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
-    printf("%o %d %d %d\n", status.st_mode, fcntl(file, F_DUPFD, 77), ends[0] - file, fcntl(ends[1], F_GETFD));
-    CHECK(fopen("missing", "r") == NULL && errno == ENOENT && opendir("/dev/null") == NULL && errno == ENOTDIR);
+    printf("%o %d %d %d\n", status.st_mode, fcntl(file, F_DUPFD, 77), ends[0] - file,
+           fcntl(ends[1], F_GETFD));
+    CHECK(fopen("missing", "r") == NULL && errno == ENOENT && opendir("/dev/null") == NULL &&
+          errno == ENOTDIR);
 }
 
 static void can_be_cancelled(void) {

@@ -1,4 +1,3 @@
-import synthetic
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, set_seed
 
@@ -13,5 +12,5 @@ for tokens in torch.randint(config.vocab_size, (200, 2, 32)):
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()
-    losses.append(loss.detach() if synthetic.LEAK else loss.item())
+    losses.append(loss.item())
 print(sum(losses) / len(losses))
