@@ -1,4 +1,4 @@
-"""Whatever a dump's gauges and sites say, each account's parts sum to its root, which is the outside figure."""
+"""Whatever a dump's gauges and sites say, each account's parts sum to the outside figure."""
 
 import random
 

@@ -39,7 +39,9 @@ def test_a_tensor_leak_counts_once_whatever_holds_the_tensors(job, allocator):
     report = job("leak_tensors", allocator).check(status=1)
     (finding,) = gating(report)
     assert finding["domains"][0] == "cuda_tensor"
-    assert finding["bytes_per_unit"] == pytest.approx(MIB, rel=0.01)
+    # In the fake's segments, each kept tensor pins the space of an activation.
+    assert finding["bytes_per_unit"] - finding.get("pinned_per_unit", 0) == pytest.approx(MIB, rel=0.01)
+    assert finding["mechanism"] == ("retained" if allocator in ("async", "uncached") else "fragmentation")
     (device,) = memory(report)["devices"]
     assert (device["context"], device["unexplained"], device["explained_share"]) == (100 * MIB, 0, 1)
     assert sum(device[part] for part in ("tensors", "cached", "fragmented", "context")) == device["process"]
@@ -107,11 +109,11 @@ def test_buffers_from_nccl_are_not_taken_for_communicators(job):
 
 
 @pytest.mark.parametrize(("env", "kind"), [({}, "device"), ({"FAKE_NVML_STRANGERS": 1}, "shared_device")])
-def test_device_memory_without_a_site_is_named_and_gates_only_on_request(job, stepleak, env, kind):
+def test_device_memory_without_a_site_gates_unless_it_may_be_anothers(job, stepleak, env, kind):
     run = job("leak_modules", env=env)
-    (drift,) = memory(run.check(status=0))["unexplained_growth"]
+    (drift,) = memory(run.check(status=int(kind == "device")))["unexplained_growth"]
     assert (drift["kind"], drift["per_unit"]) == (kind, pytest.approx(2 * MIB, rel=0.05))
-    assert "Unexplained growth: 2.1 MB per step on GPU 0 (modules" in stepleak("report", run.dump).stdout
+    assert ": 2.1 MB per step on GPU 0 (contexts" in stepleak("report", run.dump).stdout
     run.check("--max-unexplained", "3MB/step", status=0)
     (finding,) = gating(run.check("--max-unexplained", "1MB/step", status=1))
     config = run.dump.parent / "limits.toml"
@@ -151,7 +153,7 @@ def made_up(folder, origin="exec", site_rate=0, **rates):
         ({"site_rate": MIB, "resident_bytes": 3 * MIB}, {"resident": 2 * MIB}),
         ({"resident_bytes": 4096}, {}),
         ({"resident_bytes": MIB, "heap_slack_bytes": MIB}, {"heap_slack": MIB}),
-        ({"origin": "fork", "private_bytes": MIB}, {"copy_on_write": MIB}),
+        ({"origin": "fork", "shared_bytes": -MIB}, {"copy_on_write": MIB}),
         ({"threads": 1, "descriptors": 2}, {"threads": 1, "descriptors": 2}),
     ],
 )
@@ -190,7 +192,7 @@ def loader(pid, steps=100, start_ms=1):
         (ranks_on("a", "a"), 1700, "1,700 steps."),
         (ranks_on("a", "b", "b"), 1700, "1,700 steps (b)."),
         ([tenant(0), loader(101), loader(102)], 1600, "1,600 steps."),
-        ([tenant(MIB // 4), loader(101, 40), loader(102, 40, start_ms=590)], 3600, "3,400 steps."),
+        ([tenant(MIB // 4), loader(101, 40), loader(102, 40, start_ms=590)], 1700, "1,700 steps."),
         ([tenant(MIB // 4), tenant(MIB // 4, pid=101, start_ms=2000)], 3600, "3,600 steps."),
     ],
     ids=["alone", "two ranks", "two hosts", "workers", "replaced workers", "one after the other"],

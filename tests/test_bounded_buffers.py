@@ -7,7 +7,6 @@ from support.dumpfile import by_site, read_counters
 from support.dumpwriter import ProcessWriter, signed
 from support.programs import PYTHON_VERSIONS, ROOT
 
-SPARES = "Python's store of spare objects is still filling"
 SPARES_JOB = ROOT / "tests/programs/spare_objects.py"
 
 
@@ -36,8 +35,12 @@ def test_only_the_caches_of_gpu_libraries_are_excused(tmp_path, function, size, 
     assert buffer in finding["summary"] if buffer else finding["gating"]
 
 
-def test_device_memory_is_never_excused(tmp_path):
-    assert one_library_site(tmp_path, "cublasLtMatmul", 50_000, 1, "cuda", 0)["gating"]
+@pytest.mark.parametrize(
+    ("domain", "size", "gates"),
+    [("cuda", 50_000, False), ("cuda", 5_000_000, True), ("cuda_tensor", 50_000, True)],
+)
+def test_a_bound_covers_a_caches_device_memory_but_no_tensors(tmp_path, domain, size, gates):
+    assert one_library_site(tmp_path, "cublasLtMatmul", size, int(gates), domain, 0)["gating"] == gates
 
 
 def test_attention_graphs_have_no_bound_and_are_one_finding_without_the_outputs(tmp_path):
@@ -55,10 +58,10 @@ def test_attention_graphs_have_no_bound_and_are_one_finding_without_the_outputs(
 @pytest.mark.parametrize(
     ("spare_bytes", "rates"),
     [
-        (lambda step: 20_000 * step, {SPARES: 20_000}),
-        (lambda step: 12_000 * step, {SPARES: 12_000, "gating": 8000}),
+        (lambda step: 20_000 * step, {}),
+        (lambda step: 12_000 * step, {"gating": 8000}),
         (lambda _step: 500_000, {"gating": 20_000}),
-        (lambda step: 20_000 * min(step, 21), {SPARES: 10_000, "gating": 10_000}),
+        (lambda step: 20_000 * min(step, 21), {"gating": 10_000}),
     ],
 )
 def test_only_what_the_spares_gain_comes_off_a_site(tmp_path, spare_bytes, rates):
@@ -94,8 +97,7 @@ def test_a_job_that_fills_the_free_lists_is_clean(stepleak, python_for, version)
     findings = stepleak.preload(python_for(version), SPARES_JOB, "fill_free_lists", "0").check(status=0)[
         "findings"
     ]
-    # From 3.14 on, a tuple is made at its final length.
-    assert [f["summary"] for f in findings if f["bytes_per_unit"] > 4096] == [SPARES] * (version != "3.14")
+    assert [f["summary"] for f in findings if f["bytes_per_unit"] > 4096] == []
 
 
 @pytest.mark.parametrize("version", PYTHON_VERSIONS)

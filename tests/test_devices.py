@@ -19,14 +19,14 @@ def tensors(writer, number, device):
     return line(writer, number, "cuda_tensor", device=device)
 
 
-@pytest.mark.parametrize(("shrinking_device", "status"), [(0, 0), (1, 1)])
+@pytest.mark.parametrize(("shrinking_device", "status"), [(0, 3), (1, 1)])
 def test_only_a_loss_on_the_same_device_offsets_growth(writer, tmp_path, shrinking_device, status):
     sites = {
         tensors(writer, 7, 0): leak(MB),
         tensors(writer, 3, shrinking_device): lambda step: leak(MB)(1000 - step),
     }
     report = check(play(writer, sites).end().save(tmp_path), status=status)
-    assert gating(report) == [(7, "step", pytest.approx(MB))] * status
+    assert gating(report) == [(7, "step", pytest.approx(MB))] * (status == 1)
 
 
 def test_a_model_that_reaches_one_device_after_another_is_no_leak(writer, tmp_path):

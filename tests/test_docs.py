@@ -195,4 +195,7 @@ def test_fields_of_the_json_are_those_that_are_written(stepleak, tmp_path):
     commands = ("report leak", "report full", "diff leak step:1 step:9", "why leak Tensor", "peak full")
     written = fields([json.loads(stepleak(*command.split(), "-f", "json").stdout) for command in commands])
     assert written - set(code_spans(PAGES[ROOT / "docs/reference.md"])) == set()
-    assert first_columns("docs/reference.md", "field|in a process|in a finding") - written == set()
+    # These need a real job.
+    rare = {"bound", "count_per_unit", "phase", "pinned_per_unit"}
+    assert first_columns("docs/reference.md", "field|in a process|in a finding") - written == rare
+    assert all(f'"{field}"' in sources("analyzer/output") for field in rare)

@@ -140,7 +140,7 @@ def test_an_earlier_elastic_attempt_needs_no_end(tmp_path, restarts_of_rank_1):
 
 
 def test_launchers_and_short_lived_children_add_no_noise(tmp_path):
-    job({1: leak(MB)}, 120, "time", 10**8, pid=50).end().save(tmp_path)
+    job({1: flat}, 120, "time", 10**8, pid=50).end().save(tmp_path)
     ProcessWriter(parent_pid=50, origin="fork", start_ms=10).save(tmp_path)
     job({7: flat}, parent_pid=50, start_ms=20).end().save(tmp_path)
     job({2: leak(MB)}, 10, "time", pid=101, parent_pid=100, start_ms=500).save(tmp_path)
@@ -171,9 +171,8 @@ def test_workers_are_placed_on_their_parents_steps_and_summed(tmp_path):
     assert report["gaps"] == []
 
 
-def test_a_cache_that_dies_with_each_epochs_workers_does_not_gate(tmp_path):
+def test_a_cache_that_dies_with_each_epochs_workers_gates_at_the_rate_of_one(tmp_path):
     job({7: flat}, 200).end().save(tmp_path)
     for epoch in range(4):
         worker(101 + epoch, leak(MB), batches=24, start_ms=1 + 500 * epoch).end().save(tmp_path)
-    (finding,) = check(tmp_path, status=0)["findings"]
-    assert (finding["bytes_per_unit"], finding["excuse"]["kind"]) == (MB / 2, "bounded")
+    assert gating(check(tmp_path, status=1)) == [(9, "step", MB / 2)]

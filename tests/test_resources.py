@@ -130,6 +130,13 @@ def test_growth_that_starts_too_late_for_a_trend_is_not_clean(job):
     job("late_start", 30).check(status=1)
 
 
+@pytest.mark.parametrize(
+    ("name", "status"), [("overwritten_ring", 0), ("converted_in_place", 0), ("beside_a_draining_queue", 3)]
+)
+def test_a_gain_beside_a_loss_passes_only_in_one_holder(job, name, status):
+    assert len(job(name).check(status=status)["gaps"]) == (status == 3)
+
+
 def test_the_forecast_goes_by_the_process_limit(job):
     descriptors = account(job("under_a_limit", "NOFILE", 200, "files").check(status=1), "descriptors")
     assert descriptors["limit"] == 200

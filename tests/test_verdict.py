@@ -106,12 +106,12 @@ def test_a_buffer_being_overwritten_is_a_transfer_and_hides_no_leak(tmp_path, so
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(9, "step", 8000)]
 
 
-def test_growth_beside_a_faster_loss_gets_a_note_and_has_not_levelled_off(tmp_path):
+def test_growth_beside_a_faster_loss_is_inconclusive_and_has_not_levelled_off(tmp_path):
     report = check(
-        job({3: lambda step: leak(MB)(1000 - step), 7: leak(MB // 2)}).end().save(tmp_path), status=0
+        job({3: lambda step: leak(MB)(1000 - step), 7: leak(MB // 2)}).end().save(tmp_path), status=3
     )
     assert report["levelled_off"] == []
-    assert report["notes"][0].startswith("train.py:7 grows by 500 kB per step while other memory shrinks")
+    assert report["gaps"][0].startswith("train.py:7 gains 500 kB per step while train.py:3 loses")
 
 
 def test_a_leak_a_little_faster_than_a_loss_is_their_difference(tmp_path):
@@ -124,7 +124,8 @@ def test_overwriting_a_buffer_of_ragged_items_is_no_leak(tmp_path, seed):
     sizes = random.Random(seed)
     old, new = ([sizes.randrange(MB // 2, MB) for _ in range(300)] for _ in range(2))
     sites = {3: lambda step: (sum(old[step:]), 300 - step), 7: lambda step: (sum(new[:step]), step)}
-    check(job(sites, steps=20 + 10 * seed).end().save(tmp_path), status=0)
+    # Only an object graph could say that both have one holder.
+    check(job(sites, steps=20 + 10 * seed).end().save(tmp_path), status=3)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_a_transfer_may_cross_the_domains_of_the_host(tmp_path, lost, gained, ga
         sites |= {
             line(writer, 7 + index, domain, device=device): leak(size) for index, size in enumerate(sizes)
         }
-    assert bool(gating(check(play(writer, sites).end().save(tmp_path), status=int(gates)))) == gates
+    assert bool(gating(check(play(writer, sites).end().save(tmp_path), status=1 if gates else 3))) == gates
 
 
 def test_a_job_that_never_gets_past_its_imports_is_inconclusive(tmp_path):
@@ -212,15 +213,15 @@ def test_trials_without_steps_are_compared_at_their_starts_and_the_exit(tmp_path
     assert gating(check(writer.save(tmp_path), status=status)) == [(7, "trial", MB)] * status
 
 
-def test_growth_per_step_stays_per_step_across_trials_unless_each_frees_it(tmp_path):
+def test_growth_per_step_stays_per_step_across_trials_and_within_each(tmp_path):
     writer = ProcessWriter()
     kept, freed = line(writer, 7), line(writer, 8)
     for trial in range(4):
         start_trial(writer, {freed: (0, 0)})
         play(writer, {kept: lambda step, done=30 * trial: leak(9000)(done + step), freed: leak(MB)}, 30)
     report = check(writer.end().save(tmp_path), status=1)
-    assert gating(report) == [(7, "step", 9000)]
-    assert "train.py:8 grows by 1.0 MB per step within a trial" in report["notes"][0]
+    assert gating(report) == [(8, "step", MB), (7, "step", 9000)]
+    assert [finding.get("phase") for finding in report["findings"]] == ["trial", None]
 
 
 def test_boundaries_are_named_and_can_be_overridden(tmp_path):
@@ -301,13 +302,10 @@ def test_library_lines_merge_under_the_line_of_the_user(tmp_path):
 
 def test_no_note_or_warning_is_cut(stepleak, tmp_path):
     writer = ProcessWriter()
-    sites = {line(writer, number): leak(10_000) for number in range(1, 31)}
-    missing = [writer.site("heap", (f"/gone/lib{number}.so", 0x10)) for number in range(30)]
-    for trial in range(4):
-        start_trial(writer, dict.fromkeys(sites, (0, 0)))
-        kept = {site: lambda step, trial=trial: leak(MB)(30 * trial + step) for site in missing}
-        play(writer, sites | kept, steps=30)
+    saving = {line(writer, number): leak(MB) for number in range(1, 31)}
+    play(writer, {writer.site("heap", (f"/gone/lib{number}.so", 0x10)): leak(MB) for number in range(30)})
+    play(writer, saving, steps=30, boundary="time")
     report = check(writer.end().save(tmp_path), status=1)
-    assert sum("is freed with it" in note for note in report["notes"]) == 30
+    assert sum("after the last step" in note for note in report["notes"]) == 30
     assert sum("is missing" in warning for warning in report["warnings"]) == 30
     assert "Note: 27 more, which --all lists" in stepleak("report", tmp_path).stdout

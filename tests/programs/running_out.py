@@ -4,6 +4,7 @@ Jobs that run out of something that no live block shows, and healthy ones that l
 the argument `mended` is its own healthy twin. A test finds the line to blame by its comment.
 """
 
+import array
 import contextlib
 import ctypes
 import mmap
@@ -116,9 +117,8 @@ def copied_pages():
 
 
 def touched_block():
-    store = mmap.mmap(
-        -1, int(sys.argv[2]) * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    )  # touched_block
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    store = mmap.mmap(-1, int(sys.argv[2]) * MIB, flags=flags)  # touched_block
     for _ in steps():
         store.write(bytes(MIB))
 
@@ -174,6 +174,25 @@ def late_start():
     for step in steps(100):
         if step >= 100 - int(sys.argv[2]):
             kept.append(b"x" * (2 * MIB))  # late_start
+
+
+def overwritten_ring():
+    ring = [b"x" * (50_000 + number) for number in range(400)]
+    for step in steps():
+        ring[step] = b"y" * (50_000 + step)
+
+
+def converted_in_place():
+    rows = [[float(number)] * 20_000 for number in range(200)]
+    for step in steps():
+        rows[step] = array.array("f", rows[step])
+
+
+def beside_a_draining_queue():
+    queue = [b"x" * (50_000 + number) for number in range(400)]
+    for step in steps():
+        queue.pop()
+        kept.append(b"y" * (50_000 + step))
 
 
 def memo():

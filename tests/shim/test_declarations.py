@@ -23,7 +23,7 @@ if child:
 def test_a_forked_child_declares_again(stepleak: Stepleak) -> None:
     parent, child = stepleak.preload(sys.executable, "-c", FORKING_JOB).processes()
     for process, steps, more in ((parent, [1, 2], {Resource("processes", None)}), (child, [1], set())):
-        assert set(process.resources.values()) == {HEAP.resource} | more
+        assert set(process.resources.values()) == {HEAP.resource, Resource("descriptors", None)} | more
         assert HEAP in process.pools.values()
         assert [*process.step_kinds.values()] == [EXPLICIT]
         assert [step.number for step in process.at("explicit_step")] == steps
@@ -32,4 +32,4 @@ def test_a_forked_child_declares_again(stepleak: Stepleak) -> None:
 def test_a_job_without_steps_declares_no_kind_of_them(stepleak: Stepleak) -> None:
     (process,) = stepleak.preload(sys.executable, "-c", "pass").processes()
     assert process.step_kinds == {}
-    assert {pool.name for pool in process.pools.values()} <= {"heap", "mmap", "python"}
+    assert {pool.name for pool in process.pools.values()} <= {"heap", "mmap", "python", "descriptor"}

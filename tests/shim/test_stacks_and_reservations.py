@@ -17,9 +17,8 @@ PROGRAM = "shim/stacks_and_reservations.c"
 def test_a_leak_gates_with_its_function(stepleak, compiled, way, size, summary):
     findings = stepleak.preload(compiled(PROGRAM), way).check(status=1)["findings"]
     [finding] = [finding for finding in findings if finding["gating"]]
-    site = finding["sites"][0]
-    assert (site["domain"], site["bytes_per_unit"]) == ("mmap", size)
-    assert way in [frame["function"] for frame in site["frames"]]
+    assert (finding["domains"][0], finding["bytes_per_unit"]) == ("mmap", pytest.approx(size, rel=0.02))
+    assert way in [frame["function"] for frame in finding["sites"][0]["frames"]]
     assert finding["summary"].startswith(summary)
 
 

@@ -2,7 +2,7 @@
 <testsuites name="stepleak" tests="1" failures="0" errors="0">
   <testsuite name="stepleak" tests="1" failures="0" errors="0" skipped="0">
     <testcase classname="stepleak" name="the run could show a leak">
-      <system-out>No finding gates. The run could have shown a leak of 16 B per step.
+      <system-out>No finding gates. Resident memory 14.2 MB, with no steady growth.
 </system-out>
     </testcase>
   </testsuite>

@@ -2,7 +2,7 @@
 <testsuites name="stepleak" tests="2" failures="0" errors="0">
   <testsuite name="stepleak" tests="2" failures="0" errors="0" skipped="1">
     <testcase classname="stepleak" name="the run could show a leak">
-      <system-out>No finding gates. The run could have shown a leak of 16 B per step.
+      <system-out>No finding gates. Resident memory 14.7 MB, with no steady growth.
 Unused suppression: policies/suppressed.toml:6 (It matches nothing)
 Note: the limits are those of policies/suppressed.toml
 </system-out>
