@@ -113,7 +113,7 @@ def test_device_memory_without_a_site_gates_unless_it_may_be_anothers(job, stepl
     run = job("leak_modules", env=env)
     (drift,) = memory(run.check(status=int(kind == "device")))["unexplained_growth"]
     assert (drift["kind"], drift["per_unit"]) == (kind, pytest.approx(2 * MIB, rel=0.05))
-    assert ": 2.1 MB per step on GPU 0 (contexts" in stepleak("report", run.dump).stdout
+    assert "GPU 0's memory +2.1 MB per step" in stepleak("report", run.dump).stdout
     run.check("--max-unexplained", "3MB/step", status=0)
     (finding,) = gating(run.check("--max-unexplained", "1MB/step", status=1))
     config = run.dump.parent / "limits.toml"

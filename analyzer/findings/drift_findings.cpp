@@ -134,7 +134,11 @@ void add_counts(const Subject& subject, const Lead& lead, std::vector<Finding>& 
         add_counted(
             make_finding(subject.process, subject.symbolizer, lead, sites, weight_of(sites) / explained),
             findings);
-    if (lines.empty())
+    // Format 1 has a thread's line only with its stack.
+    const auto has_the_stacks = [&](const Finding& finding) {
+        return lead.drift.kind == DriftKind::threads && finding.rule() == rule_for(Sign::threads);
+    };
+    if (lines.empty() && std::ranges::none_of(findings, has_the_stacks))
         findings.push_back(
             make_finding(subject.process, subject.symbolizer, lead, sites_of(subject.process, lead), 1));
 }
