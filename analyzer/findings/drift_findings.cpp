@@ -1,6 +1,7 @@
 #include "findings/drift_findings.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 #include <utility>
@@ -121,6 +122,11 @@ bool add_to_cache(const Drift& drift, std::vector<Finding>& findings) {
     return true;
 }
 
+bool is_of_stacks(const Site& site) {
+    return site.blocks_per_unit > 0 &&
+           std::round(site.bytes_per_unit / site.blocks_per_unit) == format::thread_bytes;
+}
+
 void add_counts(const Subject& subject, const Lead& lead, std::vector<Finding>& findings) {
     std::map<std::string, std::vector<Weighted>> lines;
     for (const Weighted& one : sites_of(subject.process, lead))
@@ -136,7 +142,7 @@ void add_counts(const Subject& subject, const Lead& lead, std::vector<Finding>& 
             findings);
     // Format 1 has a thread's line only with its stack.
     const auto has_the_stacks = [&](const Finding& finding) {
-        return lead.drift.kind == DriftKind::threads && finding.rule() == rule_for(Sign::threads);
+        return lead.drift.kind == DriftKind::threads && std::ranges::any_of(finding.sites, is_of_stacks);
     };
     if (lines.empty() && std::ranges::none_of(findings, has_the_stacks))
         findings.push_back(

@@ -75,10 +75,12 @@ bool share_a_process(const Finding& a, const Finding& b) {
                                [&](const Share& share) { return processes.contains(share.process); });
 }
 
-// A bound covers only what its graph showed: nothing else in that process, and nothing much larger in another.
+// A bound covers only what its graph showed: nothing else in that process, and nothing much larger in
+// another.
 bool can_stand_for(const Finding& held, const Finding& other) {
     constexpr double max_times_larger = 4;
-    return !held.end || (!share_a_process(held, other) && other.worst_rate() <= max_times_larger * held.worst_rate());
+    return !held.end ||
+           (!share_a_process(held, other) && other.worst_rate() <= max_times_larger * held.worst_rate());
 }
 
 // Not every process has an object graph. Where one has, its holder stands for the same line in the others.

@@ -181,10 +181,12 @@ std::vector<std::string> accounts_in_words(const Report& report) {
                                 account->grows ? "" : " of late, unsteadily", rates_in_words(*account));
         } else {
             const bool has_leak = std::ranges::any_of(report.findings, [&](const Finding& finding) {
-                return finding.gating && finding.resource == account->resource && finding.as<Breach>() == nullptr;
+                return finding.gating && finding.resource == account->resource &&
+                       finding.as<Breach>() == nullptr;
             });
             line += fmt::format(" {}", size_in_words(account->total));
-            if (!account->rates.empty()) line += has_leak ? ", in which the leak does not stand out yet" : ", with no steady growth";
+            if (!account->rates.empty())
+                line += has_leak ? ", in which the leak does not stand out yet" : ", with no steady growth";
         }
         if (account->mapped_files_per_unit > 0)
             line += fmt::format("; mapped files add {} per {}, which the kernel can drop",

@@ -292,7 +292,8 @@ std::string advice_in_words(const Finding& finding) {
     if (finding.as<Communicators>() != nullptr) return std::string(rule_for(Sign::communicators)->advice);
     if (finding.resource.is_counted()) return std::string(advice_for_count(finding.resource));
     if (finding.resource.is_counted() && finding.sites.empty())
-        return "see what they are while the job runs, with `lsof -p PID` for files and `pstree -p PID` for threads and children";
+        return "see what they are while the job runs, with `lsof -p PID` for files and `pstree -p PID` for "
+               "threads and children";
     if (const auto* drift = finding.as<Drift>()) return std::string(words_for(drift->kind).advice);
     if (finding.as<Breach>() != nullptr)
         return "`stepleak peak` shows what was live then; reduce that, or raise max-peak";

@@ -13,14 +13,15 @@ namespace {
 using namespace thresholds;
 
 // Such a site adds no noise to a sum.
-bool keeps_its_gain(const Series& series) {
-    double peak = series.front().bytes;
-    double deepest_fall = 0;
-    for (const Sample& sample : series) {
-        peak = std::max(peak, sample.bytes);
-        deepest_fall = std::max(deepest_fall, peak - sample.bytes);
-    }
-    return series.back().bytes - series.front().bytes > excursion_margin * deepest_fall;
+bool keeps_its_gain(const Sampler& sampler, const SiteHistory& site) {
+    const std::int64_t first = site.at(sampler.axis().front().snapshot).bytes;
+    const double gain =
+        static_cast<double>(site.at(sampler.axis().back().snapshot).bytes) - static_cast<double>(first);
+    std::int64_t peak = first;
+    return gain > 0 && sampler.holds_at_each_tick(site, [&](Live live) {
+        peak = std::max(peak, live.bytes);
+        return gain > excursion_margin * (static_cast<double>(peak) - static_cast<double>(live.bytes));
+    });
 }
 
 // One pass over a process, on its steps and trials or on its time.
@@ -84,8 +85,7 @@ private:
         for (const auto& [name, members] : groups) {
             if (members.size() < 2) continue;
             Sites keeping = members;
-            std::erase_if(keeping,
-                          [&](const SiteHistory* site) { return !keeps_its_gain(finest_.series(*site)); });
+            std::erase_if(keeping, [&](const SiteHistory* site) { return !keeps_its_gain(finest_, *site); });
             if (judge(keeping, least_rises, least_in_trials) || keeping.size() == members.size()) continue;
             judge(members, least_rises, least_in_trials);
         }

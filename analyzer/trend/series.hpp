@@ -45,6 +45,20 @@ public:
     [[nodiscard]] Series series(const SiteHistory& site) const;
     [[nodiscard]] Series sum(const Sites& sites) const;
 
+    // Goes through the values of the site's series, and stops at the first that fails.
+    template <typename Test>
+    [[nodiscard]] bool holds_at_each_tick(const SiteHistory& site, Test test) const {
+        const auto tick_of = [&](std::size_t change) {
+            const bool is_sampled =
+                change < site.changes.size() && site.changes[change].snapshot < next_tick_.size();
+            return is_sampled ? next_tick_[site.changes[change].snapshot] : axis_.size();
+        };
+        for (std::size_t i = 0; tick_of(i) < axis_.size(); ++i) {
+            if (tick_of(i + 1) != tick_of(i) && !test(site.changes[i].live)) return false;
+        }
+        return true;
+    }
+
     // The sum of each site's lowest value from each tick to the next, or to `end` after the last.
     [[nodiscard]] Series lows(const Sites& sites, SnapshotIndex end) const;
 
