@@ -1,11 +1,12 @@
 """Fuzzes each parser briefly. STEPLEAK_FUZZ_SECONDS shares that time among optimised targets."""
 
 import os
+import random
 import re
 
 import pytest
 
-from support import fuzzer, samples, scenes, seeds
+from support import fuzzer, random_usage, samples, scenes, seeds
 from support.dumpwriter import ProcessWriter, encode
 from support.programs import ROOT, execute
 
@@ -53,6 +54,11 @@ def dump_seeds(excerpts, stepleak, compiled):
         [samples.out_of_memory()],
         [samples.training(steps=24, version=1)],
         [own_kinds],
+        *([random_usage.made_up(random.Random(seed))[0]] for seed in range(3)),
+        [
+            scenes.job({}, 22).child(101, 1, 200),
+            random_usage.made_up(random.Random(3), pid=101, parent_pid=100, origin="fork")[0],
+        ],
     ]
     native = stepleak.preload(compiled("shim/family.c")).processes()
     return [
