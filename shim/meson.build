@@ -105,7 +105,9 @@ shim = shared_module(
   gnu_symbol_visibility: 'inlineshidden',
   # Lazy binding would run the loader inside hooks. sources/new.cpp reads the classic hash table, and needs
   # the symbol table on pages without code.
+  # Before glibc 2.34, the hook on shm_open finds the real one only if librt is loaded.
   link_args: [
+    '-Wl,--push-state,--no-as-needed,-l:librt.so.1,--pop-state',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
     '-Wl,--no-undefined,--hash-style=both,-z,now,-z,separate-code,-z,nodelete',
   ],

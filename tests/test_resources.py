@@ -20,9 +20,16 @@ LEAKS = [
     ("threads", "threads", "retained", {"count_per_unit": 1}),
     ("children", "processes", "retained", {"count_per_unit": 1}),
     ("shared_files", "shared_memory", "retained", {"bytes_per_unit": MIB / 4}),
+    ("moved_shared_files", "shared_memory", "retained", {"bytes_per_unit": MIB / 4}),
+    ("many_shared_files", "shared_memory", "retained", {"bytes_per_unit": 100 * 4096}),
+    ("shared_log", "shared_memory", "retained", {"bytes_per_unit": MIB / 4}),
+    ("memory_file", "shared_memory", "retained", {"bytes_per_unit": MIB / 4}),
+    ("pool_per_epoch", "host_memory", "retained", {"bytes_per_unit": MIB / 2}),
     ("within_trials", "host_memory", "retained", {"bytes_per_unit": 100_000}),
     ("memo", "host_memory", "retained", {"bytes_per_unit": 80_000}),
 ]
+
+HEALTHY = ("raw_memory", "pool_of_files", "files_of_children", "touched_slots", "touched_by_a_child")
 
 
 @pytest.fixture
@@ -52,7 +59,7 @@ def test_a_cause_is_one_finding_with_its_line(job, name, resource, mechanism, ra
     assert innermost_line(finding["sites"][0], PROGRAM.name) == line_with(name)
 
 
-@pytest.mark.parametrize("name", [*(leak[0] for leak in LEAKS), "raw_memory", "pool_of_files"])
+@pytest.mark.parametrize("name", [*(leak[0] for leak in LEAKS), *HEALTHY])
 def test_a_healthy_twin_passes(job, name):
     assert job(name, "mended").check(status=0)["verdict"] == "clean"
 
@@ -84,6 +91,28 @@ def test_a_bounded_holder_does_not_excuse_the_files_of_its_line(stepleak, python
     (stepleak.folder / "job.py").write_text(code)
     finding = the_gating_one(stepleak.run(python_for("torch-2.14"), "job.py").check(status=1))
     assert (finding["resource"], finding["domains"]) == ("shared_memory", ["shared_file"])
+
+
+def test_files_that_children_leave_in_shared_memory_are_not_clean(job):
+    (gap,) = job("files_of_children").check(status=3)["gaps"]
+    assert gap.startswith("cp") and "left files in /dev/shm" in gap
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_pytorchs_table_of_shared_tensors_is_not_blamed(stepleak, python_for, keeps):
+    code = (
+        "import torch\n"
+        "model, seen = torch.nn.Linear(64, 2), []\n"
+        "optimizer = torch.optim.SGD(model.parameters())\n"
+        "for batch in torch.utils.data.DataLoader(torch.ones(1600, 256, 64), 16, num_workers=2):\n"
+        "    torch.nn.functional.relu(model(batch).repeat(1, 1, 64)).sum().backward()\n"
+        "    optimizer.step()\n"
+        f"    seen += [batch] * {keeps}\n"
+    )
+    (stepleak.folder / "job.py").write_text(code)
+    report = stepleak.run(python_for("torch-2.14"), "job.py").check(status=int(keeps))
+    holders = [finding["holder"]["path"][0] for finding in report["findings"] if finding["gating"]]
+    assert holders == ["__main__.seen"] * keeps
 
 
 def test_imports_that_keep_failing_do_not_stop_the_tracing(job):

@@ -114,6 +114,21 @@ def test_growth_beside_a_faster_loss_is_inconclusive_and_has_not_levelled_off(tm
     assert report["gaps"][0].startswith("train.py:7 gains 500 kB per step while train.py:3 loses")
 
 
+def test_a_one_off_jump_takes_no_part_of_its_lines_growth(tmp_path):
+    writer = ProcessWriter()
+
+    def once(name, step, size):
+        site = writer.site("heap", (name, "/env/site-packages/library.py", 1), ("train", "train.py", 7))
+        return {site: lambda now: (size, 1) if now >= step else (0, 0)}
+
+    sites = once("load", 50, 5 * MB)
+    for step in range(1, 101):
+        sites |= once(f"kernel{step}", step, 5000)
+    (finding,) = check(play(writer, sites).end().save(tmp_path), status=1)["findings"]
+    assert finding["bytes_per_unit"] == pytest.approx(5000, rel=0.02)
+    assert "load" not in [site["frames"][0]["function"] for site in finding["sites"]]
+
+
 def test_a_leak_a_little_faster_than_a_loss_is_their_difference(tmp_path):
     writer = job({3: lambda step: leak(MB)(1000 - step), 7: leak(1_200_000)})
     assert gating(check(writer.end().save(tmp_path), status=1)) == [(7, "step", 200_000)]

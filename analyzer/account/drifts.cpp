@@ -109,8 +109,8 @@ private:
         for (const auto& [id, untouched] : *before) {
             const SiteHistory* site = process_.site(id);
             const auto touched = static_cast<double>(untouched.bytes - live_in(after, id).bytes);
-            if (site == nullptr || site->at(growth.last).bytes < site->at(growth.first).bytes ||
-                touched < min_drift_bytes)
+            if (site == nullptr || touched < min_drift_bytes ||
+                (site->stack != 0 && site->at(growth.last).bytes < site->at(growth.first).bytes))
                 continue;
             sites[id] = touched;
             left += static_cast<double>(live_in(after, id).bytes);

@@ -114,7 +114,8 @@ private:
         std::erase_if(examination.findings, [](const Finding& finding) {
             return finding.unit != Unit::step || (finding.excuse && !finding.excuse->is_bound());
         });
-        if (lives_long || !has_forerunner(child)) return;
+        // A forked child has no start-up that could look like growth.
+        if (lives_long || info.origin == format::Origin::fork || !has_forerunner(child)) return;
         for (Finding& finding : examination.findings) {
             finding.excuse = Excuse{Excuse::Kind::short_lived_process};
         }

@@ -73,7 +73,7 @@ Finding make_finding(const Process& process, Symbolizer& symbolizer, const Lead&
         finding.bytes_per_unit += resource.is_counted() ? 0 : amount;
     finding.shares = {{0, finding.bytes_per_unit, std::move(by_domain), finding.by_resource}};
     if (lead.ceiling > 0) {
-        double size = 0;
+        double size = sites.empty() ? lead.ceiling - lead.series.front().bytes : 0;
         for (const Weighted& one : sites) size += static_cast<double>(one.site->at(drift.last).bytes);
         finding.end =
             End{End::Kind::touched_block, 0, size, (lead.ceiling - lead.series.back().bytes) / rate};
@@ -89,11 +89,22 @@ bool share_a_line(const Finding& one, const Finding& other) {
            });
 }
 
+// A process group starts its threads on another line than its communicator.
+bool is_of_group(const Finding& finding, const Finding& counted) {
+    const auto& patterns = rule_for(Sign::communicators)->patterns;
+    return finding.as<Communicators>() != nullptr &&
+           std::ranges::any_of(counted.sites.front().frames, [&](const Frame& frame) {
+               return frame.file.ends_with(patterns[0]) &&
+                      frame.function.find(patterns[1]) != std::string::npos;
+           });
+}
+
 void add_counted(Finding counted, std::vector<Finding>& findings) {
     Finding* best = nullptr;
     for (Finding& finding : findings) {
         const bool can_join = finding.unit == counted.unit && !finding.excuse && !finding.end &&
-                              finding.as<Scattered>() == nullptr && share_a_line(finding, counted);
+                              finding.as<Scattered>() == nullptr &&
+                              (share_a_line(finding, counted) || is_of_group(finding, counted));
         if (can_join && (best == nullptr || finding.bytes_per_unit > best->bytes_per_unit)) best = &finding;
     }
     if (best == nullptr) return findings.push_back(std::move(counted));

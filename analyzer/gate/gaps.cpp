@@ -5,6 +5,7 @@
 
 #include "gate/failures.hpp"
 #include "run/timeline.hpp"
+#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -74,6 +75,36 @@ remark::UnrecordedChildren sum_up(const std::vector<Child>& children) {
     return {children.size(), busiest.program, seconds(busiest.seen_ns - busiest.start_ns)};
 }
 
+double shared_bytes_at_end(const Process& process) {
+    double bytes = 0;
+    for (const SiteHistory& site : process.sites) {
+        if (site.pool.resource.kind == Resource::Kind::shared_memory &&
+            !site.pool.holds(Contents::mappings) && !site.changes.empty())
+            bytes += static_cast<double>(site.changes.back().live.bytes);
+    }
+    return bytes;
+}
+
+// A file outlives the child that wrote it, and nothing records whether it is deleted later. Gives one of the
+// children if what they left would explain the growth of shared memory.
+const Member* find_leaver_of_files(const Dump& dump, const Report& report) {
+    for (const JobAccount& account : report.accounts) {
+        if (account.resource.kind != Resource::Kind::shared_memory || !account.grows ||
+            !account.rates.contains(Part::others))
+            continue;
+        const double gain = account.rates.at(Part::others) * account.units;
+        if (gain < thresholds::min_drift_bytes) continue;
+        double left = 0;
+        for (const Member& member : dump.members()) {
+            if (member.role != Role::helper || !member.info.ended || member.info.host != account.host)
+                continue;
+            left += shared_bytes_at_end(dump.load(member));
+            if (left >= thresholds::main_share * gain) return &member;
+        }
+    }
+    return nullptr;
+}
+
 }  // namespace
 
 void find_gaps(const Dump& dump, Report& report) {
@@ -104,6 +135,8 @@ void find_gaps(const Dump& dump, Report& report) {
         if (const Member* parent = find_parent_of_unrecorded(run))
             report.gaps.push_back(about(*parent, Shortfall::children_unrecorded));
     }
+    if (const Member* child = find_leaver_of_files(dump, report))
+        report.gaps.push_back(about(*child, Shortfall::left_shared_files));
     const std::map<std::size_t, Failure> failures = find_failures(dump, report);
     for (const auto& [index, failure] : failures) {
         const Member& member = run.members[index];

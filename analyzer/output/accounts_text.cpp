@@ -75,6 +75,7 @@ void put_fullest_device(Screen& screen, const Report& report) {
 std::string_view part_in_words(Part part, Resource resource) {
     if (part == Part::live && resource.is_counted()) return "with a site";
     if (part == Part::live && resource.kind == Resource::Kind::shared_memory) return "the job's files";
+    if (part == Part::others && !resource.device) return "first touches and other programs";
     if (part == Part::free && resource.device) return "cache";
     constexpr std::array<std::string_view, 10> words = {
         "live blocks",         "first touches", "pinned free space", "other free space", "copied pages",

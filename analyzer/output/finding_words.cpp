@@ -241,7 +241,8 @@ struct Summary {
     }
 
     std::string operator()(Scattered /*all*/) const { return "Small growth on many lines"; }
-    std::string operator()(const Drift& drift) const {
+    std::string operator()(Drift drift) const {
+        drift.per_unit = drift.resource.is_counted() ? finding.count_per_unit() : finding.bytes_per_unit;
         if (finding.sites.empty()) return "Growth with no site: " + drift_in_words(drift);
         return std::string(words_for(drift.kind).summary);
     }

@@ -164,6 +164,9 @@ std::string words(Shortfall shortfall) {
                    "keep LD_PRELOAD for that, and otherwise copy its file again";
         case Shortfall::out_of_memory:
             return "it ran out of memory and took no step afterwards; make the job fit, and run it again";
+        case Shortfall::left_shared_files:
+            return "it and others like it left files in /dev/shm, which keeps filling; delete the old ones, "
+                   "or write them from the job's own process to see the line";
         case Shortfall::children_unrecorded:
             return "its children did most of the work and were not recorded; `stepleak doctor -- COMMAND` "
                    "says why";

@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "run/timeline.hpp"
 
@@ -131,7 +130,8 @@ double Relatives::seconds_of_orphans(const Sighting& sighting) const {
 void find_absent_children(std::vector<Member>& members) {
     const Relatives relatives(members);
     for (Member& member : members) {
-        for (const Child& child : member.info.children | std::views::values) {
+        for (const auto& entry : member.info.children) {
+            const Child& child = entry.second;
             const Sighting sighting{&member.info, &child};
             const Member* file = relatives.file_of(sighting);
             if (file == nullptr && child.has_file) {

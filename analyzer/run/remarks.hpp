@@ -112,6 +112,7 @@ enum class Shortfall : std::uint8_t {
     left_recording,
     out_of_memory,
     children_unrecorded,
+    left_shared_files,
     small_blocks_untraced
 };
 

@@ -1,6 +1,7 @@
 #include "trend/search.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 #include <utility>
 
@@ -49,8 +50,29 @@ private:
         if (!reading) return false;
         if (reading->trend.rises < (reading->unit == Unit::trial ? least_in_trials : least_rises))
             return false;
+        if (const Sites rest = without_one_off(*reading, sites); rest.size() < sites.size())
+            return judge(rest, least_rises, least_in_trials);
         add_growths(*reading, sites);
         return true;
+    }
+
+    // The rate leaves out a jump that is most of a sum's gain, so the sites of that jump have no part in it.
+    [[nodiscard]] Sites without_one_off(const Scales::Reading& reading, Sites sites) const {
+        if (sites.size() == 1 || reading.unit == Unit::trial) return sites;
+        const Sampler& sampler = *scales_.sampler(reading.unit);
+        const Trend& trend = reading.trend;
+        const Floor floor(sampler.sum(sites), &Sample::bytes);
+        Floor::Rise jump;
+        for (const Floor::Rise& rise : floor.rises()) {
+            if (rise.position > trend.from && rise.gain > jump.gain) jump = rise;
+        }
+        if (jump.gain <= trend.bytes_per_unit * (trend.to - trend.from)) return sites;
+        std::erase_if(sites, [&](const SiteHistory* site) {
+            const Floor own(sampler.series(*site), &Sample::bytes);
+            const double gain = own.gain(trend.from, trend.to);
+            return gain > 0 && own.gain(std::nextafter(jump.position, 0.0), jump.position) == gain;
+        });
+        return sites;
     }
 
     // Each site gets the part of the rate that it gained in the stretch.

@@ -211,8 +211,7 @@ std::string_view working_directory(std::span<char> buffer) {
     return system_call(SYS_getcwd, buffer.data(), buffer.size()) > 0 ? buffer.data() : "";
 }
 
-bool for_each_entry(const char* folder, void (*visit)(std::string_view, std::uint64_t, void*),
-                    void* context) {
+bool for_each_entry(const char* folder, void (*visit)(const FolderEntry&, void*), void* context) {
     const long file = system_call(SYS_openat, AT_FDCWD, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (file < 0) return false;
     alignas(dirent64) std::array<char, 4096> buffer{};
@@ -221,7 +220,7 @@ bool for_each_entry(const char* folder, void (*visit)(std::string_view, std::uin
         for (long at = 0; at < size;) {
             const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
             const std::string_view name = &buffer[at + offsetof(dirent64, d_name)];
-            if (name != "." && name != "..") visit(name, entry->d_ino, context);
+            if (name != "." && name != "..") visit({name, entry->d_ino, entry->d_type == DT_DIR}, context);
             at += entry->d_reclen;
         }
     }

@@ -65,17 +65,19 @@ std::string_view read_link(const char* path, std::span<char> buffer);
 // Empty if it does not fit.
 std::string_view working_directory(std::span<char> buffer);
 
-// Calls visit(name, inode) for each entry of a folder but the two dots. False if it cannot be read.
-bool for_each_entry(const char* folder,
-                    void (*visit)(std::string_view name, std::uint64_t inode, void* context), void* context);
+struct FolderEntry {
+    std::string_view name;
+    std::uint64_t inode;
+    bool is_folder;
+};
+
+// Visits each entry of a folder but the two dots. False if it cannot be read.
+bool for_each_entry(const char* folder, void (*visit)(const FolderEntry&, void* context), void* context);
 
 template <typename Visit>
 bool for_each_entry(const char* folder, Visit visit) {
     return for_each_entry(
-        folder,
-        [](std::string_view name, std::uint64_t inode, void* context) {
-            (*static_cast<Visit*>(context))(name, inode);
-        },
+        folder, [](const FolderEntry& entry, void* context) { (*static_cast<Visit*>(context))(entry); },
         &visit);
 }
 

@@ -71,4 +71,11 @@ SiteId current_site(const Inside& inside, Pool pool) {
     return site_above(inside, __builtin_frame_address(0), {pool, false});
 }
 
+SiteId site_outside_handlers(const Inside& inside, Pool pool) {
+    NativeStack* native = own_native_stack();
+    if (native == nullptr) return SiteId::none;
+    native->update(__builtin_frame_address(0));
+    return native->ends_at_signal() ? SiteId::none : current_site(inside, pool);
+}
+
 }  // namespace stepleak::shim

@@ -120,4 +120,8 @@ SiteId unwind_to_site(Capture& capture, std::uint64_t guess, SiteRequest request
     return site != SiteId::none ? site : unwind_to_site(capture, guess, request);
 }
 
+// For a call that signal handlers may make. There it gives no site, since the signal may have come while the
+// interpreter was building a frame.
+SiteId site_outside_handlers(const Inside&, Pool pool);
+
 }  // namespace stepleak::shim

@@ -86,6 +86,12 @@ Mapping last_part(Address start, Address end, bool reserved) {
     return {};
 }
 
+// To ask about terabytes takes seconds, so what is used beyond the start of such a mapping stays unexplained.
+std::size_t touched_in(Address start, std::size_t size) {
+    const std::size_t surveyed = std::min(size, std::size_t{64} << 30);
+    return surveyed - bytes_not_resident(start, surveyed);
+}
+
 }  // namespace
 
 SiteId SiteTable::add(std::uint64_t key, StackId stack, Pool pool) {
@@ -218,15 +224,14 @@ void add_mapping(const Locked& locked, SiteId site, Address start, std::size_t s
 }
 
 void add_lazy_mapping(const Locked& locked, SiteId site, Address start, std::size_t size) {
-    put(locked, {start, start + size, site, false, true, size - bytes_not_resident(start, size)});
+    put(locked, {start, start + size, site, false, true, touched_in(start, size)});
 }
 
 void measure_lazy_mappings(const Locked& locked) {
     for (Mapping& mapping : mappings) {
         if (!mapping.is_lazy) continue;
-        const std::size_t size = mapping.end - mapping.start;
         const std::size_t before =
-            std::exchange(mapping.touched, size - bytes_not_resident(mapping.start, size));
+            std::exchange(mapping.touched, touched_in(mapping.start, mapping.end - mapping.start));
         charge(locked, mapping.site, static_cast<std::int64_t>(mapping.touched - before), 0);
     }
 }

@@ -12,6 +12,7 @@
 #include "base/budget.hpp"
 #include "base/containers.hpp"
 #include "dump/children.hpp"
+#include "ledger/current_site.hpp"
 #include "sources/other_process.hpp"
 #include "sources/sources.hpp"
 
@@ -318,7 +319,8 @@ void finish(const Locked& locked) {
 
 Birth prepare_birth() {
     const Inside inside;
-    return inside && owns_tables() ? Birth{current_site(inside, child_pool), monotonic_time()} : Birth{};
+    return inside && owns_tables() ? Birth{site_outside_handlers(inside, child_pool), monotonic_time()}
+                                   : Birth{};
 }
 
 void note_child(const Birth& birth, int pid, std::string_view program) {
@@ -339,7 +341,8 @@ void note_exec(const char* program) {
     if (const Locked locked; !locked || is_counted(pid)) return;
     // What a thread claims for its first stack would be claimed in the name of this child.
     const bool can_unwind = this_thread.stack != nullptr;
-    const Birth birth{can_unwind ? current_site(inside, child_pool) : SiteId::none, monotonic_time()};
+    const Birth birth{can_unwind ? site_outside_handlers(inside, child_pool) : SiteId::none,
+                      monotonic_time()};
     const Locked locked;
     Child* child = locked ? add_child(locked, birth, pid) : nullptr;
     if (child != nullptr && is_readable(address_of(program)))

@@ -17,6 +17,7 @@ namespace stepleak::shim {
 namespace {
 
 constexpr std::int64_t fewest_faults = 384;
+constexpr std::int64_t least_copied = 128 << 10;  // Between two readings. Less is the end of the copying.
 constexpr std::int64_t least_copied_for_census = 2 << 20;
 constexpr std::size_t samples_per_block = 48;
 
@@ -31,11 +32,11 @@ constinit std::array<InheritedBlock, 64> inherited_blocks{};
 
 // Guarded by the lock.
 struct State {
-    TimeBudget budget{400 * millisecond, 200};
+    TimeBudget budget{2 * second, 20};
     bool is_forked = false;
     std::int64_t faults = 0;  // At the last reading, as is the next.
     std::int64_t inherited = -1;
-    std::int64_t next_faults = fewest_faults;
+    bool is_copying = true;
     std::int64_t copied = 0;
     std::int64_t next_census = least_copied_for_census;
 };
@@ -108,10 +109,7 @@ void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faul
     const std::int64_t inherited = read_inherited_bytes();
     state.is_forked = inherited >= 0;
     const std::int64_t copied = state.inherited < 0 ? 0 : state.inherited - inherited;
-    // Where the faults are mostly of another kind, the readings become rare at once.
-    const bool are_copies =
-        state.inherited < 0 || copied * 16 >= (faults - state.faults) * std::int64_t{page_size};
-    state.next_faults = faults + std::max(fewest_faults, are_copies ? faults / 16 : faults);
+    state.is_copying = state.inherited < 0 || copied >= least_copied;
     state.faults = faults;
     state.inherited = inherited;
     state.copied += copied;
@@ -125,7 +123,10 @@ void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faul
 void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
     if (!state.is_forked || boundary == Boundary::exit) return;
     const std::int64_t faults = count_faults();
-    const bool is_due = faults >= state.next_faults || (state.inherited < 0 && number > 1);
+    // Where the faults are of another kind, the readings become rare at once.
+    const bool is_turn = state.is_copying ? is_on_ladder(number, 8) : faults >= 2 * state.faults;
+    const bool is_due =
+        (is_turn && faults >= state.faults + fewest_faults) || (state.inherited < 0 && number > 1);
     if (!is_due || !state.budget.allows(monotonic_time())) return;
     const Nanoseconds start = thread_time();
     read_copies(locked, sequence, faults);
@@ -144,6 +145,12 @@ void note_inherited_blocks(const Locked& locked, bool are_tables_whole) {
         *smallest = {address, block.size, block.site};
         smallest = std::ranges::min_element(inherited_blocks, {}, &InheritedBlock::size);
     });
+}
+
+std::int64_t untouched_in_inherited_blocks(const Locked& /*locked*/) {
+    std::size_t bytes = 0;
+    for (const InheritedBlock& block : inherited_blocks) bytes += bytes_not_resident(block.start, block.size);
+    return static_cast<std::int64_t>(bytes);
 }
 
 constinit const Source copy_source{.describe = describe};

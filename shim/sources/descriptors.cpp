@@ -14,6 +14,7 @@
 #include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "ledger/callers.hpp"
+#include "ledger/current_site.hpp"
 #include "sources/sources.hpp"
 
 // X(function, what it gives)
@@ -27,7 +28,7 @@
     X(dup, descriptor) X(socket, descriptor) X(accept, descriptor) X(accept4, descriptor) \
     X(eventfd, descriptor) X(epoll_create, descriptor) X(epoll_create1, descriptor) \
     X(inotify_init, descriptor) X(inotify_init1, descriptor) X(timerfd_create, descriptor) \
-    X(memfd_create, descriptor) X(pipe, pipe) X(pipe2, pipe) X(socketpair, socket_pair)
+    X(memfd_create, memory) X(pipe, pipe) X(pipe2, pipe) X(socketpair, socket_pair)
 // clang-format on
 
 namespace stepleak::shim {
@@ -39,6 +40,8 @@ constexpr Pacing fresh_pacing({10 * millisecond, 2000});
 // The folder that is being read, and the dump.
 constexpr std::int64_t own_descriptors = 2;
 
+enum class Gives : std::uint8_t { file, memory, stream, folder, duplicate, descriptor, pipe, socket_pair };
+
 struct Entry {
     SiteId site;
     std::uint32_t listing;  // The last that had it.
@@ -48,11 +51,15 @@ constinit Map<Entry> entries;  // By descriptor + 1.
 constinit std::uint32_t listings = 0;
 constinit Pacing pacing = fresh_pacing;
 
-void record(std::span<const int> descriptors, bool may_be_shared_file) {
+void record(std::span<const int> descriptors, Gives gives) {
     const Inside inside;
+    if (!inside || descriptors.front() < 0) return;
+    if (gives == Gives::memory) note_memory_file(descriptors.front());
+    const bool is_shared_file = (gives == Gives::file || gives == Gives::memory || gives == Gives::stream) &&
+                                is_new_shared_file(descriptors.front());
     // Imports open thousands of files, and a child of vfork has descriptors of its own.
-    if (!inside || descriptors.front() < 0 || callers.coverage() == Coverage::none || !owns_tables()) return;
-    const SiteId site = current_site(inside, pool);
+    if ((callers.coverage() == Coverage::none && !is_shared_file) || !owns_tables()) return;
+    const SiteId site = site_outside_handlers(inside, pool);
     const Locked locked(Wait::briefly);
     if (!locked || site == SiteId::none) return;
     for (const int descriptor : descriptors) {
@@ -62,17 +69,16 @@ void record(std::span<const int> descriptors, bool may_be_shared_file) {
         *entry = {site, listings};
         charge(locked, site, 0, 1);
     }
-    if (may_be_shared_file) note_opened_file(locked, site, descriptors.front());
+    if (is_shared_file) note_opened_file(locked, site, descriptors.front());
 }
 
 void settle_now(const Locked& locked) {
     std::int64_t count = -own_descriptors;
     ++listings;
-    const bool is_listed =
-        for_each_entry("/proc/self/fd", [&count](std::string_view name, std::uint64_t /*inode*/) {
-            ++count;
-            if (Entry* entry = entries.find(take_number(name).value_or(0) + 1)) entry->listing = listings;
-        });
+    const bool is_listed = for_each_entry("/proc/self/fd", [&count](FolderEntry listed) {
+        ++count;
+        if (Entry* entry = entries.find(take_number(listed.name).value_or(0) + 1)) entry->listing = listings;
+    });
     if (!is_listed) return;
     Scoped<Vector<std::uint64_t>> closed;
     entries.for_each([&closed](std::uint64_t key, const Entry& entry) {
@@ -100,8 +106,6 @@ void start() {
     pacing = fresh_pacing;
 }
 
-enum class Gives : std::uint8_t { file, stream, folder, duplicate, descriptor, pipe, socket_pair };
-
 // Each of these functions takes at most four integers or pointers, and those travel alike whether or not it
 // is variadic.
 using Function = long(long, ...);
@@ -121,9 +125,9 @@ template <Gives gives>
     if (gives == Gives::folder) number = dirfd(reinterpret_cast<DIR*>(result));
     const auto command = static_cast<int>(arguments[1]);
     if (gives == Gives::pipe || gives == Gives::socket_pair) {
-        record({reinterpret_cast<const int*>(arguments[gives == Gives::pipe ? 0 : 3]), 2}, false);
+        record({reinterpret_cast<const int*>(arguments[gives == Gives::pipe ? 0 : 3]), 2}, gives);
     } else if (gives != Gives::duplicate || command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
-        record({&number, 1}, gives == Gives::file || gives == Gives::stream);
+        record({&number, 1}, gives);
     }
     return result;
 }

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::int64_t least_move = 1 << 20;
 constexpr std::int64_t surveys_per_gain = 24;  // A rise counts from this part of all that came before it.
-constexpr std::size_t least_untouched_block = 1 << 20;
+constexpr Nanoseconds longest_look_at_heap = 100 * millisecond;
+constexpr std::size_t least_untouched_block = 64 << 10;
 constexpr std::size_t least_checked_gap = 64 << 10;  // A smaller one is taken to be resident.
 
 // The blocks that pin are often too small to get an object graph by their own growth.
@@ -47,6 +48,8 @@ struct State {
 constinit State state;
 constinit std::atomic<bool> is_due{false};
 constinit std::atomic<Nanoseconds> time_in_allocator{0};
+constinit std::atomic<std::int64_t> free_in_heap{0};
+constinit std::atomic<bool> is_heap_too_slow{false};
 constinit Map<Counters> pinned;
 constinit Map<Counters> untouched;
 constinit Map<std::uint32_t> births_of_touched_blocks;  // These need no second look.
@@ -107,12 +110,15 @@ void survey_mappings(const Locked& locked) {
     }
 }
 
-// It takes malloc's locks.
+// It takes malloc's locks and visits every free chunk. Once that is too slow, later changes are unexplained.
 void measure_heap(const Inside& /*inside*/) {
     if (heap_statistics == nullptr || !is_due) return;
     const Nanoseconds start = thread_time();
-    set_gauge(format::Gauge::heap_slack_bytes, static_cast<std::int64_t>(heap_statistics().free_bytes));
-    time_in_allocator += thread_time() - start;
+    if (!is_heap_too_slow) free_in_heap = static_cast<std::int64_t>(heap_statistics().free_bytes);
+    set_gauge(format::Gauge::heap_slack_bytes, free_in_heap);
+    const Nanoseconds time = thread_time() - start;
+    time_in_allocator += time;
+    if (time > longest_look_at_heap) is_heap_too_slow = true;
 }
 
 void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
@@ -120,6 +126,9 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     const Nanoseconds start = thread_time() - time_in_allocator.exchange(0);
     survey_blocks(locked);
     survey_mappings(locked);
+    // A forked child has no sites for its parent's blocks.
+    if (const std::int64_t bytes = untouched_in_inherited_blocks(locked); bytes > 0)
+        add(untouched, sites(locked).site_of(StackId::none, Pool(built_in_pool("heap"))), bytes);
     state.has_results = true;
     state.budget.spend(thread_time() - start);
 }
@@ -127,7 +136,7 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
 void note_pinned() {
     std::int64_t bytes = 0;
     pinned.for_each([&bytes](std::uint64_t /*site*/, Counters counters) { bytes += counters.bytes; });
-    if (bytes < state.most_pinned + least_move / 2) return;
+    if (bytes < state.most_pinned + least_move) return;
     state.most_pinned = bytes;
     if (std::ranges::count(pinned_rises_with_graph, ++state.pinned_rises) > 0) add_graph_to_next_boundary();
 }

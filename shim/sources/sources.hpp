@@ -36,8 +36,13 @@ PoolRoom room_beside(Address pooled_block);
 
 // Call it in a forked child before it drops the ledger: what it copies is charged to its parent's sites.
 void note_inherited_blocks(const Locked&, bool are_tables_whole);
+std::int64_t untouched_in_inherited_blocks(const Locked&);
 
-// The job has opened this descriptor, or mapped it. Both do nothing unless it is a file in /dev/shm.
+// Call it for a descriptor from memfd_create, before the others.
+void note_memory_file(int descriptor);
+// Whether the job has just made this file in /dev/shm or with memfd_create, to write to it.
+bool is_new_shared_file(int descriptor);
+// The job has opened such a file, or has mapped any.
 void note_opened_file(const Locked&, SiteId site, int descriptor);
 void note_mapped_file(const Locked&, int descriptor, Address start);
 

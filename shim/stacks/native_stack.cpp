@@ -94,6 +94,14 @@ void NativeStack::update(const void* frame) {
     depth_ = kept;
 }
 
+bool NativeStack::ends_at_signal() const {
+    // mov $SYS_rt_sigreturn, %rax; syscall
+    constexpr std::array<std::uint8_t, 9> signal_return = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
+    std::array<std::uint8_t, signal_return.size()> code{};
+    return depth_ > 0 && copy_checked(code.data(), entries_[0].return_address, code.size()) &&
+           code == signal_return;
+}
+
 void NativeStack::start_on_this_thread() {
     readable_ = {};
     own_.start = own_.end = top_of_own_stack();

@@ -37,6 +37,9 @@ public:
     [[nodiscard]] std::uint64_t hash() const { return hashes_[depth_]; }
     [[nodiscard]] bool is_cut_short() const { return depth_ == max_depth; }
 
+    // Whether the outermost frame is the return from a signal handler.
+    [[nodiscard]] bool ends_at_signal() const;
+
     // How much can be read above a frame. 0 unless it is known to lie on the thread's own stack.
     [[nodiscard]] std::size_t bytes_above(const void* frame) const {
         return own_.contains(address_of(frame)) ? own_.end - address_of(frame) : 0;

@@ -8,6 +8,7 @@ import array
 import contextlib
 import ctypes
 import mmap
+import multiprocessing
 import os
 import random
 import resource
@@ -94,6 +95,76 @@ def shared_files():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         for step in steps():
             Path(folder, str(step % 3 if mended else step)).write_bytes(bytes(MIB // 4))  # shared_files
+
+
+def moved_shared_files():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        draft, done = Path(folder, "draft"), Path(folder, "done")
+        done.mkdir()
+        for step in steps():
+            draft.mkdir()
+            (draft / "weights").write_bytes(bytes(MIB // 4))  # moved_shared_files
+            if mended:
+                (draft / "weights").unlink()
+            draft.rename(done / str(step))
+
+
+def many_shared_files():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for step in steps():
+            for number in range(100):
+                name = str(number) if mended else f"{step}-{number}"
+                Path(folder, name).write_bytes(bytes(4096))  # many_shared_files
+
+
+def shared_log():
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as log:  # shared_log
+        for _ in steps():
+            log.seek(0, os.SEEK_SET if mended else os.SEEK_END)
+            log.write(bytes(MIB // 4))
+
+
+def memory_file():
+    descriptor = libc.memfd_create(b"spool", 0)  # memory_file
+    for step in steps():
+        os.pwrite(descriptor, bytes(MIB // 4), 0 if mended else step * MIB // 4)
+
+
+def files_of_children():
+    Path("weights").write_bytes(b"x" * (MIB // 2))
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder, "index").touch()
+        for step in steps():
+            subprocess.run(["cp", "weights", f"{folder}/{step % 3 if mended else step}"], check=True)
+
+
+def pool_per_epoch():
+    for _ in range(4):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for _ in steps(40):
+                pool.apply(augment)
+
+
+def augment():
+    time.sleep(0.01)
+    kept.append(b"x" * (MIB // 2 + len(kept)))  # pool_per_epoch
+    if mended:
+        kept.clear()
+
+
+def touched_slots():
+    slots = [libc.malloc(MIB // 4) for _ in range(200)]
+    for step in steps():
+        ctypes.memset(slots[step], 1, MIB // 4)
+
+
+def touched_by_a_child():
+    store = libc.malloc(200 * MIB)
+    if os.fork() == 0:
+        for step in steps():
+            ctypes.memset(store + step * MIB, 1, MIB)
+        libc.exit(0)
+    os.wait()
 
 
 def raw_memory():
