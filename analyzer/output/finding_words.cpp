@@ -291,10 +291,14 @@ std::string advice_in_words(const Finding& finding) {
         return std::string(rule->is_bounded() ? "nothing; a longer run would show it level off"
                                               : rule->advice);
     if (finding.as<Communicators>() != nullptr) return std::string(rule_for(Sign::communicators)->advice);
-    if (finding.resource.is_counted()) return std::string(advice_for_count(finding.resource));
     if (finding.resource.is_counted() && finding.sites.empty())
         return "see what they are while the job runs, with `lsof -p PID` for files and `pstree -p PID` for "
                "threads and children";
+    // A kept object closes its file when it goes, but a thread or a child does not end.
+    const bool goes_with_holder =
+        finding.resource.kind == Resource::Kind::descriptors && finding.holder.kind == HolderKind::python;
+    if (finding.resource.is_counted() && !goes_with_holder)
+        return std::string(advice_for_count(finding.resource));
     if (const auto* drift = finding.as<Drift>()) return std::string(words_for(drift->kind).advice);
     if (finding.as<Breach>() != nullptr)
         return "`stepleak peak` shows what was live then; reduce that, or raise max-peak";

@@ -214,6 +214,11 @@ private:
         }
         if (std::string children = children_with(finding, report_); !children.empty())
             parts.push_back(std::move(children));
+        const auto is_mains = [&](const Share& share) {
+            return report_.processes.at(share.process).role == Role::main;
+        };
+        if (!parts.empty() && std::ranges::any_of(finding.shares, is_mains))
+            parts.insert(parts.begin(), "the main process");
         if (ranks_.size() < 2 || by_rank.empty()) return joined(parts, ", ");
         parts.push_back(by_rank.size() == ranks_.size()
                             ? fmt::format("all {} ranks", ranks_.size())

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/budget.hpp"
 #include "base/fixed_text.hpp"
@@ -19,12 +20,16 @@ namespace {
 constexpr std::int64_t fewest_faults = 384;
 constexpr std::int64_t least_copied = 128 << 10;  // Between two readings. Less is the end of the copying.
 constexpr std::int64_t least_copied_for_census = 2 << 20;
-constexpr std::size_t samples_per_block = 48;
+constexpr std::size_t bytes_per_sample = 8 << 10;
+constexpr std::size_t fewest_samples = 16;
+constexpr std::size_t most_samples = 512;
 
 struct InheritedBlock {
     Address start = 0;
     std::size_t size = 0;
-    SiteId site{};  // The parent's.
+    SiteId site{};            // The parent's.
+    std::int64_t copied = 0;  // At the last census.
+    std::int64_t recent = 0;  // Its gains, each halved at every census.
 };
 
 // The largest. A container of many objects has one, and it has a site in any mode.
@@ -62,45 +67,59 @@ std::int64_t read_inherited_bytes() {
     return std::max<std::int64_t>(figure("Anonymous:") - own, 0);
 }
 
-bool is_own_page(long pagemap, Address address) {
+enum class Page : std::uint8_t { absent, shared, own };
+
+Page page_at(long pagemap, Address address) {
     constexpr std::uint64_t is_exclusive = std::uint64_t{1} << 56;
     constexpr std::uint64_t is_of_file = std::uint64_t{1} << 61;
+    constexpr std::uint64_t is_present = std::uint64_t{1} << 63;
     std::uint64_t entry = 0;
     system_call(SYS_pread64, pagemap, &entry, sizeof entry, address / page_size * sizeof entry);
-    return (entry & (is_exclusive | is_of_file)) == is_exclusive;
+    if ((entry & is_present) == 0) return Page::absent;
+    return (entry & (is_exclusive | is_of_file)) == is_exclusive ? Page::own : Page::shared;
 }
 
-// Estimates the copies of a block's own pages, and of those that its words point to: reading an object
-// writes to its reference count.
+// Estimates the bytes of a block that lie on copied pages, with those of the objects that its words point to:
+// reading an object writes to its reference count. It looks at the same words each time.
 std::int64_t copied_through(long pagemap, const InheritedBlock& block) {
-    const auto all_inherited = static_cast<std::size_t>(state.copied + state.inherited);
+    constexpr std::size_t usual_object_size = 64;
     const std::size_t words = block.size / word_size;
-    std::size_t own = 0;
-    std::size_t targets = 0;
-    for (std::size_t sample = 0; sample < samples_per_block; ++sample) {
+    const std::size_t samples = std::clamp(block.size / bytes_per_sample, fewest_samples, most_samples);
+    std::size_t bytes = 0;
+    for (std::size_t sample = 0; sample < samples; ++sample) {
         const Address place = block.start + mix(block.start, sample) % words * word_size;
+        const Page page = page_at(pagemap, place);
+        // To read an absent page would map it.
         Address target = 0;
-        if (!copy_checked(&target, place, sizeof target)) return 0;
-        own += is_own_page(pagemap, place) ? 1 : 0;
-        targets += target % (2 * word_size) == 0 && is_own_page(pagemap, target) ? 1 : 0;
+        if (page == Page::absent || !copy_checked(&target, place, sizeof target)) continue;
+        if (page == Page::own) bytes += word_size;
+        if (target != 0 && target % (2 * word_size) == 0 && page_at(pagemap, target) == Page::own)
+            bytes += usual_object_size;
     }
-    const std::size_t pointed_to = std::min(words * page_size, all_inherited);
-    return static_cast<std::int64_t>((own * block.size + targets * pointed_to) / samples_per_block);
+    return static_cast<std::int64_t>(bytes * (words / samples));
 }
 
+// Any worker soon copies the pages of the interpreter's own tables. So the copies are shared out by what each
+// block has gained of late.
 void write_copies(const Locked& locked) {
     const long pagemap = system_call(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     if (pagemap < 0) return;
     Scoped<Map<std::int64_t>> by_site;
-    for (const InheritedBlock& block : inherited_blocks) {
-        const std::int64_t bytes = block.size != 0 ? copied_through(pagemap, block) : 0;
-        if (bytes == 0) continue;
-        if (std::int64_t* sum = by_site.find_or_add(static_cast<std::uint64_t>(block.site))) *sum += bytes;
+    double all = 0;
+    for (InheritedBlock& block : inherited_blocks) {
+        const std::int64_t before =
+            std::exchange(block.copied, block.size != 0 ? copied_through(pagemap, block) : 0);
+        block.recent = block.recent / 2 + std::max<std::int64_t>(block.copied - before, 0);
+        if (block.recent == 0) continue;
+        all += static_cast<double>(block.recent);
+        if (std::int64_t* sum = by_site.find_or_add(static_cast<std::uint64_t>(block.site)))
+            *sum += block.recent;
     }
     system_call(SYS_close, pagemap);
     Scoped<Payload> record;
-    by_site.for_each([&record](std::uint64_t site, std::int64_t bytes) {
-        record.number(site).signed_number(bytes).signed_number(0);
+    by_site.for_each([&](std::uint64_t site, std::int64_t gain) {
+        const double bytes = static_cast<double>(state.copied) * static_cast<double>(gain) / all;
+        record.number(site).signed_number(static_cast<std::int64_t>(bytes)).signed_number(0);
     });
     write_record(locked, format::Record::copied, record);
 }
@@ -116,7 +135,7 @@ void read_copies(const Locked& locked, std::uint32_t sequence, std::int64_t faul
     set_gauge(format::Gauge::inherited_bytes, inherited);
     write_usage(locked, sequence);
     if (state.copied < state.next_census) return;
-    state.next_census = 2 * state.copied;
+    state.next_census = state.copied + std::max(least_copied_for_census, state.copied / 3);
     write_copies(locked);
 }
 

@@ -160,8 +160,11 @@ def touched_slots():
 
 def touched_by_a_child():
     store = libc.malloc(200 * MIB)
+    kept.append(bytearray(b"x" * (8 * MIB)))
     if os.fork() == 0:
         for step in steps():
+            if step == 3:
+                ctypes.memset((ctypes.c_char * 1).from_buffer(kept[0]), 1, 8 * MIB)  # Some copies too.
             ctypes.memset(store + step * MIB, 1, MIB)
         libc.exit(0)
     os.wait()
