@@ -135,7 +135,7 @@ std::string process_in_words(const ProcessSummary& process) {
 }
 
 std::string drift_in_words(const Drift& drift) {
-    const std::string rate =
+    std::string rate =
         fmt::format("{} per {}", quantity_in_words(drift.per_unit, drift.resource), name_of(drift.unit));
     const int device = drift.resource.device.value_or(0);
     switch (drift.kind) {

@@ -12,9 +12,9 @@
 static volatile sig_atomic_t handled;
 
 static void open_in_handler(int number) {
-    const int saved = errno;
+    const int saved = errno;  // NOLINT(*-signal-handler, cert-sig30-c): a handler must restore it
     handled += number == SIGALRM && close(open("/dev/null", O_RDONLY)) == 0;
-    errno = saved;
+    errno = saved;  // NOLINT(*-signal-handler, cert-sig30-c)
 }
 
 static void* wait_for_a_writer(void* path) {
