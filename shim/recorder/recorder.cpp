@@ -36,7 +36,7 @@ constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
 
 // The agent changes a class at each rest, and Python stops optimising one that has changed a thousand times.
 // So rests must be twice as long after each few.
-constexpr Nanoseconds shortest_rest = 20 * millisecond;
+constexpr Nanoseconds shortest_half_of_rest = 10 * millisecond;
 constexpr int rests_of_any_length = 32;
 constexpr int rests_per_doubling = 8;
 
@@ -53,8 +53,10 @@ struct State {
     Nanoseconds next_tick = 0;
     Nanoseconds next_look_for_requests = 0;
     Nanoseconds awake_since = 0;
-    Nanoseconds last_turn_at = 0;  // Of the main loop.
-    Nanoseconds rest_starts_at = INT64_MAX;
+    Nanoseconds last_turn_at = 0;            // Of the main loop.
+    Nanoseconds rest_starts_at = INT64_MAX;  // Or its second half.
+    Nanoseconds half_of_rest = 0;
+    bool is_overdue = false;  // The first half has passed.
     GrowingGaps calls_in_rest;
     Nanoseconds usual_step = 0;
     int rests = 0;
@@ -159,11 +161,22 @@ void schedule_rest(Nanoseconds now) {
     const Nanoseconds step = now - std::exchange(state.last_turn_at, now);
     const int doublings = std::min(std::max(state.rests - rests_of_any_length, 0) / rests_per_doubling, 20);
     // A step that took in a rest says nothing about the next.
-    if (state.rest_starts_at != INT64_MAX || state.usual_step == 0 || step < state.usual_step)
+    if (!std::exchange(state.is_overdue, false) || state.usual_step == 0 || step < state.usual_step)
         state.usual_step = step;
-    state.rest_starts_at =
-        now + (std::max(shortest_rest, 4 * std::min(state.usual_step, 60 * second)) << doublings);
+    state.half_of_rest = std::max(shortest_half_of_rest, 2 * std::min(state.usual_step, 60 * second))
+                         << doublings;
+    state.rest_starts_at = now + state.half_of_rest;
     state.calls_in_rest = {};
+}
+
+// The second half counts from the job's next allocation. So a loop that only waited, as for its data, takes
+// its next step before a rest begins.
+bool begins_to_rest(Nanoseconds now) {
+    if (now < state.rest_starts_at) return false;
+    const bool begins = std::exchange(state.is_overdue, true);
+    state.rest_starts_at = begins ? INT64_MAX : now + state.half_of_rest;
+    state.rests += begins ? 1 : 0;
+    return begins;
 }
 
 std::uint64_t& count_of(const Occasion& occasion) {
@@ -261,9 +274,7 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
     bool needs_interpreter = false;
     bool has_begun_to_rest = false;
     if (const Locked locked; locked) {
-        has_begun_to_rest = now >= state.rest_starts_at;
-        if (has_begun_to_rest) state.rest_starts_at = INT64_MAX;
-        state.rests += has_begun_to_rest ? 1 : 0;
+        has_begun_to_rest = begins_to_rest(now);
         if (has_new_request(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
             if (!needs_interpreter) take_snapshot(locked, {Boundary::request});

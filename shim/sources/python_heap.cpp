@@ -316,9 +316,10 @@ void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundar
 
 }  // namespace
 
-PoolRoom room_beside(Address pooled_block) {
-    const Address pool = pooled_block & ~(pool_size - 1);
-    return {pool, is_readable(pool) ? std::int64_t{pool_size} - live_in_pool(pool).bytes : 0};
+Address python_pool_of(Address pooled_block) { return pooled_block & ~(pool_size - 1); }
+
+std::int64_t free_bytes_in_pool(Address pool) {
+    return is_readable(pool) ? std::int64_t{pool_size} - live_in_pool(pool).bytes : 0;
 }
 
 void watch_python_arenas() {

@@ -1,5 +1,7 @@
 // Surveys where resident memory and the ledger differ: free space that live blocks pin, and pages that were
 // never touched. That is slow, so it is done only when resident memory has moved.
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -17,13 +19,14 @@ namespace stepleak::shim {
 namespace {
 
 constexpr std::int64_t least_move = 1 << 20;
+constexpr std::int64_t least_pinned_rise = 2 << 20;
 constexpr std::int64_t surveys_per_gain = 24;  // A rise counts from this part of all that came before it.
 constexpr Nanoseconds longest_look_at_heap = 100 * millisecond;
 constexpr std::size_t least_untouched_block = 64 << 10;
 constexpr std::size_t least_checked_gap = 64 << 10;  // A smaller one is taken to be resident.
 
 // The blocks that pin are often too small to get an object graph by their own growth.
-constexpr std::array pinned_rises_with_graph = {8, 64};
+constexpr std::array pinned_rises_with_graph = {5, 40};
 
 // struct mallinfo2, which glibc has had since 2.33.
 struct HeapStatistics {
@@ -38,6 +41,7 @@ struct State {
     std::int64_t resident = 0;
     std::int64_t at_start = 0;
     std::int64_t at_survey = 0;
+    std::int64_t least_beside_live = INT64_MAX / 2;  // Since pinned space was last surveyed.
     std::int64_t most_pinned = 0;
     std::uint32_t first_birth = 0;  // Older blocks belong to the set-up.
     int pinned_rises = 0;
@@ -54,6 +58,9 @@ constinit Map<Counters> pinned;
 constinit Map<Counters> untouched;
 constinit Map<std::uint32_t> births_of_touched_blocks;  // These need no second look.
 HeapStatistics (*heap_statistics)() = nullptr;
+constinit Address first_break = 0;
+
+Address program_break() { return static_cast<Address>(system_call(SYS_brk, 0)); }
 
 void add(Map<Counters>& census, SiteId site, std::int64_t bytes, std::int64_t weight = 1) {
     if (bytes <= 0) return;
@@ -63,12 +70,26 @@ void add(Map<Counters>& census, SiteId site, std::int64_t bytes, std::int64_t we
     }
 }
 
+// A block may have been freed past the hooks. To ask the kernel about each would take most of a survey's
+// time.
+class ReadablePages {
+public:
+    bool contain(Address address) {
+        return main_heap_.contains(address) || known_.find(page_of(address)) != nullptr ||
+               (is_readable(address) && known_.set(page_of(address), true));
+    }
+
+private:
+    AddressRange main_heap_{first_break, program_break()};
+    Scoped<Map<bool>> known_;
+};
+
 // glibc's header says whether the chunk before a block is free, and then how large it is.
-std::int64_t free_chunk_before(Address block) {
+std::int64_t free_chunk_before(Address block, ReadablePages& pages) {
     constexpr std::size_t previous_is_used = 1;
     constexpr std::size_t is_mapped = 2;
     const Address chunk = block - 2 * word_size;
-    if (allocator_block_size != nullptr || !is_readable(chunk)) return 0;
+    if (allocator_block_size != nullptr || !pages.contain(chunk)) return 0;
     const auto size = load<std::size_t>(chunk);
     if ((load<std::size_t>(chunk + word_size) & (previous_is_used | is_mapped)) != 0 || size >= chunk)
         return 0;
@@ -76,24 +97,40 @@ std::int64_t free_chunk_before(Address block) {
                                      (size < least_checked_gap ? 0 : bytes_not_resident(chunk - size, size)));
 }
 
-void survey_blocks(const Locked& locked) {
+// It reads a word of each new block, so the last result stands until more is resident beside the live blocks.
+void survey_pinned(const Locked& locked) {
+    std::int64_t beside_live = state.resident;
+    for (const PoolTotal& total : sites(locked).totals())
+        beside_live -= total.pool.resource() == format::ResourceKind::host_memory ? total.bytes : 0;
+    state.least_beside_live = std::min(state.least_beside_live, beside_live);
+    if (beside_live <
+        state.least_beside_live + std::max(least_pinned_rise, state.most_pinned / surveys_per_gain))
+        return;
+    state.least_beside_live = beside_live;
+    pinned.release();
     Scoped<Map<bool>> seen_pools;
-    Scoped<Map<std::uint32_t>> touched;
+    ReadablePages readable_pages;
     const std::uint32_t newest = sites(locked).snapshots();
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
-        if (block.size >= least_untouched_block) {
-            const std::uint32_t* birth = births_of_touched_blocks.find(address);
-            const std::size_t missing =
-                birth != nullptr && *birth == block.birth ? 0 : bytes_not_resident(address, block.size);
-            add(untouched, block.site, static_cast<std::int64_t>(missing));
-            if (missing == 0) static_cast<void>(touched.set(address, block.birth));
-        }
         if (block.birth < state.first_birth || block.birth > newest) return;
         const std::int64_t weight = std::int64_t{1} << block.weight_bits;
-        if (block.pooled == 0) return add(pinned, block.site, free_chunk_before(address), weight);
-        const PoolRoom room = room_beside(address);
-        if (seen_pools.find(room.pool) == nullptr && seen_pools.set(room.pool, true))
-            add(pinned, block.site, room.free_bytes);
+        if (block.pooled == 0)
+            return add(pinned, block.site, free_chunk_before(address, readable_pages), weight);
+        const Address pool = python_pool_of(address);
+        if (seen_pools.find(pool) == nullptr && seen_pools.set(pool, true))
+            add(pinned, block.site, free_bytes_in_pool(pool));
+    });
+}
+
+void survey_untouched(const Locked& locked) {
+    Scoped<Map<std::uint32_t>> touched;
+    host_blocks.for_each(locked, [&](Address address, const Block& block) {
+        if (block.size < least_untouched_block) return;
+        const std::uint32_t* birth = births_of_touched_blocks.find(address);
+        const std::size_t missing =
+            birth != nullptr && *birth == block.birth ? 0 : bytes_not_resident(address, block.size);
+        add(untouched, block.site, static_cast<std::int64_t>(missing));
+        if (missing == 0) static_cast<void>(touched.set(address, block.birth));
     });
     births_of_touched_blocks.release();
     touched.for_each([](Address address, std::uint32_t birth) {
@@ -124,7 +161,8 @@ void measure_heap(const Inside& /*inside*/) {
 void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     if (!is_due.exchange(false)) return;
     const Nanoseconds start = thread_time() - time_in_allocator.exchange(0);
-    survey_blocks(locked);
+    survey_pinned(locked);
+    survey_untouched(locked);
     survey_mappings(locked);
     // A forked child has no sites for its parent's blocks.
     if (const std::int64_t bytes = untouched_in_inherited_blocks(locked); bytes > 0)
@@ -147,7 +185,6 @@ void write_results(const Locked& locked, std::uint32_t sequence) {
     write_census(locked, format::Record::pinned, record.number(0).number(sequence), pinned);
     record.clear();
     write_census(locked, format::Record::untouched, record.number(sequence), untouched);
-    pinned.release();
     untouched.release();
     write_usage(locked, sequence);
     state.at_survey = state.resident;
@@ -171,6 +208,7 @@ void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, s
                  .at_start = state.resident,
                  .first_birth = sequence + 1,
                  .has_stepped = is_first_step};
+        pinned.release();
         is_due = true;
     } else if (state.first_birth != 0 && has_moved(number)) {
         is_due = true;
@@ -178,6 +216,7 @@ void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, s
 }
 
 void start() {
+    if (first_break == 0) first_break = program_break();
     state = {};
     is_due = false;
     pinned.release();

@@ -28,12 +28,9 @@ void find_heap_statistics();
 void watch_python_arenas();
 void wrap_python_allocators();
 
-// The free bytes in the pool of Python's that a small object lies in, and where that pool starts.
-struct PoolRoom {
-    Address pool = 0;
-    std::int64_t free_bytes = 0;
-};
-PoolRoom room_beside(Address pooled_block);
+// The pool in Python's arenas that a block lies in, and its room.
+Address python_pool_of(Address pooled_block);
+std::int64_t free_bytes_in_pool(Address pool);
 
 // Call it in a forked child before it drops the ledger: what it copies is charged to its parent's sites.
 void note_inherited_blocks(const Locked&, bool are_tables_whole);
