@@ -19,14 +19,14 @@ namespace stepleak::shim {
 namespace {
 
 constexpr std::int64_t least_move = 1 << 20;
-constexpr std::int64_t least_pinned_rise = 2 << 20;
+constexpr std::int64_t least_move_of_free_space = 2 << 20;
 constexpr std::int64_t surveys_per_gain = 24;  // A rise counts from this part of all that came before it.
 constexpr Nanoseconds longest_look_at_heap = 100 * millisecond;
 constexpr std::size_t least_untouched_block = 64 << 10;
 constexpr std::size_t least_checked_gap = 64 << 10;  // A smaller one is taken to be resident.
 
 // The blocks that pin are often too small to get an object graph by their own growth.
-constexpr std::array pinned_rises_with_graph = {5, 40};
+constexpr std::array pinned_rises_with_graph = {8, 64};
 
 // struct mallinfo2, which glibc has had since 2.33.
 struct HeapStatistics {
@@ -41,7 +41,7 @@ struct State {
     std::int64_t resident = 0;
     std::int64_t at_start = 0;
     std::int64_t at_survey = 0;
-    std::int64_t least_beside_live = INT64_MAX / 2;  // Since pinned space was last surveyed.
+    std::int64_t beside_live = 0;  // When free space was last surveyed.
     std::int64_t most_pinned = 0;
     std::uint32_t first_birth = 0;  // Older blocks belong to the set-up.
     int pinned_rises = 0;
@@ -51,6 +51,7 @@ struct State {
 
 constinit State state;
 constinit std::atomic<bool> is_due{false};
+constinit std::atomic<bool> is_free_space_due{false};
 constinit std::atomic<Nanoseconds> time_in_allocator{0};
 constinit std::atomic<std::int64_t> free_in_heap{0};
 constinit std::atomic<bool> is_heap_too_slow{false};
@@ -97,16 +98,7 @@ std::int64_t free_chunk_before(Address block, ReadablePages& pages) {
                                      (size < least_checked_gap ? 0 : bytes_not_resident(chunk - size, size)));
 }
 
-// It reads a word of each new block, so the last result stands until more is resident beside the live blocks.
 void survey_pinned(const Locked& locked) {
-    std::int64_t beside_live = state.resident;
-    for (const PoolTotal& total : sites(locked).totals())
-        beside_live -= total.pool.resource() == format::ResourceKind::host_memory ? total.bytes : 0;
-    state.least_beside_live = std::min(state.least_beside_live, beside_live);
-    if (beside_live <
-        state.least_beside_live + std::max(least_pinned_rise, state.most_pinned / surveys_per_gain))
-        return;
-    state.least_beside_live = beside_live;
     pinned.release();
     Scoped<Map<bool>> seen_pools;
     ReadablePages readable_pages;
@@ -151,7 +143,8 @@ void survey_mappings(const Locked& locked) {
 void measure_heap(const Inside& /*inside*/) {
     if (heap_statistics == nullptr || !is_due) return;
     const Nanoseconds start = thread_time();
-    if (!is_heap_too_slow) free_in_heap = static_cast<std::int64_t>(heap_statistics().free_bytes);
+    if (is_free_space_due && !is_heap_too_slow)
+        free_in_heap = static_cast<std::int64_t>(heap_statistics().free_bytes);
     set_gauge(format::Gauge::heap_slack_bytes, free_in_heap);
     const Nanoseconds time = thread_time() - start;
     time_in_allocator += time;
@@ -161,7 +154,7 @@ void measure_heap(const Inside& /*inside*/) {
 void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     if (!is_due.exchange(false)) return;
     const Nanoseconds start = thread_time() - time_in_allocator.exchange(0);
-    survey_pinned(locked);
+    if (is_free_space_due.exchange(false)) survey_pinned(locked);
     survey_untouched(locked);
     survey_mappings(locked);
     // A forked child has no sites for its parent's blocks.
@@ -174,7 +167,7 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
 void note_pinned() {
     std::int64_t bytes = 0;
     pinned.for_each([&bytes](std::uint64_t /*site*/, Counters counters) { bytes += counters.bytes; });
-    if (bytes < state.most_pinned + least_move) return;
+    if (bytes < state.most_pinned + least_move_of_free_space) return;
     state.most_pinned = bytes;
     if (std::ranges::count(pinned_rises_with_graph, ++state.pinned_rises) > 0) add_graph_to_next_boundary();
 }
@@ -199,6 +192,18 @@ bool has_moved(std::uint64_t number) {
            state.budget.allows(monotonic_time());
 }
 
+// Free space is by far the slower part. Its last figures stand while the live blocks explain what moves.
+void ask_for_survey(const Locked& locked, bool is_first) {
+    std::int64_t beside_live = state.resident;
+    for (const PoolTotal& total : sites(locked).totals())
+        beside_live -= total.pool.resource() == format::ResourceKind::host_memory ? total.bytes : 0;
+    if (is_first || std::abs(beside_live - state.beside_live) >= least_move_of_free_space) {
+        state.beside_live = beside_live;
+        is_free_space_due = true;
+    }
+    is_due = true;
+}
+
 void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
     if (std::exchange(state.has_results, false)) return write_results(locked, sequence);
     const bool is_first_step = boundary == Boundary::step && !state.has_stepped;
@@ -208,17 +213,16 @@ void describe(const Locked& locked, std::uint32_t sequence, Boundary boundary, s
                  .at_start = state.resident,
                  .first_birth = sequence + 1,
                  .has_stepped = is_first_step};
-        pinned.release();
-        is_due = true;
+        ask_for_survey(locked, true);
     } else if (state.first_birth != 0 && has_moved(number)) {
-        is_due = true;
+        ask_for_survey(locked, false);
     }
 }
 
 void start() {
     if (first_break == 0) first_break = program_break();
     state = {};
-    is_due = false;
+    is_due = is_free_space_due = false;
     pinned.release();
     untouched.release();
     births_of_touched_blocks.release();
