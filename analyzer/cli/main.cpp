@@ -217,7 +217,7 @@ Exits with 3 if there is a problem.)");
         list("--max-growth", "RATE", given.max_growth,
              "Once per unit (default: 4KiB/step, 128KiB/trial, 64KiB/second)");
         list("--max-unexplained", "RATE", given.max_unexplained,
-             "Also gate on growth that has no site, such as 1MB/step");
+             "Limit for growth beyond the live blocks, such as 1MB/step");
         list("--warm-up", "SPAN", given.warm_up, "Leave out the start, such as 50steps, 1trial or 30s");
         option("--config", "FILE", given.config,
                "Limits and suppressions (STEPLEAK_CONFIG; default: the nearest stepleak.toml)");
