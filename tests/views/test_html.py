@@ -139,7 +139,8 @@ def test_a_page_that_would_pass_5_mb_keeps_the_largest_finding(open_report, find
 def test_hostile_names_stay_text_in_both_themes_and_on_a_phone(open_report):
     name = HOSTILE + "x" * 3000
     first = samples.training(name=name, file=name, trials=3, rank=0, world_size=2).record("problem", 0, name)
-    page = open_report(first.end(), samples.training(host="<h1>" + "y" * 60, rank=1, world_size=2).end())
+    slower = samples.training(leak=samples.LEAK_PER_STEP // 2, host="<h1>" + "y" * 60, rank=1, world_size=2)
+    page = open_report(first.end(), slower.end())
     while page.locator("details:not([open])").count():
         page.locator("details:not([open]) > summary").first.click()
     assert page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 2]
