@@ -12,6 +12,7 @@
 #include "cli/commands.hpp"
 #include "cli/doctor/diagnosis.hpp"
 #include "cli/output.hpp"
+#include "output/provenance.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -39,7 +40,7 @@ public:
     std::map<std::string, int (*)(const Arguments&)> actions;
 
     Parser() {
-        app.set_version_flag("--version", "stepleak " STEPLEAK_VERSION);
+        app.set_version_flag("--version", fmt::format("stepleak {}", own_version()));
         app.require_subcommand(0, 1);
         app.footer(R"(  stepleak run -o dump -- python train.py
   stepleak report dump

@@ -10,6 +10,7 @@
 #include "findings/merger.hpp"
 #include "findings/resources.hpp"
 #include "run/dump.hpp"
+#include "run/roles.hpp"
 #include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
@@ -25,6 +26,7 @@ ProcessSummary summary_of(const Member& member) {
     summary.pid = info.pid;
     summary.rank = member.rank;
     summary.role = member.role;
+    summary.name = name_of(member);
     for (const std::string& word : info.arguments) {
         if (summary.command.size() < 200)
             summary.command.append(summary.command.empty() ? "" : " ").append(word, 0, 200);
@@ -35,6 +37,26 @@ ProcessSummary summary_of(const Member& member) {
     summary.complete = member.complete;
     summary.exact = info.exact;
     return summary;
+}
+
+Provenance provenance_of(const Run& run) {
+    Provenance provenance;
+    Versions versions;
+    for (const Member& member : run.members) {
+        versions.insert(member.info.versions.begin(), member.info.versions.end());
+        if (const std::string_view torch = member.info.property("torch"); !torch.empty())
+            versions.try_emplace("torch", torch);
+        if (provenance.python.empty()) provenance.python = member.info.property("python");
+    }
+    provenance.versions = std::make_shared<Versions>(std::move(versions));
+    if (run.members.empty()) return provenance;
+    const Member* top = &run.members.front();
+    for (std::size_t left = run.members.size();
+         left > 0 && top->parent && !run.members[*top->parent].info.is_run_file(); --left)
+        top = &run.members[*top->parent];
+    provenance.wall_clock_ns = top->info.wall_clock_ns;
+    provenance.command = top->info.arguments;
+    return provenance;
 }
 
 struct Outcome {
@@ -190,6 +212,7 @@ Report measure(const Dump& dump, const Limits& limits) {
     Report report;
     report.dump = dump.path();
     report.limits = limits;
+    report.provenance = provenance_of(run);
     report.gaps = run.gaps;
     report.warnings = run.warnings;
     std::transform(run.members.begin(), run.members.end(), std::back_inserter(report.processes), summary_of);
@@ -215,6 +238,7 @@ Report measure(const Dump& dump, const Limits& limits) {
     });
 
     report.findings = std::move(merger).finish(report);
+    for (Finding& finding : report.findings) finding.versions = report.provenance.versions;
     for (std::size_t main = 0; main < children.size(); ++main) {
         for (const auto& [unit, bytes] : report.processes[main].sensitivity) {
             report.sensitivity[unit] = std::max(report.sensitivity[unit], bytes);

@@ -9,6 +9,8 @@
 #include <tuple>
 #include <utility>
 
+#include "findings/losers.hpp"
+
 namespace stepleak::analyzer {
 namespace {
 
@@ -175,6 +177,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     finding.objects = std::move(cause.objects);
     finding.holder = std::move(cause.holder);
     finding.holder.pointer_in = maker_of(subject, cause.owner_site);
+    if (finding.holder.kind == HolderKind::lost) finding.holder.loser = find_loser(subject, histories);
     finding.topic = cause.kept ? *cause.kept : cause.topic;
     if (finding.holder.kind != HolderKind::python && finding.rule() == nullptr &&
         finding.as<Scattered>() == nullptr)

@@ -129,7 +129,8 @@ std::string signature_of(const Finding& finding) {
     const std::string_view kind = drift != nullptr ? name_of(drift->kind) : "";
     if (!finding.holder.is_named())
         return function_signature(finding.sites.front(), finding.unit).append(kind);
-    return fmt::format("{}\n{}", name_of(finding.unit), holder_signature(step_labels(finding.holder.path)));
+    return fmt::format("{}\n{}", name_of(finding.unit),
+                       holder_signature(step_labels(without_keys(finding.holder.path))));
 }
 
 std::string line_of(const Finding& finding) {
@@ -218,6 +219,9 @@ void assign_ids(std::vector<Finding>& findings) {
     for (std::size_t i = 0; i < findings.size(); ++i) {
         std::vector<std::string>& others = findings[i].other_ids;
         others.push_back(without_holders[i]);
+        for (const HolderPath& path : findings[i].holder.other_paths)
+            others.push_back(id_for(fmt::format("{}\n{}", name_of(findings[i].unit),
+                                                holder_signature(step_labels(without_keys(path))))));
         for (const CodeLine& line : findings[i].lines) {
             if (line.bytes_per_unit >= share_of_a_former_main_line * largest_line(findings[i]))
                 others.insert(others.end(), {line.id(), line.id_by_order});

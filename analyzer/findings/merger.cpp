@@ -35,7 +35,8 @@ bool read_the_same(const Site& a, const Site& b) {
 // The process with the best knowledge of the holder, or else the largest share, describes the finding.
 void merge(Finding& into, Finding other) {
     const auto merit = [](const Finding& finding) {
-        return std::tuple(!finding.excuse, finding.holder.kind != HolderKind::unknown, finding.worst_rate());
+        return std::tuple(!finding.excuse, finding.holder.kind != HolderKind::unknown,
+                          finding.holder.loser.has_value(), finding.worst_rate());
     };
     if (merit(other) > merit(into)) std::swap(into, other);
     if (other.excuse && !into.excuse) return;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -116,6 +117,8 @@ struct CodeLine {
     [[nodiscard]] const std::string& id() const { return id_by_names.empty() ? id_by_order : id_by_names; }
 };
 
+using Versions = std::map<std::string, std::string>;
+
 struct Finding {
     std::string id;
     std::string former_id;  // The one that release 1 gives it, which baselines and suppressions hold.
@@ -146,6 +149,7 @@ struct Finding {
     std::size_t site_count = 0;
     std::vector<ObjectGrowth> objects;
     Holder holder;
+    std::shared_ptr<const Versions> versions = std::make_shared<Versions>();  // Of the job's packages.
     Curve curve;  // Live bytes in the process with the largest share.
 
     // Null if it is about something else.
@@ -178,6 +182,10 @@ struct Finding {
         return bytes_per_unit - (is_mostly_pinned ? pinned_per_unit : 0);
     }
 
+    [[nodiscard]] bool is_one_buffer() const {
+        return site_count == 1 && sites.front().blocks_per_unit * (to - from) < 1.5;
+    }
+
     // Limits hold for each process.
     [[nodiscard]] double worst_rate() const {
         return shares.empty() ? 0
@@ -190,6 +198,7 @@ struct ProcessSummary {
     std::uint32_t pid = 0;
     std::optional<int> rank;
     Role role = Role::main;
+    ProcessName name;
     std::string command;
     std::uint64_t steps = 0;
     std::uint64_t trials = 0;
@@ -234,9 +243,18 @@ constexpr std::string_view name_of(Verdict verdict) {
     return names.at(static_cast<std::size_t>(verdict));
 }
 
+// What someone needs who was not there.
+struct Provenance {
+    std::uint64_t wall_clock_ns = 0;
+    std::vector<std::string> command;
+    std::string python;
+    std::shared_ptr<const Versions> versions = std::make_shared<Versions>();
+};
+
 struct Report {
     std::string dump;  // As the user wrote it.
     Verdict verdict = Verdict::inconclusive;
+    Provenance provenance;
     Limits limits;
     std::vector<ProcessSummary> processes;  // In the order of the dump's members.
     std::vector<Finding> findings;          // Most important first.

@@ -62,9 +62,10 @@ Baseline baseline_of(const nlohmann::json& report) {
             count = std::max(count, share.value("count_per_unit", 0.0));
         }
         baseline.counts.push_back(count);
-        if (!is_fixed_id(finding.id, finding.unit))
-            std::ranges::transform(json.value("sites", nlohmann::json::array()),
-                                   std::back_inserter(finding.sites), site_of);
+        for (const nlohmann::json& site : json.value("sites", nlohmann::json::array())) {
+            if (!is_fixed_id(finding.id, finding.unit) && !site.contains("loses_reference"))
+                finding.sites.push_back(site_of(site));
+        }
         baseline.holders.push_back(json.contains("holder") ? named_path(json.at("holder"))
                                                            : std::vector<std::string>{});
     }
@@ -97,9 +98,15 @@ public:
         const std::vector<std::string>& path = baseline_.holders[position];
         if (known.unit != finding.unit) return std::nullopt;
         if (finding.holder.is_named() && !path.empty()) {
-            if (holder_signature(step_labels(finding.holder.path)) == holder_signature(path))
-                return claim_of(Claim::Reason::same_holder, known.worst_rate());
-            if (!has_container(finding.holder.path, path)) return std::nullopt;
+            const auto is_same = [&](const HolderPath& own) {
+                return holder_signature(step_labels(own)) == holder_signature(path) ||
+                       holder_signature(step_labels(without_keys(own))) == holder_signature(path);
+            };
+            if (is_same(finding.holder.path)) return claim_of(Claim::Reason::same_holder, known.worst_rate());
+            const auto is_in_container = [&](const HolderPath& own) { return has_container(own, path); };
+            if (!is_in_container(finding.holder.path) &&
+                std::ranges::none_of(finding.holder.other_paths, is_in_container))
+                return std::nullopt;
         }
         double shared = 0;
         double all = 0;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "gate/failures.hpp"
+#include "run/roles.hpp"
 #include "run/timeline.hpp"
 #include "trend/thresholds.hpp"
 
@@ -115,7 +116,7 @@ void find_gaps(const Dump& dump, Report& report) {
     }
     const auto about = [&](const Member& member, auto what) {
         const bool is_a_rank = member.role == Role::main && ranks.size() > 1;
-        return Remark(remark::AboutProcess{member.info.executable, member.info.pid,
+        return Remark(remark::AboutProcess{name_of(member).program, member.info.pid,
                                            is_a_rank ? member.rank : std::nullopt, std::move(what)});
     };
     report_damage(run, report);

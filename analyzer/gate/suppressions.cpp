@@ -11,6 +11,7 @@ namespace {
 
 // A small site that was merged into a finding does not speak for it: only its cause, or most of its bytes.
 bool has_frame(const Finding& finding, std::string_view pattern) {
+    if (finding.holder.loser && occurs_in(pattern, finding.holder.loser->frames)) return true;
     double matched = 0;
     for (const Site& site : finding.sites) {
         if (!occurs_in(pattern, site.frames)) continue;
@@ -26,7 +27,9 @@ bool has_type(const Finding& finding, std::string_view pattern) {
 }
 
 bool has_holder(const Finding& finding, std::string_view pattern) {
-    const auto is_on = [&](const auto& path) { return occurs_in(pattern, path_label(path)); };
+    const auto is_on = [&](const auto& path) {
+        return occurs_in(pattern, path_label(path)) || occurs_in(pattern, path_label(without_keys(path)));
+    };
     return is_on(finding.holder.path) || std::ranges::any_of(finding.holder.other_paths, is_on);
 }
 

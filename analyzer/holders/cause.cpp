@@ -58,15 +58,15 @@ NodeId last_object(const Graph& graph, const Path& path) {
 }
 
 // The outermost gained instance of a class that the example is a part of, such as a parameter's model.
-const ObjectGrowth* find_whole(const Graph& graph, const PileContents& contents, const Path& path) {
+const Tally* find_whole(const Graph& graph, const PileContents& contents, const Path& path) {
     const auto entry = std::ranges::find(path, contents.example_entry, &Arc::target);
     for (const Arc& arc : std::span(entry, path.end())) {
         const TypeId type = graph.nodes[arc.target].type;
         if (graph.types[type].module == 0 || graph.kind(arc.target) == Kind::tensor ||
             type == graph.nodes[contents.example].type)
             continue;
-        const auto whole = std::ranges::find(contents.objects, graph.type_name(type), &ObjectGrowth::type);
-        if (whole != contents.objects.end() && whole->per_unit > 0) return &*whole;
+        if (const auto whole = contents.tallies.find(graph.type_name(type)); whole != contents.tallies.end())
+            return &whole->second;
     }
     return nullptr;
 }
@@ -85,13 +85,13 @@ std::optional<Kept> find_kept(const Graph& graph, const PileContents& contents, 
     if (keeper == 0)
         return kind == HolderKind::lost ? std::optional(Kept{Form::lost_native_memory}) : std::nullopt;
     if (!gains_objects(graph, contents)) return Kept{Form::one_object, type_of(keeper)};
-    const ObjectGrowth& object = contents.objects.front();
+    const Tally& object = contents.tallies.at(contents.objects.front().type);
     const bool is_top_itself = graph.nodes[top].type == graph.nodes[contents.example].type;
     if (kind == HolderKind::cycle && !is_top_itself)
         return Kept{Form::objects_in_cycle, type_of(top), object};
     if (kind == HolderKind::lost && !graph.is_block(top) && !is_top_itself)
         return Kept{Form::objects_of_lost, type_of(top), object};
-    if (const ObjectGrowth* whole = find_whole(graph, contents, holding.path))
+    if (const Tally* whole = find_whole(graph, contents, holding.path))
         return Kept{Form::objects_in_whole, "", object, *whole};
     return Kept{Form::objects, "", object};
 }
@@ -165,14 +165,30 @@ bool gains_keys(const Ownership& owners, const Pile& pile, NodeId entry) {
     return is_keyed && (pile.entries.size() > 1 || graph.is_block(entry));
 }
 
+// Lists under several keys of one dict are one pile, and the key of one does not name it.
+void drop_keys_that_vary(const Ownership& owners, const Pile& pile, Holding& holding) {
+    constexpr double min_share = 0.9;
+    const NodeId container = owners.forest.parent(holding.entry);
+    const auto in_container = std::ranges::count_if(
+        pile.entries, [&](NodeId entry) { return owners.forest.parent(entry) == container; });
+    Holder& holder = holding.holder;
+    if (static_cast<double>(in_container) >= min_share * static_cast<double>(pile.entries.size())) return;
+    holder.path = without_keys(std::move(holder.path));
+    std::string& name = holder.handle.name;
+    if (name.ends_with("\"]")) name = name.substr(0, name.rfind('[')) + "[...]";
+}
+
 }  // namespace
 
 DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pile& pile,
                             std::span<const Growth> growths, bool wants_other_holders) {
     const PileContents contents = find_contents(owners, ages, pile, growths);
     Holding holding = find_holder(owners, contents.example, contents.example_entry, pile.entries);
-    const NodeId keeper = last_object(owners.graph, holding.path);
     Holder& holder = holding.holder;
+    if (holder.kind == HolderKind::cycle && contents.growing_part != 0)
+        describe_as_dropped(owners, contents.growing_part, holding);
+    drop_keys_that_vary(owners, pile, holding);
+    const NodeId keeper = last_object(owners.graph, holding.path);
     // Where no object is gained, it is the last one that fills up. A tensor or an array cannot be added to.
     if (holder.is_plain_container() && !gains_objects(owners.graph, contents)) {
         describe_container(owners, keeper, holding);

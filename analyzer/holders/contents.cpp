@@ -12,6 +12,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "holders/tally.hpp"
+
 namespace stepleak::analyzer {
 namespace {
 
@@ -34,6 +36,8 @@ struct Member {
     float latest = -1;  // The age of the newest at or below it.
     double bytes = 0;
     bool is_autograd = false;  // In or behind an autograd node.
+    bool is_saved = false;     // So, and below a tensor that the job keeps.
+    bool is_foreign = false;   // Another finding has its site.
 };
 
 struct Group {
@@ -67,10 +71,14 @@ public:
         PileContents contents;
         contents.example = contents.example_entry = pile.entries.front();
         if (!groups.empty()) choose_example(groups.front(), contents);
+        if (largest->unit != Unit::trial) contents.growing_part = find_growing_part(contents);
         for (Group& group : groups) {
-            if (contents.objects.size() == max_objects) break;
             if (is_gained(group, *largest, bytes_per_unit))
                 group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
+        }
+        contents.tallies = make_tallies(groups, largest->unit);
+        for (Group& group : groups) {
+            if (contents.objects.size() == max_objects) break;
             group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
             contents.objects.push_back(std::move(group.growth));
         }
@@ -105,10 +113,13 @@ private:
                 const NodeId whole = members_[above.counted_with].node;
                 const bool is_local_shard = graph_.name_of(forest_.arc_to(node)) == "_local_tensor";
                 const bool is_saved = above.is_autograd && graph_.kind(whole) == Kind::tensor;
+                member.is_saved = is_saved;
                 if (is_local_shard || is_saved || significance(node) < significance(whole))
                     member.counted_with = above.counted_with;
             }
             member.is_autograd |= is_autograd_node(node);
+            member.is_foreign = pile.foreign_sites.contains(graph_.nodes[node].site) &&
+                                !graph_.is_plain(graph_.nodes[node].type);
             positions.emplace(node, position);
             members_.push_back(member);
         }
@@ -225,7 +236,9 @@ private:
         const auto forms = choose_tensor_forms();
         std::map<std::pair<std::string_view, std::string_view>, Group> by_form;
         for (const Member& member : members_) {
-            if (significance(member.node) == 0) continue;
+            if (significance(member.node) == 0 || member.is_foreign ||
+                (member.is_saved && graph_.kind(member.node) == Kind::tensor))
+                continue;
             const auto form = forms.find(member.node);
             Group& group =
                 by_form[{type_name(member.node), form != forms.end() ? form->second : std::string_view{}}];
@@ -252,12 +265,64 @@ private:
         return groups;
     }
 
-    void choose_example(Group& group, PileContents& contents) const {
+    std::map<std::string, Tally> make_tallies(std::span<const Group> groups, Unit unit) const {
+        std::map<std::string, std::vector<const Group*>> by_type;
+        for (const Group& group : groups) {
+            if (group.growth.per_unit > 0) by_type[group.growth.type].push_back(&group);
+        }
+        std::map<std::string, Tally> tallies;
+        for (const auto& [type, own] : by_type) {
+            double mean = 0;
+            std::vector<float> ages;
+            std::vector<TensorInfo> tensors;
+            for (const Group* group : own) {
+                mean += group->growth.per_unit;
+                for (const Member* member : group->members) {
+                    if (unit != Unit::second && group->sampled_count <= group->count)
+                        ages.push_back(member->age);
+                    if (auto tensor = tensors_.describe(member->node)) tensors.push_back(std::move(*tensor));
+                }
+            }
+            Tally& tally = tallies[type] = count_by_age(ages, mean);
+            tally.type = type;
+            add_shapes(tally, tensors);
+        }
+        return tallies;
+    }
+
+    // The first member on the way to the example that has few of the ages, if its entry has most of all.
+    [[nodiscard]] NodeId find_growing_part(const PileContents& contents) const {
+        constexpr std::size_t min_ages = 4;
+        constexpr double min_share = 2.0 / 3;
+        std::set<float> ages;
+        double bytes = 0;
+        std::vector<float> oldest(members_.size(), no_age);
+        for (std::size_t i = members_.size(); i-- > 0;) {
+            const Member& member = members_[i];
+            if (member.entry != contents.example_entry) continue;
+            if (member.bytes > 0) {
+                oldest[i] = std::min(oldest[i], member.age);
+                ages.insert(member.age);
+            }
+            oldest[member.parent] = std::min(oldest[member.parent], oldest[i]);
+            bytes += member.bytes;
+        }
+        if (ages.size() < min_ages || bytes < min_share * total_bytes_) return 0;
+        std::size_t part = std::ranges::find(members_, contents.example, &Member::node) - members_.begin();
+        for (; part < members_.size() && members_[part].parent != part; part = members_[part].parent) {
+            const std::size_t parent = members_[part].parent;
+            if (members_[parent].latest - oldest[parent] > (*ages.rbegin() - *ages.begin()) / 2)
+                return members_[part].node;
+        }
+        return 0;
+    }
+
+    void choose_example(const Group& group, PileContents& contents) const {
         const auto has_bytes = [](const Member* member) { return member->bytes > 0; };
-        if (std::ranges::any_of(group.members, has_bytes))
-            std::erase_if(group.members, std::not_fn(has_bytes));
-        std::ranges::stable_sort(group.members, {}, &Member::age);
-        const Member* example = group.members[(group.members.size() - 1) / 2];
+        std::vector<const Member*> members = group.members;
+        if (std::ranges::any_of(members, has_bytes)) std::erase_if(members, std::not_fn(has_bytes));
+        std::ranges::stable_sort(members, {}, &Member::age);
+        const Member* example = members[(members.size() - 1) / 2];
         // The way through an autograd graph to what it has saved adds nothing to a path from a root.
         const bool is_rooted = forest_.kind(example->node) == HolderKind::python;
         while (is_rooted && example->node != example->entry && members_[example->parent].is_autograd)

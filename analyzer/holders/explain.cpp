@@ -23,9 +23,6 @@ namespace {
 constexpr double min_progress = 0.005;
 constexpr std::int64_t min_blocks_in_early_graph = 8;
 
-// At exit, what the job's functions held has become garbage or is gone, so an earlier graph is better.
-constexpr double weight_of_exit = 0.2;
-
 // These bound the time: a graph is slow to load, and finding a pile's other holders searches it again.
 constexpr std::size_t max_graphs_per_unit = 2;
 constexpr std::size_t max_piles_with_other_holders = 24;
@@ -141,13 +138,20 @@ private:
     [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
         const StoredGraph* best = nullptr;
         double best_score = 0;
+        bool is_shown_in_time = false;
         for (const StoredGraph& stored : process_.graphs) {
             double score = 0;
-            for (const std::size_t i : open)
+            double shown = 0;
+            for (const std::size_t i : open) {
                 score += growths_[i].bytes_per_unit * progress(growths_[i], stored) *
                          weight_of_lasting(growths_[i], stored);
-            if (is_at_exit(stored)) score *= weight_of_exit;
-            if (score > 0 && score >= best_score && std::ranges::find(used_, &stored) == used_.end()) {
+                if (shows(growths_[i], stored)) shown += growths_[i].bytes_per_unit;
+            }
+            if (score <= 0 || std::ranges::count(used_, &stored) > 0) continue;
+            // At exit, what the job's functions held has become garbage or is gone.
+            if (is_at_exit(stored) && is_shown_in_time) continue;
+            is_shown_in_time |= shown >= rate(open) / 2;
+            if (score >= best_score) {
                 best = &stored;
                 best_score = score;
             }
@@ -259,6 +263,9 @@ private:
                        other != by_other_holder.end() &&
                        only_wraps(owners, pile, described.entry, *other->second.second)) {
                 join(other->second.first, pile.growths);
+            } else if (const auto same = find_same_remedy(unit, described.cause.holder)) {
+                join(*same, pile.growths);
+                by_pile_.emplace(pile.signature, *same);
             } else {
                 for (const NodeId node : described.other_containers)
                     by_other_holder.try_emplace(node, result_.causes.size(), &pile);
@@ -268,6 +275,23 @@ private:
             }
         }
         std::erase_if(open, [&](std::size_t i) { return explained.contains(i); });
+    }
+
+    // A library may spread what one mistake keeps over several places.
+    [[nodiscard]] std::optional<std::size_t> find_same_remedy(Unit unit, const Holder& holder) const {
+        const auto root = [](const Handle& handle) {
+            return handle.reach == Handle::Reach::none
+                       ? ""
+                       : handle.name.substr(0, handle.name.find_first_of(".["));
+        };
+        for (std::size_t i = 0;
+             holder.rule != nullptr && holder.rule->is_one_cause && i < result_.causes.size(); ++i) {
+            const Cause& cause = result_.causes[i];
+            if (cause.holder.rule == holder.rule && growths_[cause.growths.front()].unit == unit &&
+                root(cause.holder.handle) == root(holder.handle))
+                return i;
+        }
+        return std::nullopt;
     }
 
     FrameId line_of_site(SiteId id) {

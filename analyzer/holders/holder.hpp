@@ -47,15 +47,40 @@ struct PathStep {
 
     Kind kind{};
     std::string name{};
+    std::string key{};  // Of an element, if the user's code has an attribute of that name.
+    bool is_key_an_attribute = false;
 
     [[nodiscard]] bool is_any_item() const { return kind == Kind::element || kind == Kind::key; }
-    bool operator==(const PathStep&) const = default;
+    bool operator==(const PathStep& other) const { return kind == other.kind && name == other.name; }
 };
 using HolderPath = std::vector<PathStep>;
 
-// Stored suppressions and baselines match these, so they never change.
+// Stored suppressions and baselines match those of a path without its keys, so they never change.
+HolderPath without_keys(HolderPath path);
 std::vector<std::string> step_labels(std::span<const PathStep> path);
 std::string path_label(std::span<const PathStep> path);  // "cache -> [0] -> Net"
+
+// The last thing on the way to a container that the user's code can name.
+struct Handle {
+    enum class Reach : std::uint8_t {
+        none,       // The name is a library's own, or empty.
+        outside,    // The container is a private part of what it names.
+        container,  // It names the container, as an attribute of a library's object.
+        own,        // It names the container, in a namespace or object of the user's.
+    };
+
+    std::string name{};  // "app.state.audit"
+    Reach reach{};
+    std::string package{};  // Whose the container is, unless it is the user's. May be empty.
+
+    bool operator==(const Handle&) const = default;
+};
+
+// The line whose native code lost a reference.
+struct Loser {
+    std::vector<Frame> frames;
+    std::vector<std::string> libraries;  // Packages or files: those that were at work there.
+};
 
 enum class HolderKind : std::uint8_t { unknown, python, cycle, native, lost };
 
@@ -69,7 +94,8 @@ constexpr std::string_view name_of(HolderKind kind) {
 enum class Hold : std::uint8_t {
     unknown,
     container,
-    rebuilt,  // A tensor or array is made anew and larger.
+    dropped_since,  // It grew while in use, and was garbage only by the time of the graph.
+    rebuilt,        // A tensor or array is made anew and larger.
     chain,
     unreturned_calls,
     cycle,
@@ -104,8 +130,9 @@ struct Holder {
     Hold remedy = Hold::unknown;
     const Rule* remedy_rule = nullptr;
 
-    HolderPath way{};  // To the container, or round the cycle.
-    bool starts_at_module = false;
+    Handle handle{};
+    HolderPath cycle{};  // Once round.
+    std::optional<Loser> loser{};
     bool is_keyed = false;  // The container that gains is a mapping or a set, as a cache would be.
     std::optional<Capacity> capacity{};
     std::string library{};              // Whose static data it is.
@@ -116,6 +143,16 @@ struct Holder {
         return (kind == HolderKind::python || kind == HolderKind::cycle) && !path.empty();
     }
     [[nodiscard]] bool is_plain_container() const { return hold == Hold::container && rule == nullptr; }
+};
+
+// How many objects of one type are gained: a whole number in every so many units.
+struct Tally {
+    std::string type{};
+    double count = 0;
+    double period = 1;
+    bool is_exact = false;               // Otherwise the count is a mean, for a period of 1.
+    std::optional<TensorInfo> tensor{};  // The largest. A size of -1 varies.
+    std::size_t shapes = 1;              // More if `tensor` does not describe all.
 };
 
 // What an object graph shows a cause to gain.
@@ -134,8 +171,8 @@ struct Kept {
 
     Form form{};
     std::string owner{};  // A type.
-    ObjectGrowth object{};
-    ObjectGrowth whole{};
+    Tally object{};
+    Tally whole{};
     Pins pins{};
     double pinned = 0;  // Autograd nodes per unit, or the bytes of a storage.
 };

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
+#include "holders/handle.hpp"
 #include "holders/path.hpp"
 
 namespace stepleak::analyzer {
@@ -80,7 +82,8 @@ void describe_cycle(const Ownership& owners, Holding& holding) {
     holding.path.insert(holding.path.begin() + 1, cycle.begin(), cycle.end());
     cycle.insert(cycle.begin(), Arc{top, 0});
     holding.holder.hold = Hold::cycle;
-    holding.holder.way = spell_path(owners, cycle);
+    holding.holder.cycle = spell_path(owners, cycle);
+    holding.holder.handle = find_handle_on_cycle(owners, cycle);
 }
 
 // The arc of a path that its holder would drop: the last from a container that holds many things, or else the
@@ -137,15 +140,17 @@ bool has_in_tables(const Graph& graph, NodeId node, std::string_view type) {
     });
 }
 
-bool matches(const Rule& rule, const Graph& graph, const Arc& arc) {
-    const std::string_view pattern = rule.patterns.front();
+bool matches(const Rule& rule, std::string_view pattern, const Graph& graph, const Arc& arc) {
     const NodeId node = arc.target;
     const auto is_named = [&](Kind kind) {
         return graph.kind(node) == kind && graph.names[graph.nodes[node].name] == pattern;
     };
     switch (rule.sign) {
         case Sign::path_type:
-            return graph.has_type(node, pattern) &&
+            if (pattern.ends_with('*'))
+                return graph.type_name(graph.nodes[node].type)
+                    .starts_with(pattern.substr(0, pattern.size() - 1));
+            return (graph.has_type(node, pattern) || graph.type_name(graph.nodes[node].type) == pattern) &&
                    (rule.unless.empty() || !has_in_tables(graph, node, rule.unless));
         case Sign::path_attribute:
             return graph.name_of(arc).ends_with(pattern);
@@ -158,6 +163,35 @@ bool matches(const Rule& rule, const Graph& graph, const Arc& arc) {
         default:
             return false;
     }
+}
+
+// Each kind of step once, since a chain may have millions.
+Path distinct_steps(const Graph& graph, std::span<const Arc> path) {
+    std::set<std::tuple<TypeId, NameId, std::uint32_t>> seen;
+    Path steps;
+    for (const Arc& arc : path) {
+        const Node& node = graph.nodes[arc.target];
+        if (seen.emplace(node.type, node.name, arc.label).second) steps.push_back(arc);
+    }
+    return steps;
+}
+
+const Rule* match_steps(const Graph& graph, std::span<const Arc> path) {
+    const Path steps = distinct_steps(graph, path);
+    for (const Rule& rule : rules()) {
+        const auto has = [&](std::string_view pattern) {
+            return std::ranges::any_of(steps,
+                                       [&](const Arc& arc) { return matches(rule, pattern, graph, arc); });
+        };
+        if ((has(rule.patterns[0]) || (!rule.patterns[1].empty() && has(rule.patterns[1]))) &&
+            (rule.under.empty() || std::ranges::any_of(steps, [&](const Arc& arc) {
+                 const Node& node = graph.nodes[arc.target];
+                 return (node.has(NodeFlag::root) ? graph.names[node.name] : graph.type_name(node.type))
+                     .starts_with(rule.under);
+             })))
+            return &rule;
+    }
+    return nullptr;
 }
 
 // The only tensor that a tensor's AutogradMeta owns is its gradient.
@@ -194,9 +228,24 @@ void describe_container(const Ownership& owners, NodeId container, Holding& hold
     const auto last = std::ranges::find(path, container, &Arc::target);
     Holder& holder = holding.holder;
     holder.hold = holder.remedy = Hold::container;
-    holder.rule = holder.remedy_rule = match_path(owners.graph, path, holding.entry);
-    holder.way = spell_path(owners, {path.begin(), last == path.end() ? last : last + 1});
-    holder.starts_at_module = owners.graph.kind(path.front().target) == Kind::module;
+    // An entry is added to the container, unless it is all that a variable has.
+    const bool is_item = container == holding.entry && last != path.begin() && last != path.end() &&
+                         last->kind() != Edge::attribute &&
+                         owners.graph.kind((last - 1)->target) != Kind::cell;
+    const auto end = last == path.end() || is_item ? last : last + 1;
+    holder.handle = find_handle(owners, {path.begin(), end});
+    // What lies above a container of the user's own is not what makes it grow.
+    holder.rule = holder.remedy_rule = holder.handle.reach == Handle::Reach::own && is_item
+                                           ? match_steps(owners.graph, {last, path.end()})
+                                           : match_path(owners.graph, path, holding.entry);
+}
+
+void describe_as_dropped(const Ownership& owners, NodeId entry, Holding& holding) {
+    holding.entry = entry;
+    holding.path = owners.forest.path_to(holding.path.back().target);
+    holding.holder = {.kind = HolderKind::python, .path = spell_path(owners, holding.path)};
+    describe_container(owners, entry, holding);
+    holding.holder.hold = Hold::dropped_since;
 }
 
 Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::span<const NodeId> peers) {
@@ -220,6 +269,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     if (hidden != 0 && holder.kind == HolderKind::python) {
         holder.kind = HolderKind::native;
         holder.hold = Hold::hidden_reference;
+        holder.handle = find_handle(owners, {holding.path.begin(), holding.path.begin() + hidden});
     }
     holder.remedy = holder.hold;
     if (holder.kind == HolderKind::native && is_behind_hook(owners.graph, holding.path))
@@ -281,11 +331,7 @@ const Rule* match_path(const Graph& graph, const Path& path, NodeId entry) {
     const Kind root = graph.kind(path.front().target);
     const bool skips_root =
         root == Kind::frame || (root == Kind::handlers && !gains_handlers(graph, path, entry));
-    for (const Rule& rule : rules()) {
-        if (std::any_of(path.begin() + (skips_root ? 1 : 0), path.end(),
-                        [&](const Arc& arc) { return matches(rule, graph, arc); }))
-            return &rule;
-    }
+    if (const Rule* rule = match_steps(graph, std::span(path).subspan(skips_root ? 1 : 0))) return rule;
     if (is_in_default_argument(graph, path, entry)) return rule_for(Sign::default_argument);
     // Whole tensors that pile up have their gradients too.
     return graph.is_block(entry) && passes_through_gradient(graph, path) ? rule_for(Sign::gradient) : nullptr;

@@ -23,6 +23,9 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
 // For a holder in Python: finds its rule, and the way to `container`, whose name the advice uses.
 void describe_container(const Ownership& owners, NodeId container, Holding& holding);
 
+// For garbage that grew while it was in use: describes its container, and not its cycle.
+void describe_as_dropped(const Ownership& owners, NodeId entry, Holding& holding);
+
 // Adds the paths by which roots would still reach the example if its holder let go of the entry, and then
 // each of those in turn. There are none if the holder dominates it.
 void add_other_holders(const Ownership& owners, Holding& holding);

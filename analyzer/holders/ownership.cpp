@@ -218,6 +218,7 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
         for (NodeId id = graph.end() - 1; id > 0; --id) {
             const Node& node = graph.nodes[id];
             if (!node.has(NodeFlag::root) || (graph.kind(id) == Kind::module) != wants_modules) continue;
+            if (wants_modules) roots.modules.emplace(graph.names[node.name], id);
             const bool is_users =
                 graph.names[node.name] == "__main__" || is_user_file(info, graph.names[node.origin]);
             const bool is_agents = graph.names[node.origin].starts_with(format::graph::agent_prefix);
@@ -238,11 +239,12 @@ Roots find_roots(const Graph& graph, const ProcessInfo& info) {
     return roots;
 }
 
-Forest find_owners(const Graph& graph, const Roots& roots) {
+Forest find_owners(const Graph& graph, const Roots& roots, const std::vector<bool>& is_shared) {
     Forest forest(graph);
     const Borrowing borrowing(graph);
     forest.add_roots(roots, [&](NodeId source, const Arc& arc) {
-        return arc.is_certain() && !borrowing.is_borrowed(source, arc);
+        return arc.is_certain() &&
+               !(is_shared[arc.target] && borrowing.is_borrowed(source, arc, forest.latest_birth(source)));
     });
     // No root may lead to the container, and then the borrower is the holder.
     forest.extend(0, [&](NodeId source, const Arc& arc) {
@@ -282,7 +284,8 @@ void Forest::add_tree(NodeId top, HolderKind kind) {
 void Forest::place_children(NodeId node, const Filter& passes) {
     for (const Arc& arc : graph_.arcs_of(node)) {
         if (has(arc.target) || !passes(node, arc)) continue;
-        places_[arc.target] = {node, places_[node].top, arc.label, places_[node].kind};
+        places_[arc.target] = {node, places_[node].top, arc.label, places_[node].kind,
+                               std::max(places_[node].latest_birth, graph_.nodes[arc.target].birth)};
         order_.push_back(arc.target);
     }
 }
@@ -324,9 +327,9 @@ Ownership::Ownership(Graph loaded, const ProcessInfo& process_info)
     : info(process_info),
       graph(std::move(loaded)),
       roots(find_roots(graph, info)),
-      forest(find_owners(graph, roots)),
-      signatures(path_signatures(graph, forest)),
-      is_shared(find_shared(graph)) {}
+      is_shared(find_shared(graph)),
+      forest(find_owners(graph, roots, is_shared)),
+      signatures(path_signatures(graph, forest)) {}
 
 Path find_cycle(const Graph& graph, const Forest& forest, NodeId top) {
     const bool needs_certain = forest.kind(top) == HolderKind::cycle;

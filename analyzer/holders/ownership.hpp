@@ -1,4 +1,5 @@
-// Gives each node of a graph one owner: the most trustworthy kind of holder, by its shortest path.
+// Gives each node of a graph one owner: the most trustworthy kind of holder, by its shortest path that
+// does not merely borrow it.
 #pragma once
 
 #include <functional>
@@ -17,6 +18,7 @@ struct Roots {
     std::vector<NodeId> libraries;
     std::vector<NodeId> handlers;  // Of signals and forks. They reach much that has a better name.
     std::vector<NodeId> agents;    // The frames of the shim's own code, which only borrow the job's objects.
+    std::unordered_map<std::string, NodeId> modules;  // Of all those, by name.
 
     // For each node, whether it is a library's function or class. Importing one does not make it the user's.
     std::vector<bool> is_imported;
@@ -46,6 +48,7 @@ public:
     [[nodiscard]] NodeId top(NodeId node) const { return places_[node].top; }
     [[nodiscard]] Arc arc_to(NodeId node) const { return {node, places_[node].label}; }
     [[nodiscard]] HolderKind kind(NodeId node) const { return places_[node].kind; }
+    [[nodiscard]] std::uint32_t latest_birth(NodeId node) const { return places_[node].latest_birth; }
     [[nodiscard]] Path path_to(NodeId node) const;
 
     // Parents come before their children.
@@ -57,6 +60,7 @@ private:
         NodeId top = 0;
         std::uint32_t label = 0;
         HolderKind kind{};
+        std::uint32_t latest_birth = 0;  // On its path.
     };
 
     void place_children(NodeId node, const Filter& passes);
@@ -81,9 +85,9 @@ struct Ownership {
     const Graph graph;
     const Tensors tensors{graph};
     const Roots roots;
+    const std::vector<bool> is_shared;  // More than one certain arc leads to the node.
     const Forest forest;
     const std::vector<std::uint64_t> signatures;  // See path_signatures().
-    const std::vector<bool> is_shared;            // More than one certain arc leads to the node.
 };
 
 // The shortest way from the top of a tree back to itself, without its start. Empty if there is none.

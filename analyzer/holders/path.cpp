@@ -6,6 +6,7 @@
 #include <array>
 #include <string_view>
 
+#include "holders/handle.hpp"
 #include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
@@ -127,6 +128,11 @@ private:
         if (arc.kind() == Edge::item)
             steps_.push_back(arc.value() != 0 ? PathStep{Step::index, std::to_string(arc.value() - 1)}
                                               : PathStep{Step::element});
+        if (const auto key = graph_.named_keys.find({path_[i - 1].target, arc.target});
+            arc.kind() == Edge::item && key != graph_.named_keys.end()) {
+            steps_.back().key = graph_.names[key->second];
+            steps_.back().is_key_an_attribute = holds_attributes(graph_, path_[i - 1]);
+        }
         if (arc.kind() == Edge::key) steps_.push_back({Step::key});
         if (arc.kind() == Edge::attributes) steps_.push_back({Step::attribute, "__dict__"});
         is_in_model_ = false;
@@ -211,6 +217,11 @@ private:
 
 HolderPath spell_path(const Ownership& owners, const Path& path) { return Speller(owners, path).spell(); }
 
+HolderPath without_keys(HolderPath path) {
+    for (PathStep& step : path) step.key.clear();
+    return path;
+}
+
 std::vector<std::string> step_labels(std::span<const PathStep> path) {
     // What stands before and after the name, for each kind of step.
     constexpr std::array<std::array<std::string_view, 2>, 8> marks = {
@@ -218,7 +229,11 @@ std::vector<std::string> step_labels(std::span<const PathStep> path) {
     std::vector<std::string> labels;
     for (const PathStep& step : path) {
         const auto& [before, after] = marks.at(static_cast<std::size_t>(step.kind));
-        labels.push_back(fmt::format("{}{}{}", before, step.name, after));
+        if (step.key.empty()) {
+            labels.push_back(fmt::format("{}{}{}", before, step.name, after));
+        } else {
+            labels.push_back(step.is_key_an_attribute ? "." + step.key : fmt::format("[\"{}\"]", step.key));
+        }
     }
     return labels;
 }

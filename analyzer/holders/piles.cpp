@@ -138,11 +138,13 @@ private:
     [[nodiscard]] std::vector<Pile> collect() const {
         std::vector<Pile> piles;
         std::unordered_map<std::uint64_t, std::size_t> positions;
+        std::unordered_map<SiteId, std::size_t> pile_of_site;
         for (std::size_t growth = 0; growth < weights_.size(); ++growth) {
             if (weights_[growth].empty()) continue;
             const auto [place, is_new] = positions.try_emplace(choose_pile(weights_[growth]), piles.size());
             if (is_new) piles.emplace_back().signature = place->first;
             piles[place->second].growths.push_back(growth);
+            pile_of_site[growths_[growth].site] = place->second;
         }
         std::unordered_map<NodeId, Pile*> pile_of_entry;
         for (const NodeId node : forest_.order()) {
@@ -153,7 +155,12 @@ private:
                 piles[place->second].entries.push_back(node);
             }
             const auto pile = pile_of_entry.find(entry_of_[node]);
-            if (pile != pile_of_entry.end()) pile->second->nodes.push_back(node);
+            if (pile == pile_of_entry.end()) continue;
+            pile->second->nodes.push_back(node);
+            const SiteId site = graph_.nodes[node].site;
+            if (const auto own = pile_of_site.find(site);
+                own != pile_of_site.end() && &piles[own->second] != pile->second)
+                pile->second->foreign_sites.insert(site);
         }
         return piles;
     }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "holders/ownership.hpp"
@@ -39,7 +40,8 @@ struct Pile {
     std::uint64_t signature = 0;
     std::vector<std::size_t> growths;  // Positions in the input: those that have most of their bytes here.
     std::vector<NodeId> entries;
-    std::vector<NodeId> nodes;  // The entries and all below them, parents first.
+    std::vector<NodeId> nodes;                 // The entries and all below them, parents first.
+    std::unordered_set<SiteId> foreign_sites;  // Those of the other piles' growths.
 };
 
 using LineOfSite = std::function<FrameId(SiteId)>;

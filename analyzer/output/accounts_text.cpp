@@ -131,7 +131,7 @@ bool has_one_host(const Report& report) {
 
 std::string process_in_words(const ProcessSummary& process) {
     if (process.role == Role::main && process.rank) return fmt::format("rank {}", *process.rank);
-    return fmt::format("{} {}", process.role == Role::worker ? "worker" : "process", process.pid);
+    return fmt::format("{} {}", process_in_words(process.name), process.pid);
 }
 
 std::string drift_in_words(const Drift& drift) {

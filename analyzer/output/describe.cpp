@@ -6,6 +6,7 @@
 #include <map>
 
 #include "output/accounts_text.hpp"
+#include "output/advice.hpp"
 #include "output/finding_words.hpp"
 #include "output/remarks.hpp"
 #include "output/words.hpp"
@@ -32,6 +33,14 @@ std::string domains_in_words(const Finding& finding) {
     if (finding.domains.empty()) return "";
     return fmt::format("{} {}", finding.domains.size() > 1 ? ", mostly" : " of",
                        finding.domains.front().memory_words());
+}
+
+// The first site with a line of the user's.
+const Site* blamed_site(const Finding& finding) {
+    for (const Site& site : finding.sites) {
+        if (const Frame* frame = blamed_frame(site.frames); frame != nullptr && frame->user) return &site;
+    }
+    return finding.sites.empty() ? nullptr : &finding.sites.front();
 }
 
 }  // namespace
@@ -93,10 +102,10 @@ std::string why_it_gates(const Finding& finding) {
 }
 
 std::string children_with(const Finding& finding, const Report& report) {
-    std::vector<Role> roles;
-    roles.reserve(finding.shares.size());
-    for (const Share& share : finding.shares) roles.push_back(report.processes.at(share.process).role);
-    return children_in_words(roles);
+    std::vector<ProcessName> names;
+    names.reserve(finding.shares.size());
+    for (const Share& share : finding.shares) names.push_back(report.processes.at(share.process).name);
+    return children_in_words(names);
 }
 
 std::string growth_phrase(const Finding& finding, const Report& report) {
@@ -123,7 +132,11 @@ std::vector<Fact> facts_about(const Finding& finding) {
     facts.push_back({"Held by", path_label(holder.path), true});
     for (const auto& path : holder.other_paths) facts.push_back({"And by", path_label(path), true});
     if (holder.kind != HolderKind::unknown) facts.push_back({"Holder", holder_in_words(holder)});
-    if (const Frame* frame = blamed_frame(finding)) facts.push_back({"Allocated", label_of(*frame), true});
+    if (holder.loser) facts.push_back({"Lost at", label_of(*blamed_frame(holder.loser->frames)), true});
+    if (const Site* site = blamed_site(finding); site != nullptr && !site->frames.empty()) {
+        facts.push_back({only_started_thread(site->frames) ? "In a thread from" : "Allocated",
+                         label_of(*blamed_frame(site->frames)), true});
+    }
     facts.push_back({"Next", advice_in_words(finding)});
     if (finding.excuse) facts.push_back({"Does not gate", excuse_in_words(finding).both()});
     std::erase_if(facts, [](const Fact& fact) { return fact.text.empty(); });
@@ -148,10 +161,9 @@ std::string stack_as_text(const Finding& finding) {
 }
 
 const Frame* blamed_frame(const Finding& finding) {
-    for (const Site& site : finding.sites) {
-        if (const Frame* frame = blamed_frame(site.frames); frame != nullptr && frame->user) return frame;
-    }
-    return finding.sites.empty() ? nullptr : blamed_frame(finding.sites.front().frames);
+    if (finding.holder.loser) return blamed_frame(finding.holder.loser->frames);
+    const Site* site = blamed_site(finding);
+    return site != nullptr ? blamed_frame(site->frames) : nullptr;
 }
 
 std::vector<Fact> remarks_on(const Report& report) {

@@ -48,7 +48,8 @@ std::string facts_as_text(const Finding& finding);
 // The innermost frames of the first site, as printable lines.
 std::string stack_as_text(const Finding& finding);
 
-// The line to point at: the user's, in the first site that has one. Null if no site has a frame.
+// The line to point at: the one that lost a reference, or the user's in the first site that has one. Null if
+// no site has a frame.
 const Frame* blamed_frame(const Finding& finding);
 
 // Gaps, warnings, notes and unused suppressions.

@@ -14,10 +14,6 @@ std::string summary_in_words(const Finding& finding);
 // "it stops at 14.1 MB, when the container has its 2,000 items"
 std::string end_in_words(const End& end);
 
-// The next step.
-std::string advice_in_words(const Finding& finding);
-std::string advice_in_words(const Holder& holder);
-
 // Such as "an lru_cache with no size limit". May be empty.
 std::string detail_in_words(const Holder& holder);
 

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "output/advice.hpp"
 #include "output/finding_words.hpp"
+#include "output/provenance.hpp"
 #include "output/remarks.hpp"
 #include "output/views.hpp"
 #include "output/words.hpp"
@@ -89,6 +91,7 @@ Json object_json(const ObjectGrowth& object) {
 
 Json holder_json(const Holder& holder) {
     Json json = {{"kind", name_of(holder.kind)}, {"path", step_labels(holder.path)}};
+    if (holder.handle.reach != Handle::Reach::none) json["name"] = holder.handle.name;
     if (!holder.other_paths.empty()) json["other_paths"] = array_of(holder.other_paths, step_labels);
     if (const std::string detail = detail_in_words(holder); !detail.empty()) json["detail"] = detail;
     if (const std::optional<Capacity>& capacity = holder.capacity) {
@@ -140,6 +143,11 @@ Json finding_json(const Finding& finding, const Report& report) {
     });
     json["site_count"] = finding.site_count;
     json["sites"] = array_of(finding.sites, site_json);
+    if (const std::optional<Loser>& loser = finding.holder.loser) {
+        Json site = site_json({finding.sites.front().domain, std::nullopt, 0, 0, loser->frames});
+        site["loses_reference"] = loser->libraries;
+        json["sites"].insert(json["sites"].begin(), std::move(site));
+    }
     json["objects"] = array_of(finding.objects, object_json);
     json["holder"] = holder_json(finding.holder);
     return json;
@@ -265,6 +273,7 @@ Json process_json(const ProcessSummary& process) {
     return {{"pid", process.pid},
             {"rank", rank_json(process.rank)},
             {"role", name_of(process.role)},
+            {"name", process_in_words(process.name)},
             {"steps", process.steps},
             {"trials", process.trials},
             {"complete", process.complete},
@@ -345,6 +354,11 @@ const ReportFormat json_format("json", {".json"}, render_json);
 
 std::string render_json(const Report& report, const RenderOptions& /*options*/) {
     Json json = {{"schema", schema}, {"verdict", name_of(report.verdict)}};
+    json["run"] = {{"started", start_time(report)},
+                   {"command", report.provenance.command},
+                   {"python", report.provenance.python},
+                   {"packages", named_versions(report)},
+                   {"stepleak", own_version()}};
     json["processes"] = array_of(report.processes, process_json);
     json["findings"] =
         array_of(report.findings, [&](const Finding& finding) { return finding_json(finding, report); });

@@ -6,6 +6,7 @@
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/formats.hpp"
+#include "output/provenance.hpp"
 #include "output/remarks.hpp"
 #include "output/words.hpp"
 
@@ -58,7 +59,7 @@ bool is_incomplete(const Report& report) {
 }
 
 std::string run_case(const Report& report) {
-    std::string remarks;
+    std::string remarks = fmt::format("Run: {}\n", printable(run_in_words(report)));
     for (const Fact& remark : remarks_on(report))
         remarks += fmt::format("{}: {}\n", remark.label, printable(remark.text));
     const std::string name = attribute("name", "the run could show a leak");

@@ -6,6 +6,7 @@
 
 #include "output/describe.hpp"
 #include "output/formats.hpp"
+#include "output/provenance.hpp"
 #include "output/words.hpp"
 
 namespace stepleak::analyzer {
@@ -84,6 +85,7 @@ std::string render_markdown(const Report& report, const RenderOptions& /*options
                                                     : verdict_sentence(report);
     text += "\n\n";
 
+    text += item({"Run", run_in_words(report), true});
     const std::vector<Fact> remarks = remarks_on(report);
     for (std::size_t i = 0; i < std::min(remarks.size(), max_remarks); ++i) text += item(remarks[i]);
     if (remarks.size() > max_remarks) text += fmt::format("- and {} more\n", remarks.size() - max_remarks);

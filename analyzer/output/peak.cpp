@@ -60,8 +60,10 @@ void put_process(Screen& screen, const ProcessPeaks& peaks) {
 void put_others(Screen& screen, std::span<const Role> others) {
     if (others.empty()) return;
     const auto mains = std::ranges::count(others, Role::main);
+    std::vector<ProcessName> names;
+    for (const Role role : others) names.push_back({role});
     std::vector<std::string> parts = {mains > 0 ? count_in_words(mains, "main process") : "",
-                                      children_in_words(others)};
+                                      children_in_words(names)};
     std::erase(parts, "");
     screen.put("More: ", Style::bold).line(fmt::format("--all adds {}.", joined(parts, ", ")));
 }

@@ -266,8 +266,7 @@ std::string who(std::span<const AboutProcess* const> processes) {
     }
     if (!ranks.empty()) return ranks_in_words(std::vector(ranks.begin(), ranks.end()));
     const std::string others = processes.size() > 1 ? fmt::format(" and {} more", processes.size() - 1) : "";
-    return fmt::format("{} (pid {}){}", base_name(processes.front()->executable), processes.front()->pid,
-                       others);
+    return fmt::format("{} (pid {}){}", processes.front()->program, processes.front()->pid, others);
 }
 
 }  // namespace

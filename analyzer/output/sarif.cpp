@@ -7,6 +7,7 @@
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/formats.hpp"
+#include "output/provenance.hpp"
 #include "output/remarks.hpp"
 #include "output/words.hpp"
 
@@ -101,14 +102,18 @@ Json invocation_of(const Report& report) {
                                                    : "note"},
              {"message", message(fmt::format("{}: {}", remark.label, printable(remark.text)))}});
     }
-    return {{"executionSuccessful", report.verdict != Verdict::inconclusive},
-            {"toolExecutionNotifications", notifications}};
+    Json invocation = {{"executionSuccessful", report.verdict != Verdict::inconclusive},
+                       {"toolExecutionNotifications", notifications},
+                       {"properties", {{"run", printable(run_in_words(report))}}}};
+    if (const std::string start = start_time(report); !start.empty()) invocation["startTimeUtc"] = start;
+    return invocation;
 }
 
 std::string render_sarif(const Report& report, const RenderOptions& /*options*/) {
     Json run;
     run["tool"]["driver"] = {
         {"name", "stepleak"},
+        {"version", own_version()},
         {"rules",
          Json::array(
              {rule("growth", "Memory keeps growing",

@@ -25,33 +25,46 @@ bool is_unnamed(const Frame& frame) {
 // Allocators, dispatchers and start-up code are in every stack, and say nothing about this one.
 bool is_plumbing(const Frame& frame) {
     constexpr auto prefixes = std::to_array<std::string_view>(
-        {"std::", "__libc_start", "__gnu_cxx::", "operator new", "pybind11::", "c10::", "at::_ops::",
-         "at::detail::", "at::native::empty", "torch::autograd::VariableType::", "torch::ADInplaceOrView::"});
+        {"std::", "__libc_start", "__gnu_cxx::", "__gthread", "operator new",
+         "pybind11::", "c10::", "at::_ops::", "at::detail::", "at::native::empty",
+         "torch::autograd::VariableType::", "torch::ADInplaceOrView::"});
     return starts_with_any(frame, prefixes);
 }
 
 // The Python line says as much as the operator or the interpreter's function that it called.
 bool is_general(const Frame& frame) {
     constexpr auto prefixes = std::to_array<std::string_view>({"Py", "_Py", "at::", "torch::autograd::"});
-    return is_unnamed(frame) || is_plumbing(frame) || starts_with_any(frame, prefixes);
+    return is_unnamed(frame) || is_plumbing(frame) || frame.is_generated || starts_with_any(frame, prefixes);
+}
+
+// The folders of the machine that built a library say nothing.
+std::string native_label(Frame frame) {
+    if (!frame.user && frame.file.starts_with('/')) frame.file = std::string(base_name(frame.file));
+    return label_of(frame);
 }
 
 }  // namespace
 
 std::vector<std::string> folded_stack(const std::vector<Frame>& frames) {
     if (frames.empty()) return {"(small blocks without a stack)"};
-    const auto is_python = [](const Frame& frame) { return frame.kind == FrameKind::python; };
+    const auto is_python = [](const Frame& frame) {
+        return frame.kind == FrameKind::python && !frame.is_generated;
+    };
     auto blamed = std::ranges::find_if(frames, &Frame::user);
     if (blamed == frames.end()) blamed = std::ranges::find_if(frames, is_python);
-    const auto python = std::find_if(frames.begin(), blamed, is_python);
+    // The Python frames past a joint are those of the thread that started this one.
+    const auto joint = std::ranges::find(frames.begin(), blamed, FrameKind::started_by, &Frame::kind);
+    auto python = std::find_if(frames.begin(), joint, is_python);
+    if (python == joint) python = blamed;
     const auto native = std::find_if(frames.begin(), python, [](const Frame& frame) {
         return frame.kind == FrameKind::native && !is_general(frame);
     });
 
     std::vector<std::string> lines;
-    if (blamed != frames.end()) lines.push_back(label_of(*blamed));
+    if (blamed != frames.end())
+        lines.push_back((only_started_thread(frames) ? "in a thread from " : "") + label_of(*blamed));
     if (python != blamed) lines.push_back(label_of(*python));
-    if (native != python) lines.push_back(label_of(*native));
+    if (native != python) lines.push_back(native_label(*native));
     const auto origin = std::ranges::find_if(frames, &Frame::started_thread);
     if (origin != frames.end() && !blamed->user) lines.push_back("in a thread from " + label_of(*origin));
     if (lines.empty()) {

@@ -9,9 +9,11 @@
 
 #include "gate/verdict.hpp"
 #include "output/accounts_text.hpp"
+#include "output/advice.hpp"
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/formats.hpp"
+#include "output/provenance.hpp"
 #include "output/remarks.hpp"
 #include "output/stacks.hpp"
 #include "output/words.hpp"
@@ -69,6 +71,7 @@ public:
         }
         remarks("Note: ", Style::bold, report_.notes);
         remarks("Unused suppression: ", Style::bold, report_.unused_suppressions);
+        if (!options_.brief) screen_.put("Run: ", Style::bold).line(run_in_words(report_));
         next_command();
         return screen_.text();
     }
@@ -253,14 +256,19 @@ private:
         }
     }
 
+    void stack(std::string_view label, const std::vector<Frame>& frames) {
+        const std::vector<std::string> lines = folded_stack(frames);
+        screen_.field(label, lines.front());
+        for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
+    }
+
     // The cause's stack, and the other lines that add to the finding.
     void sites(const Finding& finding) {
         const std::vector<const Site*> sites = significant_sites(finding);
         if (sites.empty()) return;
-        const std::vector<std::string> lines = folded_stack(sites.front()->frames);
+        if (finding.holder.loser) stack("lost at", finding.holder.loser->frames);
         const bool is_counted = sites.front()->domain.contents() == Contents::items;
-        screen_.field(is_counted ? "made at" : "allocated", lines.front());
-        for (const std::string& line : std::span(lines).subspan(1)) screen_.field("", "-> " + line);
+        stack(is_counted ? "made at" : "allocated", sites.front()->frames);
         std::vector<std::string> places;
         for (const Site* site : std::span(sites).subspan(1, std::min(sites.size() - 1, options_.at_most(3))))
             places.push_back(folded_stack(site->frames).front());

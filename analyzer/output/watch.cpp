@@ -23,11 +23,11 @@ struct DomainState {
 };
 
 struct Sizes {
-    std::vector<Role> roles;
+    std::vector<ProcessName> names;
     std::map<Domain, DomainState> domains;
 
     void add(const ProcessSummary& process) {
-        roles.push_back(process.role);
+        names.push_back(process.name);
         for (const auto& [domain, curve] : process.curves) {
             if (curve.empty()) continue;
             DomainState& state = domains[domain];
@@ -86,9 +86,9 @@ std::string_view why_no_growers(const Report& report) {
 std::string render_watch_screen(const Report& report, Terminal terminal) {
     Screen screen(terminal);
     screen.put(report.dump, Style::bold).line("  " + position_in_words(report));
-    for (const auto& [roles, domains] : sizes_of(report)) {
+    for (const auto& [names, domains] : sizes_of(report)) {
         screen.end_line();
-        if (const std::string children = children_in_words(roles); !children.empty())
+        if (const std::string children = children_in_words(names); !children.empty())
             screen.line(children, Style::bold);
         for (const auto& [domain, state] : domains) {
             screen.put(fmt::format("  {:<16}{:>10}  ", domain.memory_words(), size_in_words(state.bytes)));
@@ -114,8 +114,8 @@ std::string render_watch_screen(const Report& report, Terminal terminal) {
 
 std::string render_watch_line(const Report& report) {
     std::string line = position_in_words(report);
-    for (const auto& [roles, domains] : sizes_of(report)) {
-        const std::string children = children_in_words(roles);
+    for (const auto& [names, domains] : sizes_of(report)) {
+        const std::string children = children_in_words(names);
         std::string separator = children.empty() ? " | " : " | " + children + ": ";
         for (const auto& [domain, state] : domains)
             line += fmt::format("{}{} {}", std::exchange(separator, ", "), domain.name(),

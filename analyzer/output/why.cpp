@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "output/advice.hpp"
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/stacks.hpp"
@@ -35,6 +36,10 @@ public:
             .line(fmt::format("{}: {}", amount_in_words(finding), summary_in_words(finding)), Style::bold);
         holder(finding.holder, advice_in_words(finding));
         objects(finding);
+        if (finding.holder.loser) {
+            paragraph("The reference is lost at", Style::bold);
+            stack(finding.holder.loser->frames);
+        }
         if (!finding.sites.empty()) paragraph("Stacks start at the allocation, and * marks your code.");
         for (const Site& site : finding.sites) {
             const bool is_counted = site.domain.contents() == Contents::items;

@@ -92,14 +92,35 @@ std::string ranks_in_words(std::span<const int> ranks) {
     return text;
 }
 
-std::string children_in_words(std::span<const Role> roles) {
-    std::vector<std::string> parts;
-    for (const auto& [role, noun] : {std::pair{Role::worker, "DataLoader worker"},
-                                     {Role::helper, "child process"},
-                                     {Role::launcher, "parent process"}}) {
-        if (const auto count = std::ranges::count(roles, role); count > 0)
-            parts.push_back(count_in_words(count, noun));
+std::string process_in_words(const ProcessName& name, std::optional<double> count) {
+    const auto noun = [&](std::string_view word) {
+        return count ? count_in_words(*count, word) : std::string(word);
+    };
+    if (name.role == Role::worker) return noun("DataLoader worker");
+    for (const Rule* rule : rules_for(Sign::process_target)) {
+        if (name.target.ends_with(rule->patterns[0])) return noun(rule->keeper);
     }
+    const std::string words = noun(name.role == Role::launcher ? "parent process"
+                                   : name.role == Role::main   ? "process"
+                                                               : "child process");
+    const std::string what =
+        name.target.empty() ? name.program : name.target.substr(name.target.rfind('.') + 1);
+    return what.empty() ? words : fmt::format("{} ({})", words, what);
+}
+
+std::string children_in_words(std::span<const ProcessName> names) {
+    constexpr std::size_t max_kinds = 4;
+    std::map<std::pair<Role, std::string>, std::pair<const ProcessName*, double>> kinds;
+    for (const ProcessName& name : names) {
+        if (name.role == Role::main) continue;
+        auto& [example, count] = kinds[{name.role, process_in_words(name)}];
+        example = &name;
+        ++count;
+    }
+    std::vector<std::string> parts;
+    for (const auto& [key, kind] : kinds)
+        parts.push_back(parts.size() < max_kinds ? process_in_words(*kind.first, kind.second) : "others");
+    parts.resize(std::min(parts.size(), max_kinds + 1));
     return joined(parts, ", ");
 }
 

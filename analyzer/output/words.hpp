@@ -35,7 +35,10 @@ std::string resource_in_words(Resource resource);
 std::string rates_in_words(const std::map<Unit, double>& rates, std::string_view separator);
 
 // "2 DataLoader workers, 1 child process". Empty if it has only other roles.
-std::string children_in_words(std::span<const Role> roles);
+std::string children_in_words(std::span<const ProcessName> names);
+
+// "Pool worker", or with a count "2 child processes (serve)"
+std::string process_in_words(const ProcessName& name, std::optional<double> count = {});
 
 // What was taken for a step and for a trial. Empty if nothing was.
 std::string steps_in_words(const Boundaries& boundaries);

@@ -49,6 +49,7 @@ public:
             read_collector();
             for (std::size_t left = count(5); left > 0; --left) read_container();
         }
+        if (!in_.at_end()) read_users_code();
         return std::move(graph_);
     }
 
@@ -143,6 +144,19 @@ private:
         if (node != 0) graph_.containers[node] = container;
     }
 
+    void read_users_code() {
+        const auto node = [&] { return static_cast<NodeId>(in_.at_most(node_count_)); };
+        const auto defined_name = [&] { return static_cast<NameId>(in_.at_most(graph_.names.size() - 1)); };
+        graph_.knows_users_code = true;
+        for (std::size_t left = count(1); left > 0; --left)
+            graph_.users_attributes.insert(graph_.names[defined_name()]);
+        for (std::size_t left = count(3); left > 0; --left) {
+            const std::pair<NodeId, NodeId> place{node(), node()};
+            graph_.named_keys[place] = defined_name();
+        }
+        for (std::size_t left = count(1); left > 0; --left) graph_.nodes[node()].is_users_code = true;
+    }
+
     Cursor in_;
     Graph graph_;
     std::uint32_t node_count_ = 0;
@@ -206,6 +220,11 @@ Graph load_graph(const Process& process, const StoredGraph& stored) {
     }
     Graph graph = decode_graph(stream);
     graph.sequence = stored.sequence;
+    constexpr std::uint32_t last_few = 4;  // Without steps, only these snapshots are sure to be in the loop.
+    const auto step = std::ranges::find(process.snapshots, Boundary::step, &Snapshot::boundary);
+    graph.loop_start = step != process.snapshots.end() && step->sequence < stored.sequence
+                           ? step->sequence
+                           : stored.sequence - std::min(stored.sequence, last_few);
     return graph;
 }
 

@@ -3,11 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "records/process.hpp"
@@ -48,6 +50,7 @@ struct Node {
     TypeId type = 0;
     std::uint8_t flags = 0;
     bool is_origin_doubtful = false;  // The library points to it as the newest of its site, and to no other.
+    bool is_users_code = false;       // A function or frame, from one of the user's files.
     NameId name = 0;
     NameId origin = 0;  // A root's file, or the library whose static data points to this node.
     SiteId site = 0;
@@ -94,6 +97,7 @@ struct Collector {
 
 struct Graph {
     std::uint32_t sequence = 0;
+    std::uint32_t loop_start = 0;  // What has a later birth was made in the job's loop.
     bool truncated = false;
     bool searched = false;
     std::vector<GraphType> types;
@@ -103,6 +107,11 @@ struct Graph {
     std::unordered_map<NodeId, GraphTensor> tensors;
     std::unordered_map<NodeId, GraphContainer> containers;
     Collector collector;
+
+    // These need the user's source, which not every graph had.
+    bool knows_users_code = false;
+    std::unordered_set<std::string> users_attributes;
+    std::map<std::pair<NodeId, NodeId>, NameId> named_keys;  // By dict and item.
 
     [[nodiscard]] NodeId end() const { return nodes.size(); }
     [[nodiscard]] Kind kind(NodeId node) const { return types[nodes[node].type].kind; }

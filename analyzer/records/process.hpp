@@ -104,6 +104,7 @@ struct ProcessInfo {
 
     std::map<std::string, std::string, std::less<>> properties;
     std::vector<std::string> library_paths;
+    std::map<std::string, std::string> versions;  // Of the packages that it has imported.
     std::vector<Problem> problems;
     std::map<std::pair<std::uint32_t, std::uint64_t>, Child> children;  // By pid and start.
 
@@ -224,6 +225,13 @@ struct CommunicatorRecord {
     SnapshotIndex snapshot = 0;  // The first that follows it.
 };
 
+// An object whose reference count rose for good while one line ran.
+struct LostReference {
+    SiteId birth = 0;
+    SiteId line = 0;                // Its stack has only Python's frames.
+    std::vector<SiteId> witnesses;  // What was allocated meanwhile.
+};
+
 // An object graph that was written to its end. It is large, so it stays in the file until it is needed.
 struct StoredGraph {
     std::uint32_t sequence = 0;
@@ -252,6 +260,7 @@ struct Process {
     std::optional<FailedRequest> failed_request;  // The last.
     std::uint64_t failed_requests = 0;
     std::vector<CommunicatorRecord> communicators;
+    std::vector<LostReference> lost_references;
     std::vector<StoredGraph> graphs;  // Oldest first.
     std::shared_ptr<const DumpFile> file;
 

@@ -79,6 +79,11 @@ void read_property(Cursor fields, ProcessInfo& info) {
     const std::string_view value = fields.text();
     if (key == "library_path") {
         if (info.library_paths.size() < max_list_size) info.library_paths.emplace_back(value);
+    } else if (key.starts_with(format::version_prefix)) {
+        constexpr std::size_t max_packages = 2048;
+        constexpr std::size_t max_size = 128;
+        if (info.versions.size() < max_packages)
+            info.versions[key.substr(format::version_prefix.size(), max_size)] = value.substr(0, max_size);
     } else if (info.properties.size() < max_list_size || info.properties.contains(key)) {
         info.properties[std::move(key)] = value;
     }
@@ -337,6 +342,8 @@ public:
                 return;
             case Type::out_of_memory:
                 return read_failed_request(fields);
+            case Type::lost_reference:
+                return read_lost_reference(fields);
             case Type::communicator:
                 return read_communicator(fields);
             case Type::graph:
@@ -601,6 +608,14 @@ private:
             *figure = read_size(fields);
         process_.failed_request = request;
         ++process_.failed_requests;
+    }
+
+    void read_lost_reference(Cursor& fields) {
+        LostReference lost{fields.id(), fields.id(), {}};
+        while (!fields.at_end() && lost.witnesses.size() < max_list_size)
+            lost.witnesses.push_back(fields.id());
+        if (process_.lost_references.size() < max_list_size)
+            process_.lost_references.push_back(std::move(lost));
     }
 
     void read_communicator(Cursor& fields) {

@@ -32,11 +32,15 @@ enum class Sign : std::uint8_t {
     in_any_stack,    // It occurs in any stack of a finding with a native holder.
 
     // These word a holder in Python. The first row that matches any step of its path is taken.
-    path_type,       // An object of this type, unless its tables hold objects of the type `unless`.
+    path_type,  // An object of this type, unless its tables hold objects of the type `unless`. It may end in
+                // `*`.
     path_attribute,  // An attribute whose name ends so.
     path_handlers,   // The interpreter's handlers of this name.
     path_class,      // The class itself.
     path_frame,      // A frame that does not run.
+
+    // A child of multiprocessing runs a function whose name ends so. The row names the process.
+    process_target,
 
     // Each of these is recognised by a function, which asks for its row with rule_for().
     default_argument,
@@ -60,14 +64,16 @@ struct Rule {
     Sign sign{};
     std::array<std::string_view, 2> patterns{};
     std::string_view unless{};
+    std::string_view under{};    // For a path: how the name of its root or of a type on it starts.
     std::string_view library{};  // How the name of its file starts.
     Bound bound{};
+    bool is_one_cause = false;  // All that it matches below one of the user's names is one finding.
 
     // Any of the words may be empty.
     std::string_view keeper{};   // Its name. That of a bounded store is part of the finding's id.
     std::string_view detail{};   // Of the holder, or of the bound.
     std::string_view summary{};  // Of the finding.
-    std::string_view advice{};   // `{}` stands for the advice without this rule.
+    std::string_view advice{};   // output/advice.cpp fills in its fields, such as `{handle}`.
 
     [[nodiscard]] bool is_bounded() const { return bound.bytes > 0; }
 };

@@ -118,7 +118,7 @@ enum class Shortfall : std::uint8_t {
 
 // The output says a thing once, however many processes it is true of.
 struct AboutProcess {
-    std::string executable;
+    std::string program;
     std::uint32_t pid = 0;
     std::optional<int> rank;  // Of a main process in a job of several ranks.
     std::variant<Problem, JobFailed, MissingChildren, UnrecordedChildren, TooShort, Shortfall> what;

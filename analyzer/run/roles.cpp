@@ -107,6 +107,21 @@ bool is_complete(const std::vector<Member>& members, const Member& member) {
 
 }  // namespace
 
+ProcessName name_of(const Member& member) {
+    const ProcessInfo& info = member.info;
+    ProcessName name{member.role, std::string(info.property("target")),
+                     std::string(base_name(info.executable))};
+    if (!name.program.starts_with("python")) return name;
+    for (std::size_t i = 1; i < info.arguments.size() && info.arguments[i] != "-c"; ++i) {
+        const std::string& word = info.arguments[i];
+        if (word == "-X" || word == "-W") ++i;
+        if (word.starts_with('-')) continue;
+        name.program = base_name(word);
+        break;
+    }
+    return name;
+}
+
 bool only_launches(const ProcessInfo& info) {
     constexpr std::array<std::string_view, 24> programs = {
         "sh",     "bash",  "dash",    "zsh",     "ksh",     "fish", "busybox", "env",

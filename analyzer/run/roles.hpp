@@ -9,6 +9,8 @@ namespace stepleak::analyzer {
 
 // These only wait for the job. Alone in a dump, they show that the job itself was not recorded.
 bool only_launches(const ProcessInfo& info);
+
+ProcessName name_of(const Member& member);
 bool is_elastic_launcher(const ProcessInfo& info);
 
 // Sets `role`, `rank`, `main` and `complete`. The members are linked, and a parent comes before its children.

@@ -31,6 +31,13 @@ struct Ending {
     [[nodiscard]] bool is_failure() const { return (status != 0 || signal != 0) && !is_stop; }
 };
 
+// What the user knows a process by.
+struct ProcessName {
+    Role role = Role::helper;
+    std::string target{};   // The function or class that multiprocessing runs in it.
+    std::string program{};  // A script, a module or an executable.
+};
+
 struct Member {
     ProcessInfo info;
     Role role = Role::helper;

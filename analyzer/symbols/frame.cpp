@@ -3,13 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/pattern.hpp"
 
 namespace stepleak::analyzer {
 
 std::string label_of(const Frame& frame) {
-    if (!frame.file.empty()) return fmt::format("{}:{} in {}", frame.file, frame.line, frame.function);
+    // After a graph break, torch.compile goes on in a copy of the function.
+    constexpr std::string_view resumed = "torch_dynamo_resume_in_";
+    std::string_view function = frame.function;
+    if (function.starts_with(resumed)) {
+        function.remove_prefix(resumed.size());
+        function = function.substr(0, function.rfind("_at_"));
+    }
+    if (!frame.file.empty()) return fmt::format("{}:{} in {}", frame.file, frame.line, function);
     if (frame.module.empty() || frame.function.starts_with(frame.module)) return frame.function;
     return fmt::format("{} ({})", frame.function, frame.module);
 }
@@ -19,6 +27,19 @@ const Frame* blamed_frame(std::span<const Frame> frames) {
     if (found == frames.end()) found = std::ranges::find(frames, format::FrameKind::python, &Frame::kind);
     if (found == frames.end()) found = frames.begin();
     return found == frames.end() ? nullptr : &*found;
+}
+
+bool is_runtime(const Frame& frame) {
+    constexpr auto prefixes =
+        std::to_array<std::string_view>({"libc.so", "libc-", "libstdc++", "libgcc", "libpthread", "ld-linux",
+                                         "libffi", "_ctypes.", "libpython", "python"});
+    return frame.package.empty() &&
+           std::ranges::any_of(prefixes, [&](std::string_view one) { return frame.module.starts_with(one); });
+}
+
+bool only_started_thread(std::span<const Frame> frames) {
+    const auto joint = std::ranges::find(frames, format::FrameKind::started_by, &Frame::kind);
+    return joint != frames.end() && blamed_frame(frames) > &*joint;
 }
 
 bool occurs_in(std::string_view pattern, std::span<const Frame> frames) {

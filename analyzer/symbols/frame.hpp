@@ -19,9 +19,11 @@ struct Frame {
     std::string file;      // Short: relative to the job's directory or to the library's root. May be empty.
     std::string path;      // The same file where the job found it.
     std::uint32_t line = 0;
-    std::string module;  // The file name of a native frame's library.
+    std::string module;   // The file name of a native frame's library.
+    std::string package;  // The installed package that its file belongs to, if any.
     std::uint64_t offset = 0;
-    bool user = false;  // In the user's code, as opposed to a library's.
+    bool is_generated = false;  // Its source is a compiler's output, which nobody reads.
+    bool user = false;          // In the user's code, as opposed to a library's.
     bool started_thread =
         false;  // The user's too, but it only started a thread that has Python lines of its own.
     std::uint32_t fingerprint =
@@ -42,6 +44,12 @@ std::string label_of(const Frame& frame);
 // The innermost frame of the user's code, else the innermost Python frame, else the innermost. Null with no
 // frames.
 const Frame* blamed_frame(std::span<const Frame> frames);
+
+// Whether a native frame is in the C or C++ library, or in a part of Python itself.
+bool is_runtime(const Frame& frame);
+
+// Whether the blamed frame is not in the thread that allocated, but in the one that started it.
+bool only_started_thread(std::span<const Frame> frames);
 
 // Looks in each frame's `file:line in function`, and in its path and its library's name.
 bool occurs_in(std::string_view pattern, std::span<const Frame> frames);

@@ -79,6 +79,8 @@ Frame python_frame(const Process& process, const RawFrame& raw) {
     frame.line = raw.line;
     frame.fingerprint = raw.fingerprint;
     frame.user = is_user_file(process.info, file);
+    frame.is_generated = !frame.user && is_generated_file(file);
+    frame.package = package_of(process.info, file);
     return frame;
 }
 
@@ -209,6 +211,7 @@ struct Symbolizer::State {
             return;
         }
         frame.module = base_name(module->second.path);
+        frame.package = package_of(process.info, module->second.path);
         const bool is_user = is_user_module(process.info, module->second.path);
         const std::scoped_lock lock(mutex);
         for (const SourceFrame& source : library(module->second).resolve(raw.address)) {
@@ -217,6 +220,8 @@ struct Symbolizer::State {
             frame.file = short_file_name(process.info, source.file);
             frame.path = source.file;
             frame.line = source.line;
+            frame.is_generated =
+                frame.function.find("__pyx") != std::string::npos || frame.function.starts_with("__Pyx");
             frame.user = is_user && !is_standard_library(frame);
             frames.push_back(frame);
         }

@@ -1,5 +1,7 @@
 #include "symbols/user_code.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -52,7 +54,30 @@ bool is_user_file(const ProcessInfo& info, std::string_view python_file) {
     if (python_file == "<string>")
         return has_argument(info, "-c") && !has_argument(info, "--multiprocessing-fork");
     if (python_file.starts_with('<')) return python_file == "<stdin>" || python_file.starts_with("<ipython");
-    return !python_file.empty() && below_library_root(info, python_file).empty();
+    return !python_file.empty() && below_library_root(info, python_file).empty() &&
+           !is_generated_file(python_file);
+}
+
+bool is_generated_file(std::string_view python_file) {
+    constexpr std::size_t inductor_name_size = 52 + 3;  // A hash, in a folder named by two of its letters.
+    const std::string_view name = base_name(python_file);
+    if (name.size() == inductor_name_size &&
+        python_file.ends_with(fmt::format("/{}/{}", name.substr(1, 2), name)))
+        return true;
+    constexpr auto prefixes = std::to_array<std::string_view>(
+        {"__autograph_generated_file", "_remote_module_", "fx_generated_", "__compiled_fn_"});
+    return (python_file.starts_with('<') && !python_file.starts_with("<frozen ")) ||
+           std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+std::string package_of(const ProcessInfo& info, std::string_view file) {
+    const std::string_view inside = below_library_root(info, file);
+    if (inside.empty()) return "";
+    const std::string_view root = base_name(file.substr(0, file.size() - inside.size() - 1));
+    if (root.starts_with("python3.") || root == "lib-dynload" || root.starts_with("torchinductor_"))
+        return "";
+    // A framework that runs from a checkout is its own root. `numpy.libs` is a part of `numpy`.
+    return std::string(root.ends_with("-packages") ? inside.substr(0, inside.find_first_of("/.")) : root);
 }
 
 bool is_user_module(const ProcessInfo& info, std::string_view library_path) {

@@ -13,6 +13,12 @@ namespace stepleak::analyzer {
 bool is_user_file(const ProcessInfo& info, std::string_view python_file);
 bool is_user_module(const ProcessInfo& info, std::string_view library_path);
 
+// Made by torch.compile, dataclasses and the like, and so nobody's to edit.
+bool is_generated_file(std::string_view python_file);
+
+// "torch" for any file of that installed package. Empty for the user's files and the standard library.
+std::string package_of(const ProcessInfo& info, std::string_view file);
+
 // Relative to the library's root or to the job's directory, where it lies in one.
 std::string short_file_name(const ProcessInfo& info, std::string_view file);
 

@@ -15,6 +15,9 @@ inline constexpr std::string_view file_suffix = ".stepleak";
 // Touching this file in the dump asks each running process for a snapshot with an object graph.
 inline constexpr std::string_view request_file = "snapshot-request";
 
+// A property whose key is this and a package's name has its version.
+inline constexpr std::string_view version_prefix = "version of ";
+
 inline constexpr std::size_t file_header_size = 12;    // magic, u32 version
 inline constexpr std::size_t record_header_size = 10;  // u8 sync, u8 type, u32 length, u32 checksum
 inline constexpr std::uint8_t record_sync = 0xa7;
@@ -50,6 +53,7 @@ enum class Record : std::uint8_t {
     untouched = 24,
     copied = 25,
     child = 26,
+    lost_reference = 27,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No

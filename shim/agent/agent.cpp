@@ -99,6 +99,11 @@ Address reach_step(Address /*self*/, Address arguments, Address /*keywords*/) {
     return none();
 }
 
+Address reach_task(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
+    shim::reach_task();
+    return none();
+}
+
 Address confirm_trial(Address /*self*/, Address arguments, Address /*keywords*/) {
     std::uint32_t sequence = 0;
     const char* what = nullptr;
@@ -195,6 +200,7 @@ constinit std::array methods = {
     Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
+    Method{"reach_task", reach_task},
     Method{"surround", surround},
     Method{"write_problem", write_problem},
     Method{"write_property", write_property},

@@ -14,6 +14,9 @@ def reach_boundary(boundary: int, label: bytes = b"", /) -> int:
 def reach_step(kind: str, /) -> None:
     """Take the snapshot of a step. `kind` is the name of a declared kind, such as one in built_in.hpp."""
 
+def reach_task() -> None:
+    """Say that a pool's worker is about to fetch a task."""
+
 def listen_for_rests(listener: Callable[[], object], /) -> None:
     """Have `listener` called on the main thread whenever updates have paused for several steps' time."""
 

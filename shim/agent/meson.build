@@ -8,6 +8,7 @@ agent_modules = [
   'hooks',
   'models',
   'origins',
+  'processes',
   'ranks',
   'startup',
   'training',

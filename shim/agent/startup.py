@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # A library's module, and the agent's module and function that hook it. A module is hooked at the first
 # import after it has loaded, so these are modules that others follow.
 _unhooked = {
-    "multiprocessing.process": ("startup", "hook_processes"),
+    "multiprocessing.process": ("processes", "install"),
     "torch.version": ("training", "describe_torch"),
     "torch.nn.modules.module": ("training", "hook_modules"),
     "torch.optim.optimizer": ("training", "hook_optimizers"),
@@ -50,16 +50,11 @@ def hook_loaded_libraries() -> None:
             _hook(name, module)
 
 
-def _reach_exit() -> None:
+def reach_exit() -> None:
     environment.scan_search_path()
     while before_exit:
         before_exit.pop()()
     bridge.reach_boundary(bridge.EXIT)
-
-
-def hook_processes(process: ModuleType) -> None:
-    """A child of multiprocessing may leave by os._exit, which runs no atexit handler."""
-    hooks.after_method(process.BaseProcess, "_bootstrap", lambda _: _reach_exit())
 
 
 def _private_atexit() -> ModuleType:
@@ -72,5 +67,5 @@ def _private_atexit() -> ModuleType:
 
 def start() -> Callable[[], None]:
     environment.describe_python()
-    _private_atexit().register(hooks.guarded(_reach_exit))
+    _private_atexit().register(hooks.guarded(reach_exit))
     return hooks.guarded(hook_loaded_libraries)

@@ -18,7 +18,8 @@ inline constexpr std::size_t list_heads_within = 10 * 1024;
 struct Collector {
     bool is_enabled = false;
     std::array<std::uint32_t, 3> thresholds{};
-    Address frozen_head = 0;  // Of the list that gc.freeze() fills.
+    std::array<Address, 3> heads{};  // Of the generations' lists, the youngest first.
+    Address frozen_head = 0;         // Of the list that gc.freeze() fills.
 };
 
 // It is known by its form: two ints that say whether it is enabled and what it logs, then three generations
@@ -40,10 +41,11 @@ std::optional<Collector> find_collector(Read read) {
         if (!is_head(first) || !is_head(first + generation_size) || !is_head(first + 2 * generation_size) ||
             !is_head(frozen))
             continue;
-        Collector collector{read(first - 2 * word_size) >> 32 == 1, {}, frozen};
-        for (std::size_t i = 0; i < collector.thresholds.size(); ++i)
-            collector.thresholds[i] =
-                static_cast<std::uint32_t>(read(first + i * generation_size + threshold_at));
+        Collector collector{read(first - 2 * word_size) >> 32 == 1, {}, {}, frozen};
+        for (std::size_t i = 0; i < collector.thresholds.size(); ++i) {
+            collector.heads[i] = first + i * generation_size;
+            collector.thresholds[i] = static_cast<std::uint32_t>(read(collector.heads[i] + threshold_at));
+        }
         return collector;
     }
     return std::nullopt;

@@ -25,6 +25,7 @@ struct PythonLayout {
         Offset size = 0;
         Offset frame = 0;  // The innermost frame, or the loop's record if that has the frame.
         Offset loop_record = 0;
+        Offset trace_function = 0;
         Offset tracing_depth = 0;  // Only where no function changes it.
     } thread{};
     struct {  // The interpreter loop's record on the C stack, _PyCFrame.
@@ -40,6 +41,7 @@ struct PythonLayout {
         Offset globals = 0;
         Offset locals = 0;
         Offset variables = 0;
+        Offset stack_top = 0;  // A depth in 3.10, a count with the variables up to 3.13, and then an address.
         Offset is_entry = 0;
         Offset owner = 0;
     } frame{};
@@ -64,44 +66,45 @@ struct PythonLayout {
 // clang-format off
 inline constexpr std::array<PythonLayout, 5> python_layouts = {{
     {.minor_version = 10,
-     .thread = {.size = 280, .frame = 24, .loop_record = 48, .tracing_depth = 44},
+     .thread = {.size = 280, .frame = 24, .loop_record = 48, .trace_function = 64, .tracing_depth = 44},
      .loop = {.marker = LoopMarker::record_per_frame, .previous = 8},
-     .frame = {.previous = 24, .code = 32, .position = 96, .globals = 48, .locals = 56, .variables = 352},
+     .frame = {.previous = 24, .code = 32, .position = 96, .globals = 48, .locals = 56, .variables = 352,
+               .stack_top = 80},
      .code = {.file = 104, .name = 112, .qualified_name = 112, .first_line = 40, .line_table = 120,
               .stack_size = 32, .variable_names = 72},
      .ascii_data = 48, .compact_data = 72, .tuple_items = 24, .type_qualified_name = 864},
     {.minor_version = 11,
-     .thread = {.size = 360, .frame = 56, .loop_record = 56},
+     .thread = {.size = 360, .frame = 56, .loop_record = 56, .trace_function = 72},
      .loop = {.marker = LoopMarker::record_per_entry, .has_frame = true, .frame = 8, .previous = 16},
      .frame = {.previous = 48, .code = 32, .position = 56, .globals = 8, .locals = 24, .variables = 72,
-               .is_entry = 68},
+               .stack_top = 64, .is_entry = 68},
      .code = {.file = 112, .name = 120, .qualified_name = 128, .first_line = 72, .line_table = 136,
               .stack_size = 68, .variable_names = 96, .bytecode = 184, .first_traceable = 168},
      .ascii_data = 48, .compact_data = 72, .tuple_items = 24, .type_qualified_name = 864,
      .generator_frame = 80},
     {.minor_version = 12,
-     .thread = {.size = 288, .frame = 56},
+     .thread = {.size = 288, .frame = 56, .trace_function = 72},
      .loop = {.marker = LoopMarker::entry_frame, .has_frame = true, .frame = 0},
      .frame = {.previous = 8, .code = 0, .position = 56, .globals = 24, .locals = 40, .variables = 72,
-               .owner = 70},
+               .stack_top = 64, .owner = 70},
      .code = {.file = 112, .name = 120, .qualified_name = 128, .first_line = 68, .line_table = 136,
               .stack_size = 64, .variable_names = 96, .bytecode = 192, .first_traceable = 176},
      .ascii_data = 40, .compact_data = 56, .tuple_items = 24, .type_qualified_name = 872,
      .generator_frame = 72},
     {.minor_version = 13,
-     .thread = {.size = 304, .frame = 72},
+     .thread = {.size = 304, .frame = 72, .trace_function = 88},
      .loop = {.marker = LoopMarker::entry_frame},
      .frame = {.previous = 8, .code = 0, .position = 56, .globals = 24, .locals = 40, .variables = 72,
-               .owner = 70},
+               .stack_top = 64, .owner = 70},
      .code = {.file = 112, .name = 120, .qualified_name = 128, .first_line = 68, .line_table = 136,
               .stack_size = 64, .variable_names = 96, .bytecode = 200, .first_traceable = 184},
      .ascii_data = 40, .compact_data = 56, .tuple_items = 24, .type_qualified_name = 872,
      .generator_frame = 72},
     {.minor_version = 14,
-     .thread = {.size = 304, .frame = 72},
+     .thread = {.size = 304, .frame = 72, .trace_function = 88},
      .loop = {.marker = LoopMarker::entry_frame},
      .frame = {.previous = 8, .code = 0, .position = 56, .globals = 24, .locals = 40, .variables = 80,
-               .owner = 74},
+               .stack_top = 64, .owner = 74},
      .code = {.file = 112, .name = 120, .qualified_name = 128, .first_line = 68, .line_table = 136,
               .stack_size = 64, .variable_names = 96, .bytecode = 208, .first_traceable = 192},
      .ascii_data = 40, .compact_data = 56, .tuple_items = 32, .type_qualified_name = 872,
@@ -136,6 +139,10 @@ inline constexpr int set_used = 24;
 inline constexpr int deque_maxlen = 64;
 inline constexpr int lru_cache_table = 72;
 inline constexpr int lru_cache_maxsize = 96;
+inline constexpr int tee_block = 16;
+inline constexpr int tee_index = 24;
+inline constexpr int tee_block_length = 24;
+inline constexpr int tee_next_block = 32;
 inline constexpr int dict_keys = 32;
 inline constexpr int dict_values = 40;
 inline constexpr int keys_log2_index_bytes = 9;  // These three from 3.11.

@@ -76,6 +76,26 @@ inline Address dict_item(Address dict, std::string_view key) {
     return 0;
 }
 
+// Calls visit(object) for each reference that an object which the collector tracks reports to it.
+template <typename Visit>
+void traverse(Address object, Visit visit) {
+    using Callback = int (*)(Address target, void* context);
+    const Callback callback = [](Address target, void* context) {
+        (*static_cast<Visit*>(context))(target);
+        return 0;
+    };
+    const auto function = field<int (*)(Address, Callback, void*)>(type_of(object), offset::type_traverse);
+    if (function != nullptr) function(object, callback, &visit);
+}
+
+// Calls visit(state) for each thread of this interpreter.
+template <typename Visit>
+void for_each_thread(Visit visit) {
+    for (Address state = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Get()); state != 0;
+         state = py.PyThreadState_Next(state))
+        visit(state);
+}
+
 inline Address code_of(Address frame) { return field(frame, python_layout.frame.code) & ~reference_tags; }
 
 // Whether the frame stands for a call from C, and runs no code.

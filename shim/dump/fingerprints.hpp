@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "dump/user_source.hpp"
 #include "stacks/stack_table.hpp"
 
 namespace stepleak::shim {
@@ -13,13 +14,11 @@ namespace stepleak::shim {
 class NameHasher {
 public:
     void add(char letter) {
-        const bool is_digit = letter >= '0' && letter <= '9';
-        const bool is_in_word = is_digit || letter == '_' || ((letter | 32) >= 'a' && (letter | 32) <= 'z');
         if (closer_ != 0) {
             if (!is_escaped_ && letter == closer_) closer_ = 0;
             is_escaped_ = !is_escaped_ && letter == '\\';
-        } else if (is_in_word) {
-            if (word_ == Word::none) word_ = is_digit ? Word::number : Word::name;
+        } else if (is_in_name(letter)) {
+            if (word_ == Word::none) word_ = is_digit(letter) ? Word::number : Word::name;
             if (word_ == Word::name) hash_ = (hash_ ^ static_cast<std::uint8_t>(letter)) * fnv_prime + 1;
         } else {
             word_ = Word::none;

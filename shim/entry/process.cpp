@@ -17,6 +17,7 @@
 #include "base/symbols.hpp"
 #include "cpython/objects.hpp"
 #include "cpython/spares.hpp"
+#include "cpython/tracer.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"
 #include "stacks/unwind_rule.hpp"
@@ -29,7 +30,7 @@ using format::Severity;
 
 constexpr std::array sources = {&thread_source,    &child_source, &descriptor_source, &shared_file_source,
                                 &python_source,    &cuda_source,  &ceiling_source,    &copy_source,
-                                &residency_source, &usage_source};
+                                &residency_source, &usage_source, &version_source};
 
 constinit Next<void(int)> next_exit("_exit");
 constinit Next<int(void*)> next_dlclose("dlclose");
@@ -80,6 +81,7 @@ void find_interpreter() {
     // A program with the interpreter linked into it keeps its frames.
     const AddressRange interpreter = range_of_module_at(reinterpret_cast<Address>(get_version));
     if (!python_is_embedded || !interpreter.contains(getauxval(AT_PHDR))) interpreter_code = interpreter;
+    find_tracing_functions();
     watch_python_arenas();
 }
 

@@ -103,6 +103,8 @@ bool trace_host_block(const Inside& inside, const HostAllocation& allocation, co
     block.weight_bits = weight_bits;
     block.pooled = static_cast<std::uint64_t>(allocation.pooled);
     block.birth = sites(locked).snapshots() + 1;
+    if (on_traced_block != nullptr) [[unlikely]]
+        on_traced_block(locked, allocation, block.site);
     return enter(locked, allocation.address, allocation.rounded_size, block);
 }
 

@@ -142,6 +142,9 @@ struct HostAllocation {
     bool pooled;
 };
 
+// If set, it is told of each block that gets a site. Guarded by the lock.
+inline void (*on_traced_block)(const Locked&, const HostAllocation& allocation, SiteId site) = nullptr;
+
 // False if the block stays untraced. `frame` is the hook's frame address.
 bool trace_host_block(const Inside&, const HostAllocation& allocation, const void* frame);
 

@@ -43,6 +43,7 @@ struct Traits {
     bool is_deque;
     bool is_lru_cache;
     bool is_timer;
+    bool is_tee;
     bool may_declare;       // It is a container-like class.
     std::int64_t capacity;  // From an attribute of the class, or 0.
 };
@@ -58,6 +59,7 @@ Traits traits_of(const Type& type, const Names& names) {
         .is_lru_cache = c_name_of(type.address) == "functools._lru_cache_wrapper" &&
                         type.basic_size >= offset::lru_cache_maxsize + word_size,
         .is_timer = c_name_of(type.address) == "TimerHandle" && names.text(type.module) == "asyncio.events",
+        .is_tee = c_name_of(type.address) == "itertools._tee",
         .may_declare = false,
         .capacity = 0};
     if (!type.heap || type.built_in || (type.kind != Kind::object && !is_container(type))) return traits;
@@ -105,6 +107,8 @@ public:
                 add_lru_cache(node);
             } else if (own.is_timer) {
                 add_timer(node);
+            } else if (own.is_tee) {
+                add_tee(node);
             } else if (own.may_declare) {
                 add_declared(node);
             }
@@ -168,6 +172,17 @@ private:
         if (calls_method && left < max_seconds)
             walk_.check(walk_.containers.set(
                 timer, {1, 1, static_cast<std::int64_t>(std::max(left, 0.0) * 1000), Limit::timed}));
+    }
+
+    // The iterators of one tee share its blocks of items. Each is as long as what it has yet to give.
+    void add_tee(NodeId tee) {
+        const Address object = walk_.nodes[tee].address;
+        std::int64_t ahead = -field<int>(object, offset::tee_index);
+        for (Address block = field(object, offset::tee_block);
+             walk_.object_at(block) != 0 && ahead < format::graph::max_nodes;
+             block = field(block, offset::tee_next_block))
+            ahead += std::max(field<int>(block, offset::tee_block_length), 1);
+        if (ahead > 0) walk_.check(walk_.containers.set(tee, {ahead, ahead, 0, Limit::none}));
     }
 
     // Calls visit(container) for those that an owner's capacity may be meant for.

@@ -4,7 +4,8 @@
 // so the fields are read in place and matched with them. A field that is read wrongly can only fail to match.
 //
 // A key of a dict is recorded only where it is a name in the program: in the namespace of a module, a class,
-// an instance or a frame, and in a model's tables of submodules, parameters and buffers. Other keys are data.
+// an instance or a frame, and in a model's tables of submodules, parameters and buffers. See also
+// user_names.cpp.
 #include <span>
 
 #include "cpython/objects.hpp"
@@ -57,7 +58,8 @@ void label_frame(Walk& walk, Matcher& matcher, NodeId node) {
     const Arc* code_arc = frame != 0 ? matcher.find(code_of(frame)) : nullptr;
     if (code_arc == nullptr || walk.type(code_arc->target).shape != Shape::code) return;
     const Address code = walk.nodes[code_arc->target].address;
-    walk.set_extra(node, {walk.names.add_str(field(code, python_layout.code.qualified_name)), 0, 0, 0});
+    walk.set_extra(node, {walk.names.add_str(field(code, python_layout.code.qualified_name)),
+                          walk.names.add_str(field(code, python_layout.code.file)), 0, 0});
     std::size_t slot = python_layout.frame.variables;
     for_each_variable(code, [&](Address name) {
         matcher.set_name(walk.memory.word_of(frame, slot) & ~reference_tags, name);
@@ -155,17 +157,6 @@ void add_list(Walk& walk, Address head) {
     }
 }
 
-int add_visited(Address object, void* walk) {
-    static_cast<Walk*>(walk)->add_reference(object, label(Edge::reference));
-    return 0;
-}
-
-void traverse(Walk& walk, Address object) {
-    using Traverse = int (*)(Address, int (*)(Address, void*), void*);
-    const auto function = field<Traverse>(type_of(object), offset::type_traverse);
-    if (function != nullptr) function(object, add_visited, &walk);
-}
-
 void add_tuple_items(Walk& walk, Address tuple) {
     const auto items = tuple_items(tuple);
     const bool numbered = items.size() <= max_numbered_items;
@@ -199,7 +190,7 @@ void add_references(Walk& walk, NodeId id) {
         add_dict_items(walk, node.address);
     } else if (node.tracked || (type.shape == Shape::dict && type.built_in)) {
         // Any other object that is not tracked may be half built. Its memory is only scanned.
-        traverse(walk, node.address);
+        traverse(node.address, [&](Address target) { walk.add_reference(target, label(Edge::reference)); });
         label_references(walk, id);
     }
 }

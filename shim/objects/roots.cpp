@@ -71,8 +71,7 @@ void add_frame(Walk& walk, TypeId type, Address frame) {
 void add_threads(Walk& walk) {
     const TypeId thread_type = walk.types.add(Kind::thread, 0);
     const TypeId frame_type = walk.types.add(Kind::running_frame, 0);
-    for (Address thread = py.PyInterpreterState_ThreadHead(py.PyInterpreterState_Get()); thread != 0;
-         thread = py.PyThreadState_Next(thread)) {
+    for_each_thread([&](Address thread) {
         open_root(walk, thread_type, thread, {0, 0, 0, python_layout.thread.size});
         // After a fork, or once a thread has died abruptly, its stack may be gone.
         Address frame = walk.memory.word(thread + python_layout.thread.frame);
@@ -81,7 +80,7 @@ void add_threads(Walk& walk) {
              frame = field(frame, python_layout.frame.previous)) {
             add_frame(walk, frame_type, frame);
         }
-    }
+    });
 }
 
 // The exit and fork handlers lie this near the start of the interpreter's state.

@@ -111,7 +111,7 @@ void report_lack_of_memory() {
 
 bool run_passes(Walk& walk) {
     for (const auto pass : {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
-                            find_limits, follow_pointers}) {
+                            name_keys, find_limits, follow_pointers}) {
         pass(walk);
         if (walk.is_short_of_memory) return false;
     }
@@ -225,6 +225,7 @@ void take_graph(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
     if (walk.start() && run_passes(walk)) {
         search_memory(walk, snapshot_sequence, address_of(__builtin_frame_address(0)));
         write_graph(walk, snapshot_sequence);
+        follow_lost_objects(walk);
     } else if (walk.is_short_of_memory) {
         report_lack_of_memory();
     }

@@ -107,6 +107,13 @@ struct Container {
     Limit limit;
 };
 
+// An item of a dict, under a key that is a name in the user's code.
+struct NamedKey {
+    NodeId dict;
+    NodeId item;
+    NameId name;
+};
+
 // Only so much of a block is in the index. A pointer further inside makes no edge.
 inline constexpr std::size_t max_indexed_size = 1024;
 
@@ -163,6 +170,7 @@ struct Walk {
     Scoped<Map<Extra>> extras;
     Scoped<Vector<Tensor>> tensors;
     Scoped<Map<Container>> containers;  // By node.
+    Scoped<Vector<NamedKey>> named_keys;
     Collector collector;
     Arcs references;  // Certain.
     Arcs pointers;    // Found by scanning, so some are stale.
@@ -179,6 +187,7 @@ void follow_references(
     Walk& walk);                   // references.cpp: gives each node its references, and adds their targets.
 void add_roots(Walk& walk);        // roots.cpp
 void name_variables(Walk& walk);   // references.cpp: names the entries of namespaces, closures and models.
+void name_keys(Walk& walk);        // user_names.cpp: finds the keys of other dicts that are names.
 void find_limits(Walk& walk);      // limits.cpp: the lengths and capacities of containers.
 void follow_pointers(Walk& walk);  // pointers.cpp: adds the blocks that are no objects, and all pointers.
 
@@ -187,6 +196,14 @@ void follow_pointers(Walk& walk);  // pointers.cpp: adds the blocks that are no 
 void search_memory(Walk& walk, std::uint32_t sequence, Address stack_in_use);
 
 void write_graph(Walk& walk, std::uint32_t sequence);  // writer.cpp
+
+// lost_references.cpp: if the search found objects that nothing points to, starts to follow new ones.
+void follow_lost_objects(const Walk& walk);
+
+// user_names.cpp, after name_keys(). Nothing is known of a job whose source cannot be read.
+bool knows_users_attributes();
+bool is_users_attribute(std::string_view name);
+bool is_users_file(std::string_view path);
 
 // tensors.cpp: records what a tensor is, and returns the address of its storage's data. Zero if it has none
 // or if its layout is not recognised.

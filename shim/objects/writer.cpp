@@ -117,10 +117,14 @@ public:
             if (selection_.has(id)) write_node(id);
         }
         write_tensors();
+        walk_.named_keys.erase_if([&](const NamedKey& key) {
+            return numbers_[key.dict] == 0 || numbers_[key.item] == 0 || number_of(key.name) == 0;
+        });
         out_.number(written_names_.size());
         for (const NameId name : written_names_) next_item().text(walk_.names.text(name));
         write_collector();
         write_containers();
+        if (knows_users_attributes()) write_users_names();
         end_part();
         start_part();  // An empty part ends the graph.
         end_part();
@@ -175,6 +179,7 @@ private:
             // Python 3.10's collector takes the code from a function that it is about to free.
             const Address code = field(node.address, offset::function_code);
             const Address file = code != 0 ? field(code, python_layout.code.file) : 0;
+            extra.file = walk_.names.add_str(file);
             const bool is_agents = text_of(file).starts_with(format::graph::agent_prefix);
             extra.name = walk_.names.add_str(is_agents ? file : field(node.address, offset::function_name));
         } else if (type.shape == Shape::type && node.tracked) {
@@ -186,6 +191,8 @@ private:
     void write_node(NodeId id) {
         const Node& node = walk_.nodes[id];
         const Extra extra = describe(id);
+        if (extra.file != 0 && is_users_file(walk_.names.text(extra.file)))
+            whole_ &= users_code_.push_back(numbers_[id]);
         const unsigned flags = node.flags | (node.block != 0 ? NodeFlag::has_site : 0) |
                                (extra.name != 0 ? NodeFlag::has_name : 0) |
                                (node.unaccounted > 0 ? NodeFlag::unaccounted : 0) |
@@ -247,6 +254,19 @@ private:
         });
     }
 
+    void write_users_names() {
+        const auto is_users = [&](NameId name) { return is_users_attribute(walk_.names.text(name)); };
+        out_.number(std::ranges::count_if(written_names_, is_users));
+        for (const NameId name : written_names_) {
+            if (is_users(name)) next_item().number(number_of(name));
+        }
+        out_.number(walk_.named_keys.size());
+        for (const NamedKey& key : walk_.named_keys)
+            next_item().number(numbers_[key.dict]).number(numbers_[key.item]).number(number_of(key.name));
+        out_.number(users_code_.size());
+        for (const NodeId number : users_code_) next_item().number(number);
+    }
+
     Walk& walk_;
     Selection selection_;
     std::uint32_t sequence_;
@@ -256,6 +276,7 @@ private:
     Scoped<Vector<NodeId>> numbers_;  // Of the nodes in the file.
     Scoped<Map<std::uint32_t>> name_numbers_;
     Scoped<Vector<NameId>> written_names_;
+    Scoped<Vector<NodeId>> users_code_;
     Scoped<Vector<SiteId>> sites_in_part_;
 };
 

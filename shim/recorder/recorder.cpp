@@ -14,6 +14,7 @@
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 #include "objects/graph.hpp"
+#include "objects/lost_references.hpp"
 #include "recorder/audits.hpp"
 #include "recorder/graph_schedule.hpp"
 
@@ -31,6 +32,10 @@ constexpr std::size_t fewest_new_sites = 512;
 constexpr int imports_in_a_burst = 8;
 constexpr Nanoseconds quiet_after_imports = 500 * millisecond;
 constexpr Nanoseconds longest_import = 10 * second;
+
+// Each of a pool worker's first tasks gets a snapshot, and later ones only so often.
+constexpr std::int64_t first_tasks = 64;
+constexpr Nanoseconds time_between_tasks = 10 * millisecond;
 
 constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
 
@@ -58,6 +63,8 @@ struct State {
     Nanoseconds half_of_rest = 0;
     bool is_overdue = false;  // The first half has passed.
     GrowingGaps calls_in_rest;
+    std::int64_t tasks = 0;
+    Nanoseconds last_task_at = 0;
     Nanoseconds usual_step = 0;
     int rests = 0;
     int recent_imports = 0;
@@ -65,6 +72,7 @@ struct State {
     bool has_stepped = false;
     bool has_declared_steps = false;
     bool auditing = false;
+    bool graph_follows_audit = false;
     bool has_exited = false;
 };
 
@@ -98,25 +106,35 @@ bool ends_period(const Occasion& occasion) {
     return is_declared || !state.has_declared_steps;
 }
 
-void end_period(const Locked& locked, Boundary boundary, Nanoseconds now) {
+// A graph tells a loop's variables from lasting ones by their age, so the period before it is audited.
+void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
+    growth.count_period();
+    for (const SiteId site : table.changed()) {
+        if (table[site].stack != StackId::none) growth.note_site(site, table[site].live);
+    }
+    const bool is_due =
+        state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);
+    const bool can_wait = growth.total().left_behind == 0 && callers.coverage() == Coverage::selective;
+    if (std::exchange(state.graph_follows_audit, false) || (is_due && !can_wait)) {
+        graph_is_wanted = true;
+    } else if (is_due) {
+        state.graph_follows_audit = true;
+        state.audits.request(1);
+    }
+}
+
+void end_period(const Locked& locked, Boundary boundary, Nanoseconds now) {
     if (boundary == Boundary::step && !std::exchange(state.has_stepped, true)) {
         state.audits = {};
         state.audits.request(AuditSchedule::first_steps);
         state.graphs.note_first_step();
     }
-    callers.start_period(table.snapshots() + 2, state.audits.is_searching());
-    state.auditing = state.audits.end_period(bytes_of_muted_callers(locked));
-
     // Until the first step, growth is imports and set-up as long as modules keep loading.
-    if (!has_python() || (!state.has_stepped && state.recent_imports > imports_in_a_burst)) return;
-    growth.count_period();
-    for (const SiteId site : table.changed()) {
-        if (table[site].stack != StackId::none) growth.note_site(site, table[site].live);
-    }
-    if (state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now)) {
-        graph_is_wanted = true;
-    }
+    if (has_python() && (state.has_stepped || state.recent_imports <= imports_in_a_burst))
+        schedule_graph(locked, boundary, now);
+    callers.start_period(sites(locked).snapshots() + 2, state.audits.is_searching());
+    state.auditing = state.audits.end_period(bytes_of_muted_callers(locked));
 }
 
 void choose_coverage(const Locked& locked, Boundary boundary) {
@@ -129,7 +147,7 @@ void choose_coverage(const Locked& locked, Boundary boundary) {
         state.starting_up = false;
     if (boundary != Boundary::time || imports_are_over) state.recent_imports = 0;
 
-    Coverage coverage = state.auditing ? Coverage::all : Coverage::selective;
+    Coverage coverage = state.auditing || graph::is_following(locked) ? Coverage::all : Coverage::selective;
     if (state.starting_up || state.recent_imports > imports_in_a_burst) coverage = Coverage::none;
     if (options.exact) coverage = Coverage::all;
     callers.set_coverage(state.has_exited ? Coverage::none : coverage);
@@ -192,6 +210,7 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     tell_sources(&Source::settle, locked, boundary);
     const bool is_period = ends_period(occasion);
     if (is_period) end_period(locked, boundary, monotonic_time());
+    if (is_period || state.has_exited) graph::review_followed_objects(locked, state.has_exited);
 
     const std::uint64_t number = ++count_of(occasion);
     const std::uint32_t sequence = write_snapshot(locked, occasion, number, callers.coverage());
@@ -231,8 +250,9 @@ bool has_new_request(const Locked& /*locked*/, Nanoseconds now) {
     return std::exchange(last_request, request) != request && request != 0;
 }
 
-void take_wanted_graph(const Inside& inside, std::uint32_t sequence) {
-    if (!graph_is_wanted || !holds_gil() || !graph_is_wanted.exchange(false)) return;
+bool takes_graph_now() { return graph_is_wanted && holds_gil() && graph_is_wanted.exchange(false); }
+
+void take_graph(const Inside& inside, std::uint32_t sequence) {
     const Nanoseconds start = monotonic_time();
     graph::take_graph(inside, sequence);
     const Locked locked;
@@ -300,15 +320,7 @@ bool skips_snapshot(const Occasion& occasion) {
     return true;
 }
 
-}  // namespace
-
-std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
-    std::uint32_t sequence = 0;
-    if (!state.has_exited) run_on_side_stack(locked, [&] { sequence = record_snapshot(locked, occasion); });
-    return sequence;
-}
-
-std::uint32_t reach_boundary(const Occasion& occasion) {
+std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
     const Boundary boundary = occasion.boundary;
     const Inside inside;
     if (!inside) return 0;
@@ -319,11 +331,13 @@ std::uint32_t reach_boundary(const Occasion& occasion) {
         sequence = take_snapshot(locked, program_goes_on ? Occasion{Boundary::request} : occasion);
         if (boundary == Boundary::explicit_trial) note_trial(locked);
         if (boundary == Boundary::exit) {
-            graph_is_wanted = (graph_is_wanted && state.graphs.can_afford(monotonic_time())) ||
+            const bool was_due = graph_is_wanted || state.graph_follows_audit;
+            graph_is_wanted = (was_due && state.graphs.can_afford(monotonic_time())) ||
                               state.graphs.is_due_at_exit(growth.total());
         }
     }
-    if (sequence != 0) take_wanted_graph(inside, sequence);
+    has_taken_graph = sequence != 0 && takes_graph_now();
+    if (has_taken_graph) take_graph(inside, sequence);
     if (boundary == Boundary::exit) {
         stop_reading_python();
     } else if (graph_is_wanted) {
@@ -332,9 +346,37 @@ std::uint32_t reach_boundary(const Occasion& occasion) {
     return sequence;
 }
 
+}  // namespace
+
+std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
+    std::uint32_t sequence = 0;
+    if (!state.has_exited) run_on_side_stack(locked, [&] { sequence = record_snapshot(locked, occasion); });
+    return sequence;
+}
+
+std::uint32_t reach_boundary(const Occasion& occasion) {
+    bool has_taken_graph = false;
+    const std::uint32_t sequence = record_boundary(occasion, has_taken_graph);
+    if (has_taken_graph && occasion.boundary != Boundary::exit) graph::start_following();
+    return sequence;
+}
+
 void reach_step(std::string_view kind) {
     const Occasion occasion{Boundary::step, {}, step_kinds.find(kind)};
     if (occasion.step_kind != StepKindId::none && !skips_snapshot(occasion)) reach_boundary(occasion);
+}
+
+// To the analyzer, a task's snapshot is one by time: it places the worker on its parent's steps.
+void reach_task() {
+    if (const Inside inside; inside) {
+        const Locked locked;
+        const Nanoseconds now = monotonic_time();
+        if (!locked || (++state.tasks > first_tasks && now - state.last_task_at < time_between_tasks)) return;
+        state.last_task_at = now;
+        state.starting_up = false;
+        if (state.tasks == 1) state.audits.request(AuditSchedule::first_steps);
+    }
+    reach_boundary({Boundary::time});
 }
 
 void confirm_trial(std::uint32_t sequence, std::string_view what) {
@@ -384,6 +426,7 @@ void start_recorder(const Locked& locked, format::Origin origin, std::span<const
     graph_is_wanted = idle_call_is_pending = false;
     if (origin == format::Origin::exec) last_request = time_of_request();
     growth.restart();
+    graph::reset_following();
     state = {};
     state.graphs = GraphSchedule(options.limits);
     state.started_at = state.awake_since = state.next_tick = state.last_turn_at = state.last_import_at =

@@ -40,6 +40,9 @@ std::uint32_t reach_boundary(const Occasion& occasion);
 // The same for a step of a declared kind. It does nothing if no kind has that name.
 void reach_step(std::string_view kind);
 
+// Call it between two tasks of a pool's worker, whose life may be too short for snapshots by time.
+void reach_task();
+
 // Says that a trial started at an earlier `construction` snapshot.
 void confirm_trial(std::uint32_t sequence, std::string_view what);
 

@@ -7,11 +7,13 @@
 #include <set>
 
 #include "output/accounts_text.hpp"
+#include "output/advice.hpp"
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/html/flame.hpp"
 #include "output/html/page_files.hpp"
 #include "output/html/source.hpp"
+#include "output/provenance.hpp"
 #include "output/stacks.hpp"
 #include "output/views.hpp"
 #include "output/words.hpp"
@@ -88,6 +90,7 @@ public:
 
     Json build() {
         Json json = {{"dump", text(report_.dump)},
+                     {"run", text(run_in_words(report_), max_sentence)},
                      {"verdict", name_of(report_.verdict)},
                      {"leak", text(leak_phrase(report_), max_sentence)},
                      {"sentence", text(verdict_sentence(report_), max_sentence)},
@@ -158,6 +161,7 @@ private:
                      {"processCount", finding.shares.size()},
                      {"curve", curve_json(finding.curve, SIZE_MAX)},
                      {"holder", holder_json(finding.holder)},
+                     {"hasLoser", finding.holder.loser.has_value()},
                      {"siteCount", finding.site_count}};
         if (finding.excuse) json["excuse"] = text(excuse_in_words(finding).both(), max_sentence);
         json["objects"] = first_of(finding.objects, scaled(max_sites), [](const ObjectGrowth& object) {
@@ -228,7 +232,7 @@ private:
     [[nodiscard]] Json process(std::size_t index, std::size_t points) const {
         const ProcessSummary& process = report_.processes[index];
         Json json = {{"index", index},
-                     {"name", process_in_words(process)},
+                     {"name", text(process_in_words(process))},
                      {"role", name_of(process.role)},
                      {"host", text(process.host)},
                      {"pid", process.pid},
@@ -248,24 +252,9 @@ private:
         return json;
     }
 
-    // The command of a process that multiprocessing has spawned says nothing about the job.
-    [[nodiscard]] std::string typed_command(std::size_t index) const {
-        const auto is_spawned = [](std::string_view command) {
-            return command.find("from multiprocessing.") != std::string_view::npos;
-        };
-        const std::string& own = report_.processes[index].command;
-        for (auto up = dump_.members()[index].parent; up && is_spawned(own);
-             up = dump_.members()[*up].parent) {
-            if (std::string command = joined(dump_.members()[*up].info.arguments, " "); !is_spawned(command))
-                return command;
-        }
-        return own;
-    }
-
     Json process_details(std::size_t index) {
         const ProcessSummary& summary = report_.processes[index];
         Json json = {{"process", index},
-                     {"command", text(typed_command(index))},
                      {"exact", summary.exact},
                      {"stepBoundary", text(steps_in_words(summary.boundaries))},
                      {"trialBoundary", text(trials_in_words(summary.boundaries))}};

@@ -72,7 +72,7 @@ function findingBody(finding) {
     "div",
     holderDiagram(finding.holder),
     titled("Next", finding.advice, () => element("p.advice", capitalized(finding.advice))),
-    titled("Allocated at", finding.sources.length, () => finding.sources.map(sourceFigure)),
+    titled(finding.hasLoser ? "Lost at, and allocated at" : "Allocated at", finding.sources.length, () => finding.sources.map(sourceFigure)),
   );
   const right = element(
     "div",

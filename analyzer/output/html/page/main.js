@@ -10,7 +10,7 @@ function runFacts() {
     look && (look.exact ? "exact mode" : "default mode"),
     `read from ${data.dump}`,
   ];
-  return [element("p.dim", facts.filter(Boolean).join(" \u00b7 ")), look && element("p.dim.code", look.command)];
+  return [element("p.dim", facts.filter(Boolean).join(" \u00b7 ")), element("p.dim.code", data.run)];
 }
 
 function showVerdict(header) {

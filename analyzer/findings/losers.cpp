@@ -1,0 +1,59 @@
+#include "findings/losers.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace stepleak::analyzer {
+namespace {
+
+constexpr double min_agreement = 2.0 / 3;
+
+const Frame* innermost_python(std::span<const Frame> frames) {
+    const auto frame = std::ranges::find(frames, FrameKind::python, &Frame::kind);
+    return frame != frames.end() ? &*frame : nullptr;
+}
+
+// The library that a Python line has called into, by the outermost of the native frames inside it.
+std::string callee_of(std::span<const Frame> frames) {
+    const Frame* python = innermost_python(frames);
+    for (std::size_t i = python != nullptr ? python - frames.data() : 0; i-- > 0;) {
+        if (!frames[i].package.empty()) return frames[i].package;
+        if (!frames[i].module.empty() && !is_runtime(frames[i])) return frames[i].module;
+    }
+    return "";
+}
+
+}  // namespace
+
+std::optional<Loser> find_loser(const Subject& subject, const Sites& births) {
+    const Process& process = subject.process;
+    const auto frames_of = [&](SiteId id) {
+        const SiteHistory* site = process.site(id);
+        return site != nullptr ? subject.symbolizer.frames(process, site->stack) : std::vector<Frame>{};
+    };
+    std::map<std::string, std::vector<const LostReference*>> by_line;
+    double count = 0;
+    for (const LostReference& lost : process.lost_references) {
+        const std::vector<Frame> frames = frames_of(lost.line);
+        if (std::ranges::count(births, lost.birth, &SiteHistory::id) == 0 || frames.empty()) continue;
+        by_line[label_of(frames.front())].push_back(&lost);
+        ++count;
+    }
+    const auto most =
+        std::ranges::max_element(by_line, {}, [](const auto& line) { return line.second.size(); });
+    if (most == by_line.end() || static_cast<double>(most->second.size()) < min_agreement * count)
+        return std::nullopt;
+
+    Loser loser{frames_of(most->second.front()->line), {}};
+    std::set<std::string> libraries;
+    for (const LostReference* lost : most->second) {
+        for (const SiteId witness : lost->witnesses) libraries.insert(callee_of(frames_of(witness)));
+    }
+    libraries.erase("");
+    // A library's own Python code stands for the native code that it calls.
+    if (const std::string& package = loser.frames.front().package; !package.empty()) libraries = {package};
+    loser.libraries.assign(libraries.begin(), libraries.end());
+    return loser;
+}
+
+}  // namespace stepleak::analyzer

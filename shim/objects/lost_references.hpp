@@ -1,0 +1,19 @@
+// Finds the line whose native code loses a reference, once a graph has shown which sites make lost objects.
+#pragma once
+
+#include "base/guards.hpp"
+
+namespace stepleak::shim::graph {
+
+// Call it after a graph, with the GIL and neither guard. It does nothing unless that showed lost objects.
+void start_following();
+
+// While it is, every block should be traced.
+bool is_following(const Locked&);
+
+// Call it at the end of each period, and at exit. It writes what has been confirmed.
+void review_followed_objects(const Locked&, bool is_exit);
+
+void reset_following();
+
+}  // namespace stepleak::shim::graph
