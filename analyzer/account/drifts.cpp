@@ -136,6 +136,21 @@ private:
         return growth && growth->unit == unit;
     }
 
+    // Surveys see free space in coarse stairs. They need not be even if the same blocks pin more at each.
+    [[nodiscard]] bool pins_ever_more(const Movement& growth, double free) const {
+        const double first = books_.parts_at(books_.survey_at(growth.first))[Part::pinned];
+        double high = first;
+        std::size_t rises = 0;
+        for (const SnapshotIndex survey : books_.surveys) {
+            const double pinned = books_.parts_at(survey)[Part::pinned];
+            if (survey <= growth.first || survey > growth.last || pinned <= high) continue;
+            high = pinned;
+            ++rises;
+        }
+        return rises >= min_rises_of_a_total &&
+               books_.gains(growth.first, growth.last)[Part::pinned] >= main_share * free;
+    }
+
     // What live blocks gain steadily, though no site of them has a trend: an allocator's arena that fills up.
     [[nodiscard]] double unclaimed_gain(const Movement& growth, Parts gains) const {
         std::set<SiteId> claimed;
@@ -163,8 +178,10 @@ private:
         const double free =
             std::min(gains[Part::pinned] + gains[Part::free], all - std::max(gains[Part::live], 0.0));
         const auto free_space = [](Parts parts) { return parts[Part::pinned] + parts[Part::free]; };
-        if (counts(free) && grows(free_space, growth.unit) &&
-            !charge_pinned(growth, free, free / all * growth.per_unit)) {
+        const bool is_steady = counts(free) && grows(free_space, growth.unit);
+        const bool is_charged = counts(free) && (is_steady || pins_ever_more(growth, free)) &&
+                                charge_pinned(growth, free, free / all * growth.per_unit);
+        if (is_steady && !is_charged) {
             const auto gain_of = [&](Gauge gauge) {
                 return usage_.value(gauge, {}, books_.survey_at(growth.last)) -
                        usage_.value(gauge, {}, books_.survey_at(growth.first));

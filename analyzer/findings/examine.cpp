@@ -135,6 +135,9 @@ void judge_phase(const Subject& whole, const PartOfRun& part, const LoadParent& 
     std::set<SiteId> taken;
     for (const Growth& growth : known.growths) taken.insert(growth.site);
     std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
+    double known_rate = 0;
+    for (const Growth& growth : growths)
+        known_rate += taken.contains(growth.site) ? growth.bytes_per_unit : 0;
     std::erase_if(growths, [&](const Growth& growth) { return taken.contains(growth.site); });
     Stretch stretch = judge_stretch(subject, std::move(growths), load_parent);
     known.growths.insert(known.growths.end(), stretch.growths.begin(), stretch.growths.end());
@@ -147,7 +150,10 @@ void judge_phase(const Subject& whole, const PartOfRun& part, const LoadParent& 
     bool has_added = false;
     for (Finding& finding : stretch.findings) {
         const bool is_counted = finding.count_per_unit() > 0;
-        const bool is_known = places.contains(signature_of(finding) + line_of(finding)) ||
+        // The total rises with the known sites too, though they are left out here.
+        const bool is_theirs =
+            finding.sites.empty() && !is_counted && 2 * known_rate >= finding.bytes_per_unit;
+        const bool is_known = is_theirs || places.contains(signature_of(finding) + line_of(finding)) ||
                               (is_counted && std::ranges::any_of(known.findings, [&](const Finding& one) {
                                    return one.count_per_unit() > 0;
                                }));

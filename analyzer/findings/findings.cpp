@@ -131,8 +131,12 @@ bool starts_threads(const Process& process, const Growth& growth) {
 
 // Native keepers that the stacks give away, though no path names them.
 void name_native_keeper(const Subject& subject, const Growth& largest, Finding& finding) {
-    const auto find_rule = [](Sign sign, std::span<const Site> sites) -> const Rule* {
+    const auto find_rule = [&](Sign sign, std::span<const Site> sites) -> const Rule* {
         for (const Rule& rule : rules()) {
+            const auto is_under = [&](const ObjectGrowth& object) {
+                return object.type.starts_with(rule.under);
+            };
+            if (!rule.under.empty() && std::ranges::none_of(finding.objects, is_under)) continue;
             const auto matches = [&](const Site& site) { return occurs_in(rule, site.frames); };
             if (rule.sign == sign && std::ranges::any_of(sites, matches)) return &rule;
         }
@@ -143,7 +147,8 @@ void name_native_keeper(const Subject& subject, const Growth& largest, Finding& 
     } else if (starts_threads(subject.process, largest)) {
         finding.topic = rule_for(Sign::threads);
         finding.holder = keeper_in(*finding.rule());
-    } else if (finding.holder.kind == HolderKind::native && finding.holder.remedy_rule == nullptr) {
+    } else if (!finding.holder.is_named() && finding.holder.kind != HolderKind::unknown &&
+               finding.holder.remedy_rule == nullptr) {
         finding.holder.remedy_rule = find_rule(Sign::in_any_stack, finding.sites);
     }
 }
@@ -177,7 +182,8 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     finding.objects = std::move(cause.objects);
     finding.holder = std::move(cause.holder);
     finding.holder.pointer_in = maker_of(subject, cause.owner_site);
-    if (finding.holder.kind == HolderKind::lost) finding.holder.loser = find_loser(subject, histories);
+    if (finding.holder.kind == HolderKind::lost)
+        finding.holder.loser = find_loser(subject, histories, finding.holder.path);
     finding.topic = cause.kept ? *cause.kept : cause.topic;
     if (finding.holder.kind != HolderKind::python && finding.rule() == nullptr &&
         finding.as<Scattered>() == nullptr)

@@ -25,7 +25,7 @@ std::string callee_of(std::span<const Frame> frames) {
 
 }  // namespace
 
-std::optional<Loser> find_loser(const Subject& subject, const Sites& births) {
+std::optional<Loser> find_loser(const Subject& subject, const Sites& births, const HolderPath& path) {
     const Process& process = subject.process;
     const auto frames_of = [&](SiteId id) {
         const SiteHistory* site = process.site(id);
@@ -33,15 +33,23 @@ std::optional<Loser> find_loser(const Subject& subject, const Sites& births) {
     };
     std::map<std::string, std::vector<const LostReference*>> by_line;
     double count = 0;
+    const auto is_born_here = [&](const LostReference& lost) {
+        return std::ranges::count(births, lost.birth, &SiteHistory::id) > 0;
+    };
+    // A type alone may be that of another finding too, so then all must agree.
+    const bool goes_by_type = std::ranges::none_of(process.lost_references, is_born_here);
     for (const LostReference& lost : process.lost_references) {
         const std::vector<Frame> frames = frames_of(lost.line);
-        if (std::ranges::count(births, lost.birth, &SiteHistory::id) == 0 || frames.empty()) continue;
+        const bool is_own =
+            goes_by_type ? !path.empty() && lost.type == path.front().name : is_born_here(lost);
+        if (!is_own || frames.empty()) continue;
         by_line[label_of(frames.front())].push_back(&lost);
         ++count;
     }
     const auto most =
         std::ranges::max_element(by_line, {}, [](const auto& line) { return line.second.size(); });
-    if (most == by_line.end() || static_cast<double>(most->second.size()) < min_agreement * count)
+    if (most == by_line.end() ||
+        static_cast<double>(most->second.size()) < (goes_by_type ? 1 : min_agreement) * count)
         return std::nullopt;
 
     Loser loser{frames_of(most->second.front()->line), {}};

@@ -6,6 +6,6 @@
 namespace stepleak::analyzer {
 
 // Empty unless most of the objects that were followed agree.
-std::optional<Loser> find_loser(const Subject& subject, const Sites& births);
+std::optional<Loser> find_loser(const Subject& subject, const Sites& births, const HolderPath& path);
 
 }  // namespace stepleak::analyzer

@@ -80,6 +80,9 @@ bool share_a_process(const Finding& a, const Finding& b) {
 // another.
 bool can_stand_for(const Finding& held, const Finding& other) {
     constexpr double max_times_larger = 4;
+    // In its own process, the graph has shown that the holder does not have it.
+    if (share_a_process(held, other) && other.worst_rate() > held.worst_rate() / max_times_larger)
+        return false;
     return !held.end ||
            (!share_a_process(held, other) && other.worst_rate() <= max_times_larger * held.worst_rate());
 }
@@ -107,15 +110,29 @@ std::string container_signature(const Holder& holder) {
     return holder_signature(step_labels({holder.path.begin(), item}));
 }
 
+bool share_a_line(const Finding& a, const Finding& b) {
+    return std::ranges::any_of(b.sites, [&](const Site& site) {
+        const Frame* own = blamed_frame(a.sites.front().frames);
+        const Frame* other = blamed_frame(site.frames);
+        return own == other || (own != nullptr && other != nullptr && own->line == other->line &&
+                                base_name(own->file) == base_name(other->file));
+    });
+}
+
 // What one line adds to one container is one finding, whichever part of it each process took for its example.
 void join_examples(std::vector<Finding>& findings) {
-    std::map<std::tuple<Unit, std::string, std::string>, Finding*> containers;
+    std::map<std::pair<Unit, std::string>, std::vector<Finding*>> containers;
     for (Finding& finding : findings) {
         if (!finding.holder.is_named()) continue;
-        const auto [first, is_new] = containers.try_emplace(
-            {finding.unit, line_of(finding), container_signature(finding.holder)}, &finding);
-        if (!is_new && !share_a_process(*first->second, finding))
-            merge(*first->second, std::exchange(finding, {}));
+        std::vector<Finding*>& known = containers[{finding.unit, container_signature(finding.holder)}];
+        const auto same = std::ranges::find_if(known, [&](const Finding* one) {
+            return !share_a_process(*one, finding) && share_a_line(*one, finding);
+        });
+        if (same != known.end()) {
+            merge(**same, std::exchange(finding, {}));
+        } else {
+            known.push_back(&finding);
+        }
     }
     std::erase_if(findings, [](const Finding& finding) { return finding.shares.empty(); });
 }

@@ -6,6 +6,7 @@
 
 #include "holders/contents.hpp"
 #include "holders/holding.hpp"
+#include "holders/path.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -82,8 +83,14 @@ std::optional<Kept> find_kept(const Graph& graph, const PileContents& contents, 
     const HolderKind kind = holding.holder.kind;
     const NodeId top = holding.path.front().target;
     const NodeId keeper = last_object(graph, holding.path);
-    if (keeper == 0)
-        return kind == HolderKind::lost ? std::optional(Kept{Form::lost_native_memory}) : std::nullopt;
+    if (keeper == 0) {
+        // PyTorch's own classes say less than the tensors that they stand for.
+        const std::string type = graph.type_name(graph.nodes[top].type);
+        const auto tally = contents.tallies.find(type);
+        if (tally != contents.tallies.end() && !type.starts_with("c10::") && !type.starts_with("torch::"))
+            return Kept{Form::objects, "", tally->second};
+        return std::nullopt;
+    }
     if (!gains_objects(graph, contents)) return Kept{Form::one_object, type_of(keeper)};
     const Tally& object = contents.tallies.at(contents.objects.front().type);
     const bool is_top_itself = graph.nodes[top].type == graph.nodes[contents.example].type;
@@ -175,7 +182,7 @@ void drop_keys_that_vary(const Ownership& owners, const Pile& pile, Holding& hol
     if (static_cast<double>(in_container) >= min_share * static_cast<double>(pile.entries.size())) return;
     holder.path = without_keys(std::move(holder.path));
     std::string& name = holder.handle.name;
-    if (name.ends_with("\"]")) name = name.substr(0, name.rfind('[')) + "[...]";
+    if (name.ends_with("\"]")) name.resize(name.rfind('['));
 }
 
 }  // namespace
@@ -198,6 +205,8 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
     describe_unreturned_calls(owners, pile, contents, holding);
     holder.is_keyed = holder.kind == HolderKind::python && gains_keys(owners, pile, contents.example_entry);
     if (wants_other_holders) add_other_holders(owners, holding);
+    for (const NodeId rival : pile.rivals)
+        holder.other_paths.push_back(spell_path(owners, owners.forest.path_to(rival)));
 
     DescribedPile described;
     described.is_agents = std::ranges::any_of(
@@ -215,7 +224,10 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
         put_origin_first(owners, pile, growths, cause);
     cause.kept = find_kept(owners.graph, contents, holding);
     const Rule* pinning = keeper != 0 ? find_pinned(owners, pile, contents, keeper, *cause.kept) : nullptr;
-    if (holder.is_plain_container()) holder.remedy_rule = pinning;
+    // Only its owner can copy a view.
+    if (holder.is_plain_container() &&
+        (holder.handle.reach >= Handle::Reach::container || pinning == rule_for(Sign::autograd_graph)))
+        holder.remedy_rule = pinning;
     cause.owner_site = holding.owner_site;
     cause.holder = std::move(holding.holder);
     return described;

@@ -37,7 +37,6 @@ struct Member {
     double bytes = 0;
     bool is_autograd = false;  // In or behind an autograd node.
     bool is_saved = false;     // So, and below a tensor that the job keeps.
-    bool is_foreign = false;   // Another finding has its site.
 };
 
 struct Group {
@@ -45,6 +44,7 @@ struct Group {
     double count = 0;
     double sampled_count = 0;
     double bytes = 0;
+    bool is_copied = false;
     std::vector<const Member*> members;
 };
 
@@ -75,11 +75,15 @@ public:
         for (Group& group : groups) {
             if (is_gained(group, *largest, bytes_per_unit))
                 group.growth.per_unit = std::max(group.count, group.sampled_count) / period_;
+            group.is_copied = is_copied(group, *largest, bytes_per_unit);
+            if (group.is_copied)
+                group.growth.per_unit = group.count * largest->blocks_per_unit / blocks_of(largest->site);
         }
         contents.tallies = make_tallies(groups, largest->unit);
         for (Group& group : groups) {
             if (contents.objects.size() == max_objects) break;
-            group.growth.bytes_per_unit = total_bytes_ > 0 ? bytes_per_unit * group.bytes / total_bytes_ : 0;
+            group.growth.bytes_per_unit =
+                total_bytes_ > 0 ? pile.share * bytes_per_unit * group.bytes / total_bytes_ : 0;
             contents.objects.push_back(std::move(group.growth));
         }
         count_autograd(contents);
@@ -118,8 +122,6 @@ private:
                     member.counted_with = above.counted_with;
             }
             member.is_autograd |= is_autograd_node(node);
-            member.is_foreign = pile.foreign_sites.contains(graph_.nodes[node].site) &&
-                                !graph_.is_plain(graph_.nodes[node].type);
             positions.emplace(node, position);
             members_.push_back(member);
         }
@@ -213,6 +215,20 @@ private:
         return oldest->latest <= oldest->age + 1 && !is_rebuilt;
     }
 
+    // A container that gains may have all its items made anew in each step. Its site still gains blocks.
+    [[nodiscard]] bool is_copied(const Group& group, const Growth& growth, double bytes_per_unit) const {
+        constexpr double min_units = 3;
+        const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
+        return oldest->age == newest->age && growth.blocks_per_unit > 0 && growth.unit != Unit::trial &&
+               group.count >= min_units && group.bytes > 0 && total_bytes_ >= min_units * bytes_per_unit;
+    }
+
+    [[nodiscard]] double blocks_of(SiteId site) const {
+        double blocks = 0;
+        for (const Node& node : graph_.nodes) blocks += node.site == site ? node.weight : 0;
+        return std::max(blocks, 1.0);
+    }
+
     [[nodiscard]] bool is_counted(const Member& member) const {
         return member.age == first_age_ || (member.age > first_age_ && member.age < end_age_);
     }
@@ -236,7 +252,7 @@ private:
         const auto forms = choose_tensor_forms();
         std::map<std::pair<std::string_view, std::string_view>, Group> by_form;
         for (const Member& member : members_) {
-            if (significance(member.node) == 0 || member.is_foreign ||
+            if (significance(member.node) == 0 ||
                 (member.is_saved && graph_.kind(member.node) == Kind::tensor))
                 continue;
             const auto form = forms.find(member.node);
@@ -278,7 +294,7 @@ private:
             for (const Group* group : own) {
                 mean += group->growth.per_unit;
                 for (const Member* member : group->members) {
-                    if (unit != Unit::second && group->sampled_count <= group->count)
+                    if (unit != Unit::second && !group->is_copied && group->sampled_count <= group->count)
                         ages.push_back(member->age);
                     if (auto tensor = tensors_.describe(member->node)) tensors.push_back(std::move(*tensor));
                 }

@@ -31,6 +31,7 @@ constexpr double min_share_worth_effort = 0.01;
 // Growth with no holder joins a cause on its line that is at least this share of it, or that gains objects
 // with native memory.
 constexpr double min_share_to_join = 0.1;
+constexpr double max_share_of_lost = 0.25;
 
 using Positions = std::vector<std::size_t>;
 
@@ -306,8 +307,34 @@ private:
         growths.insert(growths.end(), positions.begin(), positions.end());
     }
 
-    // The largest cause of a unit with a site on this line that growth of this size may join.
-    std::optional<std::size_t> find_cause_to_join(Unit unit, FrameId line, double bytes_per_unit) {
+    // Without their lines, outermost first.
+    std::vector<StringId> python_calls(std::size_t growth) const {
+        std::vector<StringId> calls;
+        for (const FrameId id : process_.frames_of(process_.site(growths_[growth].site)->stack)) {
+            const RawFrame& frame = process_.frames.at(id);
+            if (frame.kind == FrameKind::python) calls.push_back(frame.function);
+        }
+        std::ranges::reverse(calls);
+        return calls;
+    }
+
+    // One line such as `trainer.fit()` may run all of the job, so the stacks must stay together below it.
+    [[nodiscard]] bool is_in_same_call(std::size_t growth, const Positions& others) const {
+        constexpr std::ptrdiff_t max_calls_apart = 2;
+        const std::vector<StringId> own = python_calls(growth);
+        return std::ranges::any_of(others, [&](std::size_t other) {
+            const std::vector<StringId> calls = python_calls(other);
+            const auto [left, right] = std::ranges::mismatch(own, calls);
+            return std::min(own.end() - left, calls.end() - right) <= max_calls_apart;
+        });
+    }
+
+    // The largest cause of a unit with a site on their line that these growths may join.
+    std::optional<std::size_t> find_cause_to_join(Unit unit, const Positions& positions) {
+        const FrameId line = line_of(positions.front());
+        const double bytes_per_unit = rate(positions);
+        const std::size_t largest = *std::ranges::max_element(
+            positions, {}, [&](std::size_t i) { return growths_[i].bytes_per_unit; });
         std::optional<std::size_t> best;
         for (std::size_t i = 0; i < result_.causes.size(); ++i) {
             const Positions& own = result_.causes[i].growths;
@@ -320,6 +347,7 @@ private:
             const bool gains_objects =
                 std::ranges::any_of(result_.causes[i].objects, is_gained_python_object);
             if (!(is_native_too && gains_objects) && rate(own) < min_share_to_join * bytes_per_unit) continue;
+            if (bytes_per_unit > min_share_to_join * rate(own) && !is_in_same_call(largest, own)) continue;
             if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;
         }
         return best;
@@ -329,10 +357,14 @@ private:
     // leaks beside the objects that it makes is most likely theirs.
     void join_rest(Unit unit, const Positions& rest) {
         for (Cause& cause : std::exchange(anonymous_, {})) {
-            const auto cause_to_join =
-                find_cause_to_join(unit, line_of(cause.growths.front()), rate(cause.growths));
-            const bool is_larger_loss = cause.holder.kind == HolderKind::lost && cause_to_join &&
-                                        rate(cause.growths) > rate(result_.causes[*cause_to_join].growths);
+            const auto cause_to_join = find_cause_to_join(unit, cause.growths);
+            // What is lost is nobody's, so it is at most a detail of what Python holds.
+            const bool is_held =
+                cause_to_join && result_.causes[*cause_to_join].holder.kind == HolderKind::python;
+            const bool is_larger_loss =
+                cause.holder.kind == HolderKind::lost && cause_to_join &&
+                rate(cause.growths) >
+                    (is_held ? max_share_of_lost : 1) * rate(result_.causes[*cause_to_join].growths);
             if (cause_to_join && !is_larger_loss) {
                 join(*cause_to_join, cause.growths);
             } else {
@@ -347,8 +379,7 @@ private:
                 by_line[line_of(growth)].push_back(growth);
         }
         for (const auto& [line, positions] : by_line) {
-            if (const auto cause_to_join =
-                    line != 0 ? find_cause_to_join(unit, line, rate(positions)) : std::nullopt)
+            if (const auto cause_to_join = line != 0 ? find_cause_to_join(unit, positions) : std::nullopt)
                 join(*cause_to_join, positions);
         }
     }

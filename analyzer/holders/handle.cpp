@@ -63,6 +63,8 @@ public:
                              graph_.has_type(owner_, "numpy.ndarray") ||
                              graph_.kind(owner_) == Kind::sequence || graph_.kind(owner_) == Kind::mapping;
         if (!is_data && !package_of_node(owner_).empty()) close();
+        constexpr std::string_view any_item = "[...]";
+        while (handle_.name.ends_with(any_item)) handle_.name.resize(handle_.name.size() - any_item.size());
         return std::move(handle_);
     }
 
@@ -132,7 +134,8 @@ private:
         } else if (is_variable || !(is_member || is_spelled_by_user(name))) {
             return close();
         } else if (is_users(owner_)) {
-            const bool is_plain_chain = is_open() && handle_.name.find("[...]") == std::string::npos;
+            const bool is_plain_chain =
+                is_open() && handle_.name.find("[...]") == std::string::npos && handle_.name != "self";
             const bool is_instance = kind != Kind::type && kind != Kind::function;
             if (!is_plain_chain && is_instance)
                 handle_.name = graph_.short_type_name(graph_.nodes[owner_].type);

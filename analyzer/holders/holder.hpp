@@ -163,7 +163,6 @@ struct Kept {
         objects_in_cycle,  // Of `owner`.
         objects_of_lost,   // Of an `owner` that nothing points to.
         one_object,        // `owner` keeps more memory, and no object is gained.
-        lost_native_memory,
         graph_of_one_tensor,
         graphs_of_tensors,
     };

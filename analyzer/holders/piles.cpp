@@ -1,6 +1,7 @@
 #include "holders/piles.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -23,7 +24,13 @@ constexpr double replacing_rate = 0.01;
 struct Below {
     float newest = -1;        // Negative if there are none.
     float newest_child = -1;  // The same for the children seen so far.
-    bool gains = false;       // It, or something that it holds, has children of different ages.
+    float first_child = -1;
+    bool gains = false;  // It, or something that it holds, has children of different ages.
+};
+
+struct Glimpse {
+    NodeId entry = 0;
+    std::unordered_set<float> ages;
 };
 
 class PileFinder {
@@ -55,7 +62,12 @@ private:
             own.newest = std::max(own.newest_child, grows(node) ? ages_.of(graph_.nodes[node].birth) : -1);
             if (own.newest < 0) continue;
             Below& parent = below_[forest_.parent(node)];
-            parent.gains |= parent.newest_child >= 0 && parent.newest_child != own.newest;
+            if (parent.newest_child < 0) parent.first_child = own.newest;
+            // The parts of one object may be made on both sides of a step's end.
+            const float apart = growths_.front().unit == Unit::step ? 1 : 0;
+            parent.gains |=
+                parent.newest_child >= 0 && std::max(std::abs(parent.newest_child - own.newest),
+                                                     std::abs(parent.first_child - own.newest)) > apart;
             parent.gains |= own.gains && (graph_.is_block(node) || !grows(node));
             parent.newest_child = std::max(parent.newest_child, own.newest);
         }
@@ -123,6 +135,8 @@ private:
             const std::uint64_t pile = pile_of(entry_of_[id]);
             weights_[growth][pile] += weight;
             totals_[pile] += weight;
+            glimpses_[pile].entry = entry_of_[id];
+            glimpses_[pile].ages.insert(age);
         }
     }
 
@@ -135,16 +149,36 @@ private:
         return std::ranges::max_element(weights, {}, rank)->first;
     }
 
+    // A place that only has the last few blocks does not gain them.
+    void add_rivals(Pile& pile) const {
+        constexpr double min_share = 0.2;
+        constexpr std::size_t min_ages = 4;
+        std::map<std::uint64_t, double> bytes;
+        double all = 0;
+        for (const std::size_t growth : pile.growths) {
+            for (const auto& [place, weight] : weights_[growth]) {
+                bytes[place] += weight;
+                all += weight;
+            }
+        }
+        for (const auto& [place, weight] : bytes) {
+            const Glimpse& glimpse = glimpses_.at(place);
+            if (place == pile.signature || weight < min_share * all || glimpse.ages.size() < min_ages ||
+                forest_.kind(glimpse.entry) != HolderKind::python)
+                continue;
+            pile.rivals.push_back(glimpse.entry);
+            pile.share -= weight / all;
+        }
+    }
+
     [[nodiscard]] std::vector<Pile> collect() const {
         std::vector<Pile> piles;
         std::unordered_map<std::uint64_t, std::size_t> positions;
-        std::unordered_map<SiteId, std::size_t> pile_of_site;
         for (std::size_t growth = 0; growth < weights_.size(); ++growth) {
             if (weights_[growth].empty()) continue;
             const auto [place, is_new] = positions.try_emplace(choose_pile(weights_[growth]), piles.size());
             if (is_new) piles.emplace_back().signature = place->first;
             piles[place->second].growths.push_back(growth);
-            pile_of_site[growths_[growth].site] = place->second;
         }
         std::unordered_map<NodeId, Pile*> pile_of_entry;
         for (const NodeId node : forest_.order()) {
@@ -155,13 +189,9 @@ private:
                 piles[place->second].entries.push_back(node);
             }
             const auto pile = pile_of_entry.find(entry_of_[node]);
-            if (pile == pile_of_entry.end()) continue;
-            pile->second->nodes.push_back(node);
-            const SiteId site = graph_.nodes[node].site;
-            if (const auto own = pile_of_site.find(site);
-                own != pile_of_site.end() && &piles[own->second] != pile->second)
-                pile->second->foreign_sites.insert(site);
+            if (pile != pile_of_entry.end()) pile->second->nodes.push_back(node);
         }
+        for (Pile& pile : piles) add_rivals(pile);
         return piles;
     }
 
@@ -176,6 +206,7 @@ private:
     std::vector<NodeId> entry_of_;
     std::vector<std::map<std::uint64_t, double>> weights_;  // Each growth's bytes, by pile.
     std::unordered_map<std::uint64_t, double> totals_;
+    std::unordered_map<std::uint64_t, Glimpse> glimpses_;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <span>
-#include <unordered_set>
 #include <vector>
 
 #include "holders/ownership.hpp"
@@ -40,8 +39,11 @@ struct Pile {
     std::uint64_t signature = 0;
     std::vector<std::size_t> growths;  // Positions in the input: those that have most of their bytes here.
     std::vector<NodeId> entries;
-    std::vector<NodeId> nodes;                 // The entries and all below them, parents first.
-    std::unordered_set<SiteId> foreign_sites;  // Those of the other piles' growths.
+    std::vector<NodeId> nodes;  // The entries and all below them, parents first.
+
+    // One line may feed several places. These are entries of the others that get much of it.
+    std::vector<NodeId> rivals;
+    double share = 1;  // What is left for this one.
 };
 
 using LineOfSite = std::function<FrameId(SiteId)>;

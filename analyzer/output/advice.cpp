@@ -101,10 +101,12 @@ private:
                                handle(), no_collection);
         }
         if (handle_.reach == Reach::outside) {
+            const std::string update =
+                handle_.package.empty() ? "" : fmt::format("; if it should not, update {}", library());
             return fmt::format(
-                "{0} keeps these for as long as it lives: replace it now and then, or use {1}'s way to "
-                "clear or bound it; {2}",
-                handle(), library(), no_collection);
+                "{} keeps these for as long as it lives: replace it with a new one now and then, or use its "
+                "own way to clear or bound it{}",
+                handle(), update);
         }
         return fmt::format(
             "{0} keeps these for itself: make {1} once and reuse its result, or undo it when you are "

@@ -110,7 +110,7 @@ std::string children_with(const Finding& finding, const Report& report) {
 
 std::string growth_phrase(const Finding& finding, const Report& report) {
     const bool has_main = std::ranges::any_of(finding.shares, [&](const Share& share) {
-        return report.processes.at(share.process).role == Role::main;
+        return report.processes.at(share.process).name.is_plain_main();
     });
     std::vector<std::string> parts = {children_with(finding, report),
                                       finding.ranks.empty() ? "" : ranks_in_words(finding.ranks)};

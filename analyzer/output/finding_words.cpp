@@ -86,7 +86,7 @@ std::string objects_in_words(const Tally& tally) {
     if (type == "bytes") type = count.is_one() ? "bytes object" : "bytes objects";
     const std::string words = fmt::format("{} {}", count.number, type);
     if (!tally.tensor) return words;
-    const std::string shapes = tally.shapes > 1 ? fmt::format("{} shapes, the largest ", tally.shapes) : "";
+    const std::string shapes = tally.shapes > 1 ? "several shapes, the largest " : "";
     return fmt::format("{} ({}{})", words, shapes, tensor_in_words(*tally.tensor));
 }
 
@@ -114,10 +114,8 @@ std::string gain_in_words(const Kept& kept, Unit unit) {
             return fmt::format("One {} keeps more memory in each {}", kept.owner, name_of(unit));
         case Form::graph_of_one_tensor:
             return "One tensor pins an autograd graph that gains " + nodes;
-        case Form::graphs_of_tensors:
-            return "Tensors pin autograd graphs that gain " + nodes;
         default:
-            return "Native memory is never freed";
+            return "Tensors pin autograd graphs that gain " + nodes;
     }
 }
 
@@ -132,25 +130,24 @@ struct Summary {
         if (site.frames.empty()) return blocks + " pile up that were given no stack";
         if (finding.is_one_buffer()) return "A buffer keeps growing";
         if (site.blocks_per_unit <= 0 || site.bytes_per_unit <= 0) return blocks + " keep growing";
+        const std::string_view verb = finding.holder.kind == HolderKind::lost ? "are never freed" : "pile up";
         // Several blocks of one line may differ in size, and then their mean is the size of none.
         constexpr double several = 1.2;
         const double bytes = site.bytes_per_unit * finding.live_per_unit() / finding.bytes_per_unit;
         const double count = site.blocks_per_unit * finding.worst_rate() / finding.bytes_per_unit;
         if (finding.unit == Unit::second || count >= several)
-            return fmt::format("{} pile up, {} per {}", blocks, Count({.count = count}).number,
+            return fmt::format("{} {}, {} per {}", blocks, verb, Count({.count = count}).number,
                                name_of(finding.unit));
-        return fmt::format("{} pile up, about {} each", blocks, size_in_words(bytes / site.blocks_per_unit));
+        return fmt::format("{} {}, about {} each", blocks, verb, size_in_words(bytes / site.blocks_per_unit));
     }
 
     std::string operator()(const Kept& kept) const {
-        const Rule* rule = finding.holder.rule;
-        if (rule != nullptr && !rule->summary.empty()) return std::string(rule->summary);
         std::string text = gain_in_words(kept, finding.unit);
         if (kept.pins == Kept::Pins::autograd_graph) text += ", each pinning its autograd graph";
         if (kept.pins == Kept::Pins::storage)
             text += ", each a view that pins a storage of " + size_in_words(kept.pinned);
         if (kept.pins == Kept::Pins::base_array) text += ", through views that pin their base arrays";
-        return text;
+        return finding.shares.size() > 1 ? text + ", in each process" : text;
     }
 
     std::string operator()(const Rule* rule) const {
@@ -190,7 +187,10 @@ struct Summary {
 }  // namespace
 
 std::string summary_in_words(const Finding& finding) {
-    std::string text = std::visit(Summary{finding}, finding.topic);
+    const Rule* rule = finding.holder.remedy_rule;
+    std::string text = rule != nullptr && !rule->summary.empty()
+                           ? std::string(rule->summary)
+                           : std::visit(Summary{finding}, finding.topic);
     if (finding.is_mostly_pinned)
         text +=
             fmt::format(", which pins {} of freed {}", rate_in_words(finding.pinned_per_unit, finding.unit),

@@ -33,12 +33,18 @@ bool is_plumbing(const Frame& frame) {
 
 // The Python line says as much as the operator or the interpreter's function that it called.
 bool is_general(const Frame& frame) {
-    constexpr auto prefixes = std::to_array<std::string_view>({"Py", "_Py", "at::", "torch::autograd::"});
+    constexpr auto prefixes = std::to_array<std::string_view>(
+        {"Py", "_Py", "at::", "torch::autograd::", "default_malloc", "default_calloc"});
     return is_unnamed(frame) || is_plumbing(frame) || frame.is_generated || starts_with_any(frame, prefixes);
 }
 
-// The folders of the machine that built a library say nothing.
+// The folders of the machine that built a library say nothing, and nor does a hash.
 std::string native_label(Frame frame) {
+    constexpr std::size_t rust_hash_size = 19;  // "::h" and 16 digits.
+    if (const std::size_t at = frame.function.rfind("::h");
+        at != std::string::npos && at + rust_hash_size == frame.function.size() &&
+        frame.function.find_first_not_of("0123456789abcdef", at + 3) == std::string::npos)
+        frame.function.resize(at);
     if (!frame.user && frame.file.starts_with('/')) frame.file = std::string(base_name(frame.file));
     return label_of(frame);
 }
@@ -90,7 +96,9 @@ std::size_t count_plumbing(std::span<const Frame> frames, const Frame* before) {
 }
 
 std::vector<const Site*> significant_sites(const Finding& finding) {
-    const auto line_of = [](const Site& site) { return folded_stack(site.frames).front(); };
+    const auto line_of = [](const Site& site) {
+        return site.frames.empty() ? "" : label_of(*blamed_frame(site.frames));
+    };
     std::map<std::string, double> rates;
     double total = 0;
     for (const Site& site : finding.sites) {

@@ -47,6 +47,12 @@ std::string failure_in_words(int status, int signal) {
     return fmt::format("was ended by signal {} ({})", signal, ::strsignal(signal));
 }
 
+bool is_in_same_call(const std::vector<Frame>& python, const std::vector<Frame>& frames) {
+    const std::vector<std::string> lines = folded_stack(python);
+    const std::vector<std::string> others = folded_stack(frames);
+    return std::ranges::mismatch(lines, others).in1 == lines.end();
+}
+
 bool is_about_runs(const Remark& one) { return std::holds_alternative<remark::OtherRuns>(one); }
 
 class TextReport {
@@ -218,7 +224,7 @@ private:
         if (std::string children = children_with(finding, report_); !children.empty())
             parts.push_back(std::move(children));
         const auto is_mains = [&](const Share& share) {
-            return report_.processes.at(share.process).role == Role::main;
+            return report_.processes.at(share.process).name.is_plain_main();
         };
         if (!parts.empty() && std::ranges::any_of(finding.shares, is_mains))
             parts.insert(parts.begin(), "the main process");
@@ -246,6 +252,7 @@ private:
     void holder(const Holder& holder) {
         if (holder.kind == HolderKind::unknown) return;
         std::string text = path_label(holder.path);
+        if (text == "native memory") text.clear();
         if (holder.kind != HolderKind::python)
             text = fmt::format("{}{}{}", name_of(holder.kind), text.empty() ? "" : ": ", text);
         if (const std::string detail = detail_in_words(holder); !detail.empty())
@@ -266,9 +273,11 @@ private:
     void sites(const Finding& finding) {
         const std::vector<const Site*> sites = significant_sites(finding);
         if (sites.empty()) return;
-        if (finding.holder.loser) stack("lost at", finding.holder.loser->frames);
+        const std::optional<Loser>& loser = finding.holder.loser;
+        const bool is_lost_at_birth = loser && is_in_same_call(loser->frames, sites.front()->frames);
+        if (loser && !is_lost_at_birth) stack("lost at", loser->frames);
         const bool is_counted = sites.front()->domain.contents() == Contents::items;
-        stack(is_counted ? "made at" : "allocated", sites.front()->frames);
+        stack(is_lost_at_birth ? "lost at" : is_counted ? "made at" : "allocated", sites.front()->frames);
         std::vector<std::string> places;
         for (const Site* site : std::span(sites).subspan(1, std::min(sites.size() - 1, options_.at_most(3))))
             places.push_back(folded_stack(site->frames).front());

@@ -112,7 +112,7 @@ std::string children_in_words(std::span<const ProcessName> names) {
     constexpr std::size_t max_kinds = 4;
     std::map<std::pair<Role, std::string>, std::pair<const ProcessName*, double>> kinds;
     for (const ProcessName& name : names) {
-        if (name.role == Role::main) continue;
+        if (name.is_plain_main()) continue;
         auto& [example, count] = kinds[{name.role, process_in_words(name)}];
         example = &name;
         ++count;

@@ -227,6 +227,7 @@ struct CommunicatorRecord {
 
 // An object whose reference count rose for good while one line ran.
 struct LostReference {
+    std::string type;  // Of one that has no site.
     SiteId birth = 0;
     SiteId line = 0;                // Its stack has only Python's frames.
     std::vector<SiteId> witnesses;  // What was allocated meanwhile.

@@ -611,7 +611,7 @@ private:
     }
 
     void read_lost_reference(Cursor& fields) {
-        LostReference lost{fields.id(), fields.id(), {}};
+        LostReference lost{std::string(fields.text()), fields.id(), fields.id(), {}};
         while (!fields.at_end() && lost.witnesses.size() < max_list_size)
             lost.witnesses.push_back(fields.id());
         if (process_.lost_references.size() < max_list_size)

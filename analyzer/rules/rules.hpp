@@ -29,7 +29,7 @@ enum class Sign : std::uint8_t {
 
     // These only word a finding that Python does not hold.
     in_first_stack,  // A pattern occurs in the stack of the cause.
-    in_any_stack,    // It occurs in any stack of a finding with a native holder.
+    in_any_stack,    // It occurs in any stack of a finding that is native or lost.
 
     // These word a holder in Python. The first row that matches any step of its path is taken.
     path_type,  // An object of this type, unless its tables hold objects of the type `unless`. It may end in
@@ -64,7 +64,7 @@ struct Rule {
     Sign sign{};
     std::array<std::string_view, 2> patterns{};
     std::string_view unless{};
-    std::string_view under{};    // For a path: how the name of its root or of a type on it starts.
+    std::string_view under{};    // How the name of the path's root starts, or that of a type on it.
     std::string_view library{};  // How the name of its file starts.
     Bound bound{};
     bool is_one_cause = false;  // All that it matches below one of the user's names is one finding.

@@ -111,6 +111,7 @@ ProcessName name_of(const Member& member) {
     const ProcessInfo& info = member.info;
     ProcessName name{member.role, std::string(info.property("target")),
                      std::string(base_name(info.executable))};
+    if (member.role == Role::main && rank_of(member)) name.target.clear();  // It goes by its rank.
     if (!name.program.starts_with("python")) return name;
     for (std::size_t i = 1; i < info.arguments.size() && info.arguments[i] != "-c"; ++i) {
         const std::string& word = info.arguments[i];

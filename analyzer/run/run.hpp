@@ -36,6 +36,8 @@ struct ProcessName {
     Role role = Role::helper;
     std::string target{};   // The function or class that multiprocessing runs in it.
     std::string program{};  // A script, a module or an executable.
+
+    [[nodiscard]] bool is_plain_main() const { return role == Role::main && target.empty(); }
 };
 
 struct Member {

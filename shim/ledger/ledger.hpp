@@ -92,6 +92,7 @@ public:
     Site& operator[](SiteId id) const { return sites_[static_cast<std::size_t>(id) - 1]; }
     [[nodiscard]] std::size_t key_count() const { return by_key_.size(); }
     [[nodiscard]] std::size_t size() const { return sites_.size(); }
+    void forget_keys() { by_key_.release(); }  // A site is found again by its stack.
     PoolTotal& operator[](PoolId id) const { return totals_[static_cast<std::size_t>(id) - 1]; }
     [[nodiscard]] std::span<PoolTotal> totals() const { return totals_; }
     [[nodiscard]] Pool pool_of(SiteId id) const { return (*this)[(*this)[id].pool].pool; }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "base/budget.hpp"
 #include "cpython/tracer.hpp"
@@ -24,17 +25,27 @@ constexpr Nanoseconds longest_attempt = 4 * second;
 constexpr Nanoseconds most_time_counting = 1500 * millisecond;
 constexpr int max_attempts = 2;
 
+// Containers without a site may be from start-up, where any job loses a few.
 constexpr std::size_t min_lost_objects = 4;
+constexpr std::size_t min_lost_containers = 10;
+
+// An object is lost once it has lived on its excess alone for either of these.
 constexpr int periods_to_confirm = 2;
+constexpr Nanoseconds longest_hold = 2 * second;
+
+// A tuple, list or dict makes room for another after so many events without an excess.
+constexpr int max_idle_events = 64;
 
 // The first word of a dead object is 0, or a pointer.
 constexpr Address max_count = 1U << 24;
 
-// A site that makes lost objects, and what they look like.
+// A site that makes lost objects, and what they look like. Tuples, lists and dicts come from free lists, past
+// the allocator. They have no site here, and new ones are found at the end of the collector's youngest list.
 struct Maker {
     SiteId site{};
     Address type = 0;
     std::size_t header = 0;
+    std::size_t length = 0;  // Of a tuple without a site.
     std::size_t lost = 0;
     std::uint64_t births = 0;  // In this period.
 };
@@ -50,10 +61,15 @@ struct Booking {
 
 struct Followed {
     const Maker* maker = nullptr;  // Null in a free place.
-    Address block = 0;
+    Address object = 0;
+    int idle_events = 0;  // Since it last had an excess.
     std::int64_t excess = 0;
     std::int64_t rough_excess = 0;  // With young referrers only. While it stays, so does the excess.
     std::array<Booking, 6> bookings{};
+    Nanoseconds alone_since = 0;  // When Python's last reference went, or 0.
+    int period_when_alone = 0;
+
+    [[nodiscard]] bool is_alone() const { return alone_since != 0; }
 
     [[nodiscard]] const Booking* blamed() const {
         const auto is_open = [](const Booking& booking) { return booking.rise != 0; };
@@ -62,16 +78,16 @@ struct Followed {
     }
 };
 
-enum class Stage : std::uint8_t { idle, wanted, following, confirming };
+enum class Stage : std::uint8_t { idle, wanted, following };
 
 // Guarded by the lock.
 struct State {
     Stage stage = Stage::idle;
-    int periods = 0;  // In this stage.
+    int periods = 0;
     Collector collector;
     Nanoseconds deadline = 0;
     Nanoseconds time_counting = 0;
-    std::array<Maker, 4> makers{};
+    std::array<Maker, 6> makers{};
     std::array<Followed, 16> followed{};
 
     // What has run since the last event.
@@ -80,10 +96,13 @@ struct State {
     std::array<FrameId, max_python_depth + 1> line{};
     std::size_t depth = 0;
     Witnesses witnesses{};
+    std::array<Address, 32> youngest{};  // As the last event found them.
 };
 
 constinit State state;
 constinit int attempts_left = max_attempts;
+
+bool takes_more() { return monotonic_time() < state.deadline && state.time_counting < most_time_counting; }
 
 void add_witness(Witnesses& witnesses, SiteId site) {
     auto* place =
@@ -93,11 +112,21 @@ void add_witness(Witnesses& witnesses, SiteId site) {
 
 // Zero if the object has died. Under the lock, a block that the ledger has cannot be freed.
 std::int64_t count_of(const Locked& locked, const Followed& one) {
-    const std::optional<LiveBlock> block = find_host_block(locked, one.block);
-    if (!block || block->site != one.maker->site) return 0;
-    const Address object = one.block + one.maker->header;
-    const Address count = field(object, 0) & (python_at_least(14) ? UINT32_MAX : ~Address{0});
-    return type_of(object) == one.maker->type && count < max_count ? static_cast<std::int64_t>(count) : 0;
+    std::array<Address, 2> head{};  // Its count and its type.
+    if (one.maker->site == SiteId::none) {
+        if (!copy_checked(head.data(), one.object, sizeof head)) return 0;
+    } else if (const auto block = find_host_block(locked, one.object - one.maker->header);
+               block && block->site == one.maker->site) {
+        head = {field(one.object, 0), type_of(one.object)};
+    }
+    const Address count = head[0] & (python_at_least(14) ? UINT32_MAX : ~Address{0});
+    return head[1] == one.maker->type && count < max_count ? static_cast<std::int64_t>(count) : 0;
+}
+
+void follow_new(const Maker& maker, Address object) {
+    auto* place = std::ranges::find(state.followed, object, &Followed::object);
+    if (place == state.followed.end()) place = std::ranges::find(state.followed, nullptr, &Followed::maker);
+    if (place != state.followed.end()) *place = {&maker, object};
 }
 
 void note_block(const Locked& /*locked*/, const HostAllocation& allocation, SiteId site) {
@@ -108,13 +137,32 @@ void note_block(const Locked& /*locked*/, const HostAllocation& allocation, Site
     }
     add_witness(state.witnesses, site);
     auto* maker = std::ranges::find(state.makers, site, &Maker::site);
-    if (maker == state.makers.end() || allocation.size < maker->header + 2 * word_size) return;
-    if (auto* same = std::ranges::find(state.followed, allocation.address, &Followed::block);
-        same != state.followed.end())
-        *same = {};
-    auto* place = std::ranges::find(state.followed, nullptr, &Followed::maker);
-    if (is_on_ladder(++maker->births, 2) && place != state.followed.end())
-        *place = {maker, allocation.address};
+    if (maker != state.makers.end() && allocation.size >= maker->header + 2 * word_size &&
+        is_on_ladder(++maker->births, 2))
+        follow_new(*maker, allocation.address + maker->header);
+}
+
+// What comes after an object that the last event saw is new since then.
+void follow_new_containers() {
+    const auto before = std::exchange(state.youngest, {});
+    const Address head = state.collector.heads[0];
+    Address link = field(head, word_size) & link_mask;
+    for (auto* place = state.youngest.begin(); place != state.youngest.end(); ++place) {
+        *place = link;
+        if (link == head) break;
+        link = field(link, word_size) & link_mask;
+    }
+    const auto* known = std::ranges::find_if(
+        state.youngest, [&](Address one) { return one != 0 && std::ranges::count(before, one) > 0; });
+    if (known == state.youngest.end()) return;
+    for (const Address young : std::span(std::as_const(state.youngest).data(), known)) {
+        const Address object = young - offset::gc_header;
+        for (const Maker& maker : state.makers) {
+            if (maker.site == SiteId::none && maker.type == type_of(object) &&
+                maker.length == tuple_items(object).size())
+                follow_new(maker, object);
+        }
+    }
 }
 
 // False if there is no room for it.
@@ -138,18 +186,25 @@ public:
     explicit Check(const Locked& locked) {
         for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
-            counts_[i] = one.maker != nullptr ? count_of(locked, one) : 0;
-            if (counts_[i] == 0) one = {};
-            young_[i].object = all_[i].object = counts_[i] != 0 ? one.block + one.maker->header : 0;
+            const std::int64_t count = one.maker != nullptr ? count_of(locked, one) : 0;
+            if (one.is_alone() && count == one.excess) continue;
+            one.alone_since = 0;
+            one.idle_events = one.excess == 0 ? one.idle_events + 1 : 0;
+            if (count == 0 || !takes_more() ||
+                (one.maker->site == SiteId::none && one.idle_events > max_idle_events)) {
+                one = {};
+                continue;
+            }
+            counts_[i] = count;
+            young_[i].object = all_[i].object = one.object;
             rough_excesses_[i] = one.rough_excess;
         }
     }
 
-    void count(Address result, bool is_last) {
+    void count(Address result) {
         if (std::ranges::max(counts_) == 0) return;
         const Nanoseconds start = monotonic_time();
         count_references(state.collector, Referrers::young, result, young_);
-        has_counted_all_ = is_last;
         for (std::size_t i = 0; i < counts_.size(); ++i)
             has_counted_all_ |= counts_[i] - young_[i].references != rough_excesses_[i];
         if (has_counted_all_) count_references(state.collector, Referrers::all, result, all_);
@@ -158,20 +213,29 @@ public:
 
     void book_changes(const Locked& locked) const {
         state.time_counting += duration_;
-        const bool is_one_line = state.thread == py.state_with_gil() && !state.has_other_thread_run;
-        for (std::size_t i = 0; has_counted_all_ && i < counts_.size(); ++i) {
+        for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
             if (counts_[i] == 0) continue;
-            const std::int64_t rise = counts_[i] - all_[i].references - one.excess;
-            one.rough_excess = counts_[i] - young_[i].references;
-            // A rise that the rough figure lacks has come earlier, when an old container let go.
-            const bool came_now = is_one_line && (rise < 0 || rise <= one.rough_excess - rough_excesses_[i]);
-            if (rise != 0 && !(came_now && book(locked, one, rise))) one = {};
+            if (has_counted_all_ && !book_change(locked, i)) one = {};
+            if (one.blamed() == nullptr || counts_[i] != one.excess) continue;
+            one.alone_since = monotonic_time();
+            one.period_when_alone = state.periods;
         }
     }
 
 private:
-    std::array<std::int64_t, Counts{}.size()> counts_{};
+    // False if it cannot be told which line made it.
+    [[nodiscard]] bool book_change(const Locked& locked, std::size_t i) const {
+        Followed& one = state.followed[i];
+        const std::int64_t rise = counts_[i] - all_[i].references - one.excess;
+        one.rough_excess = counts_[i] - young_[i].references;
+        if (rise == 0) return true;
+        if (state.thread != py.state_with_gil() || state.has_other_thread_run) return false;
+        // A rise that the rough figure lacks has come earlier, when an old container let go.
+        return (rise < 0 || rise <= one.rough_excess - rough_excesses_[i]) && book(locked, one, rise);
+    }
+
+    std::array<std::int64_t, Counts{}.size()> counts_{};  // 0 for those that need no count.
     std::array<std::int64_t, Counts{}.size()> rough_excesses_{};
     Counts young_{};
     Counts all_{};
@@ -179,19 +243,8 @@ private:
     Nanoseconds duration_ = 0;
 };
 
-bool lives_on_its_excess(const Locked& locked, const Followed& one) {
-    return one.blamed() != nullptr && count_of(locked, one) == one.excess;
-}
-
-bool has_seen_enough(const Locked& locked) {
-    const auto is_lost = [&](const Followed& one) { return lives_on_its_excess(locked, one); };
-    return monotonic_time() > state.deadline || state.time_counting > most_time_counting ||
-           (state.periods >= periods_to_confirm && std::ranges::any_of(state.followed, is_lost));
-}
-
 void enter(Stage stage) {
     state.stage = stage;
-    state.periods = 0;
     on_traced_block = stage == Stage::following ? note_block : nullptr;
 }
 
@@ -209,24 +262,60 @@ void note_next_line(const Locked& locked, TraceEvent event) {
         state.line[state.depth++] = frames[i].frame;
 }
 
+void write_loss(const Locked& locked, const Followed& one) {
+    const SiteId line = sites(locked).site_of(one.blamed()->line, Pool(built_in_pool("python")));
+    if (one.blamed()->line == StackId::none || line == SiteId::none) return;
+    Scoped<Payload> record;
+    const auto add = [&](SiteId site) {
+        if (site == SiteId::none) return;
+        define_site(locked, site);
+        record.number(site);
+    };
+    record.text(one.maker->site == SiteId::none ? c_name_of(one.maker->type) : "");
+    if (one.maker->site != SiteId::none) define_site(locked, one.maker->site);
+    record.number(one.maker->site);
+    add(line);
+    std::ranges::for_each(one.blamed()->witnesses, add);
+    write_record(locked, format::Record::lost_reference, record);
+    attempts_left = 0;
+}
+
+// Native code also holds objects for a while, as autograd does until the backward pass.
+bool is_lost(const Followed& one, int periods) {
+    return one.is_alone() && (state.periods - one.period_when_alone >= periods ||
+                              monotonic_time() - one.alone_since > longest_hold);
+}
+
+void finish(const Locked& locked, int periods) {
+    for (const Followed& one : state.followed) {
+        if (is_lost(one, periods)) write_loss(locked, one);
+    }
+    enter(Stage::idle);
+}
+
+bool is_done() {
+    const auto is_sure = [](const Followed& one) { return is_lost(one, periods_to_confirm); };
+    return std::ranges::any_of(state.followed, is_sure) ||
+           (!takes_more() && std::ranges::none_of(state.followed, &Followed::is_alone));
+}
+
 // False once there is nothing more to follow.
 bool follow(TraceEvent event, Address result) {
     const Inside inside;
     if (!inside) return tracking;
     std::optional<Check> check;
-    bool is_last = false;
     if (const Locked locked; locked && state.stage == Stage::following) {
+        follow_new_containers();
         check.emplace(locked);
-        is_last = has_seen_enough(locked);
     }
     if (!check) return false;
-    check->count(event == TraceEvent::leave ? (result != 0 ? result : py.none) : 0, is_last);
+    check->count(event == TraceEvent::leave ? (result != 0 ? result : py.none) : 0);
     const Locked locked;
-    if (!locked) return false;
+    if (!locked || state.stage != Stage::following) return false;
     check->book_changes(locked);
     note_next_line(locked, event);
-    if (is_last) enter(Stage::confirming);
-    return !is_last;
+    if (is_done()) finish(locked, periods_to_confirm);
+    return state.stage == Stage::following;
 }
 
 int on_event(Address /*object*/, Address /*frame*/, TraceEvent event, Address result) {
@@ -237,36 +326,30 @@ int on_event(Address /*object*/, Address /*frame*/, TraceEvent event, Address re
     return 0;
 }
 
-void write_loss(const Locked& locked, const Followed& one) {
-    const SiteId line = sites(locked).site_of(one.blamed()->line, Pool(built_in_pool("python")));
-    if (one.blamed()->line == StackId::none || line == SiteId::none) return;
-    Scoped<Payload> record;
-    const auto add = [&](SiteId site) {
-        if (site == SiteId::none) return;
-        define_site(locked, site);
-        record.number(site);
-    };
-    add(one.maker->site);
-    add(line);
-    std::ranges::for_each(one.blamed()->witnesses, add);
-    write_record(locked, format::Record::lost_reference, record);
-    attempts_left = 0;
-}
-
 }  // namespace
 
 void follow_lost_objects(const Walk& walk) {
     if (!walk.searched || walk.collector.frozen_head == 0) return;
     Scoped<Map<Maker>> makers;
-    for (const Block& block : walk.blocks) {
-        const Node& node = walk.nodes[block.node];
-        if (block.node == 0 || walk.reached[block.node] || node.unaccounted <= 0 ||
-            (node.flags & NodeFlag::pointed_at) != 0 || walk.type(block.node).address == 0)
+    const auto count = [&](Maker maker) {
+        const std::uint64_t key = mix(mix(maker.type, maker.length), static_cast<std::uint64_t>(maker.site));
+        Maker* known = makers.find_or_add(key | 1);
+        if (known == nullptr) return;
+        maker.lost = known->lost + 1;
+        *known = maker;
+    };
+    for (NodeId id = 1; id < walk.nodes.size(); ++id) {
+        const Node& node = walk.nodes[id];
+        const Type& type = walk.type(id);
+        if (walk.reached[id] || node.unaccounted <= 0 || (node.flags & NodeFlag::pointed_at) != 0 ||
+            type.address == 0)
             continue;
-        const Address type = walk.type(block.node).address;
-        Maker* maker = makers.find_or_add(mix(type, static_cast<std::uint64_t>(block.live.site)) | 1);
-        if (maker != nullptr)
-            *maker = {block.live.site, type, node.address - block.live.address, maker->lost + 1};
+        if (node.block != 0) {
+            const LiveBlock& block = walk.blocks[node.block].live;
+            count({block.site, type.address, node.address - block.address});
+        }
+        if (node.tracked && type.built_in && type.shape >= Shape::tuple && type.shape <= Shape::dict)
+            count({SiteId::none, type.address, 0, tuple_items(node.address).size()});
     }
     const Locked locked;
     if (!locked || state.stage != Stage::idle || attempts_left == 0) return;
@@ -274,7 +357,8 @@ void follow_lost_objects(const Walk& walk) {
     state.collector = walk.collector;
     makers.for_each([](std::uint64_t /*key*/, const Maker& maker) {
         Maker& least = *std::ranges::min_element(state.makers, {}, &Maker::lost);
-        if (maker.lost < min_lost_objects || maker.lost <= least.lost) return;
+        const std::size_t needed = maker.site != SiteId::none ? min_lost_objects : min_lost_containers;
+        if (maker.lost < needed || maker.lost <= least.lost) return;
         least = maker;
         state.stage = Stage::wanted;
     });
@@ -297,16 +381,12 @@ void start_following() {
 bool is_following(const Locked& /*locked*/) { return state.stage == Stage::following; }
 
 void review_followed_objects(const Locked& locked, bool is_exit) {
-    if (state.stage != Stage::following && state.stage != Stage::confirming) return;
+    if (!is_following(locked)) return;
+    if (is_exit) return finish(locked, 1);
     ++state.periods;
     for (Maker& maker : state.makers) maker.births = 0;
     // The job has put a tracer of its own in the place of ours.
-    if (is_following(locked) && monotonic_time() > state.deadline + longest_attempt) enter(Stage::idle);
-    if (!is_exit && (state.stage != Stage::confirming || state.periods < periods_to_confirm)) return;
-    for (const Followed& one : state.followed) {
-        if (lives_on_its_excess(locked, one)) write_loss(locked, one);
-    }
-    enter(Stage::idle);
+    if (monotonic_time() > state.deadline + longest_attempt + longest_hold) enter(Stage::idle);
 }
 
 void reset_following() {

@@ -154,6 +154,9 @@ void choose_coverage(const Locked& locked, Boundary boundary) {
 
     const std::size_t allowance =
         boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
+    // New code objects bring new keys to the same few sites.
+    if (sites(locked).key_count() > allowance / 2 && sites(locked).size() < sites(locked).key_count() / 4)
+        sites(locked).forget_keys();
     const std::size_t sites_left = allowance - std::min(sites(locked).key_count(), allowance);
     new_sites_left = std::max(sites_left / 4, fewest_new_sites);
     callers.set_pressure(std::min<unsigned>(2 * (host_blocks.size(locked) / block_allowance), 8));

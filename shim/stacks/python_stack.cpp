@@ -73,6 +73,20 @@ StringId intern_name(const Locked& locked, Whose whose, Address string) {
     return intern_string(locked, text.view());
 }
 
+// Generated code has names such as `<lambdifygenerated-12>`. One is as good as another, and a job that makes
+// more of them must not use up the sites. A notebook's cells are the user's code.
+StringId without_counter(const Locked& locked, StringId file) {
+    const std::string_view name = string_of(locked, file);
+    if (!name.starts_with('<') || name.starts_with("<frozen") || name.starts_with("<ipython")) return file;
+    static constinit PathText text;
+    text.clear();
+    for (const char letter : name) {
+        const bool is_digit = letter >= '0' && letter <= '9' && !contains(text.view(), " from ");
+        if (!is_digit || !text.view().ends_with('#')) text << (is_digit ? '#' : letter);
+    }
+    return intern_string(locked, text.view());
+}
+
 int line_at(Whose whose, Address code, std::int64_t instruction) {
     const int first_line = load<int>(code + python_layout.code.first_line);
     const auto table = load<Address>(code + python_layout.code.line_table);
@@ -94,7 +108,8 @@ FrameId describe_frame(const Locked& locked, Whose whose, Address frame, Address
             static_cast<std::int64_t>(load<Address>(position) - code_of(frame) - python_layout.code.bytecode);
         if (instruction < 2L * load<int>(code + python_layout.code.first_traceable)) return FrameId::none;
     }
-    const StringId file = intern_name(locked, whose, load<Address>(code + python_layout.code.file));
+    const StringId file =
+        without_counter(locked, intern_name(locked, whose, load<Address>(code + python_layout.code.file)));
     if (string_of(locked, file).starts_with(format::graph::agent_prefix)) return FrameId::none;
     const StringId function = intern_name(locked, whose, load<Address>(code + python_layout.code.name));
     return intern_frame(
