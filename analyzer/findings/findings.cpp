@@ -184,6 +184,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     finding.holder.pointer_in = maker_of(subject, cause.owner_site);
     if (finding.holder.kind == HolderKind::lost)
         finding.holder.loser = find_loser(subject, histories, finding.holder.path);
+    if (finding.holder.loser) note_if_birthplace(*finding.holder.loser, finding.sites.front());
     finding.topic = cause.kept ? *cause.kept : cause.topic;
     if (finding.holder.kind != HolderKind::python && finding.rule() == nullptr &&
         finding.as<Scattered>() == nullptr)

@@ -64,4 +64,10 @@ std::optional<Loser> find_loser(const Subject& subject, const Sites& births, con
     return loser;
 }
 
+void note_if_birthplace(Loser& loser, const Site& first) {
+    const Frame* line = innermost_python(first.frames);
+    loser.is_birthplace = line != nullptr && label_of(*line) == label_of(loser.frames.front());
+    if (loser.is_birthplace) loser.frames = first.frames;
+}
+
 }  // namespace stepleak::analyzer

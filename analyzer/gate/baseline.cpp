@@ -63,7 +63,8 @@ Baseline baseline_of(const nlohmann::json& report) {
         }
         baseline.counts.push_back(count);
         for (const nlohmann::json& site : json.value("sites", nlohmann::json::array())) {
-            if (!is_fixed_id(finding.id, finding.unit) && !site.contains("loses_reference"))
+            const bool allocates = !site.contains("loses_reference") || site.at("bytes_per_unit") != 0;
+            if (!is_fixed_id(finding.id, finding.unit) && allocates)
                 finding.sites.push_back(site_of(site));
         }
         baseline.holders.push_back(json.contains("holder") ? named_path(json.at("holder"))

@@ -80,6 +80,7 @@ struct Handle {
 struct Loser {
     std::vector<Frame> frames;
     std::vector<std::string> libraries;  // Packages or files: those that were at work there.
+    bool is_birthplace = false;          // The frames are those of the finding's first site.
 };
 
 enum class HolderKind : std::uint8_t { unknown, python, cycle, native, lost };

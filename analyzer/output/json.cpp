@@ -144,9 +144,10 @@ Json finding_json(const Finding& finding, const Report& report) {
     json["site_count"] = finding.site_count;
     json["sites"] = array_of(finding.sites, site_json);
     if (const std::optional<Loser>& loser = finding.holder.loser) {
-        Json site = site_json({finding.sites.front().domain, std::nullopt, 0, 0, loser->frames});
-        site["loses_reference"] = loser->libraries;
-        json["sites"].insert(json["sites"].begin(), std::move(site));
+        Json& sites = json["sites"];
+        if (!loser->is_birthplace)
+            sites.insert(sites.begin(), site_json({finding.sites.front().domain, std::nullopt, 0, 0, loser->frames}));
+        sites.front()["loses_reference"] = loser->libraries;
     }
     json["objects"] = array_of(finding.objects, object_json);
     json["holder"] = holder_json(finding.holder);

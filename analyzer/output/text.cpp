@@ -47,12 +47,6 @@ std::string failure_in_words(int status, int signal) {
     return fmt::format("was ended by signal {} ({})", signal, ::strsignal(signal));
 }
 
-bool is_in_same_call(const std::vector<Frame>& python, const std::vector<Frame>& frames) {
-    const std::vector<std::string> lines = folded_stack(python);
-    const std::vector<std::string> others = folded_stack(frames);
-    return std::ranges::mismatch(lines, others).in1 == lines.end();
-}
-
 bool is_about_runs(const Remark& one) { return std::holds_alternative<remark::OtherRuns>(one); }
 
 class TextReport {
@@ -274,7 +268,7 @@ private:
         const std::vector<const Site*> sites = significant_sites(finding);
         if (sites.empty()) return;
         const std::optional<Loser>& loser = finding.holder.loser;
-        const bool is_lost_at_birth = loser && is_in_same_call(loser->frames, sites.front()->frames);
+        const bool is_lost_at_birth = loser && loser->is_birthplace;
         if (loser && !is_lost_at_birth) stack("lost at", loser->frames);
         const bool is_counted = sites.front()->domain.contents() == Contents::items;
         stack(is_lost_at_birth ? "lost at" : is_counted ? "made at" : "allocated", sites.front()->frames);

@@ -36,7 +36,7 @@ public:
             .line(fmt::format("{}: {}", amount_in_words(finding), summary_in_words(finding)), Style::bold);
         holder(finding.holder, advice_in_words(finding));
         objects(finding);
-        if (finding.holder.loser) {
+        if (finding.holder.loser && !finding.holder.loser->is_birthplace) {
             paragraph("The reference is lost at", Style::bold);
             stack(finding.holder.loser->frames);
         }

@@ -27,11 +27,14 @@ constexpr int max_attempts = 2;
 
 // Containers without a site may be from start-up, where any job loses a few.
 constexpr std::size_t min_lost_objects = 4;
-constexpr std::size_t min_lost_containers = 10;
+constexpr std::size_t min_lost_containers = 8;
 
 // An object is lost once it has lived on its excess alone for either of these.
 constexpr int periods_to_confirm = 2;
 constexpr Nanoseconds longest_hold = 2 * second;
+
+// Each excess costs a count of all references. A stack is given up after so many of its objects had one in vain.
+constexpr int max_misses = 3;
 
 // A tuple, list or dict makes room for another after so many events without an excess.
 constexpr int max_idle_events = 64;
@@ -62,6 +65,8 @@ struct Booking {
 struct Followed {
     const Maker* maker = nullptr;  // Null in a free place.
     Address object = 0;
+    std::uint64_t birthplace = 0;  // A hash of its Python stack.
+    Address mark = 0;  // See mark_of().
     int idle_events = 0;  // Since it last had an excess.
     std::int64_t excess = 0;
     std::int64_t rough_excess = 0;  // With young referrers only. While it stays, so does the excess.
@@ -89,6 +94,7 @@ struct State {
     Nanoseconds time_counting = 0;
     std::array<Maker, 6> makers{};
     std::array<Followed, 16> followed{};
+    std::array<std::uint8_t, 4096> misses{};  // By birthplace.
 
     // What has run since the last event.
     Address thread = 0;
@@ -96,7 +102,7 @@ struct State {
     std::array<FrameId, max_python_depth + 1> line{};
     std::size_t depth = 0;
     Witnesses witnesses{};
-    std::array<Address, 32> youngest{};  // As the last event found them.
+    std::array<Address, 256> youngest{};  // As the last event found them.
 };
 
 constinit State state;
@@ -123,13 +129,40 @@ std::int64_t count_of(const Locked& locked, const Followed& one) {
     return head[1] == one.maker->type && count < max_count ? static_cast<std::int64_t>(count) : 0;
 }
 
+// An object may die and come back from a free list within one line. This word of it then most likely differs.
+Address mark_of(const Followed& one) {
+    const std::string_view type = c_name_of(one.maker->type);
+    const int place = type == "tuple"   ? python_layout.tuple_items
+                      : type == "float" ? offset::float_value
+                      : type == "list"  ? offset::list_items
+                      : type == "dict"  ? offset::dict_keys
+                                        : offset::type;
+    Address word = 0;
+    return copy_checked(&word, one.object + place, sizeof word) ? word : 0;
+}
+
+std::uint8_t& misses_at(std::uint64_t birthplace) { return state.misses[birthplace % state.misses.size()]; }
+
+void drop(Followed& one) {
+    if (one.bookings.front().line != StackId::none) misses_at(one.birthplace) += misses_at(one.birthplace) < max_misses ? 1 : 0;
+    one = {};
+}
+
 void follow_new(const Maker& maker, Address object) {
     auto* place = std::ranges::find(state.followed, object, &Followed::object);
     if (place == state.followed.end()) place = std::ranges::find(state.followed, nullptr, &Followed::maker);
-    if (place != state.followed.end()) *place = {&maker, object};
+    if (place == state.followed.end()) return;
+    std::uint64_t birthplace = 0;
+    for (const FrameId frame : std::span(state.line.data(), state.depth))
+        birthplace = mix(birthplace, static_cast<std::uint64_t>(frame));
+    drop(*place);
+    if (misses_at(birthplace) < max_misses) *place = {&maker, object, birthplace};
 }
 
 void note_block(const Locked& /*locked*/, const HostAllocation& allocation, SiteId site) {
+    for (Followed& one : state.followed) {
+        if (one.maker != nullptr && one.object - allocation.address < allocation.size) drop(one);
+    }
     const Address thread = own_python_state();
     if (thread != state.thread) {
         state.has_other_thread_run |= thread != 0;
@@ -187,12 +220,17 @@ public:
         for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
             const std::int64_t count = one.maker != nullptr ? count_of(locked, one) : 0;
-            if (one.is_alone() && count == one.excess) continue;
+            // Only a list or dict that Python can still reach may change it.
+            const Address mark = count != 0 ? mark_of(one) : 0;
+            const bool is_another = count != 0 && one.excess != 0 && mark != one.mark &&
+                                    (one.is_alone() || type_has(one.maker->type, type_flag::is_tuple));
+            one.mark = mark;
+            if (one.is_alone() && count == one.excess && !is_another) continue;
             one.alone_since = 0;
             one.idle_events = one.excess == 0 ? one.idle_events + 1 : 0;
-            if (count == 0 || !takes_more() ||
+            if (count == 0 || is_another || !takes_more() ||
                 (one.maker->site == SiteId::none && one.idle_events > max_idle_events)) {
-                one = {};
+                drop(one);
                 continue;
             }
             counts_[i] = count;
@@ -216,7 +254,7 @@ public:
         for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
             if (counts_[i] == 0) continue;
-            if (has_counted_all_ && !book_change(locked, i)) one = {};
+            if (has_counted_all_ && !book_change(locked, i)) drop(one);
             if (one.blamed() == nullptr || counts_[i] != one.excess) continue;
             one.alone_since = monotonic_time();
             one.period_when_alone = state.periods;
