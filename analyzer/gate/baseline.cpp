@@ -64,8 +64,7 @@ Baseline baseline_of(const nlohmann::json& report) {
         baseline.counts.push_back(count);
         for (const nlohmann::json& site : json.value("sites", nlohmann::json::array())) {
             const bool allocates = !site.contains("loses_reference") || site.at("bytes_per_unit") != 0;
-            if (!is_fixed_id(finding.id, finding.unit) && allocates)
-                finding.sites.push_back(site_of(site));
+            if (!is_fixed_id(finding.id, finding.unit) && allocates) finding.sites.push_back(site_of(site));
         }
         baseline.holders.push_back(json.contains("holder") ? named_path(json.at("holder"))
                                                            : std::vector<std::string>{});

@@ -146,7 +146,8 @@ Json finding_json(const Finding& finding, const Report& report) {
     if (const std::optional<Loser>& loser = finding.holder.loser) {
         Json& sites = json["sites"];
         if (!loser->is_birthplace)
-            sites.insert(sites.begin(), site_json({finding.sites.front().domain, std::nullopt, 0, 0, loser->frames}));
+            sites.insert(sites.begin(),
+                         site_json({finding.sites.front().domain, std::nullopt, 0, 0, loser->frames}));
         sites.front()["loses_reference"] = loser->libraries;
     }
     json["objects"] = array_of(finding.objects, object_json);

@@ -21,8 +21,10 @@ namespace stepleak::shim::graph {
 namespace {
 
 // The job runs several times slower meanwhile.
-constexpr Nanoseconds longest_attempt = 4 * second;
-constexpr Nanoseconds most_time_counting = 1500 * millisecond;
+constexpr Nanoseconds longest_attempt = 6 * second;
+constexpr Nanoseconds most_time_counting = 2 * second;
+constexpr int max_periods = 32;
+constexpr int max_audited_periods = 8;
 constexpr int max_attempts = 2;
 
 // Containers without a site may be from start-up, where any job loses a few.
@@ -33,8 +35,10 @@ constexpr std::size_t min_lost_containers = 8;
 constexpr int periods_to_confirm = 2;
 constexpr Nanoseconds longest_hold = 2 * second;
 
-// Each excess costs a count of all references. A stack is given up after so many of its objects had one in vain.
-constexpr int max_misses = 3;
+// Each excess costs a count of all references, so a stack is given up after so many objects that had one in
+// vain. Most tuples, lists and dicts are of no interest. Their stacks get tries only once a *scout* from
+// there, which is counted among young referrers alone, has had an excess at the end of a period.
+constexpr std::int8_t max_tries = 3;
 
 // A tuple, list or dict makes room for another after so many events without an excess.
 constexpr int max_idle_events = 64;
@@ -58,6 +62,8 @@ using Witnesses = std::array<SiteId, 8>;
 
 struct Booking {
     StackId line{};
+    std::size_t depth = 0;
+    std::uint64_t hash = 0;
     std::int64_t rise = 0;
     Witnesses witnesses{};
 };
@@ -66,7 +72,9 @@ struct Followed {
     const Maker* maker = nullptr;  // Null in a free place.
     Address object = 0;
     std::uint64_t birthplace = 0;  // A hash of its Python stack.
-    Address mark = 0;  // See mark_of().
+    bool is_scout = false;
+    std::int64_t count = 0;
+    Address mark = 0;     // See mark_of().
     int idle_events = 0;  // Since it last had an excess.
     std::int64_t excess = 0;
     std::int64_t rough_excess = 0;  // With young referrers only. While it stays, so does the excess.
@@ -94,7 +102,8 @@ struct State {
     Nanoseconds time_counting = 0;
     std::array<Maker, 6> makers{};
     std::array<Followed, 16> followed{};
-    std::array<std::uint8_t, 4096> misses{};  // By birthplace.
+    std::array<std::int8_t, 4096>
+        tries{};  // Left, by birthplace. 0 if it has had none, and -1 if they are used up.
 
     // What has run since the last event.
     Address thread = 0;
@@ -108,7 +117,10 @@ struct State {
 constinit State state;
 constinit int attempts_left = max_attempts;
 
-bool takes_more() { return monotonic_time() < state.deadline && state.time_counting < most_time_counting; }
+bool takes_more() {
+    return monotonic_time() < state.deadline && state.time_counting < most_time_counting &&
+           state.periods < max_periods;
+}
 
 void add_witness(Witnesses& witnesses, SiteId site) {
     auto* place =
@@ -141,10 +153,19 @@ Address mark_of(const Followed& one) {
     return copy_checked(&word, one.object + place, sizeof word) ? word : 0;
 }
 
-std::uint8_t& misses_at(std::uint64_t birthplace) { return state.misses[birthplace % state.misses.size()]; }
+// Of the outermost frames of the line that runs.
+std::uint64_t hash_of_line(std::size_t depth) {
+    std::uint64_t hash = 0;
+    for (std::size_t i = state.depth - std::min(depth, state.depth); i < state.depth; ++i)
+        hash = mix(hash, static_cast<std::uint64_t>(state.line[i]));
+    return hash;
+}
+
+std::int8_t& tries_at(std::uint64_t birthplace) { return state.tries[birthplace % state.tries.size()]; }
 
 void drop(Followed& one) {
-    if (one.bookings.front().line != StackId::none) misses_at(one.birthplace) += misses_at(one.birthplace) < max_misses ? 1 : 0;
+    std::int8_t& tries = tries_at(one.birthplace);
+    if (one.bookings.front().line != StackId::none && tries > 0 && --tries == 0) tries = -1;
     one = {};
 }
 
@@ -152,11 +173,14 @@ void follow_new(const Maker& maker, Address object) {
     auto* place = std::ranges::find(state.followed, object, &Followed::object);
     if (place == state.followed.end()) place = std::ranges::find(state.followed, nullptr, &Followed::maker);
     if (place == state.followed.end()) return;
-    std::uint64_t birthplace = 0;
-    for (const FrameId frame : std::span(state.line.data(), state.depth))
-        birthplace = mix(birthplace, static_cast<std::uint64_t>(frame));
     drop(*place);
-    if (misses_at(birthplace) < max_misses) *place = {&maker, object, birthplace};
+    const std::uint64_t birthplace = hash_of_line(state.depth);
+    std::int8_t& tries = tries_at(birthplace);
+    if (tries == 0 && maker.site != SiteId::none) tries = max_tries;
+    if (tries < 0 ||
+        (tries == 0 && std::ranges::count(state.followed, birthplace, &Followed::birthplace) > 0))
+        return;
+    *place = {&maker, object, birthplace, tries == 0};
 }
 
 void note_block(const Locked& /*locked*/, const HostAllocation& allocation, SiteId site) {
@@ -204,7 +228,7 @@ bool book(const Locked& locked, Followed& one, std::int64_t rise) {
     auto* booking = std::ranges::find(one.bookings, line, &Booking::line);
     if (booking == one.bookings.end()) booking = std::ranges::find(one.bookings, 0, &Booking::rise);
     if (booking == one.bookings.end()) return false;
-    if (booking->line != line) *booking = {line};
+    if (booking->line != line) *booking = {line, state.depth, hash_of_line(state.depth)};
     booking->rise += rise;
     for (const SiteId site : state.witnesses) add_witness(booking->witnesses, site);
     one.excess += rise;
@@ -225,7 +249,8 @@ public:
             const bool is_another = count != 0 && one.excess != 0 && mark != one.mark &&
                                     (one.is_alone() || type_has(one.maker->type, type_flag::is_tuple));
             one.mark = mark;
-            if (one.is_alone() && count == one.excess && !is_another) continue;
+            const bool is_as_before = std::exchange(one.count, count) == count && count != 0 && !is_another;
+            if (is_as_before && (one.is_alone() || (one.is_scout && one.excess > 0))) continue;
             one.alone_since = 0;
             one.idle_events = one.excess == 0 ? one.idle_events + 1 : 0;
             if (count == 0 || is_another || !takes_more() ||
@@ -233,7 +258,9 @@ public:
                 drop(one);
                 continue;
             }
+            if (is_as_before && one.is_scout) continue;
             counts_[i] = count;
+            are_scouts_[i] = one.is_scout;
             young_[i].object = all_[i].object = one.object;
             rough_excesses_[i] = one.rough_excess;
         }
@@ -244,7 +271,7 @@ public:
         const Nanoseconds start = monotonic_time();
         count_references(state.collector, Referrers::young, result, young_);
         for (std::size_t i = 0; i < counts_.size(); ++i)
-            has_counted_all_ |= counts_[i] - young_[i].references != rough_excesses_[i];
+            has_counted_all_ |= !are_scouts_[i] && counts_[i] - young_[i].references != rough_excesses_[i];
         if (has_counted_all_) count_references(state.collector, Referrers::all, result, all_);
         duration_ = monotonic_time() - start;
     }
@@ -253,9 +280,17 @@ public:
         state.time_counting += duration_;
         for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
-            if (counts_[i] == 0) continue;
+            // Another thread may have changed the table meanwhile.
+            if (counts_[i] == 0 || one.object != young_[i].object) continue;
+            if (one.is_scout) {
+                one.excess = counts_[i] - young_[i].references;
+                continue;
+            }
             if (has_counted_all_ && !book_change(locked, i)) drop(one);
-            if (one.blamed() == nullptr || counts_[i] != one.excess) continue;
+            // A call that has not returned still needs its arguments.
+            const Booking* blamed = one.blamed();
+            if (blamed == nullptr || counts_[i] != one.excess || hash_of_line(blamed->depth) == blamed->hash)
+                continue;
             one.alone_since = monotonic_time();
             one.period_when_alone = state.periods;
         }
@@ -275,6 +310,7 @@ private:
 
     std::array<std::int64_t, Counts{}.size()> counts_{};  // 0 for those that need no count.
     std::array<std::int64_t, Counts{}.size()> rough_excesses_{};
+    std::array<bool, Counts{}.size()> are_scouts_{};
     Counts young_{};
     Counts all_{};
     bool has_counted_all_ = false;
@@ -416,13 +452,20 @@ void start_following() {
     if (const Locked locked; locked) enter(Stage::idle);
 }
 
-bool is_following(const Locked& /*locked*/) { return state.stage == Stage::following; }
+bool needs_audit(const Locked& /*locked*/) {
+    return state.stage == Stage::following && state.periods < max_audited_periods;
+}
 
 void review_followed_objects(const Locked& locked, bool is_exit) {
-    if (!is_following(locked)) return;
+    if (state.stage != Stage::following) return;
     if (is_exit) return finish(locked, 1);
     ++state.periods;
     for (Maker& maker : state.makers) maker.births = 0;
+    for (Followed& one : state.followed) {
+        if (!one.is_scout || one.excess <= 0) continue;
+        if (tries_at(one.birthplace) == 0) tries_at(one.birthplace) = max_tries;
+        one = {};
+    }
     // The job has put a tracer of its own in the place of ours.
     if (monotonic_time() > state.deadline + longest_attempt + longest_hold) enter(Stage::idle);
 }

@@ -8,8 +8,8 @@ namespace stepleak::shim::graph {
 // Call it after a graph, with the GIL and neither guard. It does nothing unless that showed lost objects.
 void start_following();
 
-// While it is, every block should be traced.
-bool is_following(const Locked&);
+// Traced blocks name the libraries that a line calls.
+bool needs_audit(const Locked&);
 
 // Call it at the end of each period, and at exit. It writes what has been confirmed.
 void review_followed_objects(const Locked&, bool is_exit);

@@ -147,7 +147,7 @@ void choose_coverage(const Locked& locked, Boundary boundary) {
         state.starting_up = false;
     if (boundary != Boundary::time || imports_are_over) state.recent_imports = 0;
 
-    Coverage coverage = state.auditing || graph::is_following(locked) ? Coverage::all : Coverage::selective;
+    Coverage coverage = state.auditing || graph::needs_audit(locked) ? Coverage::all : Coverage::selective;
     if (state.starting_up || state.recent_imports > imports_in_a_burst) coverage = Coverage::none;
     if (options.exact) coverage = Coverage::all;
     callers.set_coverage(state.has_exited ? Coverage::none : coverage);
@@ -213,7 +213,9 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     tell_sources(&Source::settle, locked, boundary);
     const bool is_period = ends_period(occasion);
     if (is_period) end_period(locked, boundary, monotonic_time());
-    if (is_period || state.has_exited) graph::review_followed_objects(locked, state.has_exited);
+    // A step that is followed is slow, and takes in ticks of the clock.
+    if ((is_period && (boundary == Boundary::step || !state.has_stepped)) || state.has_exited)
+        graph::review_followed_objects(locked, state.has_exited);
 
     const std::uint64_t number = ++count_of(occasion);
     const std::uint32_t sequence = write_snapshot(locked, occasion, number, callers.coverage());

@@ -40,6 +40,7 @@ def build(optimised):
     folders = (ROOT / "include", ROOT / "analyzer", BUILD / "analyzer", ROOT / "shim", *toml)
     includes = " ".join(f"'-I{path}'" for path in folders)
     checks = "$sanitizers -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS"
+    version = "-DSTEPLEAK_VERSION='\"0\"'"
     level = "-O1 -gline-tables-only" if optimised else "-O0"
     lines = [
         f"sanitizers = {SANITIZERS}",

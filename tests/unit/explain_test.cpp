@@ -12,6 +12,7 @@
 #include "graph_builder.hpp"
 #include "holders/cause.hpp"
 #include "holders/instances.hpp"
+#include "output/advice.hpp"
 #include "output/finding_words.hpp"
 
 namespace stepleak::analyzer {
