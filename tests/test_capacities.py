@@ -130,7 +130,7 @@ def test_plain_objects_that_wait_for_a_timer_are_bounded_by_its_delay(stepleak, 
 @pytest.mark.parametrize("mode", ["again", "listed", "buffers"])
 def test_a_timer_is_no_bound_for_what_stays_after_it(stepleak, python_for, mode):
     holder = timer_holder(stepleak, python_for("3.12"), mode)
-    assert "TimerHandle" in holder["path"]
+    assert ("__main__.registry" if mode == "listed" else "TimerHandle") in holder["path"]
     assert "capacity" not in holder
 
 

@@ -136,7 +136,7 @@ def test_the_suggested_command_explains_the_finding_that_was_shown(stepleak, tmp
 
 def test_the_advice_names_the_container(stepleak, dump):
     (finding,) = json.loads(stepleak("report", dump, "-f", "json").stdout)["findings"]
-    assert finding["advice"].startswith("stop adding to __main__.history,")
+    assert finding["advice"].startswith("stop adding to history,")
 
 
 def test_the_report_wraps_at_the_terminals_width(stepleak, dump):

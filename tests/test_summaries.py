@@ -203,9 +203,9 @@ os._exit(0)
 
 def test_buffers_whose_leaps_become_regular_after_the_graphs_have_holders(stepleak, python_for):
     report = stepleak.run(python_for("3.12"), "-c", BUFFERS_JOB).check(status=1)
-    for name in ("__main__.samples", "__main__.slots"):
-        assert held_by(report, name)["advice"].startswith(f"stop adding to {name},")
-    assert held_by(report, "__main__.log")["advice"].startswith("stop adding to StreamHandler.stream,")
+    for name in ("samples", "slots"):
+        assert held_by(report, f"__main__.{name}")["advice"].startswith(f"stop adding to {name},")
+    assert held_by(report, "__main__.log")["advice"].startswith("log keeps these for as long as it lives")
 
 
 EMBEDDING_JOB = """
@@ -227,10 +227,11 @@ def test_views_are_counted_right_while_a_variable_has_the_newest_storage(steplea
 
 # The form in which pyplot keeps its figures.
 FIGURES_JOB = """
-import ctypes
-class Gcf: figs = {}
+import ctypes, sys, types
+helpers = sys.modules["helpers"] = types.ModuleType("helpers")
+exec("class Gcf: figs = {}", vars(helpers))
 for number in range(40):
-    Gcf.figs[number] = bytearray(20_000)
+    helpers.Gcf.figs[number] = bytearray(20_000)
     ctypes.PyDLL(None).stepleak_step()
 """
 

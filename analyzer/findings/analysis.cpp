@@ -56,6 +56,11 @@ Provenance provenance_of(const Run& run) {
         top = &run.members[*top->parent];
     provenance.wall_clock_ns = top->info.wall_clock_ns;
     provenance.command = top->info.arguments;
+    // No mask finds the secrets in a program that is given as an argument.
+    for (std::size_t i = 1; i < provenance.command.size(); ++i) {
+        std::string& word = provenance.command[i];
+        if (provenance.command[i - 1] == "-c" || word.find('\n') != std::string::npos) word = "...";
+    }
     return provenance;
 }
 

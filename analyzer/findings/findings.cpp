@@ -147,8 +147,9 @@ void name_native_keeper(const Subject& subject, const Growth& largest, Finding& 
     } else if (starts_threads(subject.process, largest)) {
         finding.topic = rule_for(Sign::threads);
         finding.holder = keeper_in(*finding.rule());
-    } else if (!finding.holder.is_named() && finding.holder.kind != HolderKind::unknown &&
-               finding.holder.remedy_rule == nullptr) {
+    } else if (finding.holder.kind == HolderKind::lost) {
+        finding.holder.remedy_rule = find_rule(Sign::in_lost_stack, finding.sites);
+    } else if (finding.holder.kind == HolderKind::native && finding.holder.remedy_rule == nullptr) {
         finding.holder.remedy_rule = find_rule(Sign::in_any_stack, finding.sites);
     }
 }

@@ -76,12 +76,22 @@ bool share_a_process(const Finding& a, const Finding& b) {
                                [&](const Share& share) { return processes.contains(share.process); });
 }
 
+// Whether the innermost Python line of the second is one of the first's.
+bool share_a_call(const Finding& held, const Finding& other) {
+    const auto call_of = [](const Site& site) {
+        const auto frame = std::ranges::find(site.frames, FrameKind::python, &Frame::kind);
+        return frame != site.frames.end() ? label_of(*frame) : "";
+    };
+    return std::ranges::count(held.sites, call_of(other.sites.front()), call_of) > 0;
+}
+
 // A bound covers only what its graph showed: nothing else in that process, and nothing much larger in
 // another.
 bool can_stand_for(const Finding& held, const Finding& other) {
     constexpr double max_times_larger = 4;
-    // In its own process, the graph has shown that the holder does not have it.
-    if (share_a_process(held, other) && other.worst_rate() > held.worst_rate() / max_times_larger)
+    // In one process, a line such as `trainer.fit()` may have several causes below it.
+    if (share_a_process(held, other) && other.worst_rate() > held.worst_rate() / max_times_larger &&
+        !share_a_call(held, other))
         return false;
     return !held.end ||
            (!share_a_process(held, other) && other.worst_rate() <= max_times_larger * held.worst_rate());

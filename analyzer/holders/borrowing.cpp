@@ -47,18 +47,26 @@ bool is_made_at_once(const Graph& graph, NodeId node) {
 
 std::size_t count_distinct(std::vector<std::uint32_t>& values) {
     std::ranges::sort(values);
-    return std::unique(values.begin(), values.end()) - std::ranges::upper_bound(values, 0U);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    return values.size() - std::ranges::count(values, 0U);
 }
 
 }  // namespace
 
-// Two lists that are added to side by side differ by an item, and neither borrows.
+// Two lists that are added to side by side differ by an item, and neither borrows. A list whose table has
+// just been renewed passes for one that was made at once.
 bool Borrowing::Keeper::outdoes(const Keeper& other) const {
-    if (form == Form::bounded)
-        return other.form < Form::bounded || (other.form == form && ages > other.ages + 1);
-    const bool is_better_form = form > other.form && other.form != Form::made_at_once;
-    return ages > other.ages + 1 ||
-           (ages >= other.ages && (is_better_form || items > other.items * 5 / 4 + 1));
+    switch (other.form) {
+        case Form::tuple:
+            return form == Form::bounded || ages > other.ages + 1 ||
+                   (ages >= other.ages && form != other.form);
+        case Form::made_at_once:
+            return form == Form::bounded || ages > other.ages + 1;
+        case Form::bounded:
+            return ages > other.ages + 1 || (ages >= other.ages && form == Form::added_to);
+        default:
+            return form != Form::bounded && ages > 2 * other.ages;
+    }
 }
 
 Borrowing::Borrowing(const Graph& graph)
@@ -82,24 +90,20 @@ Borrowing::Borrowing(const Graph& graph)
 void Borrowing::find_keepers() {
     using Form = Keeper::Form;
     const std::vector<std::uint32_t> births = find_births(graph_);
-    std::vector<std::uint32_t> items;
     std::vector<std::uint32_t> ages;
     for (NodeId node = 1; node < graph_.end(); ++node) {
         if (!is_container(graph_, node)) continue;
-        items.clear();
         ages.clear();
         for (const Arc& arc : graph_.arcs_of(node)) {
-            if (arc.kind() != Edge::item) continue;
-            items.push_back(arc.target);
-            ages.push_back(births[arc.target]);
+            if (arc.kind() == Edge::item) ages.push_back(births[arc.target]);
         }
-        if (items.empty()) continue;
+        if (ages.empty()) continue;
         const auto container = graph_.containers.find(node);
         Form form = is_made_at_once(graph_, node) ? Form::made_at_once : Form::added_to;
         if (graph_.has_type(node, "tuple")) form = Form::tuple;
         if (container != graph_.containers.end() && container->second.limit != Limit::none)
             form = Form::bounded;
-        keepers_.push_back({count_distinct(ages), count_distinct(items), form, node});
+        keepers_.push_back({count_distinct(ages), form, node});
     }
     std::sort(keepers_.begin() + 1, keepers_.end(), std::greater{});
 }
@@ -134,7 +138,8 @@ bool Borrowing::is_lagging_tee(NodeId node) const {
 bool Borrowing::is_lent_by_container(NodeId source, const Arc& arc) const {
     const std::uint32_t keeper = kept_by_[arc.target];
     if (keeper == 0 || keeper == as_keeper_[source] || keeper == kept_by_[source]) return false;
-    if (has_variables_[source]) return graph_.nodes[arc.target].site != 0;
+    if (has_variables_[source])
+        return graph_.nodes[arc.target].site != 0 && keepers_[keeper].form == Keeper::Form::bounded;
     return arc.kind() == Edge::item && keepers_[keeper].outdoes(keepers_[as_keeper_[source]]) &&
            (kept_by_[source] == 0 || keepers_[keeper].outdoes(keepers_[kept_by_[source]]));
 }

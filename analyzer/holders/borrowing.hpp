@@ -21,7 +21,6 @@ private:
         enum class Form : std::uint8_t { tuple, made_at_once, bounded, added_to };
 
         std::size_t ages = 0;  // In how many periods its items were made.
-        std::size_t items = 0;
         Form form{};
         NodeId node = 0;
 

@@ -197,7 +197,9 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
     drop_keys_that_vary(owners, pile, holding);
     const NodeId keeper = last_object(owners.graph, holding.path);
     // Where no object is gained, it is the last one that fills up. A tensor or an array cannot be added to.
-    if (holder.is_plain_container() && !gains_objects(owners.graph, contents)) {
+    const bool may_lie_deeper =
+        holder.is_plain_container() || (holder.rule != nullptr && holder.rule->is_container);
+    if (may_lie_deeper && !gains_objects(owners.graph, contents)) {
         describe_container(owners, keeper, holding);
         if (owners.graph.kind(keeper) == Kind::tensor || is_array(owners.graph, keeper))
             holder.remedy = Hold::rebuilt;

@@ -36,7 +36,7 @@ struct Member {
     float latest = -1;  // The age of the newest at or below it.
     double bytes = 0;
     bool is_autograd = false;  // In or behind an autograd node.
-    bool is_saved = false;     // So, and below a tensor that the job keeps.
+    bool is_saved = false;  // Behind a tensor that the job keeps, as what its graph has saved or as its base.
 };
 
 struct Group {
@@ -66,7 +66,7 @@ public:
         add_bytes(sites);
         if (largest->unit == Unit::trial) move_into_their_trials();
         choose_period();
-        correct_period(*largest);
+        if (pile.rivals.empty()) correct_period(*largest);
         std::vector<Group> groups = make_groups();
         PileContents contents;
         contents.example = contents.example_entry = pile.entries.front();
@@ -117,7 +117,9 @@ private:
                 const NodeId whole = members_[above.counted_with].node;
                 const bool is_local_shard = graph_.name_of(forest_.arc_to(node)) == "_local_tensor";
                 const bool is_saved = above.is_autograd && graph_.kind(whole) == Kind::tensor;
-                member.is_saved = is_saved;
+                member.is_saved =
+                    is_saved || above.is_saved ||
+                    (graph_.is_block(above.node) && graph_.nodes[whole].type == graph_.nodes[node].type);
                 if (is_local_shard || is_saved || significance(node) < significance(whole))
                     member.counted_with = above.counted_with;
             }
@@ -209,6 +211,11 @@ private:
     [[nodiscard]] bool is_gained(const Group& group, const Growth& growth, double bytes_per_unit) const {
         constexpr double min_units_of_rebuilt = 3;  // It is as large as the growth of several units.
         const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
+        const auto is_added_to = [&](const Member* member) {
+            return growth.unit == Unit::step && member->latest > member->age + 1 &&
+                   member->latest + 1 >= ages_.now();
+        };
+        if (std::ranges::all_of(group.members, is_added_to)) return false;
         if (oldest->age != newest->age) return true;
         const bool is_rebuilt = (growth.blocks_per_unit <= 0 || ages_.is_recent(oldest->age)) &&
                                 group.bytes >= min_units_of_rebuilt * bytes_per_unit;
@@ -219,8 +226,9 @@ private:
     [[nodiscard]] bool is_copied(const Group& group, const Growth& growth, double bytes_per_unit) const {
         constexpr double min_units = 3;
         const auto [oldest, newest] = std::ranges::minmax(group.members, {}, &Member::age);
-        return oldest->age == newest->age && growth.blocks_per_unit > 0 && growth.unit != Unit::trial &&
-               group.count >= min_units && group.bytes > 0 && total_bytes_ >= min_units * bytes_per_unit;
+        return oldest->age == newest->age && autograd_bytes_ == 0 && growth.blocks_per_unit > 0 &&
+               growth.unit != Unit::trial && group.count >= min_units && group.bytes > 0 &&
+               total_bytes_ >= min_units * bytes_per_unit;
     }
 
     [[nodiscard]] double blocks_of(SiteId site) const {

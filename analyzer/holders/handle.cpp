@@ -36,6 +36,7 @@ public:
     void follow(NodeId source, const Arc& arc) {
         const std::string_view name = graph_.name_of(arc);
         const bool was_open = is_open();
+        if (name.empty() && graph_.has_type(owner_, "_thread._local")) return;  // On to a thread's namespace.
         if (std::ranges::count(model_tables, name) > 0) {
             is_in_model_table_ = true;
         } else if (arc.kind() == Edge::attributes || name == "__closure__" ||
@@ -110,9 +111,11 @@ private:
     }
 
     [[nodiscard]] bool is_spelled_by_user(std::string_view name) const {
-        if (!is_users(owner_) && name.starts_with('_')) return false;
-        if (graph_.knows_users_code) return graph_.users_attributes.contains(std::string(name));
-        return is_users(owner_) && !name.ends_with("_hooks");
+        if (name.ends_with("__") || (!is_users(owner_) && name.starts_with('_'))) return false;
+        if (graph_.users_attributes.contains(std::string(name))) return true;
+        // It may be set by name, or else by a library's base class.
+        const bool may_be_inherited = name.starts_with('_') || graph_.kind(owner_) == Kind::model;
+        return is_users(owner_) && (graph_.knows_users_code ? !may_be_inherited : !name.ends_with("_hooks"));
     }
 
     void append(std::string_view name) {

@@ -238,6 +238,9 @@ void describe_container(const Ownership& owners, NodeId container, Holding& hold
     holder.rule = holder.remedy_rule = holder.handle.reach == Handle::Reach::own && is_item
                                            ? match_steps(owners.graph, {last, path.end()})
                                            : match_path(owners.graph, path, holding.entry);
+    if (holder.rule != nullptr && holder.rule->is_container &&
+        !(is_item && owners.graph.name_of(*(last - 1)) == holder.rule->patterns[0]))
+        holder.rule = holder.remedy_rule = nullptr;
 }
 
 void describe_as_dropped(const Ownership& owners, NodeId entry, Holding& holding) {

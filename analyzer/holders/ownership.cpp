@@ -151,7 +151,9 @@ NodeId choose_top(const Graph& graph, const std::vector<NodeId>& members) {
         const GraphType& type = graph.types[graph.nodes[node].type];
         const bool is_instance =
             type.module != 0 && (kind == Kind::object || kind == Kind::model || kind == Kind::tensor);
-        return std::tuple(kind != Kind::block, graph.nodes[node].has(NodeFlag::unaccounted), is_instance,
+        return std::tuple(kind != Kind::block,
+                          kind == Kind::block && graph.nodes[node].has(NodeFlag::pointed_at),
+                          graph.nodes[node].has(NodeFlag::unaccounted), is_instance,
                           !graph.is_plain(graph.nodes[node].type), referrers[node],
                           std::string_view(graph.names[type.name]));
     };

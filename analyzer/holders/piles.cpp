@@ -90,10 +90,25 @@ private:
     }
 
     void find_entries() {
-        entry_of_.resize(graph_.end());
-        for (const NodeId node : forest_.order()) {
-            entry_of_[node] = entry_of_[forest_.parent(node)];
-            if (entry_of_[node] == 0 && below_[node].newest >= 0 && is_entry(node)) entry_of_[node] = node;
+        // A part from a free list is older than its whole, which then seems to gain. Its like show that it
+        // does not.
+        constexpr std::size_t max_others_per_entry = 3;
+        std::unordered_map<std::uint64_t, std::pair<std::size_t, std::size_t>> entries_and_others;
+        const auto is_like_entries = [&](NodeId node) {
+            const auto counts = entries_and_others.find(owners_.signatures[node]);
+            return counts != entries_and_others.end() && counts->second.first > 1 &&
+                   counts->second.second <= max_others_per_entry * counts->second.first;
+        };
+        for (const bool is_first_pass : {true, false}) {
+            entry_of_.assign(graph_.end(), 0);
+            for (const NodeId node : forest_.order()) {
+                entry_of_[node] = entry_of_[forest_.parent(node)];
+                if (entry_of_[node] != 0 || below_[node].newest < 0) continue;
+                if (is_entry(node) || (!is_first_pass && is_like_entries(node))) entry_of_[node] = node;
+                if (!is_first_pass || !forest_.arc_to(node).is_element()) continue;
+                auto& [entries, others] = entries_and_others[owners_.signatures[node]];
+                ++(entry_of_[node] != 0 ? entries : others);
+            }
         }
     }
 

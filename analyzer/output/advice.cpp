@@ -54,7 +54,7 @@ public:
 
     [[nodiscard]] std::string of(const Rule& rule) const {
         const std::string fault =
-            handle_.reach == Reach::none
+            handle_.reach == Reach::none && knows_library()
                 ? fmt::format("; the fault is in {}, so update it or report this", library())
                 : "";
         return fmt::format(fmt::runtime(rule.advice), fmt::arg("general", general()),
@@ -84,6 +84,10 @@ private:
         return frame != inner.rend() ? frame->module : holder_.library;
     }
 
+    [[nodiscard]] bool knows_library() const {
+        return !handle_.package.empty() || !library_in_stack().empty();
+    }
+
     // "torch 2.10.0"
     [[nodiscard]] std::string library() const {
         const std::string name = handle_.package.empty() ? library_in_stack() : handle_.package;
@@ -108,6 +112,11 @@ private:
                 "own way to clear or bound it{}",
                 handle(), update);
         }
+        if (!knows_library()) {
+            return fmt::format(
+                "the module {} keeps what this line gives it: do that once, or undo it when you are done",
+                handle_.name.substr(0, handle_.name.find('.')));
+        }
         return fmt::format(
             "{0} keeps these for itself: make {1} once and reuse its result, or undo it when you are "
             "done; if neither can be, the fault is in {0}, so update it or report this",
@@ -130,6 +139,12 @@ private:
 
     // A cache has no handle to give back. One that is not called a cache may still be one.
     [[nodiscard]] std::string for_native_keeper() const {
+        if (!knows_library()) {
+            return fmt::format(
+                "native code keeps these: if {} makes or registers something that can be released, do so; "
+                "`stepleak why` has the whole stack",
+                call());
+        }
         const auto is_in_cache = [](const Frame& frame) {
             return frame.kind == FrameKind::native &&
                    (occurs_in("*cache*", frame.function) || occurs_in("*Cache*", frame.function));

@@ -80,7 +80,7 @@ constexpr std::array table = {
          .advice = "call wait() on the result on every rank: PyTorch keeps it until it is used"},
     // A leaf's gradient has a graph, which leads back to the leaf.
     Rule{
-        .sign = Sign::in_any_stack,
+        .sign = Sign::in_lost_stack,
         .patterns = {"torch/autograd/*in backward"},
         .under = "torch::autograd::AccumulateGrad",
         .summary =
@@ -175,6 +175,7 @@ constexpr std::array table = {
     Rule{.sign = Sign::path_attribute,
          .patterns = {"handlers"},
          .under = "logging.",
+         .is_container = true,
          .detail = "a logger's handlers",
          .advice =
              "add the handler once, or call removeHandler(handler) and handler.close() when you are done"},

@@ -29,7 +29,8 @@ enum class Sign : std::uint8_t {
 
     // These only word a finding that Python does not hold.
     in_first_stack,  // A pattern occurs in the stack of the cause.
-    in_any_stack,    // It occurs in any stack of a finding that is native or lost.
+    in_lost_stack,   // It occurs in any stack of a finding that is lost.
+    in_any_stack,    // It occurs in any stack of a finding with a native holder.
 
     // These word a holder in Python. The first row that matches any step of its path is taken.
     path_type,  // An object of this type, unless its tables hold objects of the type `unless`. It may end in
@@ -67,6 +68,7 @@ struct Rule {
     std::string_view under{};    // How the name of the path's root starts, or that of a type on it.
     std::string_view library{};  // How the name of its file starts.
     Bound bound{};
+    bool is_container = false;  // The attribute must be the container that gains, not only lead to it.
     bool is_one_cause = false;  // All that it matches below one of the user's names is one finding.
 
     // Any of the words may be empty.

@@ -21,8 +21,8 @@ bool is_exactly(Address object, std::uint64_t flag, std::string_view name) {
     return is_a(object, flag) && c_name_of(type_of(object)) == name;
 }
 
-// NumPy hides the items of an array of objects from the collector. Empty for a view.
-std::span<const Address> items_of_array(Address object) {
+// NumPy hides from the collector the base of a view, and the items of an array of objects.
+std::span<const Address> references_of_array(Address object) {
     constexpr int data = 16;
     constexpr int dimension_count = 24;
     constexpr int dimensions = 32;
@@ -30,8 +30,9 @@ std::span<const Address> items_of_array(Address object) {
     constexpr int dtype = 56;
     constexpr int dtype_kind = 24;
     const char* name = field<const char*>(type_of(object), offset::type_name);
-    if (name[0] != 'n' || std::string_view(name) != "numpy.ndarray" || field(object, base) != 0 ||
-        field(object, dtype) == 0 || field<char>(field(object, dtype), dtype_kind) != 'O' ||
+    if (name[0] != 'n' || std::string_view(name) != "numpy.ndarray") return {};
+    if (field(object, base) != 0) return {reinterpret_cast<const Address*>(object + base), 1};
+    if (field(object, dtype) == 0 || field<char>(field(object, dtype), dtype_kind) != 'O' ||
         field(object, data) == 0)
         return {};
     std::size_t count = 1;
@@ -107,7 +108,7 @@ private:
             traverse(object, add);
         } else {
             const bool is_tuple = is_exactly(object, type_flag::is_tuple, "tuple");
-            std::ranges::for_each(is_tuple ? tuple_items(object) : items_of_array(object), add);
+            std::ranges::for_each(is_tuple ? tuple_items(object) : references_of_array(object), add);
         }
     }
 

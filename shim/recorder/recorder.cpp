@@ -379,6 +379,7 @@ void reach_task() {
         if (!locked || (++state.tasks > first_tasks && now - state.last_task_at < time_between_tasks)) return;
         state.last_task_at = now;
         state.starting_up = false;
+        state.recent_imports = 0;
         if (state.tasks == 1) state.audits.request(AuditSchedule::first_steps);
     }
     reach_boundary({Boundary::time});

@@ -44,7 +44,7 @@ def build(optimised):
     level = "-O1 -gline-tables-only" if optimised else "-O0"
     lines = [
         f"sanitizers = {SANITIZERS}",
-        f'flags = -std=c++20 {level} -w -DSTEPLEAK_VERSION="\\"0\\"" {checks} {includes} {toml_flags}',
+        f"flags = -std=c++20 {level} -w {version} {checks} {includes} {toml_flags}",
         RULES,
     ]
     lines.append(f"libraries = -lfmt -ldw -lelf -lzstd -lz -lutf8proc {toml_library}")

@@ -62,8 +62,8 @@ TEST_CASE("less than one object in a step is counted over several steps") {
     Finding finding;
     finding.unit = Unit::step;
     finding.topic = cause.kept.value();
-    CHECK(summary_in_words(finding) == "Keeps 2 Entry every 5 steps");
-    CHECK(advice_in_words(cause.holder).starts_with("stop adding to __main__.log,"));
+    CHECK(summary_in_words(finding) == "Keeps 1 Entry every 3 steps");
+    CHECK(advice_in_words(cause.holder).starts_with("stop adding to log,"));
 }
 
 TEST_CASE("a holder is keyed if it is a mapping or a set that gains") {

@@ -3,16 +3,17 @@
   <testsuite name="stepleak" tests="2" failures="1" errors="0" skipped="0">
     <testcase classname="stepleak" name="the run could show a leak">
       <system-out>1 finding is over the limits.
+Run: 2026-12-29 16:38 UTC; sh -c ... sh /tmp/job/cache/stepleak-workloads/torch-2.10/bin/python pinned/small_jobs.py keep_on_odd_ranks; Python 3.12.15, stepleak 0.1.0
 </system-out>
     </testcase>
     <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
       <failure type="leak" message="40.3 kB per step of Python objects (ranks 0-3)">40.3 kB per step of Python objects (ranks 0-3)
-What: Keeps 1 bytearray per step
+What: Keeps 1 bytearray per step, in each process
 Objects: 2 bytearray per step
 Held by: __main__.history -&#62; list -&#62; [*] -&#62; bytearray
 Holder: python
 Allocated: pinned/small_jobs.py:23 in keep
-Next: stop adding to __main__.history, empty it when you are done, or keep less of each item; gc.collect() will not help
+Next: stop adding to history, empty it when you are done, or keep less of each item; gc.collect() will not help
     pinned/small_jobs.py:23 in keep
     pinned/small_jobs.py:29 in keep_on_odd_ranks
     pinned/small_jobs.py:83 in &#60;module&#62;

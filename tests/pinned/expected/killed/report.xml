@@ -2,7 +2,8 @@
 <testsuites name="stepleak" tests="2" failures="0" errors="1">
   <testsuite name="stepleak" tests="2" failures="0" errors="1" skipped="0">
     <testcase classname="stepleak" name="the run could show a leak">
-      <error type="inconclusive" message="python3.12 (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated">Incomplete: python3.12 (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated
+      <error type="inconclusive" message="small_jobs.py (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated">Run: 2026-12-29 16:38 UTC; python pinned/small_jobs.py get_killed 0; Python 3.12.15, stepleak 0.1.0
+Incomplete: small_jobs.py (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated
 </error>
     </testcase>
     <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
@@ -19,4 +20,4 @@ Next: find what keeps the result of this line, and drop or free it
     </testcase>
   </testsuite>
 </testsuites>
-[stderr] stepleak: python3.12 (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated
+[stderr] stepleak: small_jobs.py (pid 9450): the recording has no end; the process was killed or is still running, or its file is truncated

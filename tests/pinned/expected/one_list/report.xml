@@ -3,6 +3,7 @@
   <testsuite name="stepleak" tests="2" failures="1" errors="0" skipped="0">
     <testcase classname="stepleak" name="the run could show a leak">
       <system-out>1 finding is over the limits.
+Run: 2026-12-29 16:38 UTC; python pinned/small_jobs.py keep; Python 3.12.15, stepleak 0.1.0
 </system-out>
     </testcase>
     <testcase classname="stepleak" name="finding 252d60d5" file="pinned/small_jobs.py">
@@ -12,7 +13,7 @@ Objects: 1 bytearray per step
 Held by: __main__.history -&#62; list -&#62; [*] -&#62; bytearray
 Holder: python
 Allocated: pinned/small_jobs.py:23 in keep
-Next: stop adding to __main__.history, empty it when you are done, or keep less of each item; gc.collect() will not help
+Next: stop adding to history, empty it when you are done, or keep less of each item; gc.collect() will not help
     pinned/small_jobs.py:23 in keep
     pinned/small_jobs.py:83 in &#60;module&#62;
     ../sysdeps/nptl/libc_start_call_main.h:58 in __libc_start_call_main
