@@ -222,7 +222,7 @@ constexpr std::array table = {
          .advice = "a hook that PyTorch keeps in C++ refers to it: call remove() on the hook's handle, or "
                    "its owner's destroy() or close(); gc.collect() will not help"},
     Rule{.sign = Sign::autograd_graph,
-         .advice = "give {handle} tensor.detach() or tensor.item(), not a tensor that has a grad_fn"},
+         .advice = "keep tensor.detach() or tensor.item() in {handle}, not a tensor that has a grad_fn"},
     Rule{.sign = Sign::tensor_view, .advice = "keep view.clone(), which lets the rest of the storage go"},
     Rule{.sign = Sign::array_view,
          .advice = "if the view is a small part, keep view.copy(); otherwise {general}"},

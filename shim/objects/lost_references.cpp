@@ -27,10 +27,6 @@ constexpr int max_periods = 32;
 constexpr int max_audited_periods = 8;
 constexpr int max_attempts = 2;
 
-// Containers without a site may be from start-up, where any job loses a few.
-constexpr std::size_t min_lost_objects = 4;
-constexpr std::size_t min_lost_containers = 8;
-
 // An object is lost once it has lived on its excess alone for either of these.
 constexpr int periods_to_confirm = 2;
 constexpr Nanoseconds longest_hold = 2 * second;
@@ -54,7 +50,8 @@ struct Maker {
     std::size_t header = 0;
     std::size_t length = 0;  // Of a tuple without a site.
     std::size_t lost = 0;
-    std::uint64_t births = 0;  // In this period.
+    std::array<std::uint32_t, 3> ages{};  // Of the lost ones. They pile up if there are three.
+    std::uint64_t births = 0;             // In this period.
 };
 
 // Sites that allocated while a line ran. Their native frames name the libraries that it called.
@@ -400,16 +397,31 @@ int on_event(Address /*object*/, Address /*frame*/, TraceEvent event, Address re
     return 0;
 }
 
+// Of a node and the first few below it that no root reaches.
+std::uint32_t latest_birth(const Walk& walk, NodeId id, int depth) {
+    constexpr std::size_t first_few = 8;
+    if (walk.reached[id]) return 0;
+    std::uint32_t birth = walk.nodes[id].block != 0 ? walk.blocks[walk.nodes[id].block].live.birth : 0;
+    const std::span<const Arc> arcs = walk.references.of(id);
+    for (const Arc& arc : arcs.first(depth > 0 ? std::min(arcs.size(), first_few) : 0))
+        birth = std::max(birth, latest_birth(walk, arc.target, depth - 1));
+    return birth;
+}
+
 }  // namespace
 
 void follow_lost_objects(const Walk& walk) {
     if (!walk.searched || walk.collector.frozen_head == 0) return;
     Scoped<Map<Maker>> makers;
-    const auto count = [&](Maker maker) {
+    const auto count = [&](Maker maker, std::uint32_t birth) {
         const std::uint64_t key = mix(mix(maker.type, maker.length), static_cast<std::uint64_t>(maker.site));
         Maker* known = makers.find_or_add(key | 1);
         if (known == nullptr) return;
         maker.lost = known->lost + 1;
+        maker.ages = known->ages;
+        auto* age =
+            std::ranges::find_if(maker.ages, [&](std::uint32_t one) { return one == birth || one == 0; });
+        if (age != maker.ages.end()) *age = birth;
         *known = maker;
     };
     for (NodeId id = 1; id < walk.nodes.size(); ++id) {
@@ -420,10 +432,11 @@ void follow_lost_objects(const Walk& walk) {
             continue;
         if (node.block != 0) {
             const LiveBlock& block = walk.blocks[node.block].live;
-            count({block.site, type.address, node.address - block.address});
+            count({block.site, type.address, node.address - block.address}, block.birth);
         }
         if (node.tracked && type.built_in && type.shape >= Shape::tuple && type.shape <= Shape::dict)
-            count({SiteId::none, type.address, 0, tuple_items(node.address).size()});
+            count({SiteId::none, type.address, 0, tuple_items(node.address).size()},
+                  latest_birth(walk, id, 3));
     }
     const Locked locked;
     if (!locked || state.stage != Stage::idle || attempts_left == 0) return;
@@ -431,8 +444,7 @@ void follow_lost_objects(const Walk& walk) {
     state.collector = walk.collector;
     makers.for_each([](std::uint64_t /*key*/, const Maker& maker) {
         Maker& least = *std::ranges::min_element(state.makers, {}, &Maker::lost);
-        const std::size_t needed = maker.site != SiteId::none ? min_lost_objects : min_lost_containers;
-        if (maker.lost < needed || maker.lost <= least.lost) return;
+        if (maker.ages.back() == 0 || maker.lost <= least.lost) return;
         least = maker;
         state.stage = Stage::wanted;
     });
