@@ -52,6 +52,7 @@ analyzer_sources = files(
   'findings/merger.cpp',
   'findings/near_misses.cpp',
   'findings/phases.cpp',
+  'findings/recompilations.cpp',
   'findings/resources.cpp',
   'gate/baseline.cpp',
   'gate/config.cpp',

@@ -82,6 +82,7 @@ Books host_books(const ProcessUsage& usage) {
         const SnapshotIndex survey = later == surveys.begin() ? first : *std::prev(later);
         const auto slack_at = [&](SnapshotIndex at) {
             return usage.value(Gauge::heap_slack_bytes, {}, at) +
+                   usage.value(Gauge::pool_cached_bytes, {}, at) +
                    usage.value(Gauge::python_slack_bytes, {}, at);
         };
         Parts parts = {{Part::live, live[survey] - (is_forked ? live[first] : 0)},

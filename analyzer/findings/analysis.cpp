@@ -27,7 +27,7 @@ ProcessSummary summary_of(const Member& member) {
     summary.rank = member.rank;
     summary.role = member.role;
     summary.name = name_of(member);
-    for (const std::string& word : info.arguments) {
+    for (const std::string& word : without_programs(info.arguments)) {
         if (summary.command.size() < 200)
             summary.command.append(summary.command.empty() ? "" : " ").append(word, 0, 200);
     }
@@ -55,12 +55,7 @@ Provenance provenance_of(const Run& run) {
          left > 0 && top->parent && !run.members[*top->parent].info.is_run_file(); --left)
         top = &run.members[*top->parent];
     provenance.wall_clock_ns = top->info.wall_clock_ns;
-    provenance.command = top->info.arguments;
-    // No mask finds the secrets in a program that is given as an argument.
-    for (std::size_t i = 1; i < provenance.command.size(); ++i) {
-        std::string& word = provenance.command[i];
-        if (provenance.command[i - 1] == "-c" || word.find('\n') != std::string::npos) word = "...";
-    }
+    provenance.command = without_programs(top->info.arguments);
     return provenance;
 }
 

@@ -16,6 +16,7 @@ End::Kind kind_of(Capacity::Kind kind) {
 bool may_be_cache(const Finding& finding) {
     if (const auto* drift = finding.as<Drift>())
         return drift->kind == DriftKind::resident || drift->kind == DriftKind::device;
+    if (finding.as<Recompilation>() != nullptr) return true;
     const Holder& holder = finding.holder;
     return finding.as<Communicators>() == nullptr &&
            (holder.is_keyed ? holder.kind == HolderKind::python : holder.kind == HolderKind::native);

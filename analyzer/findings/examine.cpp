@@ -15,6 +15,7 @@
 #include "findings/known_stores.hpp"
 #include "findings/near_misses.hpp"
 #include "findings/phases.hpp"
+#include "findings/recompilations.hpp"
 #include "holders/explain.hpp"
 #include "trend/search.hpp"
 #include "trend/thresholds.hpp"
@@ -113,6 +114,7 @@ Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const
     std::vector<Draft> causes;
     for (Cause& cause : std::exchange(stretch.explanation.causes, {})) causes.push_back({std::move(cause)});
     gather_communicators(subject, growths, causes);
+    gather_recompilations(subject, growths, causes);
 
     std::vector<Finding>& findings = stretch.findings = make_findings(subject, growths, std::move(causes));
     for (const std::vector<Finding>* known : {&unbounded, &bounded})

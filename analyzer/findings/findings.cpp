@@ -188,7 +188,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     if (finding.holder.loser) note_if_birthplace(*finding.holder.loser, finding.sites.front());
     finding.topic = cause.kept ? *cause.kept : cause.topic;
     if (finding.holder.kind != HolderKind::python && finding.rule() == nullptr &&
-        finding.as<Scattered>() == nullptr)
+        finding.as<Scattered>() == nullptr && finding.as<Recompilation>() == nullptr)
         name_native_keeper(subject, *largest, finding);
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));
     if (!subject.scales.suffices(finding.unit)) finding.excuse = Excuse{Excuse::Kind::too_few_steps};
@@ -220,7 +220,12 @@ std::string place_of(const Subject& subject, StackId stack) {
     const FrameId line = subject.lines.line(stack);
     if (line != 0 && process.frames.at(line).kind == FrameKind::python) {
         const RawFrame& frame = process.frames.at(line);
-        return fmt::format("{}:{}", short_file_name(process.info, process.string(frame.file)), frame.line);
+        const std::string_view file = process.string(frame.file);
+        const auto cell = process.info.cells.find(file);
+        return fmt::format(
+            "{}:{}",
+            cell != process.info.cells.end() ? cell->second.front() : short_file_name(process.info, file),
+            frame.line);
     }
     // Only symbols tell the user's native code from the templates that are compiled into it.
     const std::vector<Frame> frames = subject.symbolizer.frames(process, stack);

@@ -96,6 +96,12 @@ struct Communicators {
     double heap = 0;
 };
 
+// A library compiles or traces a function again and again, and keeps the results.
+struct Recompilation {
+    const Rule* rule = nullptr;
+    std::string function;  // Empty if it is not the user's.
+};
+
 // A peak over the user's ceiling.
 struct Breach {
     double bytes = 0;
@@ -104,7 +110,8 @@ struct Breach {
 
 // What a finding is about. With nothing more known, it is the blocks of its sites. A breach has no sites, and
 // a drift may have none.
-using Topic = std::variant<std::monostate, Kept, const Rule*, Communicators, Scattered, Drift, Breach>;
+using Topic =
+    std::variant<std::monostate, Kept, const Rule*, Communicators, Recompilation, Scattered, Drift, Breach>;
 
 // A line of code that allocates for a finding. See ids.hpp.
 struct CodeLine {

@@ -209,6 +209,7 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
     if (wants_other_holders) add_other_holders(owners, holding);
     for (const NodeId rival : pile.rivals)
         holder.other_paths.push_back(spell_path(owners, owners.forest.path_to(rival)));
+    std::erase(holder.other_paths, holder.path);
 
     DescribedPile described;
     described.is_agents = std::ranges::any_of(

@@ -265,6 +265,7 @@ private:
                        only_wraps(owners, pile, described.entry, *other->second.second)) {
                 join(other->second.first, pile.growths);
             } else if (const auto same = find_same_remedy(unit, described.cause.holder)) {
+                add_other_path(result_.causes[*same], described.cause);
                 join(*same, pile.growths);
                 by_pile_.emplace(pile.signature, *same);
             } else {
@@ -276,6 +277,13 @@ private:
             }
         }
         std::erase_if(open, [&](std::size_t i) { return explained.contains(i); });
+    }
+
+    void add_other_path(Cause& cause, const Cause& part) const {
+        constexpr double min_share = 0.25;
+        std::vector<HolderPath>& paths = cause.holder.other_paths;
+        if (rate(part.growths) >= min_share * rate(cause.growths) && paths.empty())
+            paths.push_back(part.holder.path);
     }
 
     // A library may spread what one mistake keeps over several places.

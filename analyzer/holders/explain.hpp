@@ -18,7 +18,8 @@ struct Cause {
     Holder holder;
     std::vector<ObjectGrowth> objects;
     std::optional<Kept> kept;
-    SiteId owner_site = 0;  // Of the native block that holds the pointer, where that is known.
+    SiteId object_site = 0;  // Of the Python object that has a typical block, if it is gained too.
+    SiteId owner_site = 0;   // Of the native block that holds the pointer, where that is known.
 };
 
 struct Explanation {

@@ -182,7 +182,8 @@ private:
 bool holds_attributes(const Graph& graph, const Arc& arc) {
     const std::string_view name = graph.name_of(arc);
     return !graph.is_plain(graph.nodes[arc.target].type) ||
-           (name.starts_with('_') && graph.has_type(arc.target, "dict"));
+           (name.starts_with('_') && graph.has_type(arc.target, "dict") &&
+            !graph.users_attributes.contains(std::string(name)));
 }
 
 Handle find_handle(const Ownership& owners, const Path& way) {

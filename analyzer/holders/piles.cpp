@@ -153,6 +153,17 @@ private:
             glimpses_[pile].entry = entry_of_[id];
             glimpses_[pile].ages.insert(age);
         }
+        for (std::size_t growth = 0; growth < growths_.size(); ++growth) leave_out_what_passes(growth);
+    }
+
+    // A window has many recent blocks of a site that grows elsewhere. No place has gained more than the site.
+    void leave_out_what_passes(std::size_t position) {
+        const Growth& growth = growths_[position];
+        if (growth.unit != Unit::step || growth.blocks_per_unit < replacing_rate) return;
+        for (auto& [pile, weight] : weights_[position]) {
+            const double steps = ages_.now() - std::ranges::min(glimpses_.at(pile).ages) + 1;
+            weight = std::min(weight, steps * growth.bytes_per_unit);
+        }
     }
 
     [[nodiscard]] std::uint64_t choose_pile(const std::map<std::uint64_t, double>& weights) const {

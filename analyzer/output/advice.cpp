@@ -53,12 +53,12 @@ public:
     }
 
     [[nodiscard]] std::string of(const Rule& rule) const {
-        const std::string fault =
+        const std::string bound =
             handle_.reach == Reach::none && knows_library()
                 ? fmt::format("; the fault is in {}, so update it or report this", library())
-                : "";
+                : ", or give it a small maxsize";
         return fmt::format(fmt::runtime(rule.advice), fmt::arg("general", general()),
-                           fmt::arg("handle", handle()), fmt::arg("fault", fault));
+                           fmt::arg("handle", handle()), fmt::arg("bound", bound));
     }
 
 private:
@@ -66,6 +66,8 @@ private:
 
     // The innermost frame that is a library's, below the blamed line.
     [[nodiscard]] std::string library_in_stack() const {
+        // Who keeps an object need not be who made it.
+        if (holder_.kind == HolderKind::python) return "";
         const Frame* blamed = blamed_frame(frames_);
         const std::span inner(frames_.data(),
                               blamed != nullptr ? blamed + (blamed->user ? 0 : 1) : frames_.data());
@@ -247,6 +249,7 @@ std::string advice_in_words(const Finding& finding) {
     const std::span frames = finding.sites.empty() ? std::span<const Frame>{} : finding.sites.front().frames;
     const Adviser adviser(finding.holder, frames, *finding.versions);
     if (rule != nullptr) return adviser.of(*rule);
+    if (const auto* again = finding.as<Recompilation>()) return adviser.of(*again->rule);
     if (finding.as<Communicators>() != nullptr) return adviser.of(*rule_for(Sign::communicators));
     if (finding.resource.is_counted() && finding.sites.empty())
         return "see what they are while the job runs, with `lsof -p PID` for files and `pstree -p PID` for "

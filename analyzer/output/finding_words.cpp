@@ -170,6 +170,15 @@ struct Summary {
                            joined(parts, ", "));
     }
 
+    std::string operator()(const Recompilation& again) const {
+        return fmt::format(
+            fmt::runtime(again.rule->summary),
+            fmt::arg("function", again.function.empty() ? "A function" : again.function + "()"),
+            fmt::arg("when", finding.unit == Unit::second
+                                 ? "again and again"
+                                 : fmt::format("at each {}", name_of(finding.unit))));
+    }
+
     std::string operator()(Scattered /*all*/) const { return "Small growth on many lines"; }
     std::string operator()(Drift drift) const {
         drift.per_unit = drift.resource.is_counted() ? finding.count_per_unit() : finding.bytes_per_unit;

@@ -58,6 +58,8 @@ Json frame_json(const Frame& frame) {
         json["file"] = frame.file;
         json["line"] = frame.line;
     }
+    if (!frame.cell.empty()) json["cell"] = frame.cell;
+    if (!frame.source.empty()) json["source"] = frame.source;
     if (frame.user) json["user"] = true;
     if (frame.fingerprint != 0) json["fingerprint"] = frame.fingerprint;
     return json;

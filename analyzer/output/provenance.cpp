@@ -26,7 +26,7 @@ std::string command_in_words(const Report& report) {
     std::string command;
     for (const std::string& word : report.provenance.command) {
         if (command.size() + word.size() > max_command_size) return command + " ...";
-        command += command.empty() ? shell_word(base_name(word)) : " " + shell_word(word);
+        command.append(command.empty() ? shell_word(base_name(word)) : fmt::format(" {}", shell_word(word)));
     }
     return command;
 }

@@ -272,6 +272,8 @@ private:
         if (loser && !is_lost_at_birth) stack("lost at", loser->frames);
         const bool is_counted = sites.front()->domain.contents() == Contents::items;
         stack(is_lost_at_birth ? "lost at" : is_counted ? "made at" : "allocated", sites.front()->frames);
+        if (const Frame* line = blamed_frame(sites.front()->frames); line != nullptr && !line->source.empty())
+            screen_.field("source", line->source);
         std::vector<std::string> places;
         for (const Site* site : std::span(sites).subspan(1, std::min(sites.size() - 1, options_.at_most(3))))
             places.push_back(folded_stack(site->frames).front());

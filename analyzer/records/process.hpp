@@ -105,6 +105,8 @@ struct ProcessInfo {
     std::map<std::string, std::string, std::less<>> properties;
     std::vector<std::string> library_paths;
     std::map<std::string, std::string> versions;  // Of the packages that it has imported.
+    // By the file name of a notebook's cell: its name, and then its lines.
+    std::map<std::string, std::vector<std::string>, std::less<>> cells;
     std::vector<Problem> problems;
     std::map<std::pair<std::uint32_t, std::uint64_t>, Child> children;  // By pid and start.
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "records/fields.hpp"
@@ -84,6 +85,11 @@ void read_property(Cursor fields, ProcessInfo& info) {
         constexpr std::size_t max_size = 128;
         if (info.versions.size() < max_packages)
             info.versions[key.substr(format::version_prefix.size(), max_size)] = value.substr(0, max_size);
+    } else if (key.starts_with(format::cell_prefix)) {
+        constexpr std::size_t max_cells = 1024;
+        if (info.cells.size() >= max_cells || value.empty()) return;
+        std::vector<std::string>& lines = info.cells[key.substr(format::cell_prefix.size())] = {};
+        for (const auto line : std::views::split(value, '\n')) lines.emplace_back(line.begin(), line.end());
     } else if (info.properties.size() < max_list_size || info.properties.contains(key)) {
         info.properties[std::move(key)] = value;
     }

@@ -27,6 +27,11 @@ enum class Sign : std::uint8_t {
                        // user's.
     class_attribute,   // Instances repeat their class's attribute of this name and type. Use the class's.
 
+    // A pattern occurs in a Python frame of most of a finding's bytes. All such sites of a line are one
+    // finding.
+    // The frame `under` is where the library runs the user's function to trace it.
+    compiler,
+
     // These only word a finding that Python does not hold.
     in_first_stack,  // A pattern occurs in the stack of the cause.
     in_lost_stack,   // It occurs in any stack of a finding that is lost.

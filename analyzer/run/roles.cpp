@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "run/timeline.hpp"
 #include "symbols/user_code.hpp"
@@ -105,7 +106,38 @@ bool is_complete(const std::vector<Member>& members, const Member& member) {
     return info.ended || member.replaced || was_ended_by_parent(members, member);
 }
 
+// As `-c`, `-uc` and `-cCODE` do for Python, and `-ec` for a shell.
+bool brings_program(std::string_view option) {
+    const std::size_t end = option.find_first_not_of("BEIOPRSabdefilqsuvx", 1);
+    return option.starts_with('-') && end != std::string_view::npos && option[end] == 'c';
+}
+
+bool is_interpreter(std::string_view word) {
+    constexpr auto shells =
+        std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "ksh", "fish", "su"});
+    return base_name(word).starts_with("python") || std::ranges::count(shells, base_name(word)) > 0;
+}
+
 }  // namespace
+
+std::vector<std::string> without_programs(std::vector<std::string> command) {
+    bool is_in_options = false;
+    bool is_program_next = false;
+    bool is_value_next = false;
+    for (std::string& word : command) {
+        if (std::exchange(is_program_next, false) || word.find('\n') != std::string::npos) {
+            word = "...";
+        } else if (is_in_options && brings_program(word)) {
+            const std::size_t end = word.find('c') + 1;
+            is_program_next = word.size() <= end + 1;
+            if (!is_program_next) word = word.substr(0, end) + "...";
+        } else if (!std::exchange(is_value_next, false)) {
+            is_value_next = is_in_options && (word == "-X" || word == "-W" || word.ends_with('o'));
+            is_in_options = is_interpreter(word) || (is_in_options && word.starts_with('-') && word != "-m");
+        }
+    }
+    return command;
+}
 
 ProcessName name_of(const Member& member) {
     const ProcessInfo& info = member.info;
@@ -113,7 +145,7 @@ ProcessName name_of(const Member& member) {
                      std::string(base_name(info.executable))};
     if (member.role == Role::main && rank_of(member)) name.target.clear();  // It goes by its rank.
     if (!name.program.starts_with("python")) return name;
-    for (std::size_t i = 1; i < info.arguments.size() && info.arguments[i] != "-c"; ++i) {
+    for (std::size_t i = 1; i < info.arguments.size() && !brings_program(info.arguments[i]); ++i) {
         const std::string& word = info.arguments[i];
         if (word == "-X" || word == "-W") ++i;
         if (word.starts_with('-')) continue;

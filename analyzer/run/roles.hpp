@@ -16,4 +16,7 @@ bool is_elastic_launcher(const ProcessInfo& info);
 // Sets `role`, `rank`, `main` and `complete`. The members are linked, and a parent comes before its children.
 void assign_roles(std::vector<Member>& members, const Selection& selection);
 
+// No mask finds the secrets in a program that is given as an argument.
+std::vector<std::string> without_programs(std::vector<std::string> command);
+
 }  // namespace stepleak::analyzer

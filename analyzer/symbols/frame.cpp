@@ -17,7 +17,8 @@ std::string label_of(const Frame& frame) {
         function.remove_prefix(resumed.size());
         function = function.substr(0, function.rfind("_at_"));
     }
-    if (!frame.file.empty()) return fmt::format("{}:{} in {}", frame.file, frame.line, function);
+    if (!frame.file.empty())
+        return fmt::format("{}:{} in {}", frame.cell.empty() ? frame.file : frame.cell, frame.line, function);
     if (frame.module.empty() || frame.function.starts_with(frame.module)) return frame.function;
     return fmt::format("{} ({})", frame.function, frame.module);
 }

@@ -19,6 +19,8 @@ struct Frame {
     std::string file;      // Short: relative to the job's directory or to the library's root. May be empty.
     std::string path;      // The same file where the job found it.
     std::uint32_t line = 0;
+    std::string cell;     // "In[4]", in a notebook,
+    std::string source;   // and then the line, without its strings.
     std::string module;   // The file name of a native frame's library.
     std::string package;  // The installed package that its file belongs to, if any.
     std::uint64_t offset = 0;

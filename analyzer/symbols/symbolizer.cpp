@@ -81,6 +81,10 @@ Frame python_frame(const Process& process, const RawFrame& raw) {
     frame.user = is_user_file(process.info, file);
     frame.is_generated = !frame.user && is_generated_file(file);
     frame.package = package_of(process.info, file);
+    if (const auto cell = process.info.cells.find(file); cell != process.info.cells.end()) {
+        frame.cell = cell->second.front();
+        if (raw.line > 0 && raw.line < cell->second.size()) frame.source = cell->second[raw.line];
+    }
     return frame;
 }
 

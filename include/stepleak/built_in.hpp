@@ -25,6 +25,8 @@ inline constexpr std::array built_in_pools = {
     PoolKind{"descriptor", Contents::items, "descriptors", "Open files"},
     PoolKind{"thread", Contents::items, "threads", "Threads"},
     PoolKind{"child", Contents::items, "child processes", "Child processes"},
+    PoolKind{"arrow", Contents::buffers, "Arrow's buffers", "Arrow's buffers"},
+    PoolKind{"tensorflow", Contents::buffers, "TensorFlow's tensors", "TensorFlow's tensors"},
 };
 
 // Format 1 numbers its steps by the first four rows, so add new ones at the end.
@@ -34,6 +36,9 @@ inline constexpr std::array built_in_step_kinds = {
     StepKind{"forward", StepRole::call, 200, "forward calls"},
     StepKind{"batch", StepRole::worker, 100, "batches"},
     StepKind{"evaluation", StepRole::phase, 50, "forward calls"},
+    StepKind{"compiled", StepRole::call, 250, "calls of a compiled function"},
+    StepKind{"request", StepRole::call, 150, "requests"},
+    StepKind{"cell", StepRole::call, 120, "reruns of a cell"},
 };
 
 }  // namespace stepleak::format

@@ -17,6 +17,8 @@ inline constexpr std::string_view request_file = "snapshot-request";
 
 // A property whose key is this and a package's name has its version.
 inline constexpr std::string_view version_prefix = "version of ";
+// One whose key is this and a file's name has the name of that notebook cell, and then its lines.
+inline constexpr std::string_view cell_prefix = "cell ";
 
 inline constexpr std::size_t file_header_size = 12;    // magic, u32 version
 inline constexpr std::size_t record_header_size = 10;  // u8 sync, u8 type, u32 length, u32 checksum

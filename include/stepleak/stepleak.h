@@ -1,7 +1,10 @@
-/* Tells stepleak where a program's steps and trials are. There is nothing to link: without the preloaded
- * shim, each call does nothing. All are thread-safe, and none may be called from a signal handler. */
+/* Tells stepleak about a program's steps, trials and allocators. There is nothing to link: without the
+ * preloaded shim, each call does nothing. All are thread-safe, and none may be called from a signal handler.
+ */
 #ifndef STEPLEAK_STEPLEAK_H
 #define STEPLEAK_STEPLEAK_H
+
+#include <stddef.h>
 
 #if defined(__linux__) && defined(__x86_64__) && defined(__GNUC__)
 
@@ -33,6 +36,27 @@ static __inline__ void stepleak_trial(void) { STEPLEAK_CALL_SHIM(stepleak_shim_t
 static __inline__ void stepleak_mark(const char* name) {
     (void)name;
     STEPLEAK_CALL_SHIM(stepleak_shim_mark, (const char*), (name));
+}
+
+/* Declares an allocator that hands out parts of larger blocks, on the host or on a GPU. Reports show NAME as
+ * a domain: up to 32 lowercase letters, digits and underscores. The result is for the two calls below. */
+static __inline__ int stepleak_pool(const char* name) {
+    int pool = 0;
+    (void)name;
+    STEPLEAK_CALL_SHIM(stepleak_shim_pool, (const char*, int*), (name, &pool));
+    return pool;
+}
+
+/* Call it after the allocator has chosen a block, on the thread that asked for it. */
+static __inline__ void stepleak_allocated(int pool, const void* block, size_t size) {
+    (void)pool, (void)block, (void)size;
+    STEPLEAK_CALL_SHIM(stepleak_shim_allocated, (int, const void*, size_t), (pool, block, size));
+}
+
+/* Call it before the allocator takes the block back. */
+static __inline__ void stepleak_released(int pool, const void* block) {
+    (void)pool, (void)block;
+    STEPLEAK_CALL_SHIM(stepleak_shim_released, (int, const void*), (pool, block));
 }
 
 #undef STEPLEAK_CALL_SHIM

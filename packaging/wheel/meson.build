@@ -19,6 +19,7 @@ package = '../../python/stepleak'
 import('python').find_installation().install_sources(
   package / '__init__.py',
   package / '_command.py',
+  package / '_notebook.py',
   package / '_released.py',
   package / '_shim.py',
   package / 'py.typed',

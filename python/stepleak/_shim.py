@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,9 @@ _step = _find("stepleak_step", None)
 _trial = _find("stepleak_trial", None)
 _mark = _find("stepleak_mark", None, ctypes.c_char_p)
 _snapshot = _find("stepleak_snapshot", None, ctypes.c_char_p)
+_pool = _find("stepleak_pool", ctypes.c_int, ctypes.c_char_p)
+_allocated = _find("stepleak_allocated", None, ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)
+_released = _find("stepleak_released", None, ctypes.c_int, ctypes.c_void_p)
 _dump_directory = _find("stepleak_dump_directory", ctypes.c_char_p)
 
 
@@ -42,6 +46,29 @@ def trial() -> None:
 def mark(name: str, *, holders: bool = False) -> None:
     """Take a snapshot that commands know as `mark:NAME`. With `holders`, record the object graph too."""
     (_snapshot if holders else _mark)(str(name).replace("\0", "").encode(errors="backslashreplace"))
+
+
+class Pool:
+    """An allocator that hands out parts of larger blocks, on the host or on a GPU. `name` is its domain."""
+
+    def __init__(self, name: str) -> None:
+        if not re.fullmatch("[a-z0-9_]{1,32}", name):
+            raise ValueError(
+                f"{name!r} cannot name a pool: use up to 32 lowercase letters, digits and underscores"
+            )
+        self.name = name
+        self._number = _pool(name.encode()) or 0
+
+    def __reduce__(self) -> tuple[type["Pool"], tuple[str]]:
+        return Pool, (self.name,)  # Each process numbers its own pools.
+
+    def allocated(self, address: int, size: int) -> None:
+        """Call it after the allocator has chosen a block, on the thread that asked for it."""
+        _allocated(self._number, address, size)
+
+    def released(self, address: int) -> None:
+        """Call it before the allocator takes the block back."""
+        _released(self._number, address)
 
 
 def dump_directory() -> Path | None:

@@ -4,11 +4,13 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "agent/sources.hpp"
-#include "cpython/interpreter.hpp"
+#include "cpython/objects.hpp"
 #include "dump/dump.hpp"
 #include "recorder/recorder.hpp"
+#include "sources/pools.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -192,6 +194,41 @@ Address as_finalizer(Address /*self*/, Address arguments, Address /*keywords*/) 
     return py.PyCFunction_NewEx(&method, function, 0);
 }
 
+using Vectorcall = Address (*)(Address callable, Address arguments, std::size_t count, Address keywords);
+constinit Vectorcall watched_call = nullptr;
+constinit Address return_listener = 0;
+
+Address call_and_notify(Address callable, Address arguments, std::size_t count, Address keywords) {
+    const bool is_outermost = !std::exchange(this_thread.in_watched_call, true);
+    Address result = watched_call(callable, arguments, count, keywords);
+    if (!is_outermost) return result;
+    this_thread.in_watched_call = false;
+    if (result == 0) return 0;
+    Address done = py.PyObject_CallFunction(return_listener, "(O)", callable);
+    if (done == 0) postpone_error();
+    py.Py_DecRef(done);
+    return result;
+}
+
+Address watch_calls(Address /*self*/, Address arguments, Address /*keywords*/) {
+    Address callable = 0;
+    Address listener = 0;
+    if (py.PyArg_ParseTuple(arguments, "OO", &callable, &listener) == 0) return 0;
+    if (!is_a(callable, type_flag::has_vectorcall)) return py.Py_BuildValue("i", 0);
+    auto* call = reinterpret_cast<Vectorcall*>(callable + field(type_of(callable), offset::type_call_offset));
+    if (watched_call == nullptr && *call != nullptr) {
+        watched_call = *call;
+        return_listener = py.Py_BuildValue("O", listener);
+    }
+    if (*call == watched_call && *call != nullptr) *call = call_and_notify;
+    return py.Py_BuildValue("i", *call == call_and_notify ? 1 : 0);
+}
+
+Address watch_arrow_pool(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
+    shim::watch_arrow_pool();
+    return none();
+}
+
 constinit std::array methods = {
     Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
     Method{"as_finalizer", as_finalizer},
@@ -202,6 +239,8 @@ constinit std::array methods = {
     Method{"reach_step", reach_step},
     Method{"reach_task", reach_task},
     Method{"surround", surround},
+    Method{"watch_arrow_pool", watch_arrow_pool},
+    Method{"watch_calls", watch_calls},
     Method{"write_problem", write_problem},
     Method{"write_property", write_property},
 };

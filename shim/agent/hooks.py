@@ -146,6 +146,22 @@ def after_call(function: Callable[..., Any], notify: Callable[[], None]) -> Call
     return bridge.surround(bool, function, guarded(after))
 
 
+def with_result(owner: Any, name: str, notify: Callable[..., None]) -> None:
+    """Give `notify` the result of each call, and then its positional arguments.
+
+    This adds a frame, so it is only for functions that run no code of the job's.
+    """
+    function = vars(owner)[name]
+    notify = guarded(notify)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        result = function(*arguments, **keywords)
+        notify(result, *arguments)
+        return result
+
+    setattr(owner, name, sys.modules["functools"].update_wrapper(call, function))
+
+
 def after_method(owner: type, name: str, notify: Callable[[Any], None]) -> None:
     """Give `notify` the instance each time the method returns."""
     method = vars(owner)[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import bridge, environment, hooks
+from . import bridge, environment, hooks, services
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +28,16 @@ _unhooked = {
     "lightning_fabric.fabric": ("training", "hook_trainers"),
     "pytorch_lightning.trainer.trainer": ("training", "hook_trainers"),
     "transformers.trainer": ("training", "hook_trainers"),
+    "jax._src.pjit": ("jax", "install"),
+    "flax.linen.module": ("jax", "hook_linen"),
+    "flax.nnx.training.optimizer": ("jax", "hook_nnx"),
+    "keras.src.callbacks.callback_list": ("keras", "hook_callbacks"),
+    "keras.src.optimizers.base_optimizer": ("keras", "hook_optimizers"),
+    "keras.src.trainers.trainer": ("keras", "hook_models"),
+    "tensorflow.python.eager.polymorphic_function.polymorphic_function": ("tensorflow", "install"),
+    "pyarrow.lib": ("arrow", "install"),
+    "IPython.core.compilerop": ("notebooks", "install"),
+    **dict.fromkeys(services.SERVERS, ("services", "install")),
 }
 
 before_exit: list[Callable[[], None]] = []

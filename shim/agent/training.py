@@ -11,6 +11,7 @@ from .candidates import Kind
 from .forwards import CallWatcher
 from .models import Models, Part
 from .trials import Trials
+from .turns import Turns
 
 _TRAINERS = ("Accelerator", "DeepSpeedEngine", "Fabric", "Trainer")
 # PyTorch's own keys count up from 0 and end up in pickled modules, so the agent takes none of them.
@@ -31,7 +32,7 @@ class Job:
         self._first_step = self._steps
         self._trials = Trials()
         self._updates = updates.Updates(self._notice_optimizers)
-        self._parts_in_turn = updates.Turns()
+        self._parts_in_turn = Turns()
         self._has_updated = False
         self._is_resting = False
         if self.calls is not None:

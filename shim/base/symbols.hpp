@@ -12,7 +12,10 @@
 // library that may be absent. The loader binds unversioned references to the first version that
 // exports.map defines even if it is not the default one, while dlsym skips it. So a job that probes for
 // the library does not find the hook instead.
-#define STEPLEAK_INTERPOSE(hook, name) __asm__(".symver " #hook "," #name "@STEPLEAK_HOOK")
+#define STEPLEAK_INTERPOSE(hook, name) STEPLEAK_INTERPOSE_VERSION(hook, name, STEPLEAK_HOOK)
+
+// The same for a library whose symbols have a version, which exports.map must list too.
+#define STEPLEAK_INTERPOSE_VERSION(hook, name, version) __asm__(".symver " #hook "," #name "@" #version)
 
 namespace stepleak::shim {
 

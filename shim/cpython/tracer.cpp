@@ -10,13 +10,13 @@ void (*set_in_own_thread)(Tracer, Address object) = nullptr;
 void (*set_in_all_threads)(Tracer, Address object) = nullptr;           // From 3.12.
 int (*set_in_thread)(Address state, Tracer, Address object) = nullptr;  // Until then.
 
-bool has_tracer(Address thread_state, Tracer tracer) {
+bool is_set_in(Address thread_state, Tracer tracer) {
     return field<Tracer>(thread_state, python_layout.thread.trace_function) == tracer;
 }
 
 bool has_other_tracer(Tracer own) {
     bool found = false;
-    for_each_thread([&](Address state) { found |= !has_tracer(state, nullptr) && !has_tracer(state, own); });
+    for_each_thread([&](Address state) { found |= !is_set_in(state, nullptr) && !is_set_in(state, own); });
     return found;
 }
 
@@ -41,10 +41,12 @@ bool install_tracer(Tracer tracer) {
     return true;
 }
 
+bool has_tracer(Tracer tracer) { return is_set_in(py.state_with_gil(), tracer); }
+
 // From 3.12, all threads run slower while one has a tracer, even one that only waits.
 void remove_tracer(Tracer tracer) {
     if (!has_other_tracer(tracer)) return set_everywhere(nullptr);
-    if (has_tracer(py.state_with_gil(), tracer)) set_in_own_thread(nullptr, 0);
+    if (is_set_in(py.state_with_gil(), tracer)) set_in_own_thread(nullptr, 0);
 }
 
 }  // namespace stepleak::shim

@@ -19,5 +19,6 @@ void find_tracing_functions();
 // False if any thread has a tracer already, such as a debugger's or coverage's.
 bool install_tracer(Tracer tracer);
 void remove_tracer(Tracer tracer);
+bool has_tracer(Tracer tracer);  // On this thread.
 
 }  // namespace stepleak::shim

@@ -20,11 +20,14 @@ bool names_secret(std::string_view name) {
     }
     const std::string_view text = lower.view();
     // Only the ending counts for these, or `--tokenizer` and `--max-tokens` would be secrets.
-    static constexpr std::array endings = {"token"sv, "key"sv,   "auth"sv,  "pwd"sv,
-                                           "-pass"sv, "_pass"sv, "cookie"sv};
-    static constexpr std::array parts = {"secret"sv,     "passw"sv,         "passphrase"sv,
-                                         "credential"sv, "authorization"sv, "signature"sv};
-    return std::any_of(endings.begin(), endings.end(), [text](auto end) { return text.ends_with(end); }) ||
+    static constexpr std::array endings = {"token"sv, "key"sv,   "auth"sv,   "pwd"sv,
+                                           "-pass"sv, "_pass"sv, "cookie"sv, "--user"sv};
+    static constexpr std::array parts = {"secret"sv,        "passw"sv,     "passphrase"sv, "credential"sv,
+                                         "authorization"sv, "signature"sv, "api-key"sv,    "api_key"sv,
+                                         "hf-token"sv,      "hf_token"sv,  "webhook"sv};
+    if (text.ends_with("tokenizer")) return false;
+    return text == "sig" ||
+           std::any_of(endings.begin(), endings.end(), [text](auto end) { return text.ends_with(end); }) ||
            std::any_of(parts.begin(), parts.end(), [text](auto part) { return contains(text, part); });
 }
 
@@ -83,6 +86,11 @@ std::string_view SecretMasker::add_first_part(std::string_view word) {
     word.remove_prefix(separator + 1);
     if (word.starts_with("//") && at != std::string_view::npos && at > separator) {
         masked_ << "//" << hidden << '@' << last_piece(word, "@");
+        return {};
+    }
+    // The address of a chat's webhook is all that it takes to post there.
+    if (word.starts_with("//hooks.") || (word.starts_with("//") && contains(word, "/webhook"))) {
+        masked_ << "//" << hidden;
         return {};
     }
     secret_follows_ = names_secret(name);

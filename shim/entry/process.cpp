@@ -28,9 +28,9 @@ namespace {
 using format::Origin;
 using format::Severity;
 
-constexpr std::array sources = {&thread_source,    &child_source, &descriptor_source, &shared_file_source,
-                                &python_source,    &cuda_source,  &ceiling_source,    &copy_source,
-                                &residency_source, &usage_source, &version_source};
+constexpr std::array sources = {&thread_source, &child_source,     &descriptor_source, &shared_file_source,
+                                &python_source, &cuda_source,      &ceiling_source,    &copy_source,
+                                &pool_source,   &residency_source, &usage_source,      &version_source};
 
 constinit Next<void(int)> next_exit("_exit");
 constinit Next<int(void*)> next_dlclose("dlclose");
@@ -51,7 +51,7 @@ bool has_new_modules() {
 
 int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
     // The job's every id() and open() comes through here.
-    if (event[0] != 'i' && event[0] != 'c') return 0;
+    if (event[0] != 'i' && event[0] != 'c' && (event[0] != 's' || event[1] != 'o')) return 0;
     const bool is_import = std::strcmp(event, "import") == 0;
     if (python_stage == PythonStage::hooked && tracking) {
         const bool runs_main = std::string_view(event).starts_with("cpython.run_");
@@ -61,6 +61,8 @@ int on_audit_event(const char* event, void* /*arguments*/, void* /*context*/) {
     if (is_import) {
         if (has_new_modules()) note_import();
         if (tracking) run_without_tracing(notice_import);
+    } else if (std::strcmp(event, "socket.bind") == 0) {
+        if (tracking) run_without_tracing(notice_import);  // No import need follow that of a server.
     } else if (std::strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
         stop_reading_python();
     }
@@ -83,6 +85,11 @@ void find_interpreter() {
     if (!python_is_embedded || !interpreter.contains(getauxval(AT_PHDR))) interpreter_code = interpreter;
     find_tracing_functions();
     watch_python_arenas();
+}
+
+void prepare_to_fork() {
+    note_fork();
+    pause_rule_derivation();
 }
 
 // The child drops all tables. They describe its parent, and another thread may have been changing them.
@@ -141,7 +148,7 @@ void start_tracking(bool sees_malloc) {
                        "keep libstepleak.so with the files that were installed beside it");
     }
     find_interpreter();
-    pthread_atfork(pause_rule_derivation, resume_rule_derivation, start_in_child);
+    pthread_atfork(prepare_to_fork, resume_rule_derivation, start_in_child);
     // Registered this early, it runs after the program's handlers and all destructors.
     on_exit([](int status, void*) { finish_recording(status & 0xff); }, nullptr);
     if (const Locked locked; locked) {

@@ -43,6 +43,7 @@ std::size_t first_that_starts_below(Address address) {
 }
 
 void charge_mapping(const Locked& locked, const Mapping& mapping, std::int64_t sign) {
+    if (mapping.is_arena) return;
     charge(locked, mapping.site,
            sign * static_cast<std::int64_t>(mapping.is_lazy ? mapping.touched : mapping.end - mapping.start),
            sign);
@@ -60,7 +61,7 @@ void put(const Locked& locked, Mapping mapping) {
     std::size_t first = first_that_starts_below(mapping.start);
     std::size_t last = first;
     const auto can_join = [&mapping](const Mapping& other) {
-        return mapping.was_reserved && other.was_reserved && other.site == mapping.site;
+        return mapping.was_reserved && other.was_reserved && other.site == mapping.site && !other.is_arena;
     };
     if (first > 0 && mappings[first - 1].start == mapping.end && can_join(mappings[first - 1]))
         mapping.end = mappings[--first].end;
@@ -232,7 +233,8 @@ void measure_lazy_mappings(const Locked& locked) {
         if (!mapping.is_lazy) continue;
         const std::size_t before =
             std::exchange(mapping.touched, touched_in(mapping.start, mapping.end - mapping.start));
-        charge(locked, mapping.site, static_cast<std::int64_t>(mapping.touched - before), 0);
+        if (!mapping.is_arena)
+            charge(locked, mapping.site, static_cast<std::int64_t>(mapping.touched - before), 0);
     }
 }
 
@@ -241,6 +243,18 @@ std::span<const Mapping> all_mappings(const Locked& /*locked*/) { return {mappin
 const Mapping* find_mapping(const Locked& /*locked*/, Address address) {
     const std::size_t index = first_that_starts_below(address + 1);
     return index < mappings.size() && mappings[index].end > address ? &mappings[index] : nullptr;
+}
+
+bool make_mapping_an_arena(const Locked& locked, Address address) {
+    if (find_mapping(locked, address) == nullptr) return false;
+    Mapping& mapping = mappings[first_that_starts_below(address + 1)];
+    if (mapping.is_arena) return true;
+    if (mapping.site == SiteId::none ||
+        sites(locked).pool_of(mapping.site).resource() != format::ResourceKind::host_memory)
+        return false;
+    charge_mapping(locked, mapping, -1);
+    mapping.is_arena = mapping.is_lazy = true;
+    return true;
 }
 
 bool has_reservation(const Locked& /*locked*/, Address start, std::size_t size) {

@@ -161,6 +161,7 @@ struct Mapping {
     bool was_reserved = false;  // Only then does it count by its protection.
     bool is_lazy = false;       // An allocator's arena, say. It counts by its resident pages,
     std::size_t touched = 0;    // as last measured.
+    bool is_arena = false;      // A pool reports the blocks in it, so its own site has none of it.
 };
 
 std::span<const Mapping> all_mappings(const Locked&);
@@ -171,6 +172,9 @@ void add_mapping(const Locked&, SiteId site, Address start, std::size_t size);
 
 void add_lazy_mapping(const Locked&, SiteId site, Address start, std::size_t size);
 void measure_lazy_mappings(const Locked&);
+
+// False if no mapping of the host's memory has the address.
+bool make_mapping_an_arena(const Locked&, Address address);
 
 bool has_reservation(const Locked&, Address start, std::size_t size);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -20,7 +21,7 @@
 namespace stepleak::shim::graph {
 namespace {
 
-// The job runs several times slower meanwhile.
+// Python code runs ten times slower or more meanwhile.
 constexpr Nanoseconds longest_attempt = 6 * second;
 constexpr Nanoseconds most_time_counting = 2 * second;
 constexpr int max_periods = 32;
@@ -39,8 +40,9 @@ constexpr std::int8_t max_tries = 3;
 // A tuple, list or dict makes room for another after so many events without an excess.
 constexpr int max_idle_events = 64;
 
-// The first word of a dead object is 0, or a pointer.
-constexpr Address max_count = 1U << 24;
+// An object whose count has stood still for so many events is counted only now and then.
+constexpr int max_still_events = 64;
+constexpr int events_per_count = 256;
 
 // A site that makes lost objects, and what they look like. Tuples, lists and dicts come from free lists, past
 // the allocator. They have no site here, and new ones are found at the end of the collector's youngest list.
@@ -71,8 +73,9 @@ struct Followed {
     std::uint64_t birthplace = 0;  // A hash of its Python stack.
     bool is_scout = false;
     std::int64_t count = 0;
-    Address mark = 0;     // See mark_of().
-    int idle_events = 0;  // Since it last had an excess.
+    Address mark = 0;      // See mark_of().
+    int idle_events = 0;   // Since it last had an excess.
+    int still_events = 0;  // Since its count last changed.
     std::int64_t excess = 0;
     std::int64_t rough_excess = 0;  // With young referrers only. While it stays, so does the excess.
     std::array<Booking, 6> bookings{};
@@ -113,6 +116,7 @@ struct State {
 
 constinit State state;
 constinit int attempts_left = max_attempts;
+constinit std::atomic<bool> is_tracer_set{false};
 
 bool takes_more() {
     return monotonic_time() < state.deadline && state.time_counting < most_time_counting &&
@@ -198,6 +202,10 @@ void note_block(const Locked& /*locked*/, const HostAllocation& allocation, Site
 
 // What comes after an object that the last event saw is new since then.
 void follow_new_containers() {
+    const auto is_container = [](const Maker& maker) {
+        return maker.type != 0 && maker.site == SiteId::none;
+    };
+    if (std::ranges::none_of(state.makers, is_container)) return;
     const auto before = std::exchange(state.youngest, {});
     const Address head = state.collector.heads[0];
     Address link = field(head, word_size) & link_mask;
@@ -255,7 +263,12 @@ public:
                 drop(one);
                 continue;
             }
-            if (is_as_before && one.is_scout) continue;
+            // The line that has taken over a reference meanwhile would not be known.
+            may_have_skipped_[i] = is_as_before && one.still_events >= max_still_events;
+            one.still_events = is_as_before ? one.still_events + 1 : 0;
+            if ((is_as_before && one.is_scout) ||
+                (may_have_skipped_[i] && one.still_events % events_per_count != 0))
+                continue;
             counts_[i] = count;
             are_scouts_[i] = one.is_scout;
             young_[i].object = all_[i].object = one.object;
@@ -300,7 +313,8 @@ private:
         const std::int64_t rise = counts_[i] - all_[i].references - one.excess;
         one.rough_excess = counts_[i] - young_[i].references;
         if (rise == 0) return true;
-        if (state.thread != py.state_with_gil() || state.has_other_thread_run) return false;
+        if (state.thread != py.state_with_gil() || state.has_other_thread_run || may_have_skipped_[i])
+            return false;
         // A rise that the rough figure lacks has come earlier, when an old container let go.
         return (rise < 0 || rise <= one.rough_excess - rough_excesses_[i]) && book(locked, one, rise);
     }
@@ -308,6 +322,7 @@ private:
     std::array<std::int64_t, Counts{}.size()> counts_{};  // 0 for those that need no count.
     std::array<std::int64_t, Counts{}.size()> rough_excesses_{};
     std::array<bool, Counts{}.size()> are_scouts_{};
+    std::array<bool, Counts{}.size()> may_have_skipped_{};
     Counts young_{};
     Counts all_{};
     bool has_counted_all_ = false;
@@ -389,11 +404,18 @@ bool follow(TraceEvent event, Address result) {
     return state.stage == Stage::following;
 }
 
+int on_event(Address object, Address frame, TraceEvent event, Address result);
+
+void stop_tracing() {
+    is_tracer_set = false;
+    remove_tracer(on_event);
+}
+
 int on_event(Address /*object*/, Address /*frame*/, TraceEvent event, Address result) {
     const bool marks_line =
         event == TraceEvent::call || event == TraceEvent::line || event == TraceEvent::leave;
     if (!marks_line || innermost_python_frame(py.state_with_gil()) == 0) return 0;
-    if (!follow(event, result) && event == TraceEvent::line) remove_tracer(on_event);
+    if (!follow(event, result) && event == TraceEvent::line) stop_tracing();
     return 0;
 }
 
@@ -459,9 +481,18 @@ void start_following() {
         enter(Stage::following);
         if (callers.coverage() == Coverage::selective) callers.set_coverage(Coverage::all);
     }
-    if (tracking && install_tracer(on_event)) return;
+    is_tracer_set = tracking && install_tracer(on_event);
+    if (is_tracer_set) return;
     const Inside inside;
     if (const Locked locked; locked) enter(Stage::idle);
+}
+
+void stop_following_if_displaced() {
+    if (!is_tracer_set || !holds_gil() || has_tracer(on_event)) return;
+    if (const Inside inside; inside) {
+        if (const Locked locked; locked) enter(Stage::idle);
+    }
+    stop_tracing();
 }
 
 bool needs_audit(const Locked& /*locked*/) {

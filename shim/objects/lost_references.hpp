@@ -8,6 +8,10 @@ namespace stepleak::shim::graph {
 // Call it after a graph, with the GIL and neither guard. It does nothing unless that showed lost objects.
 void start_following();
 
+// Call it with neither guard. The job may have set or cleared this thread's tracer, and left ours on the
+// others.
+void stop_following_if_displaced();
+
 // Traced blocks name the libraries that a line calls.
 bool needs_audit(const Locked&);
 

@@ -27,13 +27,20 @@ constexpr Address max_alignment = 64;
 
 constexpr Address lowest_address = 16 * page_size;
 
+// Any word may be given. All instances of a type may be lost, so the walk need not have met one.
+TypeId type_at(Walk& walk, Address word) {
+    if (const TypeId known = walk.types.find_python(word); known != Types::plain_block) return known;
+    const NodeId node = word >= lowest_address && word < highest_user_address ? walk.object_at(word) : 0;
+    const bool is_type = node != 0 && walk.nodes[node].verified && walk.type(node).shape == Shape::type;
+    return is_type ? walk.types.of_python(word) : Types::plain_block;
+}
+
 // A block in Python's allocator that no reference led to may still be an object, which C code owns.
 bool adopt_as_object(Walk& walk, NodeId id, const LiveBlock& block) {
     constexpr Address max_count = 1U << 24;  // A dead object in a free list has 0 or a pointer here.
     for (std::size_t header = 0; header <= 32 && header + 2 * word_size <= block.size; header += 16) {
         const Address count = walk.memory.word(block.address + header);
-        const TypeId type_id =
-            walk.types.find_python(walk.memory.word(block.address + header + offset::type));
+        const TypeId type_id = type_at(walk, walk.memory.word(block.address + header + offset::type));
         Type& type = walk.types[type_id];
         if (type_id == Types::plain_block || type.header_size != header || count == 0 || count > max_count)
             continue;

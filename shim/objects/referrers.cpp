@@ -1,6 +1,7 @@
 #include "objects/referrers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bitset>
 #include <utility>
 
@@ -15,7 +16,6 @@ namespace {
 constexpr int max_untracked_depth = 4;
 
 constinit Vector<Address> running_frames;
-constinit Vector<Address> counted_containers;  // Untracked ones that have a reference, since they are shared.
 
 bool is_exactly(Address object, std::uint64_t flag, std::string_view name) {
     return is_a(object, flag) && c_name_of(type_of(object)) == name;
@@ -59,7 +59,6 @@ class Counter {
 public:
     explicit Counter(std::span<Referred> objects) : objects_(objects) {
         running_frames.clear();
-        counted_containers.clear();
         for (Referred& referred : objects) {
             referred.references = 0;
             filter_[bit_of(referred.object)] = true;
@@ -107,34 +106,52 @@ private:
         } else if (is_tracked || is_exactly(object, type_flag::is_dict, "dict")) {
             traverse(object, add);
         } else {
-            const bool is_tuple = is_exactly(object, type_flag::is_tuple, "tuple");
-            std::ranges::for_each(is_tuple ? tuple_items(object) : references_of_array(object), add);
+            std::ranges::for_each(tuple_items(object), add);
+            // NumPy releases an item before it overwrites the slot, and a finalizer may run in between.
+            for (const Address item : references_of_array(object)) {
+                if (is_live_object(item)) add(item);
+            }
         }
+    }
+
+    bool can_read(Address start) {
+        return std::ranges::all_of(std::array{start, start + offset::type}, [&](Address word) {
+            const Address page = page_of(word);
+            return page != 0 && word % word_size == 0 &&
+                   (readable_pages_.find(page) != nullptr ||
+                    (is_readable(page) && readable_pages_.set(page, true)));
+        });
+    }
+
+    // It may miss an instance of a class with a metaclass, which is tracked, and so is counted all the same.
+    bool is_live_object(Address word) {
+        if (filter_[bit_of(word)] && std::ranges::count(objects_, word, &Referred::object) > 0) return true;
+        return can_read(word) && field(word, 0) - 1 < max_count && can_read(type_of(word)) &&
+               type_of(type_of(word)) == py.type_type;
     }
 
     void add_reference(Address target, int depth) {
         if (target == 0) return;
         if (filter_[bit_of(target)]) {
             const auto referred = std::ranges::find(objects_, target, &Referred::object);
-            if (referred != objects_.end()) {
-                ++referred->references;
-                ++found_;
-            }
+            if (referred != objects_.end()) ++referred->references;
         }
-        const bool is_tracked =
-            is_a(target, type_flag::is_tuple | type_flag::is_dict) && field(target, offset::gc_header) != 0;
-        if (is_tracked || depth == max_untracked_depth || std::ranges::count(counted_containers, target) > 0)
-            return;
-        const std::size_t found_before = found_;
+        const bool is_plain = is_exactly(target, type_flag::is_tuple, "tuple") ||
+                              is_exactly(target, type_flag::is_dict, "dict");
+        const bool is_untracked =
+            is_plain ? field(target, offset::gc_header) == 0 : !references_of_array(target).empty();
+        const Address count = field(target, 0);
+        if (!is_untracked || count == 0 || depth == max_untracked_depth) return;
+        if (count > 1 && (shared_.find(target) != nullptr || !shared_.set(target, true))) return;
         add_contents(target, false, depth + 1);
-        if (found_ != found_before && !counted_containers.push_back(target)) return;
     }
 
     static constexpr std::size_t filter_size = 4096;
 
     std::span<Referred> objects_;
     std::bitset<filter_size> filter_;
-    std::size_t found_ = 0;
+    Scoped<Map<bool>> shared_;  // Untracked containers that have been counted.
+    Scoped<Map<bool>> readable_pages_;
 };
 
 }  // namespace

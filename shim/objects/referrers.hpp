@@ -9,6 +9,9 @@
 
 namespace stepleak::shim::graph {
 
+// The first word of a dead object is 0, or a pointer.
+inline constexpr Address max_count = 1U << 24;
+
 struct Referred {
     Address object = 0;  // Those that are 0 are skipped.
     std::int64_t references = 0;

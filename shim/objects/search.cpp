@@ -40,9 +40,16 @@ bool piles_up(const Walk& walk, std::uint32_t sequence) {
         std::uint32_t latest;
         std::uint64_t bytes;
     };
+    // A tuple from a free list has no site or age of its own, but its items have.
+    Scoped<Vector<bool>> is_item;
+    if (!is_item.resize(walk.nodes.size())) return false;
+    for (NodeId id = 1; id < walk.nodes.size(); ++id) {
+        if (!is_wanted(walk, id)) continue;
+        for (const Arc& arc : walk.references.of(id)) is_item[arc.target] = !walk.reached[arc.target];
+    }
     Scoped<Map<Ages>> sites;
     for (const Block& block : walk.blocks) {
-        if (block.node == 0 || !is_wanted(walk, block.node)) continue;
+        if (block.node == 0 || !(is_wanted(walk, block.node) || is_item[block.node])) continue;
         Ages* ages = sites.find_or_add(static_cast<std::uint64_t>(block.live.site) + 1);
         if (ages == nullptr) return false;
         const std::uint32_t birth = block.live.birth;

@@ -29,16 +29,65 @@ struct Growth {
 // *bulk free* tells the two apart.
 class GrowthSinceGraph {
 public:
-    // At the end of a period, and then for each site that has changed.
-    void count_period() {
-        ++periods_;
-        growth_.left_behind = 0;
+    // At each snapshot. Those within a period, such as an update's in a marked step, also clear the changes.
+    void note_changes(const SiteTable& table) {
+        for (const SiteId id : table.changed()) {
+            const auto index = static_cast<std::size_t>(id);
+            if (table[id].stack == StackId::none ||
+                (index >= histories_.size() && !histories_.resize(index + 1)))
+                continue;
+            if (!histories_[index].has_changed) histories_[index].has_changed = changed_.push_back(id);
+        }
     }
 
-    void note_site(SiteId id, Counters live) {
-        const auto index = static_cast<std::size_t>(id);
-        if (index >= histories_.size() && !histories_.resize(index + 1)) return;
-        History& site = histories_[index];
+    void end_period(const SiteTable& table) {
+        ++periods_;
+        growth_.left_behind = 0;
+        for (const SiteId id : changed_) note_site(histories_[static_cast<std::size_t>(id)], table[id].live);
+        changed_.clear();
+    }
+
+    [[nodiscard]] Growth total() const { return growth_; }
+
+    void note_graph() {
+        growth_ = {};
+        ++next_graph_;
+    }
+
+    void restart() {
+        histories_.release();
+        changed_.release();
+        growth_ = {};
+        periods_ = 0;
+        next_graph_ = 1;
+    }
+
+private:
+    // How many new highs make a site count as growing.
+    // Batches of varying size set a few new highs in bytes by chance, but none in blocks.
+    static constexpr int block_rises_to_count = 3;
+    static constexpr int byte_rises_to_count = 7;
+
+    // A bulk free also takes a third of the site's blocks. Only a site's first few are looked at.
+    static constexpr std::uint32_t fewest_blocks_in_bulk_free = 8;
+    static constexpr int most_bulk_frees = 4;
+
+    struct History {
+        Counters high;
+        std::int64_t bytes_at_graph;
+        std::uint32_t periods_at_graph;
+        std::uint32_t last_blocks;
+        std::uint32_t blocks_after_bulk_free;
+        std::uint16_t last_graph;  // The graph that its growth was last counted towards.
+        std::uint8_t graphs;
+        std::uint8_t byte_rises;
+        std::uint8_t block_rises;
+        std::uint8_t bulk_frees;
+        bool has_changed;
+    };
+
+    void note_site(History& site, Counters live) {
+        site.has_changed = false;
         note_bulk_free(site, live);
         const std::int64_t rise = live.bytes - site.high.bytes;
         if (rise <= 0) return;
@@ -66,43 +115,6 @@ public:
         growth_.fresh += rise;
     }
 
-    [[nodiscard]] Growth total() const { return growth_; }
-
-    void note_graph() {
-        growth_ = {};
-        ++next_graph_;
-    }
-
-    void restart() {
-        histories_.release();
-        growth_ = {};
-        periods_ = 0;
-        next_graph_ = 1;
-    }
-
-private:
-    // How many new highs make a site count as growing.
-    // Batches of varying size set a few new highs in bytes by chance, but none in blocks.
-    static constexpr int block_rises_to_count = 3;
-    static constexpr int byte_rises_to_count = 7;
-
-    // A bulk free also takes a third of the site's blocks. Only a site's first few are looked at.
-    static constexpr std::uint32_t fewest_blocks_in_bulk_free = 8;
-    static constexpr int most_bulk_frees = 4;
-
-    struct History {
-        Counters high;
-        std::int64_t bytes_at_graph;
-        std::uint32_t periods_at_graph;
-        std::uint32_t last_blocks;
-        std::uint32_t blocks_after_bulk_free;
-        std::uint16_t last_graph;  // The graph that its growth was last counted towards.
-        std::uint8_t graphs;
-        std::uint8_t byte_rises;
-        std::uint8_t block_rises;
-        std::uint8_t bulk_frees;
-    };
-
     void note_bulk_free(History& site, Counters live) {
         const auto blocks = static_cast<std::uint32_t>(live.blocks);
         const std::uint32_t before = std::exchange(site.last_blocks, blocks);
@@ -116,6 +128,7 @@ private:
     }
 
     Vector<History> histories_;
+    Vector<SiteId> changed_;  // In this period.
     Growth growth_;
     std::uint32_t periods_ = 0;
     std::uint16_t next_graph_ = 1;

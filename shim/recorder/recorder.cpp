@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <utility>
 
 #include "base/fixed_text.hpp"
@@ -36,6 +37,7 @@ constexpr Nanoseconds longest_import = 10 * second;
 // Each of a pool worker's first tasks gets a snapshot, and later ones only so often.
 constexpr std::int64_t first_tasks = 64;
 constexpr Nanoseconds time_between_tasks = 10 * millisecond;
+constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 
 constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
 
@@ -79,6 +81,8 @@ struct State {
 constinit State state;
 constinit GrowthSinceGraph growth;
 constinit Nanoseconds last_request = 0;
+constinit std::atomic<std::uint32_t> forks{0};
+constinit std::uint32_t place_among_forks = 0;  // From 1, among its parent's.
 constinit std::span<const Source* const> all_sources;
 
 constinit std::atomic<Nanoseconds> next_poll{0};
@@ -106,14 +110,20 @@ bool ends_period(const Occasion& occasion) {
     return is_declared || !state.has_declared_steps;
 }
 
+// A forked worker's graph covers all that its parent has. Of a series of short-lived ones, a few stand for
+// all.
+bool may_take_graphs(Nanoseconds now) {
+    return state.tasks == 0 || place_among_forks == 0 || std::has_single_bit(place_among_forks) ||
+           now - state.started_at > life_of_lasting_worker;
+}
+
 // A graph tells a loop's variables from lasting ones by their age, so the period before it is audited.
 void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
-    growth.count_period();
-    for (const SiteId site : table.changed()) {
-        if (table[site].stack != StackId::none) growth.note_site(site, table[site].live);
-    }
+    growth.note_changes(table);
+    growth.end_period(table);
     const bool is_due =
+        may_take_graphs(now) &&
         state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);
     const bool can_wait = growth.total().left_behind == 0 && callers.coverage() == Coverage::selective;
     if (std::exchange(state.graph_follows_audit, false) || (is_due && !can_wait)) {
@@ -212,6 +222,7 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     settle_untraced_heap(locked);
     tell_sources(&Source::settle, locked, boundary);
     const bool is_period = ends_period(occasion);
+    if (state.has_stepped && !is_period) growth.note_changes(sites(locked));
     if (is_period) end_period(locked, boundary, monotonic_time());
     // A step that is followed is slow, and takes in ticks of the clock.
     if ((is_period && (boundary == Boundary::step || !state.has_stepped)) || state.has_exited)
@@ -335,7 +346,7 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
         const bool program_goes_on = boundary == Boundary::exit && python_is_embedded;
         sequence = take_snapshot(locked, program_goes_on ? Occasion{Boundary::request} : occasion);
         if (boundary == Boundary::explicit_trial) note_trial(locked);
-        if (boundary == Boundary::exit) {
+        if (boundary == Boundary::exit && may_take_graphs(monotonic_time())) {
             const bool was_due = graph_is_wanted || state.graph_follows_audit;
             graph_is_wanted = (was_due && state.graphs.can_afford(monotonic_time())) ||
                               state.graphs.is_due_at_exit(growth.total());
@@ -362,6 +373,7 @@ std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
 std::uint32_t reach_boundary(const Occasion& occasion) {
     bool has_taken_graph = false;
     const std::uint32_t sequence = record_boundary(occasion, has_taken_graph);
+    graph::stop_following_if_displaced();
     if (has_taken_graph && occasion.boundary != Boundary::exit) graph::start_following();
     return sequence;
 }
@@ -378,9 +390,11 @@ void reach_task() {
         const Nanoseconds now = monotonic_time();
         if (!locked || (++state.tasks > first_tasks && now - state.last_task_at < time_between_tasks)) return;
         state.last_task_at = now;
-        state.starting_up = false;
-        state.recent_imports = 0;
-        if (state.tasks == 1) state.audits.request(AuditSchedule::first_steps);
+        if (state.tasks == 1) {
+            state.starting_up = false;
+            state.recent_imports = 0;
+            state.audits.request(AuditSchedule::first_steps);
+        }
     }
     reach_boundary({Boundary::time});
 }
@@ -419,6 +433,8 @@ void poll_clock_now_and_then(const Inside& inside) {
     poll_clock_at(inside, now);
 }
 
+void note_fork() { ++forks; }
+
 void note_import() {
     const Locked locked;
     if (!locked || (++state.recent_imports <= imports_in_a_burst && !state.starting_up)) return;
@@ -431,6 +447,7 @@ void start_recorder(const Locked& locked, format::Origin origin, std::span<const
     tell_sources(&Source::start);
     graph_is_wanted = idle_call_is_pending = false;
     if (origin == format::Origin::exec) last_request = time_of_request();
+    place_among_forks = forks.exchange(0);
     growth.restart();
     graph::reset_following();
     state = {};

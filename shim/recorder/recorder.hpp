@@ -62,6 +62,9 @@ void poll_clock_now_and_then(const Inside&);
 // The agent sets this. The interpreter calls it once the main loop has rested for several steps' time.
 inline int (*on_rest)(void*) = nullptr;
 
+// In the parent, just before.
+void note_fork();
+
 // The interpreter has started to load a module.
 void note_import();
 

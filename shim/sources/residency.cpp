@@ -13,6 +13,7 @@
 #include "base/system.hpp"
 #include "ledger/host.hpp"
 #include "sources/heap.hpp"
+#include "sources/pools.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim {
@@ -157,6 +158,7 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     if (is_free_space_due.exchange(false)) survey_pinned(locked);
     survey_untouched(locked);
     survey_mappings(locked);
+    set_gauge(format::Gauge::pool_cached_bytes, free_bytes_in_arenas(locked));
     // A forked child has no sites for its parent's blocks.
     if (const std::int64_t bytes = untouched_in_inherited_blocks(locked); bytes > 0)
         add(untouched, sites(locked).site_of(StackId::none, Pool(built_in_pool("heap"))), bytes);

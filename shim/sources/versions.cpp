@@ -45,8 +45,9 @@ void write_version(Address key, Address module) {
     const Address globals = type != 0 ? field(module, offset::module_dict) : 0;
     const std::string_view folder = folder_of(text_of(dict_item(globals, "__file__")));
     Version version;
-    if (!folder.empty()) version << text_of(dict_item(globals, "__version__"));
-    if (!folder.empty() && version.view().empty()) find_installed_version(folder, package, version);
+    // Some packages forget to raise their own attribute.
+    if (!folder.empty()) find_installed_version(folder, package, version);
+    if (!folder.empty() && version.view().empty()) version << text_of(dict_item(globals, "__version__"));
 
     const Locked locked;
     if (!locked || !packages.set(hash_text(package) | 1, true) || version.view().empty()) return;

@@ -79,6 +79,15 @@ void count(const Locked& locked, Address address, const Allocation& allocation, 
     }
 }
 
+bool make_segment(const Locked& locked, Address address) {
+    Allocation* allocation = allocations.find(address);
+    if (allocation == nullptr) return false;
+    count(locked, address, *allocation, -1);
+    allocation->counted_as = CountedAs::segment;
+    count(locked, address, *allocation, 1);
+    return true;
+}
+
 CountedAs how_to_count(const Locked& locked, const Owner& owner, Kind kind) {
     if (owner.pool != built_in_pool("cuda_tensor") || kind == Kind::pooled || kind == Kind::imported) {
         return CountedAs::block;
@@ -171,12 +180,30 @@ void remove_allocations_of(const Locked& locked, CUcontext context) {
 bool adopt_allocation(const Locked& locked, Address address) {
     torch_cache_seen = true;
     torch_cache_off = false;
-    Allocation* allocation = allocations.find(address);
-    if (allocation == nullptr) return false;
-    count(locked, address, *allocation, -1);
-    allocation->counted_as = CountedAs::segment;
-    count(locked, address, *allocation, 1);
-    return true;
+    return make_segment(locked, address);
+}
+
+std::optional<int> adopt_memory_around(const Locked& locked, Address address, std::size_t size) {
+    Address start = allocations.find(address) != nullptr ? address : 0;
+    if (start == 0) {
+        allocations.for_each([&](Address one, const Allocation& allocation) {
+            if (allocation.kind != Kind::array && address - one < allocation.size) start = one;
+        });
+    }
+    if (start == 0) {
+        adopt_mappings(locked, address, size);
+    } else if (allocations.find(start)->kind != Kind::device) {
+        return host_device;
+    } else {
+        make_segment(locked, start);
+    }
+    const std::span segments = segments_under(locked, address, 1);
+    return segments.empty() ? std::nullopt : std::optional(segments.front().device);
+}
+
+void occupy(const Locked& locked, int device, Address address, std::size_t size, std::int64_t sign) {
+    occupy_segments(locked, address, size, sign);
+    totals_of(locked, device).add_live(sign * static_cast<std::int64_t>(size));
 }
 
 void settle_allocations(const Locked& locked) {

@@ -9,6 +9,7 @@
 
 #include "base/containers.hpp"
 #include "base/guards.hpp"
+#include "base/ranges.hpp"
 #include "ledger/ledger.hpp"
 #include "sources/cuda/driver.hpp"
 
@@ -57,40 +58,6 @@ struct Owner {
 // Of the calling thread's stack. The caller must not hold the lock.
 Owner current_owner(const Inside&, int device);
 
-// Disjoint address ranges in order. A Range has the members `start` and `size`.
-template <typename Range>
-class Ranges {
-public:
-    [[nodiscard]] std::span<Range> overlapping(Address start, std::size_t size) const {
-        Range* first = std::partition_point(ranges_.begin(), ranges_.end(), [&](const Range& range) {
-            return range.start + range.size <= start;
-        });
-        Range* last = first;
-        while (last != ranges_.end() && (last->start <= start || last->start - start < size)) ++last;
-        return {first, last};
-    }
-
-    // The caller has erased whatever overlaps it.
-    [[nodiscard]] bool insert(const Range& range) {
-        const std::size_t index = index_of(overlapping(range.start, 0));
-        return ranges_.replace(index, index, {&range, 1});
-    }
-
-    void erase(std::span<Range> found) {
-        if (!found.empty())
-            static_cast<void>(ranges_.replace(index_of(found), index_of(found) + found.size(), {}));
-    }
-
-    void release() { ranges_.release(); }
-
-private:
-    [[nodiscard]] std::size_t index_of(std::span<Range> found) const {
-        return static_cast<std::size_t>(found.data() - ranges_.begin());
-    }
-
-    Vector<Range> ranges_;
-};
-
 enum class Kind : std::uint8_t { device, managed, pooled, array, imported, pinned };
 
 enum class CountedAs : std::uint8_t {
@@ -126,6 +93,13 @@ void remove_allocations_of(const Locked&, CUcontext context);
 
 // Makes the allocation that starts here a segment of PyTorch's cache. False if there is none.
 bool adopt_allocation(const Locked&, Address address);
+
+// Makes the memory under a block of some other pool a segment, and gives its device. Memory that is not plain
+// device memory stays as it is, and gives host_device. Nothing if the driver has not handed it out.
+std::optional<int> adopt_memory_around(const Locked&, Address address, std::size_t size);
+
+// Counts a block in a device's segments as live. `sign` is 1 as it comes and -1 as it goes.
+void occupy(const Locked&, int device, Address address, std::size_t size, std::int64_t sign);
 
 // Counts the undecided allocations as tensors.
 void settle_allocations(const Locked&);

@@ -26,9 +26,7 @@ constinit Next<void(std::int64_t, std::size_t, std::size_t, TorchDevice)> next_r
 
 void remove_tensor(const Locked& locked, Address address, int device) {
     const std::optional<LiveBlock> block = remove_block(locked, built_in_pool("cuda_tensor"), address);
-    if (!block) return;
-    totals_of(locked, device).add_live(-static_cast<std::int64_t>(block->size));
-    occupy_segments(locked, address, block->size, -1);
+    if (block) occupy(locked, device, address, block->size, -1);
 }
 
 void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t size, int device) {
@@ -37,8 +35,7 @@ void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t 
     if (needs_segment && !adopt_allocation(locked, address)) adopt_mappings(locked, address, size);
     remove_tensor(locked, address, device);
     add_block(locked, site, address, size);
-    occupy_segments(locked, address, size, 1);
-    totals_of(locked, device).add_live(static_cast<std::int64_t>(size));
+    occupy(locked, device, address, size, 1);
     if (!needs_segment) return;
     if (const CaptureId capture = capture_under_way(locked, device); capture != CaptureId::none)
         make_segments_private(locked, address, size, site, capture);

@@ -64,7 +64,9 @@ void read_device(const Inside& inside, int device) {
     const DeviceTotals& totals = totals_of(locked, device);
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
     reading.use = use;
-    reading.pool_cached = cached_in_pools(totals, pool_reserved);
+    // With PyTorch, its own gauges have the free space of all segments.
+    reading.pool_cached =
+        cached_in_pools(totals, pool_reserved) + (totals.has_torch_cache ? 0 : totals.cached);
     reading.tracked = tracked_of(totals, pool_reserved);
     if (use.process && reading.context == 0)
         reading.context = std::max<std::int64_t>(*use.process - reading.tracked, 1);
@@ -205,7 +207,8 @@ void record_out_of_memory(const Inside& inside, format::Refuser refuser, const O
         Scoped<Payload> record;
         record.number(sequence).number(owner.device + 1).number(refuser).number(owner.site).number(size);
         record.number(totals.live);
-        record.number(totals.cached + reading.pool_cached).number(totals.fragmented);
+        record.number(reading.pool_cached + (totals.has_torch_cache ? totals.cached : 0))
+            .number(totals.fragmented);
         record.number(room.free_bytes).number(room.total_bytes).number(reading.use.process.value_or(0));
         define_site(locked, owner.site);
         write_record(locked, format::Record::out_of_memory, record);

@@ -1,0 +1,72 @@
+"""The steps and trials of a job that has no PyTorch optimizer to go by."""
+
+from __future__ import annotations
+
+import functools
+import os
+from types import FunctionType, MethodType
+from typing import Any
+
+from . import bridge, hooks, origins, startup
+from .trials import Trials
+from .turns import Turns
+
+_MAX_WRAPPERS = 8
+
+
+def _identify(function: Any) -> object:
+    """The same for all that one piece of code becomes, such as a closure that is compiled anew in each step."""
+    for _ in range(_MAX_WRAPPERS):
+        kind = type(function)
+        if kind is functools.partial:
+            function = function.func
+        elif kind is MethodType:
+            function = function.__func__
+        elif kind is FunctionType and "__wrapped__" in vars(function):
+            function = function.__wrapped__
+        else:
+            break
+    if type(function) is FunctionType:
+        return function.__code__.co_filename, function.__code__.co_firstlineno
+    return id(type(function))
+
+
+class Loop:
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin anew, as a forked child must."""
+        self.has_updated = False
+        self.has_own_steps = False  # A framework's loop is under way, and counts its batches.
+        self._trials = Trials()
+        self._optimizers = Turns()
+        self._functions = Turns()
+
+    def finish(self) -> None:
+        self._trials.finish()
+
+    def notice_model(self, kind: type) -> None:
+        """A model of this class is about to get its weights."""
+        if (origin := origins.find(kind, is_module=True)) is not None:
+            self._trials.notice_construction("trainer", kind.__name__, origin)
+
+    def notice_step(self, kind: str, turns: int = 1) -> None:
+        self._trials.notice_step(self, is_new=True)
+        for _ in range(turns):
+            bridge.reach_step(kind)
+
+    def notice_update(self, optimizer: object) -> None:
+        self.has_updated = True
+        is_successor = self._trials.has_candidates()
+        turns = self._optimizers.lead if is_successor else self._optimizers.move
+        self.notice_step("update", turns(id(optimizer)))
+
+    def notice_compiled_call(self, function: object) -> None:
+        if not self.has_own_steps:
+            self.notice_step("compiled", self._functions.move(_identify(function)))
+
+
+loop = Loop()
+os.register_at_fork(after_in_child=hooks.guarded(loop.restart))
+startup.before_exit.append(hooks.guarded(loop.finish))

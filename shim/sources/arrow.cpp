@@ -1,0 +1,79 @@
+// Arrow's default memory pool. Its allocator is linked into libarrow, and its functions are not exported, so
+// the pool gets a copy of its virtual table with three entries replaced.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "base/symbols.hpp"
+#include "base/system.hpp"
+#include "sources/pools.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr PoolKindId pool = built_in_pool("arrow");
+
+// arrow::MemoryPool from Arrow 11 on. Its table follows the offset to the object's top and the type_info, and
+// starts with two destructors.
+constexpr std::size_t table_start = 2;
+constexpr std::size_t allocate_at = table_start + 2;
+constexpr std::size_t reallocate_at = table_start + 3;
+constexpr std::size_t free_at = table_start + 4;
+
+// Each entry passes on all the registers that can hold an argument, and reads through none of them
+// unchecked. So a release with other signatures would be recorded wrongly, and would still run.
+using Entry = Address (*)(Address, Address, Address, Address, Address, Address);
+
+constinit std::array<Address, 32> own_table{};
+constinit std::array<Entry, free_at + 1> originals{};
+
+// The place of a result is a variable of the caller's, or else a member of some object.
+Address result_in(Address place) {
+    constexpr Address nearby = 16 << 10;
+    Address value = 0;
+    if (place - address_of(&value) < nearby) return load<Address>(place);
+    return copy_checked(&value, place, sizeof value) ? value : 0;
+}
+
+// A Status is null on success.
+void note_result(Address status, Address place, std::size_t size) {
+    if (result_in(status) == 0) note_pool_allocation(pool, result_in(place), size);
+}
+
+Address allocate(Address status, Address self, Address size, Address alignment, Address place, Address rest) {
+    const Address result = originals[allocate_at](status, self, size, alignment, place, rest);
+    note_result(status, place, size);
+    return result;
+}
+
+Address reallocate(Address status, Address self, Address old_size, Address size, Address alignment,
+                   Address place) {
+    note_pool_release(pool, result_in(place));
+    const Address result = originals[reallocate_at](status, self, old_size, size, alignment, place);
+    note_pool_allocation(pool, result_in(place), result_in(status) == 0 ? size : old_size);
+    return result;
+}
+
+Address release(Address self, Address block, Address size, Address alignment, Address fifth, Address sixth) {
+    note_pool_release(pool, block);
+    return originals[free_at](self, block, size, alignment, fifth, sixth);
+}
+
+}  // namespace
+
+void watch_arrow_pool() {
+    const auto default_pool = reinterpret_cast<Address* (*)()>(
+        find_interposed_symbol("libarrow.so", "_ZN5arrow19default_memory_poolEv"));
+    if (default_pool == nullptr || originals[free_at] != nullptr) return;
+    Address* object = default_pool();
+    if (!copy_checked(own_table.data(), *object - table_start * word_size, sizeof own_table)) return;
+    for (const auto& [index, hook] : {std::pair<std::size_t, Entry>{allocate_at, allocate},
+                                      {reallocate_at, reallocate},
+                                      {free_at, release}})
+        originals[index] =
+            reinterpret_cast<Entry>(std::exchange(own_table[index], reinterpret_cast<Address>(hook)));
+    std::atomic_ref(*object).store(address_of(&own_table[table_start]));
+}
+
+}  // namespace stepleak::shim
