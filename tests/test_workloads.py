@@ -11,12 +11,13 @@ from support.scoring import misses
 FOLDER = Path(__file__).parent / "workloads"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 LIBRARY_CASES = json.loads((FOLDER / "libraries/expected.json").read_text())
+REPORTED_CASES = json.loads((FOLDER / "reports/expected.json").read_text())
 WALKTHROUGHS = (ROOT / "docs/finding-a-leak.md").read_text()
 # Each case takes several seconds. These stand for the rest, which are left to `scripts/test --slow`.
 QUICK = (
     *("lost_dtensor_specs", "lost_dtensor_specs_fixed", "fabric_cycle", "two_rank_feature_statistics"),
     *("audio_crops_persistent_loader", "gradient_telemetry", "late_prediction_log", "dqn_replay_buffer"),
-    *("periodic_checkpoint_and_eval", "widening_sweep"),
+    *("periodic_checkpoint_and_eval", "widening_sweep", "class_activation_maps", "kernel_fallback"),
 )
 
 
@@ -24,15 +25,40 @@ def marked(case):
     return pytest.param(case, id=case["name"], marks=() if case["name"] in QUICK else pytest.mark.slow)
 
 
+def checked(stepleak, python, script, case, status):
+    job = (python, script, *case.get("args", ()))
+    run = stepleak.run(*job, flags=case.get("run_args", ()), env={"HF_HUB_OFFLINE": "1"})
+    return run.check(*case.get("check_args", ()), status=status)
+
+
+def assert_passes_once_fixed(stepleak, python_for, script, case):
+    text = script.read_text()
+    for old, new in case.get("fix", ()):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    fixed = stepleak.folder / script.name
+    fixed.write_text(text)
+    python = python_for(case.get("fixed_env", case["env"]))
+    assert checked(stepleak, python, fixed, case, status=0)["gaps"] == []
+
+
 @pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_workload(stepleak, python_for, case):
-    job = (python_for(case["env"]), FOLDER / case["file"], *case.get("args", ()))
-    run = stepleak.run(*job, flags=case.get("run_args", ()), env={"HF_HUB_OFFLINE": "1"})
-    status = int(case["leaks"])
-    report = run.check(*case.get("check_args", ()), status=status)
+    script, status = FOLDER / case["file"], int(case["leaks"])
+    report = checked(stepleak, python_for(case["env"]), script, case, status)
     assert misses(case, status, report) == []
     if case["leaks"] and "examples/" in case["file"]:
         assert report["findings"][0]["id"] in WALKTHROUGHS
+    if "fix" in case:
+        assert_passes_once_fixed(stepleak, python_for, script, case)
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in REPORTED_CASES])
+def test_reported_leak_is_explained_and_passes_once_fixed(stepleak, python_for, case):
+    script = FOLDER / "reports" / case["file"]
+    report = checked(stepleak, python_for(case["env"]), script, case, status=1)
+    assert misses(case, 1, report) == []
+    assert_passes_once_fixed(stepleak, python_for, script, case)
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
-"""Compares a report with a case of an expected.json, whose rates are measured and whose lines, types and
-holders are model-labelled."""
+"""Compares a report with a case of an expected.json, whose rates are measured and whose lines, types,
+holders and advice are model-labelled."""
 
 from pathlib import Path
 
@@ -43,6 +43,8 @@ def judge(case, status, report):
         frames = sites[0]["frames"] if sites else []
         text = " ".join(f"{f.get('function')} {f.get('file')}:{f.get('line')}" for f in frames)
         yield "cause", all(part in text for part in case["cause"]), text[:120]
+    if "advice" in case:
+        yield "advice", case["advice"] in top.get("advice", ""), top.get("advice")
 
 
 def misses(case, status, report):

@@ -20,10 +20,10 @@ class RunningNorm(nn.Module):
 
 
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(32, 256), RunningNorm(256), nn.ReLU(), nn.Linear(256, 4))
+model = nn.Sequential(nn.Linear(32, 2048), RunningNorm(2048), nn.ReLU(), nn.Linear(2048, 4))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 
-for _ in range(2000):
+for _ in range(400):
     x = torch.randn(64, 32)
     loss = nn.functional.cross_entropy(model(x), x[:, :4].argmax(1))
     optimizer.zero_grad()

@@ -18,7 +18,7 @@ def density(points, query, bandwidth):
 rng = np.random.default_rng(0)
 points = rng.normal(size=20_000)
 outliers = 0
-deadline = time.monotonic() + 14
+deadline = time.monotonic() + 25
 while time.monotonic() < deadline:
     outliers += density(points, 2 * rng.normal(), 0.2) < 0.01
 print(outliers, "outliers")
