@@ -175,6 +175,23 @@ void judge_phase(const Subject& whole, const PartOfRun& part, const LoadParent& 
     }
 }
 
+// The collector goes by the number of objects, so models that wait for it fill memory first in a larger job.
+void judge_garbage_of_trials(const Subject& whole, const LoadParent& load_parent, Stretch& known) {
+    const std::optional<Timeline> timeline = trials_before_fall(whole);
+    if (!timeline) return;
+    const Scales scales(whole.process, *timeline, whole.limits.warm_up);
+    const Subject subject{whole.process, *timeline, scales, whole.limits, whole.lines, whole.symbolizer};
+    std::set<SiteId> taken;
+    for (const Growth& growth : known.growths) taken.insert(growth.site);
+    std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
+    std::erase_if(growths,
+                  [&](const Growth& one) { return one.unit != Unit::trial || taken.contains(one.site); });
+    for (Finding& finding : judge_stretch(subject, std::move(growths), load_parent).findings) {
+        if (finding.holder.kind == HolderKind::cycle && !finding.end)
+            known.findings.push_back(std::move(finding));
+    }
+}
+
 // What has an end fills nothing.
 std::map<Resource, Filling> fillings_of(std::span<const Finding> findings, const ProcessUsage& usage) {
     std::map<Resource, Filling> fillings;
@@ -206,6 +223,7 @@ Examination examine(const Process& process, const Timeline& timeline, const Limi
 
     Stretch all = judge_stretch(subject, find_growth(process, scales, lines), load_parent);
     for (const PartOfRun& part : find_phases(subject)) judge_phase(subject, part, load_parent, all);
+    judge_garbage_of_trials(subject, load_parent, all);
     summary.accounts =
         build_accounts(usage, all.judgement, all.growths, fillings_of(all.findings, usage), symbolizer);
 

@@ -86,6 +86,18 @@ void set_minor_pinning_aside(const Process& process, std::span<Growth> growths, 
     for (const std::size_t index : cause.growths) growths[index].pinned_per_unit = 0;
 }
 
+// What a library's thread allocates for an object belongs to the line that got that object.
+void credit_to_caller(const Subject& subject, SiteId object, std::vector<Frame>& frames) {
+    const SiteHistory* site = subject.process.site(object);
+    if (site == nullptr || !only_started_thread(frames)) return;
+    std::vector<Frame> caller = subject.symbolizer.frames(subject.process, site->stack);
+    if (only_started_thread(caller) || std::ranges::none_of(caller, &Frame::user)) return;
+    const auto joint = std::ranges::find(frames, FrameKind::started_by, &Frame::kind);
+    frames.erase(joint, frames.end());
+    frames.push_back(joint_frame(FrameKind::waited_for_by));
+    frames.insert(frames.end(), std::ranges::find(caller, FrameKind::python, &Frame::kind), caller.end());
+}
+
 std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> growths, const Cause& cause) {
     const std::ptrdiff_t pinned = cause.first_is_cause ? 1 : 0;
     std::vector<std::size_t> order = cause.growths;
@@ -99,6 +111,7 @@ std::vector<Site> make_sites(const Subject& subject, std::span<const Growth> gro
     for (const std::size_t index : order) {
         const SiteHistory& history = *subject.process.site(growths[index].site);
         std::vector<Frame> frames = subject.symbolizer.frames(subject.process, history.stack);
+        credit_to_caller(subject, cause.object_site, frames);
         const auto [entry, is_new] =
             positions.try_emplace({history.pool, displayed_stack(frames)}, sites.size());
         if (is_new)

@@ -95,4 +95,23 @@ std::vector<PartOfRun> find_phases(const Subject& subject) {
     return phases;
 }
 
+std::optional<Timeline> trials_before_fall(const Subject& subject) {
+    const Axis& points = subject.timeline.trial_points;
+    if (!subject.scales.suffices(Unit::trial)) return std::nullopt;
+    std::vector<double> totals(points.size());
+    for (const SiteHistory& site : subject.process.sites) {
+        for (std::size_t i = 0; i < points.size(); ++i)
+            totals[i] += static_cast<double>(site.at(points[i].snapshot).bytes);
+    }
+    const auto top = std::ranges::max_element(totals);
+    const std::size_t count = top - totals.begin() + 1;
+    if (count < min_trials || 2 * count <= totals.size() ||
+        2 * (*top - *std::min_element(top, totals.end())) < *top - totals.front())
+        return std::nullopt;
+    Timeline timeline = subject.timeline;
+    for (Axis* axis : {&timeline.steps, &timeline.trial_starts, &timeline.trial_points})
+        std::erase_if(*axis, [&](const Tick& tick) { return tick.snapshot > points[count - 1].snapshot; });
+    return timeline;
+}
+
 }  // namespace stepleak::analyzer

@@ -1,6 +1,7 @@
 // The parts of a run that are judged as if each were the whole of it.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "findings/findings.hpp"
@@ -14,5 +15,8 @@ struct PartOfRun {
 
 // The trials that gain the most within themselves, and the evaluation after the last step if it gains.
 std::vector<PartOfRun> find_phases(const Subject& subject);
+
+// The trials up to a late fall, if memory rose through all of them. A first collection may come so late.
+std::optional<Timeline> trials_before_fall(const Subject& subject);
 
 }  // namespace stepleak::analyzer

@@ -52,10 +52,14 @@ public:
     void gather(std::vector<Draft>& causes) const {
         // With a new model in each trial, compiling is a part of what the model costs.
         std::map<std::pair<Unit, FrameId>, double> compiling;
+        std::vector<double> signs(growths_.size(), 1);
+        for (const Draft& cause : causes) {
+            for (const std::size_t i : cause.growths) signs[i] = is_users(cause) ? -1 : 1;
+        }
         for (std::size_t i = 0; i < growths_.size(); ++i) {
             if (visits_[i].is_in_compiler && !visits_[i].is_on_other_thread &&
                 growths_[i].unit != Unit::trial)
-                compiling[{growths_[i].unit, visits_[i].caller}] += growths_[i].bytes_per_unit;
+                compiling[{growths_[i].unit, visits_[i].caller}] += signs[i] * growths_[i].bytes_per_unit;
         }
         for (const auto& [place, rate] : compiling) {
             if (place.second != 0 && rate >= subject_.limits.smallest_reported(place.first))
@@ -64,14 +68,13 @@ public:
     }
 
 private:
-    // The job may keep the function's results too, which is a cause of its own.
+    // The job may keep the function's results, or whole models with their functions. That is another cause.
+    static bool is_users(const Cause& cause) { return cause.holder.handle.reach == Handle::Reach::own; }
+
     [[nodiscard]] bool belongs(const Draft& cause, const std::set<std::size_t>& members) const {
         const auto is_member = [&](std::size_t i) { return members.contains(i); };
-        const auto is_compiled = [&](std::size_t i) { return is_member(i) && visits_[i].is_in_compiler; };
         if (std::holds_alternative<Recompilation>(cause.topic)) return false;
-        return cause.holder.handle.reach == Handle::Reach::own
-                   ? std::ranges::any_of(cause.growths, is_compiled)
-                   : std::ranges::any_of(cause.growths, is_member);
+        return !is_users(cause) && std::ranges::any_of(cause.growths, is_member);
     }
 
     [[nodiscard]] double rate_of(const Cause& cause) const {
@@ -110,8 +113,15 @@ private:
         whole.holder.other_paths.clear();
         const auto traced =
             std::ranges::find_if(whole.growths, [&](std::size_t i) { return !visits_[i].function.empty(); });
-        whole.topic = Recompilation{
-            &rule_, std::string(traced != whole.growths.end() ? visits_[*traced].function : "")};
+        const Growth& first = growths_[whole.growths.front()];
+        const auto rises = std::ranges::count_if(
+            subject_.process.site(first.site)->changes,
+            [&](const Change& one) { return one.snapshot > first.first && one.snapshot <= first.last; });
+        const double units = subject_.timeline.position(subject_.process, unit, first.last) -
+                             subject_.timeline.position(subject_.process, unit, first.first);
+        whole.topic =
+            Recompilation{&rule_, std::string(traced != whole.growths.end() ? visits_[*traced].function : ""),
+                          unit == Unit::step && static_cast<double>(rises) >= units * 0.8};
         causes.push_back(std::move(whole));
     }
 

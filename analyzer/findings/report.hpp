@@ -100,6 +100,7 @@ struct Communicators {
 struct Recompilation {
     const Rule* rule = nullptr;
     std::string function;  // Empty if it is not the user's.
+    bool is_at_each_step = false;
 };
 
 // A peak over the user's ceiling.

@@ -1,5 +1,7 @@
 #include "holders/cause.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -133,6 +135,12 @@ const Rule* find_pinned(const Ownership& owners, const Pile& pile, const PileCon
         return rule_for(Sign::array_view);
     }
     if (owners.graph.kind(keeper) != Kind::tensor) return nullptr;
+    const auto is_hook = [](const ObjectGrowth& object) {
+        return object.per_unit > 0 && object.type.starts_with("torch::autograd::PyFunction") &&
+               object.type.ends_with("Hook");
+    };
+    if (keeper != contents.example && std::ranges::any_of(contents.objects, is_hook))
+        return rule_for(Sign::native_hook);
     if (contents.autograd_share >= min_autograd_share) {
         kept.pinned = contents.autograd_nodes;
         if (keeper == contents.example && gains_objects(owners.graph, contents)) {
@@ -160,6 +168,22 @@ void describe_unreturned_calls(const Ownership& owners, const Pile& pile, const 
         has_several_frames |= frame != owners.forest.parent(pile.entries.front());
     }
     if (has_several_frames) holding.holder.hold = holding.holder.remedy = Hold::unreturned_calls;
+}
+
+// IPython keeps the value that a cell ends in under several names: `_4`, and `Out` or `_oh`.
+void name_cell_output(const Ownership& owners, Holding& holding) {
+    const auto is_number = [](std::string_view text) {
+        return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+    };
+    Holder& holder = holding.holder;
+    if (owners.info.cells.empty() || holder.kind != HolderKind::python || holding.path.size() < 3 ||
+        owners.graph.kind(holding.path.front().target) != Kind::module)
+        return;
+    const std::string_view name = owners.graph.name_of(holding.path[2]);
+    const bool is_numbered = name.starts_with('_') && is_number(name.substr(1));
+    if (!is_numbered && name != "Out" && name != "_oh") return;
+    holder.rule = holder.remedy_rule = rule_for(Sign::cell_output);
+    holder.handle = {is_numbered ? fmt::format("Out[{}]", name.substr(1)) : "Out", Handle::Reach::container};
 }
 
 // A dict's one value that is made anew and larger is no gain of keys.
@@ -209,7 +233,10 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
     if (wants_other_holders) add_other_holders(owners, holding);
     for (const NodeId rival : pile.rivals)
         holder.other_paths.push_back(spell_path(owners, owners.forest.path_to(rival)));
-    std::erase(holder.other_paths, holder.path);
+    std::erase_if(holder.other_paths, [&](const HolderPath& other) {
+        return std::ranges::mismatch(other, holder.path).in1 == other.end();
+    });
+    name_cell_output(owners, holding);
 
     DescribedPile described;
     described.is_agents = std::ranges::any_of(
@@ -229,9 +256,11 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
     const Rule* pinning = keeper != 0 ? find_pinned(owners, pile, contents, keeper, *cause.kept) : nullptr;
     // Only its owner can copy a view.
     if (holder.is_plain_container() &&
-        (holder.handle.reach >= Handle::Reach::container || pinning == rule_for(Sign::autograd_graph)))
+        (holder.handle.reach >= Handle::Reach::container || pinning == rule_for(Sign::autograd_graph) ||
+         pinning == rule_for(Sign::native_hook)))
         holder.remedy_rule = pinning;
     cause.owner_site = holding.owner_site;
+    if (gains_objects(owners.graph, contents)) cause.object_site = owners.graph.nodes[contents.example].site;
     cause.holder = std::move(holding.holder);
     return described;
 }

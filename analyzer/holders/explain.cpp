@@ -62,6 +62,7 @@ Growth from_first_rise(const Process& process, Growth growth) {
     if (site == nullptr || process.graphs.empty()) return growth;
     const auto shows_growth = [&](const StoredGraph& stored) {
         return stored.snapshot > growth.first &&
+               site->at(stored.snapshot).bytes > site->at(growth.first).bytes &&
                process.snapshots[stored.snapshot].boundary != Boundary::exit;
     };
     if (std::ranges::any_of(process.graphs, shows_growth)) return growth;
@@ -73,7 +74,8 @@ Growth from_first_rise(const Process& process, Growth growth) {
            (first == site->changes.end() || (first - 1)->live.blocks < first->live.blocks))
         --first;
     const auto has_rises_before = [&](const StoredGraph& stored) {
-        return stored.snapshot <= growth.first && after(stored.snapshot) - first >= min_rises_before_graph;
+        return process.snapshots[stored.snapshot].boundary != Boundary::exit &&
+               after(stored.snapshot) - first >= min_rises_before_graph;
     };
     if (std::ranges::any_of(process.graphs, has_rises_before)) growth.first = first->snapshot;
     return growth;

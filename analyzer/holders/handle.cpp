@@ -92,7 +92,10 @@ private:
         if (kind == Kind::function || kind == Kind::frame)
             return graph_.knows_users_code ? graph_.nodes[id].is_users_code : is_open();
         if (kind == Kind::type) return is_open() && !owners_.roots.is_imported[id];
-        return graph_.type_name(graph_.nodes[id].type).starts_with("__mp_main__.") ||
+        // A worker gets the classes of its driver's script, but not their module.
+        const bool is_drivers = owners_.info.property("role") == "managed" &&
+                                graph_.types[graph_.nodes[id].type].module != 0 && module_of(id) == 0;
+        return is_drivers || graph_.type_name(graph_.nodes[id].type).starts_with("__mp_main__.") ||
                std::ranges::count(owners_.roots.users, module_of(id)) > 0;
     }
 

@@ -235,11 +235,13 @@ void describe_container(const Ownership& owners, NodeId container, Holding& hold
     const auto end = last == path.end() || is_item ? last : last + 1;
     holder.handle = find_handle(owners, {path.begin(), end});
     // What lies above a container of the user's own is not what makes it grow.
-    holder.rule = holder.remedy_rule = holder.handle.reach == Handle::Reach::own && is_item
-                                           ? match_steps(owners.graph, {last, path.end()})
-                                           : match_path(owners.graph, path, holding.entry);
+    holder.rule = holder.remedy_rule =
+        holder.handle.reach == Handle::Reach::own && is_item && !owners.graph.is_lru_cache((last - 1)->target)
+            ? match_steps(owners.graph, {last, path.end()})
+            : match_path(owners.graph, path, holding.entry);
     if (holder.rule != nullptr && holder.rule->is_container &&
-        !(is_item && owners.graph.name_of(*(last - 1)) == holder.rule->patterns[0]))
+        !(is_item && !owners.graph.name_of(*(last - 1)).empty() &&
+          std::ranges::count(holder.rule->patterns, owners.graph.name_of(*(last - 1))) > 0))
         holder.rule = holder.remedy_rule = nullptr;
 }
 

@@ -187,10 +187,11 @@ private:
                 all += weight;
             }
         }
+        const float halfway = (std::ranges::min(glimpses_.at(pile.signature).ages) + ages_.now()) / 2;
         for (const auto& [place, weight] : bytes) {
             const Glimpse& glimpse = glimpses_.at(place);
             if (place == pile.signature || weight < min_share * all || glimpse.ages.size() < min_ages ||
-                forest_.kind(glimpse.entry) != HolderKind::python)
+                std::ranges::min(glimpse.ages) > halfway || forest_.kind(glimpse.entry) != HolderKind::python)
                 continue;
             pile.rivals.push_back(glimpse.entry);
             pile.share -= weight / all;

@@ -78,6 +78,9 @@ private:
         const auto is_native_library = [](const Frame& frame) {
             return !frame.module.empty() && !is_runtime(frame);
         };
+        // A thread starts in whichever copy of the C++ library was loaded first.
+        const auto innermost = std::ranges::find_if(inner, has_package);
+        if (only_started_thread(frames_) && innermost != inner.end()) return innermost->package;
         // The outermost is the one that the user has called, and knows.
         auto frame = std::find_if(inner.rbegin(), inner.rend(), has_package);
         if (frame != inner.rend()) return frame->package;
@@ -103,7 +106,9 @@ private:
     [[nodiscard]] std::string for_container() const {
         constexpr std::string_view no_collection = "gc.collect() will not help";
         if (handle_.reach >= Reach::container || (handle_.package.empty() && handle_.name.empty())) {
-            return fmt::format("stop adding to {}, empty it when you are done, or keep less of each item; {}",
+            if (holder_.capacity && holder_.capacity->kind == Capacity::Kind::container)
+                return fmt::format("lower the capacity of {}, or keep less of each item", handle());
+            return fmt::format("stop adding to {}, drop each item once it is used, or keep less of each; {}",
                                handle(), no_collection);
         }
         if (handle_.reach == Reach::outside) {

@@ -84,6 +84,7 @@ std::string objects_in_words(const Tally& tally) {
     std::string_view type = tally.type;
     type.remove_prefix(type.find_last_of(".:") + 1);
     if (type == "bytes") type = count.is_one() ? "bytes object" : "bytes objects";
+    if (type == "nodes" && count.is_one()) type = "node";
     const std::string words = fmt::format("{} {}", count.number, type);
     if (!tally.tensor) return words;
     const std::string shapes = tally.shapes > 1 ? "several shapes, the largest " : "";
@@ -174,9 +175,7 @@ struct Summary {
         return fmt::format(
             fmt::runtime(again.rule->summary),
             fmt::arg("function", again.function.empty() ? "A function" : again.function + "()"),
-            fmt::arg("when", finding.unit == Unit::second
-                                 ? "again and again"
-                                 : fmt::format("at each {}", name_of(finding.unit))));
+            fmt::arg("when", again.is_at_each_step ? "at each step" : "again and again"));
     }
 
     std::string operator()(Scattered /*all*/) const { return "Small growth on many lines"; }
@@ -248,7 +247,8 @@ std::string tensor_in_words(const TensorInfo& tensor) {
     std::vector<std::string> sizes;
     sizes.reserve(tensor.shape.size());
     for (const std::int64_t size : tensor.shape) sizes.push_back(size < 0 ? "*" : std::to_string(size));
-    std::string words = fmt::format("{} [{}] on {}", tensor.dtype, joined(sizes, ", "), tensor.device);
+    std::string words = fmt::format("{} [{}]", tensor.dtype, joined(sizes, ", "));
+    if (!tensor.device.empty()) words += " on " + tensor.device;
     if (tensor.placement.empty()) return words;
     words += ", " + tensor.placement;
     if (!tensor.mesh.empty()) words += " on a mesh of " + tensor.mesh;

@@ -27,9 +27,8 @@ enum class Sign : std::uint8_t {
                        // user's.
     class_attribute,   // Instances repeat their class's attribute of this name and type. Use the class's.
 
-    // A pattern occurs in a Python frame of most of a finding's bytes. All such sites of a line are one
-    // finding.
-    // The frame `under` is where the library runs the user's function to trace it.
+    // Sites grow whose stacks pass through a file that ends in a pattern. All that grows at their line is one
+    // finding. `under` is the file in which the library runs the user's function to trace it.
     compiler,
 
     // These only word a finding that Python does not hold.
@@ -49,6 +48,7 @@ enum class Sign : std::uint8_t {
     process_target,
 
     // Each of these is recognised by a function, which asks for its row with rule_for().
+    cell_output,
     default_argument,
     gradient,
     native_hook,

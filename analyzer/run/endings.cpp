@@ -41,6 +41,16 @@ std::optional<Ending> known_ending(const Member& member, const Relatives& relati
     return ending;
 }
 
+// Ray ends a healthy worker with status 1 or SIGKILL. If its work fails, so does the driver that waits for
+// it.
+void excuse_managed_end(Member& member) {
+    if (!member.ending && !is_seen_running(member))
+        member.ending = Ending{.at_ns = last_snapshot_at(member.info)};
+    if (member.ending && member.ending->status <= 1 &&
+        (member.ending->signal == 0 || member.ending->signal == SIGKILL))
+        member.ending->is_stop = true;
+}
+
 bool was_told_to_stop(const Member& member) {
     return (member.ending && member.ending->is_stop) ||
            (member.info.is_run_file() && member.info.number_property("stop_signal"));
@@ -58,7 +68,10 @@ bool is_stop(int status, int signal, std::string_view program) {
 
 void find_endings(std::vector<Member>& members) {
     const Relatives relatives(members);
-    for (Member& member : members) member.ending = known_ending(member, relatives);
+    for (Member& member : members) {
+        member.ending = known_ending(member, relatives);
+        if (member.info.property("role") == "managed" && !member.replaced) excuse_managed_end(member);
+    }
 
     std::vector<bool> has_stop_above(members.size());
     for (std::size_t index = 0; index < members.size(); ++index) {
@@ -80,7 +93,8 @@ void find_endings(std::vector<Member>& members) {
     // A script passes on the status of its last command.
     for (std::size_t index = members.size(); index-- > 0;) {
         const Member& member = members[index];
-        if (!member.parent || !member.ending || !member.ending->is_stop || member.ending->status == 0)
+        if (!member.parent || !member.ending || !member.ending->is_stop || member.ending->status == 0 ||
+            member.info.property("role") == "managed")
             continue;
         Member& parent = members[*member.parent];
         if (parent.ending && parent.ending->status == member.ending->status && only_launches(parent.info))

@@ -23,6 +23,15 @@ std::string label_of(const Frame& frame) {
     return fmt::format("{} ({})", frame.function, frame.module);
 }
 
+Frame joint_frame(format::FrameKind kind) {
+    Frame frame;
+    frame.kind = kind;
+    frame.function = "[frames omitted]";
+    if (kind == format::FrameKind::waited_for_by) frame.function = "[on a thread waited for by]";
+    if (kind == format::FrameKind::started_by) frame.function = "[on a thread started by]";
+    return frame;
+}
+
 const Frame* blamed_frame(std::span<const Frame> frames) {
     auto found = std::ranges::find(frames, true, &Frame::user);
     if (found == frames.end()) found = std::ranges::find(frames, format::FrameKind::python, &Frame::kind);

@@ -43,6 +43,9 @@ struct Site {
 // "train.py:22 in train", or "function (libtorch.so)".
 std::string label_of(const Frame& frame);
 
+// A frame that stands between those of two threads, or for some that are left out.
+Frame joint_frame(format::FrameKind kind);
+
 // The innermost frame of the user's code, else the innermost Python frame, else the innermost. Null with no
 // frames.
 const Frame* blamed_frame(std::span<const Frame> frames);

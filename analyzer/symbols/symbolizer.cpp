@@ -88,15 +88,6 @@ Frame python_frame(const Process& process, const RawFrame& raw) {
     return frame;
 }
 
-Frame joint_frame(FrameKind kind) {
-    Frame frame;
-    frame.kind = kind;
-    frame.function = "[frames omitted]";
-    if (kind == FrameKind::waited_for_by) frame.function = "[on a thread waited for by]";
-    if (kind == FrameKind::started_by) frame.function = "[on a thread started by]";
-    return frame;
-}
-
 }  // namespace
 
 LibraryKey key_of(const Module& module) {

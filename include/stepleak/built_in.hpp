@@ -27,6 +27,7 @@ inline constexpr std::array built_in_pools = {
     PoolKind{"child", Contents::items, "child processes", "Child processes"},
     PoolKind{"arrow", Contents::buffers, "Arrow's buffers", "Arrow's buffers"},
     PoolKind{"tensorflow", Contents::buffers, "TensorFlow's tensors", "TensorFlow's tensors"},
+    PoolKind{"ray", Contents::mappings, "Ray's object store", "Objects in Ray's store"},
 };
 
 // Format 1 numbers its steps by the first four rows, so add new ones at the end.

@@ -53,9 +53,7 @@ class Pool:
 
     def __init__(self, name: str) -> None:
         if not re.fullmatch("[a-z0-9_]{1,32}", name):
-            raise ValueError(
-                f"{name!r} cannot name a pool: use up to 32 lowercase letters, digits and underscores"
-            )
+            raise ValueError(f"{name!r} cannot name a pool: use 1 to 32 of a-z, 0-9 and _")
         self.name = name
         self._number = _pool(name.encode()) or 0
 

@@ -151,12 +151,13 @@ Address write_problem(Address /*self*/, Address arguments, Address /*keywords*/)
     return none();
 }
 
-// `calls` is the tuple (before, function, after) that was given to surround.
+// `calls` is the tuple of arguments that was given to surround.
 Address call_between(Address calls, Address arguments, Address keywords) {
     Address before = 0;
     Address function = 0;
     Address after = 0;
-    if (py.PyArg_ParseTuple(calls, "OOO", &before, &function, &after) == 0) return 0;
+    int wants_result = 0;
+    if (py.PyArg_ParseTuple(calls, "OOO|p", &before, &function, &after, &wants_result) == 0) return 0;
 
     Address ready = py.PyObject_CallFunction(before, nullptr);
     Address result = ready != 0 ? py.PyObject_Call(function, arguments, keywords) : 0;
@@ -164,7 +165,8 @@ Address call_between(Address calls, Address arguments, Address keywords) {
 
     HeldError error;
     error.take();
-    Address done = py.PyObject_CallFunction(after, "i", result != 0 ? 1 : 0);
+    Address done = wants_result != 0 ? py.PyObject_CallFunction(after, "(O)", result != 0 ? result : py.none)
+                                     : py.PyObject_CallFunction(after, "i", result != 0 ? 1 : 0);
     if (done == 0) {
         error.drop();
         py.Py_DecRef(result);
@@ -224,6 +226,28 @@ Address watch_calls(Address /*self*/, Address arguments, Address /*keywords*/) {
     return py.Py_BuildValue("i", *call == call_and_notify ? 1 : 0);
 }
 
+Address shared_site(Address /*self*/, Address arguments, Address /*keywords*/) {
+    const char* name = nullptr;
+    if (py.PyArg_ParseTuple(arguments, "s", &name) == 0) return 0;
+    SiteId site{};
+    if (const Inside inside; inside && pool_kinds.find(name) != PoolKindId::none)
+        site = current_site(inside, Pool(pool_kinds.find(name), format::ResourceKind::shared_memory));
+    return py.Py_BuildValue("I", site);
+}
+
+Address charge(Address /*self*/, Address arguments, Address /*keywords*/) {
+    std::uint32_t site = 0;
+    std::int64_t bytes = 0;
+    int blocks = 0;
+    if (py.PyArg_ParseTuple(arguments, "Ili", &site, &bytes, &blocks) == 0) return 0;
+    {
+        const Inside inside;
+        if (const Locked locked; locked && site <= sites(locked).size())
+            shim::charge(locked, static_cast<SiteId>(site), bytes, blocks);
+    }
+    return none();
+}
+
 Address watch_arrow_pool(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
     shim::watch_arrow_pool();
     return none();
@@ -232,12 +256,14 @@ Address watch_arrow_pool(Address /*self*/, Address /*arguments*/, Address /*keyw
 constinit std::array methods = {
     Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
     Method{"as_finalizer", as_finalizer},
+    Method{"charge", charge},
     Method{"compile_module", compile_module},
     Method{"confirm_trial", confirm_trial},
     Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
     Method{"reach_task", reach_task},
+    Method{"shared_site", shared_site},
     Method{"surround", surround},
     Method{"watch_arrow_pool", watch_arrow_pool},
     Method{"watch_calls", watch_calls},

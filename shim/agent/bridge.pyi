@@ -26,6 +26,10 @@ def watch_calls(function: object, listener: Callable[[Any], object], /) -> int:
     That works for the instances of one native type, with one listener. It gives 0 for anything else.
     """
 
+def shared_site(pool: str, /) -> int:
+    """The site of this thread's stack, in a pool of shared memory. A forked child must not use it."""
+
+def charge(site: int, size: int, blocks: int, /) -> None: ...
 def watch_arrow_pool() -> None: ...
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...
@@ -35,9 +39,9 @@ def as_finalizer(function: Callable[..., object], /) -> Callable[..., None]:
     """Wrap `function` for a caller that ignores exceptions. They are raised at the job's next instruction."""
 
 def surround(
-    before: Callable[[], object], function: Callable[..., Any], after: Callable[[bool], object], /
+    before: Callable[[], object], function: Callable[..., Any], after: Callable[[Any], object], wants_result: bool = False, /
 ) -> Callable[..., Any]:
     """Wrap `function` without a Python frame, which would show in tracebacks and misplace warnings.
 
-    `after` always runs, and is told whether `function` returned.
+    `after` always runs, and is told whether `function` returned. With `wants_result` it gets that, or None.
     """

@@ -63,4 +63,4 @@ def hook_optimizers(base_optimizer: Any) -> None:
 
 def hook_models(trainer: Any) -> None:
     # Each kind of model calls this constructor by its class, which no watcher would see.
-    hooks.with_result(trainer.Trainer, "__init__", _notice_model)
+    hooks.with_result(vars(trainer).get("BaseTrainer") or trainer.Trainer, "__init__", _notice_model)

@@ -15,7 +15,7 @@ _MAX_WRAPPERS = 8
 
 
 def _identify(function: Any) -> object:
-    """The same for all that one piece of code becomes, such as a closure that is compiled anew in each step."""
+    """The same for all that one piece of code becomes, such as a closure that each step compiles anew."""
     for _ in range(_MAX_WRAPPERS):
         kind = type(function)
         if kind is functools.partial:

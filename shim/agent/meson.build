@@ -15,6 +15,7 @@ agent_modules = [
   'origins',
   'processes',
   'ranks',
+  'ray',
   'services',
   'startup',
   'tensorflow',

@@ -13,14 +13,7 @@ from .turns import Turns
 _MAX_CELLS = 1024
 _LONGEST_LINE = 120
 _SHOWN = (tokenize.NAME, tokenize.NUMBER, tokenize.OP)
-_LEFT_OUT = (
-    tokenize.COMMENT,
-    tokenize.DEDENT,
-    tokenize.ENDMARKER,
-    tokenize.INDENT,
-    tokenize.NEWLINE,
-    tokenize.NL,
-)
+_LEFT_OUT = (tokenize.COMMENT, tokenize.INDENT, tokenize.NEWLINE, tokenize.NL)
 _BLANK = '"..."'
 
 _known: set[int] = set()
@@ -34,8 +27,9 @@ def _without_text(source: str) -> str:
     with contextlib.suppress(tokenize.TokenError, SyntaxError):
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
             row = token.start[0] - 1
-            word = token.string if token.type in _SHOWN else "" if token.type in _LEFT_OUT else _BLANK
-            if word and not (word == _BLANK and lines[row].endswith(_BLANK)):
+            word = token.string if token.type in _SHOWN else _BLANK
+            is_shown = token.string and token.type not in _LEFT_OUT
+            if is_shown and not (word == _BLANK and lines[row].endswith(_BLANK)):
                 lines[row] += " " + word if lines[row] and token.start != end else word
             end = token.end
     return "\n".join(line[:_LONGEST_LINE] for line in lines).rstrip()

@@ -36,6 +36,10 @@ _unhooked = {
     "keras.src.trainers.trainer": ("keras", "hook_models"),
     "tensorflow.python.eager.polymorphic_function.polymorphic_function": ("tensorflow", "install"),
     "pyarrow.lib": ("arrow", "install"),
+    "ray._private.function_manager": ("ray", "hook_functions"),
+    "ray._private.worker": ("ray", "hook_worker"),
+    "ray.actor": ("ray", "hook_actors"),
+    "ray.remote_function": ("ray", "hook_tasks"),
     "IPython.core.compilerop": ("notebooks", "install"),
     **dict.fromkeys(services.SERVERS, ("services", "install")),
 }

@@ -207,7 +207,7 @@ private:
             std::int64_t& figure = is_capacity ? capacity : used;
             figure = std::max(figure, natural_number(value));
         });
-        if (capacity <= 0) return;
+        if (capacity <= 0 || capacity == INT32_MAX) return;  // The second is multiprocessing's for no limit.
 
         // Parallel lists fill together. So beside a full one, a list that is not full has another purpose.
         bool has_full_store = false;

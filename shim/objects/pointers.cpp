@@ -140,6 +140,7 @@ private:
                 return;
         }
         if (type.kind == Kind::tensor) add_storage(describe_tensor(walk_, source_id_));
+        if (type.is_jax_array) describe_jax_array(walk_, source_id_);
         if (type.header_size > -offset::gc_header) add_values(object);
         for (std::size_t place = offset::size; place + word_size <= type.basic_size; place += word_size) {
             follow(walk_.memory.word_of(object, place));
@@ -250,6 +251,7 @@ private:
         const Address inside = word - block.address;
         if (inside == 0) return true;
         if (block.contents == Contents::objects) return inside < max_offset_in_python_block;
+        if (walk_.types[target.type].has_c_base) return inside <= max_alignment;
         return target.type == Types::plain_block && word % max_alignment == 0 && inside <= max_alignment &&
                inside < block.size;
     }

@@ -1,10 +1,12 @@
 // Reads a tensor's metadata in place. PyTorch's getters can run a subclass's Python code, wait for a
 // collective or allocate, so none is called. No offset is taken on trust: the TensorImpl must point back to
 // its Python object, and its sizes must multiply to its element count.
+#include <algorithm>
 #include <string_view>
 
 #include "base/fixed_text.hpp"
 #include "objects/walk.hpp"
+#include "stepleak/dtypes.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
@@ -113,7 +115,34 @@ NameId describe_placements(Walk& walk, NodeId placements) {
     return text.view().empty() ? 0 : walk.names.add_text(text.view());
 }
 
+// NumPy's are classes such as `numpy.dtypes.Float32DType`, and other libraries' `numpy.dtype[bfloat16]`.
+const format::graph::Dtype* find_dtype(Address dtype) {
+    std::string_view name = dtype != 0 ? last_piece(last_piece(c_name_of(type_of(dtype)), "."), "[") : "";
+    name.remove_suffix(name.ends_with("DType") ? 5 : name.ends_with("]") ? 1 : 0);
+    const auto* found = std::ranges::find_if(format::graph::dtypes, [&](const format::graph::Dtype& one) {
+        return std::ranges::equal(one.name, name, {}, {}, lower_case);
+    });
+    return found != format::graph::dtypes.end() ? found : nullptr;
+}
+
 }  // namespace
+
+// One of its fields is its abstract value. Its device is a native object, which is not read.
+void describe_jax_array(Walk& walk, NodeId node) {
+    for (std::size_t place = offset::size; place < walk.type(node).basic_size; place += word_size) {
+        const Address word = field(walk.nodes[node].address, static_cast<std::ptrdiff_t>(place));
+        const NodeId value = word >= page_size && word < highest_user_address ? walk.object_at(word) : 0;
+        if (value == 0 || walk.names.text(walk.type(value).name) != "ShapedArray") continue;
+        const auto* dtype = find_dtype(object_of(walk, walk.attribute(value, "dtype")));
+        if (dtype == nullptr) return;
+        Tensor tensor{
+            node, static_cast<std::uint16_t>(dtype->number), format::graph::unknown_device, -1, 0, 0, {}, {}};
+        for (const Address size : tuple_items(object_of(walk, walk.attribute(value, "shape"))))
+            append(tensor.shape, std::max<std::int64_t>(natural_number(size), 0));
+        walk.check(walk.tensors.push_back(tensor));
+        return;
+    }
+}
 
 Address describe_tensor(Walk& walk, NodeId node) {
     Tensor tensor{};

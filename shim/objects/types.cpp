@@ -111,6 +111,8 @@ TypeId Types::add_python(Address address) {
                                   (python_at_least(12) ? type_flag::managed_weakref : 0);
     type.header_size =
         (type_has(address, type_flag::collected) ? 16 : 0) + (type_has(address, managed) ? 16 : 0);
+    type.is_jax_array =
+        c_name_of(address).starts_with("jaxlib.") && c_name_of(address).ends_with(".ArrayImpl");
     classify(type);
     name(type);
     add_fields(type);
@@ -206,6 +208,7 @@ TypeId Types::add_class(Address virtual_table) {
     // Their later fields are mostly padding, which in thousands of instances would sometimes be a pointer.
     if (name == "N3c1010TensorImplE") types_[type].owning_size = 48;
     if (name == "N3c1011StorageImplE") types_[type].owning_size = 40;
+    types_[type].has_c_base = name.starts_with("N3xla") && name.ends_with("RawBufferE");
     types_[type].is_tensor_impl = name.ends_with("TensorImplE");
     if (name.find("5torch8autograd") != std::string_view::npos) {
         types_[type].shape =

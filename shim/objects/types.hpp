@@ -81,7 +81,9 @@ struct Type {
     Shape shape;
     bool built_in;  // The shape's own type, not a subclass of it.
     bool heap;
-    bool is_tensor_impl;       // Its parts may have no site, though it has one.
+    bool is_tensor_impl;  // Its parts may have no site, though it has one.
+    bool is_jax_array;
+    bool has_c_base;           // Owners point to a plain struct near its start.
     bool from_library;         // Or from the job, as opposed to the interpreter.
     std::uint8_t header_size;  // What lies before an instance in its block.
     std::uint32_t basic_size;

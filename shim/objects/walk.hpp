@@ -208,5 +208,6 @@ bool is_users_file(std::string_view path);
 // tensors.cpp: records what a tensor is, and returns the address of its storage's data. Zero if it has none
 // or if its layout is not recognised.
 Address describe_tensor(Walk& walk, NodeId node);
+void describe_jax_array(Walk& walk, NodeId node);
 
 }  // namespace stepleak::shim::graph
