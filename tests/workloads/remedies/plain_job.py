@@ -1,6 +1,9 @@
 """Leaks that have a rule. Arguments: a function's name, and the name of a remedy to apply, if any."""
 
+import asyncio
 import atexit
+import concurrent.futures
+import contextlib
 import ctypes
 import functools
 import multiprocessing
@@ -8,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import weakref
 
 remedy = sys.argv[2] if len(sys.argv) > 2 else None
@@ -41,15 +45,15 @@ def unbounded_cache():
 
 
 @functools.lru_cache(maxsize=4 if remedy == "maxsize" else 10**9)
-def size_of(session):
-    return len(session.state)
+def embedding(key):
+    return bytearray(50_000)
 
 
 def vast_cache():
-    for _ in steps():
-        size_of(Session())
+    for key in steps():
+        embedding(key)
         if remedy == "clear":
-            size_of.cache_clear()
+            embedding.cache_clear()
 
 
 def exit_handlers():
@@ -157,6 +161,74 @@ def collect(batch, batches=None if remedy == "none" else []):
 def default_argument():
     for _ in steps():
         collect(bytearray(50_000))
+
+
+def unread_process_queue():
+    results = multiprocessing.Queue(4 if remedy == "read" else 0)
+    results.cancel_join_thread()
+    for _ in steps():
+        results.put(bytearray(50_000))
+        if remedy == "read":
+            results.get()
+
+
+def waiting_tasks():
+    def work(batch):
+        time.sleep(0.01)
+
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    for _ in steps():
+        task = pool.submit(work, bytearray(50_000))
+        if remedy == "result":
+            task.result()
+    pool.shutdown(cancel_futures=True)
+
+
+def finalizers():
+    for _ in steps():
+        session = Session()
+        weakref.finalize(session, os.getpid if remedy == "function" else session.save)
+
+
+def waiting_coroutines():
+    async def handle(reply):
+        request = bytearray(50_000)
+        with contextlib.suppress(asyncio.TimeoutError):
+            await (asyncio.wait_for(reply.wait(), 0.001) if remedy == "timeout" else reply.wait())
+        return len(request)
+
+    async def serve():
+        reply = asyncio.Event()
+        for _ in steps():
+            asyncio.create_task(handle(reply))
+            await asyncio.sleep(0.003)
+
+    asyncio.run(serve())
+
+
+def recompilation():
+    import jax
+
+    scale = jax.jit(lambda x, rate: x * rate, static_argnames=() if remedy == "array" else "rate")
+    for number in steps(50):
+        scale(jax.numpy.ones(8), rate=0.99**number)
+
+
+def retracing():
+    import tensorflow as tf
+
+    scale = tf.function(lambda x, rate: tf.tanh(x * rate), autograph=False)
+    for number in steps(50):
+        scale(tf.ones(8), tf.constant(0.99**number) if remedy == "tensor" else 0.99**number)
+
+
+def cell_outputs():
+    from IPython import InteractiveShell
+
+    shell = InteractiveShell.instance(ipython_dir=os.getcwd())
+    for _ in steps():
+        shell.push({"session": Session()})
+        shell.run_cell("session;" if remedy == "semicolon" else "session", store_history=True)
 
 
 def array_views():

@@ -77,6 +77,26 @@ def forward_hooks():
             handle.remove()
 
 
+def accumulator_hooks():
+    accumulator = torch.autograd.graph.get_gradient_edge(model[0].weight)
+    for _ in steps():
+        mask = torch.ones(64, 256)
+        handle = accumulator.node.register_hook(lambda *_, mask=mask: None)
+        train()
+        if remedy == "remove":
+            handle.remove()
+
+
+def parameter_groups():
+    for _ in steps():
+        prompt = torch.ones(256, 64, requires_grad=True)
+        model(prompt).sum().backward()
+        if remedy == "own":
+            torch.optim.SGD([prompt]).step()
+        else:
+            optimizer.add_param_group({"params": [prompt]})
+
+
 class Reducer:
     def __init__(self):
         self.bucket = torch.ones(256, 256)
@@ -126,10 +146,13 @@ def autograd_graphs():
 
 
 def tensor_views():
-    rows = []
-    for _ in steps():
+    rows, table = [], torch.zeros(60, 64)
+    for number in steps():
         row = torch.ones(256, 64)[0]
-        rows.append(row.clone() if remedy == "clone" else row)
+        if remedy == "table":
+            table[number] = row
+        else:
+            rows.append(row.clone() if remedy == "clone" else row)
 
 
 if __name__ == "__main__":
