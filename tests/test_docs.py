@@ -20,7 +20,9 @@ MANUAL = "\n".join(PAGES.values())
 COMMANDS = "run report check diff why peak watch snapshot export lib pack doctor".split()  # noqa: SIM905
 
 # Lines with these need a cluster, PyTorch or the user's own files. Other tests run their like.
-NOT_RUN = re.compile(r"torchrun|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b")
+NOT_RUN = re.compile(
+    r"torchrun|gunicorn|jupyter|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b"
+)
 
 TRAIN = """
 import ctypes

@@ -36,6 +36,8 @@ def gating(run):
         ("state_attribute", "app.state.audit"),
         ("short_lived_pools", "cache"),
         ("short_lived_executors", "cache"),
+        ("window_that_gets_most", "saved"),
+        ("private_dict", 'trainer._by_name["weights"]'),
     ],
 )
 def test_the_holder_is_the_container_that_grows(run, every_python, job, name):
@@ -54,8 +56,8 @@ def test_plain_bytes_have_their_holder_after_a_long_run(run):
         ("loop_variable", "pipeline keeps these for as long as it lives: replace it"),
         ("lagging_tee", "advance audit along with its twin, or delete it"),
         ("endless_cycle", "write `while True: yield from loader`"),
-        ("unbounded_queue", "give frames a maxsize"),
-        ("unbounded_async_queue", "give frames a maxsize"),
+        ("unbounded_queue", "have something read frames, and give it a maxsize"),
+        ("unbounded_async_queue", "have something read frames, and give it a maxsize"),
         ("log_handlers", "add the handler once, or call removeHandler(handler) and handler.close()"),
         ("short_lived_pools", "stop adding to cache,"),
     ],
@@ -184,7 +186,43 @@ def test_a_report_says_when_and_what_it_is_of(stepleak, python_for):
         assert format not in ("junit", "html") or "'<b>'" not in text
 
 
-def test_a_program_that_is_an_argument_is_left_out_of_the_command(stepleak, python_for):
-    report = stepleak.run(python_for("3.12"), "-c", "key = 'hunter2'").report()
-    assert report["run"]["command"][1:] == ["-c", "..."]
-    assert "hunter2" not in json.dumps(report["run"])
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        (["-c", "key = 1, 'hunter2'"], ["-c", "..."]),
+        (["-W", "ignore", "-uc", "'hunter2'"], ["-W", "ignore", "-uc", "..."]),
+        (["-c'hunter2'"], ["-c..."]),
+        (["-m", "this", "-c", "config.yaml"], ["-m", "this", "-c", "config.yaml"]),
+        (["-m", "this", "--api-keys", "hunter2"], ["-m", "this", "--api-keys", "***"]),
+        (["-m", "this", "--user", "me:hunter2"], ["-m", "this", "--user", "***"]),
+        (
+            ["-m", "this", "https://a.example/b?v=1&sig=hunter2"],
+            ["-m", "this", "https://a.example/b?v=1&sig=***"],
+        ),
+        (["-m", "this", "https://hooks.example/T0/hunter2"], ["-m", "this", "https://***"]),
+    ],
+)
+def test_programs_and_secrets_are_left_out_of_the_command(stepleak, python_for, words, shown):
+    report = stepleak.run(python_for("3.12"), *words).report()
+    assert report["run"]["command"][1:] == shown
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_marked_steps_around_updates_get_a_holder(stepleak, python_for):
+    script = """if True:
+        import ctypes, torch
+        model, outputs = torch.nn.Linear(256, 256), []
+        optimizer = torch.optim.SGD(model.parameters())
+        for _ in range(60):
+            outputs.append(model(torch.randn(64, 256)).detach())
+            optimizer.step()
+            ctypes.PyDLL(None).stepleak_step()
+    """
+    assert gating(stepleak.run(python_for("torch-2.10"), "-c", script))[0]["holder"]["name"] == "outputs"
+
+
+def test_only_a_few_of_a_series_of_pools_pause_for_a_graph(run):
+    graph_record = 14
+    workers = run("short_lived_pools").processes()[1:]
+    paused = [worker for worker in workers if any(kind == graph_record for kind, _ in worker.records)]
+    assert 0 < len(paused) <= len(workers).bit_length() < len(workers)

@@ -35,10 +35,17 @@ def test_the_first_site_is_the_call_that_lost_it(stepleak, every_python, library
     assert finding["bytes_per_unit"] == pytest.approx(20_000, rel=0.05)
 
 
-@pytest.mark.parametrize("work", ["in_a_thread", "with_forks"])
-def test_threads_and_forks_do_not_move_the_blame(stepleak, every_python, library, work):
+@pytest.mark.parametrize("work", ["in_a_thread", "with_forks", "beside_a_shared_dict"])
+def test_threads_forks_and_large_heaps_do_not_move_the_blame(stepleak, every_python, library, work):
     function, line = blamed(finding_of(stepleak.run(every_python, JOB, library, work)))
     assert (function, line.endswith("# loses")) == ("plain", True)
+
+
+@pytest.mark.parametrize("work", ["beside_an_array_of_objects", "of_an_array"])
+def test_numpy_is_neither_crashed_nor_blamed(stepleak, python_for, library, work):
+    finding = finding_of(stepleak.run(python_for("torch-2.10"), JOB, library, work))
+    assert blamed(finding) == (work, "    lose(data)  # loses")
+    assert finding["sites"][0]["loses_reference"] == ["libloser.so"]
 
 
 @pytest.mark.parametrize("work", ["under_a_tracer", "beside_a_hold"])

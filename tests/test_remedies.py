@@ -49,6 +49,7 @@ TORCH = {
 FRAMEWORKS = {
     "recompilation": {"array": "pass what changes as an array"},
     "retracing": {"tensor": "pass tensors and not Python numbers"},
+    "keras_models": {"clear": "call keras.backend.clear_session()"},
     "cell_outputs": {"semicolon": "end the cell with `;`"},
 }
 

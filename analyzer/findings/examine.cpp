@@ -30,10 +30,10 @@ Sites all_sites(const Process& process) {
     return sites;
 }
 
-Axis every_snapshot(const Process& process) {
+Axis every_snapshot(const Process& process, const Timeline& timeline) {
     Axis axis;
     for (SnapshotIndex index = 0; index < process.snapshots.size(); ++index) {
-        const double time = seconds(process.snapshots[index].time_ns);
+        const double time = timeline.position(process, Unit::second, index);
         if (!axis.empty() && axis.back().position == time) axis.pop_back();
         axis.push_back({index, time});
     }
@@ -42,7 +42,7 @@ Axis every_snapshot(const Process& process) {
 
 void describe_memory(const Subject& subject, ProcessSummary& summary) {
     const Process& process = subject.process;
-    const Sampler whole_run(process, every_snapshot(process));
+    const Sampler whole_run(process, every_snapshot(process, subject.timeline));
     for (const Sample& total : whole_run.sum(all_sites(process))) {
         summary.peak_bytes =
             std::max(summary.peak_bytes, static_cast<std::int64_t>(std::clamp(total.bytes, 0.0, 1e18)));
@@ -62,7 +62,7 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
 }
 
 // A traced site is counted to the byte. Where small blocks had no site, a leak had to outgrow the swings of
-// their sum, and by time it cannot be told from imports that go on into the later half.
+// their sum. By time those are mostly imports, and it is only hidden if they go on into the later half.
 double sensitivity(const Subject& subject, Unit unit) {
     const Sampler& sampler = *subject.scales.sampler(unit);
     const Axis& axis = sampler.axis();
@@ -74,8 +74,9 @@ double sensitivity(const Subject& subject, Unit unit) {
     for (const SiteHistory& site : subject.process.sites) {
         if (site.stack != 0) continue;
         const Floor floor(sampler.series(site), &Sample::bytes);
-        const double gain = unit == Unit::second ? 2 * floor.gain(floor.end() - span / 2, floor.end()) : 0;
-        smallest = std::max(smallest, std::max(thresholds::min_gain_over_swing * floor.swing(), gain) / span);
+        const double hidden = unit == Unit::second ? 2 * floor.gain(floor.end() - span / 2, floor.end())
+                                                   : thresholds::min_gain_over_swing * floor.swing();
+        smallest = std::max(smallest, hidden / span);
     }
     return smallest;
 }

@@ -104,6 +104,31 @@ std::optional<remark::LateGrowth> find_late_growth(const Subject& subject, const
     return {{gain, steps, place_of(subject, sites.front()->stack)}};
 }
 
+// By time, uneven work can leave no site with a trend, while their total rises in each quarter of the run.
+std::optional<remark::LateGrowth> find_rise_to_the_end(const Subject& subject,
+                                                       std::span<const Finding> findings) {
+    const Sampler* sampler = subject.scales.sampler(Unit::second);
+    if (sampler == nullptr || sampler->axis().size() < min_steps || !subject.timeline.steps.empty())
+        return std::nullopt;
+    const double limit = subject.limits.overall.at(Unit::second);
+    double least = limit;
+    for (const Finding& finding : findings) {
+        if (finding.bytes_per_unit > limit) return std::nullopt;
+        if (finding.end || finding.excuse) least += finding.bytes_per_unit;
+    }
+    Sites sites;
+    for (const SiteHistory& site : subject.process.sites) {
+        if (!subject.lines.is_in_import(site.stack)) sites.push_back(&site);
+    }
+    const Floor floor(sampler->sum(sites), &Sample::bytes);
+    const double quarter = floor.length() / 4;
+    for (const int from_end : {1, 2, 3}) {
+        const double from = floor.end() - from_end * quarter;
+        if (floor.gain(from, from + quarter) <= least * quarter) return std::nullopt;
+    }
+    return {{floor.gain(floor.end() - 3 * quarter, floor.end()), 0, ""}};
+}
+
 // The highest pile that was gone again at a later step, if it was garbage.
 std::optional<remark::CollectedPile> find_collected_pile(const Subject& subject, const Sites& sites,
                                                          const Series& series, std::size_t& tries) {
@@ -170,6 +195,8 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
     const Unit unit = subject.scales.sampler(Unit::step) != nullptr ? Unit::step : Unit::second;
     const Sampler* sampler = subject.scales.sampler(unit);
     if (sampler == nullptr) return;
+    if (const auto rise = find_rise_to_the_end(subject, examination.findings))
+        examination.gaps.emplace_back(*rise);
     std::size_t piles_tried = 0;
     for (const auto& [line, sites] : sites_at_rest(subject.process, growths, subject.lines)) {
         const Series series = sampler->sum(sites);
@@ -188,7 +215,7 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
                    gain >= thresholds::min_bytes_after_steps) {
             examination.notes.emplace_back(
                 remark::AfterLastStep{static_cast<double>(gain), place_of(subject, sites.front()->stack)});
-        } else if (has_gained) {
+        } else if (has_gained && settling.position < thresholds::latest_plateau * series.back().position) {
             examination.plateaus.push_back(
                 {place_of(subject, sites.front()->stack), settling.bytes, unit, settling.position});
         }

@@ -135,12 +135,6 @@ const Rule* find_pinned(const Ownership& owners, const Pile& pile, const PileCon
         return rule_for(Sign::array_view);
     }
     if (owners.graph.kind(keeper) != Kind::tensor) return nullptr;
-    const auto is_hook = [](const ObjectGrowth& object) {
-        return object.per_unit > 0 && object.type.starts_with("torch::autograd::PyFunction") &&
-               object.type.ends_with("Hook");
-    };
-    if (keeper != contents.example && std::ranges::any_of(contents.objects, is_hook))
-        return rule_for(Sign::native_hook);
     if (contents.autograd_share >= min_autograd_share) {
         kept.pinned = contents.autograd_nodes;
         if (keeper == contents.example && gains_objects(owners.graph, contents)) {
@@ -184,6 +178,15 @@ void name_cell_output(const Ownership& owners, Holding& holding) {
     if (!is_numbered && name != "Out" && name != "_oh") return;
     holder.rule = holder.remedy_rule = rule_for(Sign::cell_output);
     holder.handle = {is_numbered ? fmt::format("Out[{}]", name.substr(1)) : "Out", Handle::Reach::container};
+}
+
+// A leaf's autograd node can gain nothing else. Nor has native code another use for a hook's handle.
+bool gains_native_hooks(const Graph& graph, const Holding& holding, const PileContents& contents) {
+    const NodeId last = holding.path.back().target;
+    if (holding.holder.kind == HolderKind::native)
+        return contents.tallies.contains("torch.utils.hooks.RemovableHandle");
+    return graph.type_name(graph.nodes[last].type) == "torch::autograd::AccumulateGrad" &&
+           contents.tallies.contains("function");
 }
 
 // A dict's one value that is made anew and larger is no gain of keys.
@@ -253,11 +256,13 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
         holding.holder.kind != HolderKind::cycle)
         put_origin_first(owners, pile, growths, cause);
     cause.kept = find_kept(owners.graph, contents, holding);
-    const Rule* pinning = keeper != 0 ? find_pinned(owners, pile, contents, keeper, *cause.kept) : nullptr;
+    const bool has_hooks = gains_native_hooks(owners.graph, holding, contents);
+    if (has_hooks) holder.remedy_rule = rule_for(Sign::native_hook);
+    const Rule* pinning =
+        keeper != 0 && !has_hooks ? find_pinned(owners, pile, contents, keeper, *cause.kept) : nullptr;
     // Only its owner can copy a view.
-    if (holder.is_plain_container() &&
-        (holder.handle.reach >= Handle::Reach::container || pinning == rule_for(Sign::autograd_graph) ||
-         pinning == rule_for(Sign::native_hook)))
+    if (holder.is_plain_container() && !has_hooks &&
+        (holder.handle.reach >= Handle::Reach::container || pinning == rule_for(Sign::autograd_graph)))
         holder.remedy_rule = pinning;
     cause.owner_site = holding.owner_site;
     if (gains_objects(owners.graph, contents)) cause.object_site = owners.graph.nodes[contents.example].site;

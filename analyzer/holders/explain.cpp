@@ -21,7 +21,8 @@ namespace {
 
 // A graph can explain a site that had gained this share of its growth by then.
 constexpr double min_progress = 0.005;
-constexpr std::int64_t min_blocks_in_early_graph = 8;
+constexpr std::int64_t min_blocks_in_early_graph = 3;
+constexpr double min_blocks_that_pile_up = 0.5;  // Per step.
 
 // These bound the time: a graph is slow to load, and finding a pile's other holders searches it again.
 constexpr std::size_t max_graphs_per_unit = 2;
@@ -120,8 +121,12 @@ private:
 
     // However long the run went on, a few blocks show the holder if they came at the rate of the rest.
     [[nodiscard]] bool shows(const Growth& growth, const StoredGraph& stored) const {
-        if (progress(growth, stored) >= min_progress) return true;
         const SiteHistory& site = *process_.site(growth.site);
+        // Blocks that pile up are not shown by an earlier one that only got larger.
+        if (growth.unit == Unit::step && growth.blocks_per_unit >= min_blocks_that_pile_up &&
+            site.at(stored.snapshot).blocks <= site.at(growth.first).blocks)
+            return false;
+        if (progress(growth, stored) >= min_progress) return true;
         const double units = timeline_.position(process_, growth.unit, stored.snapshot) -
                              timeline_.position(process_, growth.unit, growth.first);
         const double gained = gained_by(growth, stored.snapshot);

@@ -45,8 +45,21 @@ std::string_view advice_for_count(Resource resource) {
 
 class Adviser {
 public:
-    Adviser(const Holder& holder, std::span<const Frame> frames, const Versions& versions)
-        : holder_(holder), handle_(holder.handle), frames_(frames), versions_(versions) {}
+    Adviser(const Holder& holder, std::span<const Site> sites, const Versions& versions)
+        : holder_(holder),
+          handle_(holder.handle),
+          frames_(sites.empty() ? std::span<const Frame>{} : sites.front().frames),
+          versions_(versions) {
+        // A library that only made an object has not put it into Python's container. One that did makes all.
+        constexpr double min_share = 0.8;
+        const std::string library = library_in_stack();
+        const auto made = std::ranges::count_if(sites, [&](const Site& site) {
+            return std::ranges::count(site.frames, library, &Frame::package) > 0;
+        });
+        may_blame_stack_ =
+            holder.kind != HolderKind::python ||
+            (!library.empty() && static_cast<double>(made) >= min_share * static_cast<double>(sites.size()));
+    }
 
     [[nodiscard]] std::string advice() const {
         return holder_.remedy_rule != nullptr ? of(*holder_.remedy_rule) : general();
@@ -66,8 +79,7 @@ private:
 
     // The innermost frame that is a library's, below the blamed line.
     [[nodiscard]] std::string library_in_stack() const {
-        // Who keeps an object need not be who made it.
-        if (holder_.kind == HolderKind::python) return "";
+        if (!may_blame_stack_) return "";
         const Frame* blamed = blamed_frame(frames_);
         const std::span inner(frames_.data(),
                               blamed != nullptr ? blamed + (blamed->user ? 0 : 1) : frames_.data());
@@ -235,6 +247,7 @@ private:
     const Handle& handle_;
     std::span<const Frame> frames_;
     const Versions& versions_;
+    bool may_blame_stack_ = true;
 };
 
 bool pins_with_tensors(const Finding& finding) {
@@ -252,7 +265,7 @@ std::string advice_in_words(const Finding& finding) {
         (rule != nullptr && rule->is_bounded()))
         return "nothing; a longer run would show it level off";
     const std::span frames = finding.sites.empty() ? std::span<const Frame>{} : finding.sites.front().frames;
-    const Adviser adviser(finding.holder, frames, *finding.versions);
+    const Adviser adviser(finding.holder, finding.sites, *finding.versions);
     if (rule != nullptr) return adviser.of(*rule);
     if (const auto* again = finding.as<Recompilation>()) return adviser.of(*again->rule);
     if (finding.as<Communicators>() != nullptr) return adviser.of(*rule_for(Sign::communicators));

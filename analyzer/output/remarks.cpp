@@ -209,6 +209,11 @@ std::string words(const Transfer& transfer) {
 }
 
 std::string words(const LateGrowth& late) {
+    if (late.place.empty() && late.steps == 0)
+        return fmt::format(
+            "memory rose by {} until the end, but on no line steadily; run the job longer, or mark its steps "
+            "with stepleak.step()",
+            size_in_words(late.bytes));
     return fmt::format(
         "{} gained {} in the last {:.0f} steps, too few to tell a leak from a burst; run the job longer",
         late.place, size_in_words(late.bytes), late.steps);

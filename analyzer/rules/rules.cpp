@@ -108,6 +108,9 @@ constexpr std::array table = {
         .advice =
             "use torch.autograd.grad() in place of backward(), or set the leaf's .grad to None after use"},
     Rule{.sign = Sign::in_any_stack,
+         .patterns = {"tensorflow/python/ops/*in var_handle_op"},
+         .advice = "call keras.backend.clear_session() after each model"},
+    Rule{.sign = Sign::in_any_stack,
          .patterns = {"at::autocast::cached_cast"},
          .advice = "if one autocast block spans many steps, its cache keeps each tensor that it casts: enter "
                    "it in each step; otherwise, {general}"},

@@ -89,8 +89,9 @@ void Scales::add_time(double warm_up) {
     for (SnapshotIndex index = 0; index < snapshots.size(); ++index) {
         if (time_at(index) < start || (has_started && snapshots[index].coverage == format::Coverage::none))
             continue;
-        if (!axis.empty() && axis.back().position == time_at(index)) axis.pop_back();
-        axis.push_back({index, time_at(index)});
+        const double position = timeline_.position(process_, Unit::second, index);
+        if (!axis.empty() && axis.back().position == position) axis.pop_back();
+        axis.push_back({index, position});
     }
     samplers_.try_emplace(Unit::second, process_, std::move(axis));
 }

@@ -110,6 +110,7 @@ inline constexpr double sampling_error = 0.1;  // Of a pool's growth. It shows a
 // Notes, and growth with no site
 
 inline constexpr double levelled_off_share = 0.99;  // Of the gain. Late small rises do not move the moment.
+inline constexpr double latest_plateau = 0.95;      // Of the run. What rose until later has not levelled off.
 // Less is usual in any job, and not worth a line of the report.
 inline constexpr double min_plateau_bytes = 256 << 10;
 inline constexpr std::int64_t min_bytes_after_steps = 4 << 20;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import re
 import tokenize
 from typing import Any
 
@@ -41,6 +42,7 @@ def _notice_cell(file: str, _compiler: object, source: str, number: object = 0) 
             bridge.reach_step("cell")
     elif len(_known) < _MAX_CELLS:
         _known.add(hash(source))
+        file = re.sub(r"^<ipython-input-\d+", "<ipython-input-#", file)  # As the shim has it in stacks.
         bridge.write_property(f"cell {file}", hooks.encode(f"In[{number}]\n{_without_text(source)}"))
 
 

@@ -203,6 +203,12 @@ private:
         const NodeId source = walk_.node_around(place);
         if (source != 0 && !walk_.reached[source] && (source == id || inside <= 1)) return;
 
+        // The parts that a C++ object owns point back into it, as a hash table's buckets do.
+        const NodeId part = node_around(place);
+        if (part != 0 && !walk_.reached[part] &&
+            std::ranges::count(walk_.pointers.of(id), part, &Arc::target) > 0 && inside > 1)
+            return;
+
         node.flags |= inside <= max_header_size ? NodeFlag::pointed_at : NodeFlag::pointed_into;
         if (library_.empty() || inside > max_header_size) return;
         if (library_name_ == 0) library_name_ = walk_.names.add_text(library_);

@@ -27,7 +27,7 @@ constexpr std::size_t least_untouched_block = 64 << 10;
 constexpr std::size_t least_checked_gap = 64 << 10;  // A smaller one is taken to be resident.
 
 // The blocks that pin are often too small to get an object graph by their own growth.
-constexpr std::array pinned_rises_with_graph = {8, 64};
+constexpr std::array pinned_rises_with_graph = {4, 16, 64};
 
 // struct mallinfo2, which glibc has had since 2.33.
 struct HeapStatistics {

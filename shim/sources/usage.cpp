@@ -29,6 +29,8 @@ constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
 constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t next_own_ms = 0;
+constinit Nanoseconds started_at = 0;
+constinit Nanoseconds waited_before = 0;
 
 std::int64_t field_of(std::string_view text, std::string_view label) {
     return number_after(text, label).value_or(not_measured);
@@ -47,10 +49,22 @@ std::int64_t processor_milliseconds(int whose) {
 }
 
 // A forked child must not inherit these, as it does other properties.
-void write_milliseconds(const Locked& locked, std::string_view key, std::int64_t milliseconds) {
+void write_number(const Locked& locked, std::string_view key, std::int64_t value) {
     Text<24> number;
     Scoped<Payload> payload;
-    write_record(locked, format::Record::property, payload.text(key).text((number << milliseconds).view()));
+    write_record(locked, format::Record::property, payload.text(key).text((number << value).view()));
+}
+
+// How long the main thread has waited for a core. 0 on a kernel that does not say.
+Nanoseconds time_waited() {
+    std::array<char, 128> buffer{};
+    return number_after(read_file("/proc/self/schedstat", buffer), " ").value_or(0);
+}
+
+void write_own_time(const Locked& locked, std::int64_t own_ms) {
+    write_number(locked, "cpu_ms", own_ms);
+    write_number(locked, "waiting_percent",
+                 100 * (time_waited() - waited_before) / (monotonic_time() - started_at + 1));
 }
 
 // It is written again whenever it has grown by a quarter, so that a killed process leaves a recent figure.
@@ -58,7 +72,7 @@ void update_processor_time(const Locked& locked) {
     const std::int64_t own_ms = processor_milliseconds(RUSAGE_SELF);
     if (own_ms < next_own_ms) return;
     next_own_ms = own_ms + own_ms / 4 + 50;
-    write_milliseconds(locked, "cpu_ms", own_ms);
+    write_own_time(locked, own_ms);
 }
 
 void measure_slow_gauges() {
@@ -83,6 +97,8 @@ void start() {
     pacing = fresh_pacing;
     is_measuring = false;
     earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);  // It survives exec.
+    started_at = monotonic_time();
+    waited_before = time_waited();
     next_own_ms = 0;
     last_described = 0;
 }
@@ -90,8 +106,8 @@ void start() {
 // The children's time shows a job that was started without the shim.
 void write_processor_times(const Locked& locked) {
     const std::int64_t children_ms = processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms;
-    write_milliseconds(locked, "cpu_ms", processor_milliseconds(RUSAGE_SELF));
-    write_milliseconds(locked, "children_cpu_ms", children_ms);
+    write_own_time(locked, processor_milliseconds(RUSAGE_SELF));
+    write_number(locked, "children_cpu_ms", children_ms);
     if (children_ms > 0) report_if_folder_is_closed(locked);
 }
 

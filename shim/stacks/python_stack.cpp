@@ -74,14 +74,16 @@ StringId intern_name(const Locked& locked, Whose whose, Address string) {
 }
 
 // Generated code has names such as `<lambdifygenerated-12>`. One is as good as another, and a job that makes
-// more of them must not use up the sites. A notebook's cells are the user's code.
+// more of them must not use up the sites. A notebook's cell keeps the hash of its source, which
+// follows the count of its run in `<ipython-input-12-9f2c>`.
 StringId without_counter(const Locked& locked, StringId file) {
     const std::string_view name = string_of(locked, file);
-    if (!name.starts_with('<') || name.starts_with("<frozen") || name.starts_with("<ipython")) return file;
+    if (!name.starts_with('<') || name.starts_with("<frozen")) return file;
     static constinit PathText text;
     text.clear();
     for (const char letter : name) {
-        const bool is_digit = letter >= '0' && letter <= '9' && !contains(text.view(), " from ");
+        const bool is_digit = letter >= '0' && letter <= '9' && !contains(text.view(), " from ") &&
+                              !text.view().starts_with("<ipython-input-#-");
         if (!is_digit || !text.view().ends_with('#')) text << (is_digit ? '#' : letter);
     }
     return intern_string(locked, text.view());

@@ -60,6 +60,16 @@ def plan_load(at_once=0, when_used=0, by_another_process=0, meanwhile=()):
     driver.fake_plan_load(Load(sizes, meanwhile or ctypes.CFUNCTYPE(None)()))
 
 
+def reporting_pool():
+    """Keeps a block in each step, inside one allocation that is made up front."""
+    start_cuda(1)
+    arena, pool = device_memory(256 * MIB), shim.stepleak_pool(b"arrays")
+    for step in steps(60):
+        shim.stepleak_allocated(pool, c_void_p(arena + (2 * step + 1) * MIB), c_size_t(MIB))
+        shim.stepleak_allocated(pool, c_void_p(arena + 2 * step * MIB), c_size_t(MIB))
+        shim.stepleak_released(pool, c_void_p(arena + 2 * step * MIB))
+
+
 def load_module(**plan):
     plan_load(**plan)
     return make(driver.cuModuleLoadData, None)

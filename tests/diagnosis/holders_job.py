@@ -44,6 +44,25 @@ def window_beside_history():
         step()
 
 
+def window_that_gets_most():
+    window, saved = collections.deque(maxlen=4), []
+    for number in range(400):
+        (window if number % 7 else saved).append(bytearray(200_000))
+        step()
+
+
+def private_dict():
+    class Trainer:
+        def __init__(self):
+            self.weights = None
+            self._by_name = {"weights": []}
+
+    trainer = Trainer()
+    for _ in range(STEPS):
+        trainer._by_name["weights"].append(item())
+        step()
+
+
 def loop_variable():
     global pipeline, document
     pipeline = keeping.Pipeline()

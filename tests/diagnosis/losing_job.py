@@ -51,6 +51,38 @@ def in_a_tuple():
     lose(record)  # loses
 
 
+class Sample:
+    def __init__(self, vocabulary):
+        self.vocabulary = vocabulary
+
+
+def beside_a_shared_dict():
+    """The collector does not track the dict, so it is met once for each sample."""
+    if not waiting:
+        vocabulary = {str(number): number for number in range(50_000)}
+        waiting.extend(Sample(vocabulary) for _ in range(100_000))
+    plain()
+
+
+class Finalized:
+    def __del__(self):
+        self.is_closed = True
+
+
+def beside_an_array_of_objects():
+    """NumPy frees the old item while the array still points to it."""
+    if not waiting:
+        waiting.append(__import__("numpy").zeros(1, dtype=object))
+    data = make()
+    waiting[0][0] = (Finalized(), bytes(40_000_000), 1.0)
+    lose(data)  # loses
+
+
+def of_an_array():
+    data = __import__("numpy").ones(2_500)
+    lose(data)  # loses
+
+
 def in_a_thread():
     pool.submit(plain).result()
 

@@ -6,6 +6,7 @@ import concurrent.futures
 import contextlib
 import ctypes
 import functools
+import gc
 import multiprocessing
 import os
 import signal
@@ -220,6 +221,20 @@ def retracing():
     scale = tf.function(lambda x, rate: tf.tanh(x * rate), autograph=False)
     for number in steps(50):
         scale(tf.ones(8), tf.constant(0.99**number) if remedy == "tensor" else 0.99**number)
+
+
+def keras_models():
+    import keras
+    import numpy
+
+    for _ in range(6):
+        model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8), keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        model.fit(numpy.ones((32, 8)), numpy.ones(32), batch_size=8, verbose=0)
+        del model
+        if remedy == "clear":
+            keras.backend.clear_session()
+        gc.collect()
 
 
 def cell_outputs():

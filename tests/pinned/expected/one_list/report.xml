@@ -13,7 +13,7 @@ Objects: 1 bytearray per step
 Held by: __main__.history -&#62; list -&#62; [*] -&#62; bytearray
 Holder: python
 Allocated: pinned/small_jobs.py:23 in keep
-Next: stop adding to history, empty it when you are done, or keep less of each item; gc.collect() will not help
+Next: stop adding to history, drop each item once it is used, or keep less of each; gc.collect() will not help
     pinned/small_jobs.py:23 in keep
     pinned/small_jobs.py:83 in &#60;module&#62;
     ../sysdeps/nptl/libc_start_call_main.h:58 in __libc_start_call_main

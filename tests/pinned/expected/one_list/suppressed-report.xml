@@ -16,7 +16,7 @@ Objects: 1 bytearray per step
 Held by: __main__.history -&#62; list -&#62; [*] -&#62; bytearray
 Holder: python
 Allocated: pinned/small_jobs.py:23 in keep
-Next: stop adding to history, empty it when you are done, or keep less of each item; gc.collect() will not help
+Next: stop adding to history, drop each item once it is used, or keep less of each; gc.collect() will not help
 Does not gate: suppressed: Kept for a plot (policies/suppressed.toml:1)
     pinned/small_jobs.py:23 in keep
     pinned/small_jobs.py:83 in &#60;module&#62;
