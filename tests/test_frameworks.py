@@ -15,13 +15,19 @@ FOLDER = Path(__file__).parent / "workloads/frameworks"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 
 
-@pytest.fixture(params=["", "-2024"], ids=["current", "2024"])
-def python_with(request, python_for):
-    return lambda env: python_for(env + request.param)
+@pytest.fixture(params=["current", "2024"])
+def year(request):
+    return request.param
+
+
+@pytest.fixture
+def python_with(year, python_for):
+    return lambda env: python_for(env if year == "current" else f"{env}-{year}")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_workload(stepleak, python_with, case):
+def test_workload(stepleak, python_with, year, case):
+    case = {key: value for key, value in (case | case.get(f"in_{year}", {})).items() if value is not None}
     if case["name"].startswith("ray") and execute("unshare", "-n", "true", status=None).returncode != 0:
         pytest.skip("Ray is only started in a network namespace of its own")
     status = int(case["leaks"])
@@ -43,7 +49,8 @@ def test_keras_has_a_step_for_each_batch_and_the_same_weights_as_bare(stepleak, 
     env = {"KERAS_BACKEND": back_end}
     run = stepleak.run(*job, "keep", env=env)
     report = run.check(status=1)
-    assert report["processes"][0]["steps"] == 80
+    building = 2 if (back_end, loop) == ("torch", "predict") else 0  # Forward calls, to PyTorch.
+    assert report["processes"][0]["steps"] == 80 + building
     assert report["findings"][0]["holder"]["name"] == "log"
     assert report["findings"][0]["bytes_per_unit"] == pytest.approx(80_000, rel=0.05)
     assert run.job.stdout == execute(*job, "keep", env=env).stdout
@@ -107,3 +114,12 @@ def test_the_magics_show_what_a_cell_keeps_or_how_to_start(stepleak, python_with
     assert execute(*job, env=env).stdout.startswith(
         "This kernel is not tracked. Start Jupyter with: stepleak run"
     )
+
+
+def test_jaxs_own_count_for_a_gpu_goes_to_the_line_of_the_step(stepleak, python_with):
+    job = (python_with("frameworks"), Path(__file__).parent / "frameworks/jax_on_a_stand_in.py")
+    finding = stepleak.run(*job, "keep").check(status=1)["findings"][0]
+    assert (finding["domains"][0], finding["sites"][0]["device"]) == ("jax", 1)
+    assert finding["bytes_per_unit"] == pytest.approx(8_000_000, rel=0.01)
+    assert finding["holder"]["name"] == "probes"
+    assert stepleak.run(*job, "drop").check(status=0)["findings"] == []

@@ -324,3 +324,33 @@ def test_no_note_or_warning_is_cut(stepleak, tmp_path):
     assert sum("after the last step" in note for note in report["notes"]) == 30
     assert sum("is missing" in warning for warning in report["warnings"]) == 30
     assert "Note: 27 more, which --all lists" in stepleak("report", tmp_path).stdout
+
+
+@pytest.mark.parametrize(("waiting", "rate"), [(5, 50_000), (50, 100_000), (99, 200_000)])
+def test_time_spent_waiting_for_a_core_does_not_lower_a_rate(tmp_path, waiting, rate):
+    writer = job({7: leak(5000)}, 150, "time", 10**8)
+    writer.record("property", "waiting_percent", str(waiting))
+    report = check(writer.end().save(tmp_path), status=int(waiting > 5))
+    assert report["findings"][0]["bytes_per_unit"] == pytest.approx(rate)
+
+
+def test_a_total_that_rises_until_the_end_is_not_clean_without_a_trend_on_any_line(tmp_path):
+    def uneven(tick):
+        return MB * (tick // 5 if tick < 40 else 8 + tick // 38), 1
+
+    report = check(job({7: uneven}, 152, "time", 10**8).end().save(tmp_path), status=3)
+    assert "until the end, but on no line steadily" in report["gaps"][0]
+    assert report["levelled_off"] == []
+
+
+def test_sites_of_one_line_that_take_turns_have_the_rate_of_the_whole(tmp_path):
+    writer = ProcessWriter()
+    frame = ("train", "train.py", 7)
+    threads = [writer.site("heap", frame, ("thread", "train.py", 20 + number)) for number in range(5)]
+    turns = [0] * 55 + [1] * 55 + [2] * 55 + [3] * 85 + [4] * 50
+    for step in range(1, len(turns) + 1):
+        writer.snapshot(
+            {site: leak(30_000)(turns[:step].count(number)) for number, site in enumerate(threads)}
+        )
+    (finding,) = check(writer.end().save(tmp_path), status=1)["findings"]
+    assert (finding["bytes_per_unit"], finding["from"]) == (pytest.approx(30_000), pytest.approx(2, abs=2))

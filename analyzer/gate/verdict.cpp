@@ -155,7 +155,10 @@ Report judge(const Dump& dump, const Policy& policy) {
     gate_sums(report);
     note_missing_graphs(dump, report);
     std::ranges::stable_sort(report.findings, std::greater{}, [&](const Finding& finding) {
-        return std::tuple(finding.gating, finding.gating ? -finding.seconds_left : 0,
+        // Blocks without a stack are often a part of another finding, and give the user nothing to do.
+        const bool is_untraced =
+            finding.gating && !finding.sites.empty() && finding.sites.front().frames.empty();
+        return std::tuple(finding.gating, !is_untraced, finding.gating ? -finding.seconds_left : 0,
                           finding.bytes_per_unit / std::max(report.limits.overall.at(finding.unit), 1.0));
     });
     if (!report.findings.empty() && report.findings.front().gating) {

@@ -361,6 +361,11 @@ private:
             });
             const bool gains_objects =
                 std::ranges::any_of(result_.causes[i].objects, is_gained_python_object);
+            // An object that the user keeps may only be a ticket for what lies in shared memory.
+            if (process_.site(growths_[largest].site)->pool.resource.kind == Resource::Kind::shared_memory &&
+                result_.causes[i].holder.handle.reach == Handle::Reach::own && gains_objects &&
+                is_in_same_call(largest, own))
+                return i;
             if (!(is_native_too && gains_objects) && rate(own) < min_share_to_join * bytes_per_unit) continue;
             if (bytes_per_unit > min_share_to_join * rate(own) && !is_in_same_call(largest, own)) continue;
             if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;

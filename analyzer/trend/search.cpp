@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_set>
 #include <utility>
 
@@ -37,6 +38,7 @@ public:
         for (const SiteHistory* site : left_) {
             if (site->stack != 0) judge({site});
         }
+        join_sites_that_take_turns(lines);
         // One line needs no more trials than one site does.
         judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); }, min_rises_of_a_line, 0);
         judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_pool, min_rises_of_a_pool);
@@ -93,6 +95,43 @@ private:
             growths_.push_back({site->id, reading.unit, share * reading.trend.bytes_per_unit,
                                 share * reading.trend.blocks_per_unit, first, last});
             taken_.insert(site);
+        }
+    }
+
+    // The threads of a pool have a site each. One that has done the latest work shows only its own turn.
+    void join_sites_that_take_turns(UserLines& lines) {
+        const auto key = [&](const SiteHistory& site) {
+            return std::pair(site.pool, lines.line(site.stack));
+        };
+        const SnapshotIndex start = finest_.axis().front().snapshot;
+        const SnapshotIndex end = finest_.axis().back().snapshot;
+        const auto gain = [&](const SiteHistory* site) {
+            return site->at(end).bytes - site->at(start).bytes;
+        };
+        std::map<std::pair<Pool, FrameId>, Sites> groups;
+        for (const SiteHistory* site : taken_) groups[key(*site)];
+        for (const SiteHistory* site : left_) {
+            const auto group = site->stack != 0 ? groups.find(key(*site)) : groups.end();
+            if (group != groups.end() && (taken_.contains(site) || keeps_its_gain(finest_, *site)))
+                group->second.push_back(site);
+        }
+        for (const auto& [name, members] : groups) {
+            std::int64_t beyond_taken = 0;
+            for (const SiteHistory* site : members)
+                beyond_taken += taken_.contains(site) ? -gain(site) : gain(site);
+            const auto reading = beyond_taken > 0 ? (scales_.*read_)(members) : std::nullopt;
+            if (!reading || reading->unit == Unit::trial) continue;
+            const SnapshotIndex middle =
+                scales_.sampler(reading->unit)
+                    ->snapshot_at(std::midpoint(reading->trend.from, reading->trend.to));
+            const auto is_member = [&](const Growth& growth) {
+                return std::ranges::count(members, growth.site, &SiteHistory::id) > 0;
+            };
+            if (std::ranges::any_of(growths_,
+                                    [&](const Growth& one) { return is_member(one) && one.first < middle; }))
+                continue;
+            std::erase_if(growths_, is_member);
+            add_growths(*reading, members);
         }
     }
 

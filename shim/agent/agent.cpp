@@ -226,12 +226,16 @@ Address watch_calls(Address /*self*/, Address arguments, Address /*keywords*/) {
     return py.Py_BuildValue("i", *call == call_and_notify ? 1 : 0);
 }
 
-Address shared_site(Address /*self*/, Address arguments, Address /*keywords*/) {
+Address site_in_pool(Address /*self*/, Address arguments, Address /*keywords*/) {
     const char* name = nullptr;
-    if (py.PyArg_ParseTuple(arguments, "s", &name) == 0) return 0;
+    int device = host_device;
+    if (py.PyArg_ParseTuple(arguments, "s|i", &name, &device) == 0) return 0;
+    const PoolKindId known = pool_kinds.find(name);
+    const PoolKindId kind = known != PoolKindId::none ? known : declare_public_pool(name);
     SiteId site{};
-    if (const Inside inside; inside && pool_kinds.find(name) != PoolKindId::none)
-        site = current_site(inside, Pool(pool_kinds.find(name), format::ResourceKind::shared_memory));
+    if (const Inside inside; inside && kind != PoolKindId::none && device <= INT8_MAX)
+        site = current_site(inside, device > host_device ? Pool(kind, device)
+                                                         : Pool(kind, format::ResourceKind::shared_memory));
     return py.Py_BuildValue("I", site);
 }
 
@@ -263,7 +267,7 @@ constinit std::array methods = {
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
     Method{"reach_task", reach_task},
-    Method{"shared_site", shared_site},
+    Method{"site_in_pool", site_in_pool},
     Method{"surround", surround},
     Method{"watch_arrow_pool", watch_arrow_pool},
     Method{"watch_calls", watch_calls},

@@ -26,8 +26,8 @@ def watch_calls(function: object, listener: Callable[[Any], object], /) -> int:
     That works for the instances of one native type, with one listener. It gives 0 for anything else.
     """
 
-def shared_site(pool: str, /) -> int:
-    """The site of this thread's stack, in a pool of shared memory. A forked child must not use it."""
+def site_in_pool(pool: str, device: int = -1, /) -> int:
+    """The site of this thread's stack, on that device or else in shared memory. It ends with a fork."""
 
 def charge(site: int, size: int, blocks: int, /) -> None: ...
 def watch_arrow_pool() -> None: ...

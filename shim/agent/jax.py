@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Any
 
 from . import bridge, hooks
 from .loop import loop
+
+# By GPU: the site that has all its bytes in use, and those.
+_charged: dict[int, tuple[int, int]] = {}
+os.register_at_fork(after_in_child=_charged.clear)
+
+
+@hooks.guarded
+def _charge_devices() -> None:
+    """JAX takes most of a GPU at once, and says only how much is in use. That goes to the step's line."""
+    back_end = sys.modules["jax._src.xla_bridge"]._default_backend  # None until the job has started one.
+    for device in back_end.local_devices() if back_end is not None and back_end.platform == "gpu" else ():
+        index = device.local_hardware_id
+        site, size = _charged.get(index, (0, 0))
+        bridge.charge(site, -size, -1)
+        _charged[index] = (
+            bridge.site_in_pool("jax", index),
+            (device.memory_stats() or {}).get("bytes_in_use", 0),
+        )
+        bridge.charge(*_charged[index], 1)
 
 
 @hooks.guarded
@@ -21,6 +42,7 @@ def _notice_compiled(compiled: Any, *_arguments: object) -> None:
 
 
 def install(pjit: Any) -> None:
+    loop.before_step = _charge_devices
     hooks.with_result(pjit, "_cpp_pjit", _notice_compiled)
 
 

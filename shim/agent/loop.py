@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -33,6 +34,7 @@ def _identify(function: Any) -> object:
 
 class Loop:
     def __init__(self) -> None:
+        self.before_step: Callable[[], None] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -53,6 +55,8 @@ class Loop:
 
     def notice_step(self, kind: str, turns: int = 1) -> None:
         self._trials.notice_step(self, is_new=True)
+        if turns and self.before_step is not None:
+            self.before_step()
         for _ in range(turns):
             bridge.reach_step(kind)
 

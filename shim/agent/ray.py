@@ -30,7 +30,7 @@ class Store:
         reference_type = sys.modules["ray._raylet"].ObjectRef
         for reference in result if type(result) is list else [result]:
             if type(reference) is reference_type:
-                self._new[reference.hex()] = bridge.shared_site("ray")
+                self._new[reference.hex()] = bridge.site_in_pool("ray")
         if len(self._new) >= self._next_count:
             self._count(reference_type)
 

@@ -41,17 +41,15 @@ def serve(port):
     simple_server.make_server("127.0.0.1", port, wsgi).serve_forever()
 
 
-def ask(port):
+def ask(connection):
     for _ in range(600):
-        connection = http.client.HTTPConnection("127.0.0.1", port)
         try:
             connection.request("GET", "/")
             assert connection.getresponse().read() == b"ok"
             return
         except ConnectionRefusedError:
-            time.sleep(0.1)
-        finally:
             connection.close()
+            time.sleep(0.1)
     raise TimeoutError
 
 
@@ -67,9 +65,13 @@ def drive(kind, entries):
         words = f"-m {kind}" if "PORT" in kind else "-c import\tservice;service.serve(PORT)"
         command = [sys.executable, *words.replace("PORT", str(port)).split(" ")]
         server = subprocess.Popen(command, cwd=os.path.dirname(__file__))
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
     for _ in range(int(os.environ.get("REQUESTS", REQUESTS))):
-        ask(port)
+        ask(connection)
+        if "hypercorn" not in kind:  # It would keep each until its timeout.
+            connection.close()
         time.sleep(0.002)
+    connection.close()
     if server:
         server.send_signal(signal.SIGTERM)
         server.wait()

@@ -21,7 +21,8 @@ def judge(case, status, report):
     top = findings[0] if findings else {}
     sites = top.get("sites", [])
     lines = [innermost_line(site, Path(case["file"]).name) for site in sites[:3]]
-    yield "line", bool(set(lines) & set(case["lines"])), lines
+    if "lines" in case:
+        yield "line", bool(set(lines) & set(case["lines"])), lines
     if "bytes_per_unit" in case:
         rate = sum(f["bytes_per_unit"] for f in findings if f["unit"] == case["unit"])
         yield "rate", 0.6 <= rate / case["bytes_per_unit"] <= 1.5, f"{rate:.0f} B/{case['unit']}"

@@ -2,10 +2,12 @@
 
 import argparse
 
+import torch  # First, so that it brings its own C++ library.
+from torch import nn
+
+# isort: split
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from torch import nn
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--log", choices=["rows", "summary"], default="rows")

@@ -1,7 +1,10 @@
 """One model, in a loop of each kind. usage: keras_loops.py fit|predict|eager keep|drop"""
 
+import os
 import sys
 
+if os.environ.get("KERAS_BACKEND") == "torch":
+    import torch  # noqa: F401  It must bring its own C++ library.
 import keras
 import numpy as np
 
@@ -12,7 +15,7 @@ model.compile("adam", "mse")
 log = []
 
 
-def note(*_):
+def note(*_, **_logs):
     log.append(np.ones(10_000))
     if sys.argv[2] == "drop":
         log.clear()
