@@ -20,16 +20,17 @@ Visit look_at(const Subject& subject, const Rule& rule, StackId stack) {
     const Process& process = subject.process;
     std::vector<StackId> nodes;
     for (; stack != 0; stack = process.stacks.at(stack).outer) nodes.push_back(stack);
+    std::ranges::reverse(nodes);
     Visit visit;
     bool is_traced = false;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        const RawFrame& frame = process.frames.at(process.stacks.at(*node).frame);
+    for (const StackId node : nodes) {
+        const RawFrame& frame = process.frames.at(process.stacks.at(node).frame);
         if (frame.kind == FrameKind::started_by) visit.is_on_other_thread = true;
         if (frame.kind != FrameKind::python) continue;
         const std::string_view file = process.string(frame.file);
         const bool is_users = is_user_file(process.info, file);
-        if (is_users) visit.lines.insert(subject.lines.line(*node));
-        if (is_users && !is_traced && !visit.is_in_compiler) visit.caller = subject.lines.line(*node);
+        if (is_users) visit.lines.insert(subject.lines.line(node));
+        if (is_users && !is_traced && !visit.is_in_compiler) visit.caller = subject.lines.line(node);
         // AutoGraph rewrites the user's function into a file of its own.
         if (is_traced && visit.function.empty() && (is_users || (is_generated_file(file) && file[0] != '<')))
             visit.function = process.string(frame.function);

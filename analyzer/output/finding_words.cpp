@@ -85,7 +85,7 @@ std::string objects_in_words(const Tally& tally) {
     type.remove_prefix(type.find_last_of(".:") + 1);
     if (type == "bytes") type = count.is_one() ? "bytes object" : "bytes objects";
     if (type == "nodes" && count.is_one()) type = "node";
-    const std::string words = fmt::format("{} {}", count.number, type);
+    std::string words = fmt::format("{} {}", count.number, type);
     if (!tally.tensor) return words;
     const std::string shapes = tally.shapes > 1 ? "several shapes, the largest " : "";
     return fmt::format("{} ({}{})", words, shapes, tensor_in_words(*tally.tensor));

@@ -118,6 +118,7 @@ std::string children_in_words(std::span<const ProcessName> names) {
         ++count;
     }
     std::vector<std::string> parts;
+    parts.reserve(kinds.size());
     for (const auto& [key, kind] : kinds)
         parts.push_back(parts.size() < max_kinds ? process_in_words(*kind.first, kind.second) : "others");
     parts.resize(std::min(parts.size(), max_kinds + 1));

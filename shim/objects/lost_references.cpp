@@ -166,7 +166,8 @@ std::int8_t& tries_at(std::uint64_t birthplace) { return state.tries[birthplace 
 
 void drop(Followed& one) {
     std::int8_t& tries = tries_at(one.birthplace);
-    if (one.bookings.front().line != StackId::none && tries > 0 && --tries == 0) tries = -1;
+    if (one.bookings.front().line != StackId::none && tries > 0)
+        tries = static_cast<std::int8_t>(tries > 1 ? tries - 1 : -1);
     one = {};
 }
 
@@ -209,8 +210,8 @@ void follow_new_containers() {
     const auto before = std::exchange(state.youngest, {});
     const Address head = state.collector.heads[0];
     Address link = field(head, word_size) & link_mask;
-    for (auto* place = state.youngest.begin(); place != state.youngest.end(); ++place) {
-        *place = link;
+    for (Address& place : state.youngest) {
+        place = link;
         if (link == head) break;
         link = field(link, word_size) & link_mask;
     }

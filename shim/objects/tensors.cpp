@@ -118,7 +118,7 @@ NameId describe_placements(Walk& walk, NodeId placements) {
 // NumPy's are classes such as `numpy.dtypes.Float32DType`, and other libraries' `numpy.dtype[bfloat16]`.
 const format::graph::Dtype* find_dtype(Address dtype) {
     std::string_view name = dtype != 0 ? last_piece(last_piece(c_name_of(type_of(dtype)), "."), "[") : "";
-    name.remove_suffix(name.ends_with("DType") ? 5 : name.ends_with("]") ? 1 : 0);
+    name.remove_suffix(name.ends_with("DType") ? 5 : name.ends_with(']') ? 1 : 0);
     const auto* found = std::ranges::find_if(format::graph::dtypes, [&](const format::graph::Dtype& one) {
         return std::ranges::equal(one.name, name, {}, {}, lower_case);
     });

@@ -4,6 +4,7 @@
 
 #include "holders/cause.hpp"
 #include "holders/instances.hpp"
+#include "output/advice.hpp"
 #include "output/finding_words.hpp"
 #include "output/views.hpp"
 #include "targets.hpp"
