@@ -87,11 +87,10 @@ for cell in sys.argv[1:]:
 
 
 def test_a_cell_is_shown_without_its_text(stepleak, python_with, tmp_path):
+    pasted = ["wandb login swordfish", "KEY=hunter2/abc", "pin = 918273645", "export KEY=\u201chunter2\u201d"]
+    cells = ["kept = []", *["\nkept.append(('hunter2', bytes(50_000)))  # swordfish"] * 40, *pasted]
     (tmp_path / "cells.py").write_text(
-        SHELL.replace(
-            "sys.argv[1:]",
-            repr(["kept = []", *["\nkept.append(('hunter2', bytes(50_000)))  # swordfish"] * 40]),
-        )
+        SHELL.replace("sys.argv[1:]", repr(cells)).replace(".raise_error()", "")
     )
     run = stepleak.run(python_with("frameworks"), "cells.py", env={"IPYTHONDIR": tmp_path})
     report = run.check(status=1)
@@ -102,6 +101,7 @@ def test_a_cell_is_shown_without_its_text(stepleak, python_with, tmp_path):
     recorded = b"".join(path.read_bytes() for path in run.dump.iterdir())
     assert b"hunter2" not in recorded
     assert b"swordfish" not in recorded
+    assert b"918273645" not in recorded
 
 
 def test_the_magics_show_what_a_cell_keeps_or_how_to_start(stepleak, python_with, tmp_path):

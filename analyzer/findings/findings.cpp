@@ -167,6 +167,22 @@ void name_native_keeper(const Subject& subject, const Growth& largest, Finding& 
     }
 }
 
+// What seems lost and is freed in the end was waiting in a native queue. A library that runs ahead of its
+// threads lets only so many calls wait: 32 in JAX.
+void bound_if_drained(const Subject& subject, const Growth& growth, Finding& finding) {
+    constexpr double longest_queue = 36;
+    const SiteHistory& site = *subject.process.site(growth.site);
+    const auto gained = static_cast<double>(site.at(growth.last).blocks - site.at(growth.first).blocks);
+    const auto left = static_cast<double>(site.changes.back().live.blocks - site.at(growth.first).blocks);
+    if (finding.holder.kind != HolderKind::lost || finding.unit != Unit::step || gained <= 0 ||
+        gained > longest_queue || left > gained / 4)
+        return;
+    const double steps = finding.to - finding.from;
+    const double all_steps = steps * longest_queue / gained;
+    finding.end =
+        End{End::Kind::container, longest_queue, finding.bytes_per_unit * all_steps, all_steps - steps};
+}
+
 Finding make_finding(const Subject& subject, std::span<const Growth> growths, Draft cause) {
     Finding finding;
     Sites histories;
@@ -203,6 +219,7 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
     if (finding.holder.kind != HolderKind::python && finding.rule() == nullptr &&
         finding.as<Scattered>() == nullptr && finding.as<Recompilation>() == nullptr)
         name_native_keeper(subject, *largest, finding);
+    bound_if_drained(subject, *largest, finding);
     finding.curve = thin_curve(subject.scales.sampler(finding.unit)->sum(histories));
     if (!subject.scales.suffices(finding.unit)) finding.excuse = Excuse{Excuse::Kind::too_few_steps};
     return finding;

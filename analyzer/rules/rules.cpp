@@ -59,6 +59,23 @@ constexpr std::array table = {
          .bound = {1024 * mebibyte},
          .keeper = "Ray's history of tasks",
          .detail = "it keeps 100,000, or RAY_task_events_max_num_task_in_gcs"},
+    // Finished tasks stay in the slots of each thread's queue.
+    Rule{.sign = Sign::store,
+         .patterns = {"*xla*Worker*Parallelize*", "xla::cpu::Kernel::Launch"},
+         .unless = "tsl::port::AlignedMalloc",
+         .bound = {256 * mebibyte},
+         .keeper = "XLA's queue of tasks",
+         .detail = "each of its threads has a fixed number of slots"},
+    Rule{.sign = Sign::store,
+         .patterns = {"IPython/core/compilerop.py", "codeop.py:* in __call__"},
+         .bound = {64 * mebibyte},
+         .keeper = "IPython's copy of each cell",
+         .detail = "it is as large as the cell's text and code"},
+    Rule{.sign = Sign::store,
+         .patterns = {"IPython/core/history.py", "IPython/core/ultratb.py"},
+         .bound = {64 * mebibyte},
+         .keeper = "IPython's history of inputs and errors",
+         .detail = "it is as large as their text"},
     // Each graph takes a few MB from a thousand sites, and stale words in them lead to holders that have no
     // part in it. The outputs are made in there too, and whoever keeps one keeps its heap blocks.
     Rule{.sign = Sign::store,

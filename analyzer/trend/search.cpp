@@ -175,6 +175,19 @@ private:
     std::vector<Growth> growths_;
 };
 
+// The small blocks of imports have no site. Their large ones have, and give them away.
+bool is_of_imports(const Process& process, const Growth& growth, UserLines& lines) {
+    constexpr double least_share_of_large = 0.1;
+    const auto gain = [&](const SiteHistory& site) {
+        return static_cast<double>(site.at(growth.last).bytes - site.at(growth.first).bytes);
+    };
+    if (process.site(growth.site)->stack != 0) return false;
+    double of_imports = 0;
+    for (const SiteHistory& site : process.sites)
+        of_imports += lines.is_in_import(site.stack) ? gain(site) : 0;
+    return of_imports >= least_share_of_large * gain(*process.site(growth.site));
+}
+
 Sites sites_without_growth(const Process& process, const std::vector<Growth>& growths) {
     std::unordered_set<SiteId> growing;
     for (const Growth& growth : growths) growing.insert(growth.site);
@@ -204,7 +217,8 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
         std::erase_if(sites, [&](const SiteHistory* site) {
             return site->stack == 0 ? only_starts_up : lines.is_in_import(site->stack);
         });
-        const auto timed = Search(scales, &Scales::by_time, *time, std::move(sites)).run(lines);
+        auto timed = Search(scales, &Scales::by_time, *time, std::move(sites)).run(lines);
+        std::erase_if(timed, [&](const Growth& growth) { return is_of_imports(process, growth, lines); });
         growths.insert(growths.end(), timed.begin(), timed.end());
     }
     discount_transfers(process, scales, sites_without_growth(process, growths), growths);

@@ -13,16 +13,16 @@ _TRACERS = ("/tensorflow/python/framework/func_graph.py", "/jax/_src/")
 
 
 def _begin_batch(_callbacks: object) -> None:
-    loop.has_own_steps = True
+    loop.batch_file = next(hooks.job_frames()).f_code.co_filename
 
 
 def _end_training_batch(_callbacks: object) -> None:
-    loop.has_own_steps = False
+    loop.batch_file = ""
     loop.notice_update(loop)
 
 
 def _end_other_batch(_callbacks: object) -> None:
-    loop.has_own_steps = False
+    loop.batch_file = ""
     if not _runs_on_torch():
         loop.notice_step("evaluation" if loop.has_updated else "forward")
 
@@ -33,7 +33,7 @@ def _runs_on_torch() -> bool:
 
 
 def _notice_apply(optimizer: object) -> None:
-    if loop.has_own_steps:
+    if loop.is_in_batch():
         return
     codes = [frame.f_code for frame in hooks.job_frames()]
     is_traced = any(tracer in code.co_filename for code in codes for tracer in _TRACERS)

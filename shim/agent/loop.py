@@ -23,8 +23,8 @@ def _identify(function: Any) -> object:
             function = function.func
         elif kind is MethodType:
             function = function.__func__
-        elif kind is FunctionType and "__wrapped__" in vars(function):
-            function = function.__wrapped__
+        elif kind.__dictoffset__ and "__wrapped__" in object.__getattribute__(function, "__dict__"):
+            function = object.__getattribute__(function, "__dict__")["__wrapped__"]
         else:
             break
     if type(function) is FunctionType:
@@ -40,13 +40,18 @@ class Loop:
     def restart(self) -> None:
         """Begin anew, as a forked child must."""
         self.has_updated = False
-        self.has_own_steps = False  # A framework's loop is under way, and counts its batches.
+        self.batch_file = ""  # That of a framework's own loop, from the start of a batch to its end.
         self._trials = Trials()
         self._optimizers = Turns()
         self._functions = Turns()
 
     def finish(self) -> None:
         self._trials.finish()
+
+    def is_in_batch(self) -> bool:
+        """Whether a loop is under way that counts its own steps. One that runs out of data ends no batch."""
+        files = (frame.f_code.co_filename for frame in hooks.job_frames())
+        return bool(self.batch_file) and self.batch_file in files
 
     def notice_model(self, kind: type) -> None:
         """A model of this class is about to get its weights."""
@@ -67,7 +72,7 @@ class Loop:
         self.notice_step("update", turns(id(optimizer)))
 
     def notice_compiled_call(self, function: object) -> None:
-        if not self.has_own_steps:
+        if not self.is_in_batch():
             self.notice_step("compiled", self._functions.move(_identify(function)))
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import io
+import keyword
 import re
+import sys
 import tokenize
 from typing import Any
 
@@ -21,18 +23,43 @@ _known: set[int] = set()
 _reruns = Turns()
 
 
+def _tokens(source: str) -> list[tokenize.TokenInfo]:
+    try:
+        return [*tokenize.generate_tokens(io.StringIO(source).readline)]
+    except (tokenize.TokenError, SyntaxError):
+        return []
+
+
+def _rows_with_strange_words(tokens: list[tokenize.TokenInfo]) -> set[int]:
+    """A word that nothing defines may be a key that was pasted without quotes, and so may a long number."""
+    known = {*vars(sys.modules["__main__"]), *vars(sys.modules["builtins"]), *keyword.kwlist}
+    counts = collections.Counter(token.string for token in tokens)
+    rows = set()
+    for before, token, after in zip([tokens[-1], *tokens], tokens, tokens[1:]) if tokens else ():
+        is_known = token.string in known or counts[token.string] > 1
+        is_defined = (
+            before.string in (".", "as", "class", "def", "for", "from", "import") or after.string == "="
+        )
+        is_long = re.search(r"\d{7}|^(?=.*\d).{20}", token.string) and not token.string.endswith("000")
+        is_strange = token.type == tokenize.NAME and not is_known and not is_defined
+        if is_strange or (is_long and token.type in _SHOWN):
+            rows.add(token.start[0])
+    return rows
+
+
 def _without_text(source: str) -> str:
     """The code with no strings or comments, which is where people put their tokens."""
+    tokens = _tokens(source)
+    hidden = _rows_with_strange_words(tokens)
     lines = [""] * (source.count("\n") + 2)
     end = (0, 0)
-    with contextlib.suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            row = token.start[0] - 1
-            word = token.string if token.type in _SHOWN else _BLANK
-            is_shown = token.string and token.type not in _LEFT_OUT
-            if is_shown and not (word == _BLANK and lines[row].endswith(_BLANK)):
-                lines[row] += " " + word if lines[row] and token.start != end else word
-            end = token.end
+    for token in tokens:
+        row = token.start[0] - 1
+        word = token.string if token.type in _SHOWN else _BLANK
+        is_shown = token.string and token.type not in _LEFT_OUT and row + 1 not in hidden
+        if is_shown and not (word == _BLANK and lines[row].endswith(_BLANK)):
+            lines[row] += " " + word if lines[row] and token.start != end else word
+        end = token.end
     return "\n".join(line[:_LONGEST_LINE] for line in lines).rstrip()
 
 

@@ -29,14 +29,21 @@ _times: list[float] = []
 _is_the_loop = False
 
 
+def _main_thread_serves() -> bool:
+    frame = sys._current_frames().get(sys.modules["threading"].main_thread().ident)
+    packages = {name.partition(".")[0] for name in SERVERS} - {"http"} | {"socketserver"}
+    while frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] not in packages:
+        frame = frame.f_back
+    return frame is not None
+
+
 def _notice_request(_handler: object) -> None:
     global _is_the_loop
     requests = 1
     if not _is_the_loop:
         now = sys.modules["time"].monotonic()
         _times[:] = [*(time for time in _times if now - time < _BUSY_SECONDS), now]
-        is_main_thread = sys.modules["_thread"].get_native_id() == sys.modules["posix"].getpid()
-        _is_the_loop = is_main_thread or len(_times) >= _BUSY_REQUESTS
+        _is_the_loop = _main_thread_serves() or len(_times) >= _BUSY_REQUESTS
         requests = len(_times) if _is_the_loop else 0
     for _ in range(requests):
         bridge.reach_step("request")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +13,18 @@ from .loop import loop
 _busy_threads: set[int] = set()
 
 
+def _only_looks() -> bool:
+    """Whether the job has written `function.__call__`, and may go on to inspect that."""
+    frame = next(hooks.job_frames())
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
+
+
 def install(polymorphic_function: Any) -> None:
     call = vars(polymorphic_function.Function)["__call__"]
 
     def observe(function: object) -> Callable[..., Any] | None:
         thread = threading.get_ident()
-        if thread in _busy_threads or loop.has_own_steps:
+        if thread in _busy_threads or loop.is_in_batch() or _only_looks():
             return None
 
         def leave(returned: bool) -> None:

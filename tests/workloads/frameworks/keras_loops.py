@@ -30,6 +30,8 @@ elif sys.argv[1] == "predict":
 else:
     import tensorflow as tf
 
+    # Keras begins a batch more than this has, and never ends that.
+    model.evaluate(tf.data.Dataset.from_tensors((x, x[:, 0])).filter(lambda *_: True), verbose=0)
     for _ in range(80):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(model(x) ** 2)
