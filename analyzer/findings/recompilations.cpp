@@ -89,9 +89,10 @@ private:
         for (std::size_t i = 0; i < growths_.size(); ++i) {
             if (growths_[i].unit == unit && visits_[i].lines.contains(line)) members.insert(i);
         }
-        const auto own =
-            std::ranges::stable_partition(causes, [&](const Draft& one) { return !belongs(one, members); });
-        for (const Draft& other : std::span(causes.begin(), own.begin())) {
+        const auto first_own = std::stable_partition(
+            causes.begin(), causes.end(), [&](const Draft& one) { return !belongs(one, members); });
+        const std::span own(first_own, causes.end());
+        for (const Draft& other : std::span(causes.begin(), first_own)) {
             for (const std::size_t i : other.growths) members.erase(i);
         }
         for (const Draft& part : own) members.insert(part.growths.begin(), part.growths.end());
@@ -99,7 +100,7 @@ private:
             return std::pair(one.holder.kind == HolderKind::python, rate_of(one));
         });
         Draft whole = largest != own.end() ? *largest : Draft{};
-        causes.erase(own.begin(), own.end());
+        causes.erase(first_own, causes.end());
 
         // The line that calls the function leads, and not one that started the compiler's threads.
         whole.growths.assign(members.begin(), members.end());

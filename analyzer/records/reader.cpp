@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
+#include <sstream>
 #include <utility>
 
 #include "records/fields.hpp"
@@ -89,7 +89,8 @@ void read_property(Cursor fields, ProcessInfo& info) {
         constexpr std::size_t max_cells = 1024;
         if (info.cells.size() >= max_cells || value.empty()) return;
         std::vector<std::string>& lines = info.cells[key.substr(format::cell_prefix.size())] = {};
-        for (const auto line : std::views::split(value, '\n')) lines.emplace_back(line.begin(), line.end());
+        std::istringstream text{std::string(value)};
+        for (std::string line; std::getline(text, line);) lines.push_back(line);
     } else if (info.properties.size() < max_list_size || info.properties.contains(key)) {
         info.properties[std::move(key)] = value;
     }

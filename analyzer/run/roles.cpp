@@ -126,7 +126,7 @@ std::vector<std::string> without_programs(std::vector<std::string> command) {
     bool is_value_next = false;
     for (std::string& word : command) {
         if (std::exchange(is_program_next, false) || word.find('\n') != std::string::npos) {
-            word = "...";
+            if (!word.starts_with("from multiprocessing.")) word = "...";  // That one is Python's own.
         } else if (is_in_options && brings_program(word)) {
             const std::size_t end = word.find('c') + 1;
             is_program_next = word.size() <= end + 1;

@@ -191,6 +191,23 @@ private:
         return block != nullptr ? block->node : 0;
     }
 
+    // A C++ object's buffers point back into it, as a hash table's buckets do. They may have no site, but
+    // glibc has a block's size before it.
+    bool is_in_own_buffer(const Node& node, Address place) {
+        constexpr std::size_t first_fields = 256;
+        constexpr Address largest_buffer = 16 << 20;
+        if (node.block == 0 || node.type == Types::plain_block) return false;
+        const std::size_t size = std::min(walk_.blocks[node.block].live.size, first_fields);
+        for (std::size_t field = 0; field + word_size <= size; field += word_size) {
+            const Address buffer = walk_.memory.word(node.address + field);
+            const Address offset = place - buffer;
+            if (offset >= largest_buffer || buffer % 16 != 0) continue;
+            const Address buffer_size = walk_.memory.word(buffer - word_size);
+            if (offset < buffer_size && buffer_size < largest_buffer) return true;
+        }
+        return false;
+    }
+
     void note(Address word, Address place) {
         const NodeId id = node_around(word);
         if (id == 0 || !is_wanted(walk_, id) || is_dead_stack(place)) return;
@@ -203,11 +220,7 @@ private:
         const NodeId source = walk_.node_around(place);
         if (source != 0 && !walk_.reached[source] && (source == id || inside <= 1)) return;
 
-        // The parts that a C++ object owns point back into it, as a hash table's buckets do.
-        const NodeId part = node_around(place);
-        if (part != 0 && !walk_.reached[part] &&
-            std::ranges::count(walk_.pointers.of(id), part, &Arc::target) > 0 && inside > 1)
-            return;
+        if (inside > 1 && is_in_own_buffer(node, place)) return;
 
         node.flags |= inside <= max_header_size ? NodeFlag::pointed_at : NodeFlag::pointed_into;
         if (library_.empty() || inside > max_header_size) return;

@@ -239,7 +239,7 @@ def test_spawned_ranks_show_the_typed_command_and_explain_their_helper(open_repo
         for process in ({"pid": 50, "command": ["python", "ddp.py"]}, {"pid": 60} | child("resource_tracker"))
     )
     page = open_report(launcher, tracker, rank(0), rank(1))
-    expect(page.locator("#verdict .code")).to_have_text("python ddp.py")
+    expect(page.locator("#verdict .code")).to_contain_text("; python ddp.py; ")
     expect(page.locator("#ranks tbody tr").last).to_contain_text(
         "a helper: python -c from multiprocessing.resource_tracker"
     )
