@@ -23,10 +23,16 @@ bool type_repeats_later_in_path(const Graph& graph, const Path& path, Path::cons
                        [&](const Arc& arc) { return graph.nodes[arc.target].type == type; });
 }
 
-HolderKind kind_of_unowned(const Ownership& owners, std::span<const NodeId> peers) {
+HolderKind kind_of_unowned(const Ownership& owners, NodeId entry, std::span<const NodeId> peers) {
     std::map<HolderKind, double> counts;
-    for (const NodeId peer : peers) ++counts[owners.forest.kind(peer)];
-    if (counts[HolderKind::lost] >= lost_share * static_cast<double>(peers.size())) return HolderKind::lost;
+    double all = 0;
+    for (const NodeId peer : peers) {
+        // An object's parts that no traced block leads to are entries too, and say nothing about it.
+        if (owners.graph.nodes[peer].type != owners.graph.nodes[entry].type) continue;
+        ++counts[owners.forest.kind(peer)];
+        ++all;
+    }
+    if (all > 0 && counts[HolderKind::lost] >= lost_share * all) return HolderKind::lost;
     return counts[HolderKind::unknown] > counts[HolderKind::native] ? HolderKind::unknown
                                                                     : HolderKind::native;
 }
@@ -264,7 +270,7 @@ Holding find_holder(const Ownership& owners, NodeId example, NodeId entry, std::
     if (holder.kind == HolderKind::cycle) {
         describe_cycle(owners, holding);
     } else if (holder.kind != HolderKind::python) {
-        holder.kind = kind_of_unowned(owners, peers);
+        holder.kind = kind_of_unowned(owners, entry, peers);
         // Whatever keeps the block, its reference is one that Python cannot see.
         if (holder.kind == HolderKind::unknown && hidden != 0 && !owners.graph.truncated)
             holder.kind = HolderKind::native;
