@@ -11,7 +11,7 @@ namespace {
 
 // Free lists and a graph's moment make a few ages irregular.
 constexpr double min_share_of_usual = 0.6;
-constexpr double max_error = 1.25;
+constexpr double max_error = 1.5;
 
 // The value that most have, or 0.
 double usual(const std::vector<double>& values) {
