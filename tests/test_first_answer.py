@@ -223,6 +223,6 @@ def test_marked_steps_around_updates_get_a_holder(stepleak, python_for):
 
 def test_only_a_few_of_a_series_of_pools_pause_for_a_graph(run):
     graph_record = 14
-    workers = run("short_lived_pools").processes()[1:]
+    workers = run("many_pools").processes()[1:]
     paused = [worker for worker in workers if any(kind == graph_record for kind, _ in worker.records)]
-    assert 0 < len(paused) <= len(workers).bit_length() < len(workers)
+    assert 0 < len(paused) <= 8 < len(workers)

@@ -163,6 +163,8 @@ private:
         for (auto& [pile, weight] : weights_[position]) {
             const double steps = ages_.now() - std::ranges::min(glimpses_.at(pile).ages) + 1;
             weight = std::min(weight, steps * growth.bytes_per_unit);
+            // Nor has one whose blocks are all of one age.
+            if (glimpses_.at(pile).ages.size() == 1) weight *= weight_of_recent;
         }
     }
 

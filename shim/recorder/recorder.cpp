@@ -37,6 +37,7 @@ constexpr Nanoseconds longest_import = 10 * second;
 // Each of a pool worker's first tasks gets a snapshot, and later ones only so often.
 constexpr std::int64_t first_tasks = 64;
 constexpr Nanoseconds time_between_tasks = 10 * millisecond;
+constexpr std::uint32_t first_workers = 8;
 constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 
 constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
@@ -113,7 +114,7 @@ bool ends_period(const Occasion& occasion) {
 // A forked worker's graph covers all that its parent has. Of a series of short-lived ones, a few stand for
 // all.
 bool may_take_graphs(Nanoseconds now) {
-    return state.tasks == 0 || place_among_forks == 0 || std::has_single_bit(place_among_forks) ||
+    return state.tasks == 0 || place_among_forks <= first_workers || std::has_single_bit(place_among_forks) ||
            now - state.started_at > life_of_lasting_worker;
 }
 

@@ -201,6 +201,12 @@ def short_lived_pools():
                 step()
 
 
+def many_pools():
+    for _ in range(14):
+        with multiprocessing.Pool(1) as pool:
+            pool.map(work, range(30), 1)
+
+
 def short_lived_executors():
     for _ in range(4):
         with concurrent.futures.ProcessPoolExecutor(2) as pool:
