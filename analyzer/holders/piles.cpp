@@ -160,11 +160,18 @@ private:
     void leave_out_what_passes(std::size_t position) {
         const Growth& growth = growths_[position];
         if (growth.unit != Unit::step || growth.blocks_per_unit < replacing_rate) return;
+        constexpr std::size_t times_as_many_ages = 3;
+        std::size_t most_ages = 0;
+        for (const auto& [pile, weight] : weights_[position]) {
+            const std::size_t ages = glimpses_.at(pile).ages.size();
+            if (weight >= growth.bytes_per_unit * static_cast<double>(ages) * min_share_of_best)
+                most_ages = std::max(most_ages, ages);
+        }
         for (auto& [pile, weight] : weights_[position]) {
             const double steps = ages_.now() - std::ranges::min(glimpses_.at(pile).ages) + 1;
             weight = std::min(weight, steps * growth.bytes_per_unit);
-            // Nor has one whose blocks are all of one age.
-            if (glimpses_.at(pile).ages.size() == 1) weight *= weight_of_recent;
+            // Nor has one with blocks of few ages, beside one that keeps getting them.
+            if (times_as_many_ages * glimpses_.at(pile).ages.size() <= most_ages) weight *= weight_of_recent;
         }
     }
 
