@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 Namespace: "Any" = type(sys.implementation)  # types.SimpleNamespace
 
 
-def start(bridge: "dict[str, Any]") -> "Callable[[], None]":
+def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "Callable[[], None]":
     """Start the agent, and give the function to call before each import."""
-    package = Namespace(bridge=Namespace(**bridge))
+    package = Namespace(bridge=Namespace(**bridge), frameworks=Namespace(**frameworks))
     job_builtins = vars(sys.modules["builtins"])
     job_import = job_builtins["__import__"]
 

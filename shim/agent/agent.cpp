@@ -3,25 +3,17 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
-#include <utility>
 
+#include "agent/bridge.hpp"
 #include "agent/sources.hpp"
 #include "cpython/objects.hpp"
 #include "dump/dump.hpp"
 #include "recorder/recorder.hpp"
-#include "sources/pools.hpp"
 
 namespace stepleak::shim {
 namespace {
-
-// PyMethodDef
-struct Method {
-    const char* name;
-    Address (*function)(Address self, Address arguments, Address keywords);
-    int flags = 0x3;  // METH_VARARGS | METH_KEYWORDS
-    const char* documentation = nullptr;
-};
 
 constexpr int file_input = 257;  // Py_file_input
 
@@ -49,21 +41,6 @@ struct HeldError {
 };
 
 constinit HeldError postponed_error;
-
-Address none() { return py.Py_BuildValue(""); }
-
-// The agent lets only the job's own exceptions out: those of signal handlers that ran inside it. They
-// are raised again at the job's next instruction.
-void postpone_error() {
-    postponed_error.drop();
-    postponed_error.take();
-    const auto raise = [](void* /*unused*/) {
-        if (postponed_error.type == 0) return 0;
-        postponed_error.restore();
-        return -1;
-    };
-    py.Py_AddPendingCall(+raise, nullptr);
-}
 
 Address compile_source(std::string_view name) {
     for (const AgentSource& source : agent_sources) {
@@ -196,98 +173,36 @@ Address as_finalizer(Address /*self*/, Address arguments, Address /*keywords*/) 
     return py.PyCFunction_NewEx(&method, function, 0);
 }
 
-using Vectorcall = Address (*)(Address callable, Address arguments, std::size_t count, Address keywords);
-constinit Vectorcall watched_call = nullptr;
-constinit Address return_listener = 0;
-
-Address call_and_notify(Address callable, Address arguments, std::size_t count, Address keywords) {
-    const bool is_outermost = !std::exchange(this_thread.in_watched_call, true);
-    Address result = watched_call(callable, arguments, count, keywords);
-    if (!is_outermost) return result;
-    this_thread.in_watched_call = false;
-    if (result == 0) return 0;
-    Address done = py.PyObject_CallFunction(return_listener, "(O)", callable);
-    if (done == 0) postpone_error();
-    py.Py_DecRef(done);
-    return result;
-}
-
-Address watch_calls(Address /*self*/, Address arguments, Address /*keywords*/) {
-    Address callable = 0;
-    Address listener = 0;
-    if (py.PyArg_ParseTuple(arguments, "OO", &callable, &listener) == 0) return 0;
-    if (!is_a(callable, type_flag::has_vectorcall)) return py.Py_BuildValue("i", 0);
-    auto* call = reinterpret_cast<Vectorcall*>(callable + field(type_of(callable), offset::type_call_offset));
-    if (watched_call == nullptr && *call != nullptr) {
-        watched_call = *call;
-        return_listener = py.Py_BuildValue("O", listener);
-    }
-    if (*call == watched_call && *call != nullptr) *call = call_and_notify;
-    return py.Py_BuildValue("i", *call == call_and_notify ? 1 : 0);
-}
-
-Address site_in_pool(Address /*self*/, Address arguments, Address /*keywords*/) {
-    const char* name = nullptr;
-    int device = host_device;
-    if (py.PyArg_ParseTuple(arguments, "s|i", &name, &device) == 0) return 0;
-    const PoolKindId known = pool_kinds.find(name);
-    const PoolKindId kind = known != PoolKindId::none ? known : declare_public_pool(name);
-    SiteId site{};
-    if (const Inside inside; inside && kind != PoolKindId::none && device <= INT8_MAX)
-        site = current_site(inside, device > host_device ? Pool(kind, device)
-                                                         : Pool(kind, format::ResourceKind::shared_memory));
-    return py.Py_BuildValue("I", site);
-}
-
-Address charge(Address /*self*/, Address arguments, Address /*keywords*/) {
-    std::uint32_t site = 0;
-    std::int64_t bytes = 0;
-    int blocks = 0;
-    if (py.PyArg_ParseTuple(arguments, "Ili", &site, &bytes, &blocks) == 0) return 0;
-    {
-        const Inside inside;
-        if (const Locked locked; locked && site <= sites(locked).size())
-            shim::charge(locked, static_cast<SiteId>(site), bytes, blocks);
-    }
-    return none();
-}
-
-Address watch_arrow_pool(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
-    shim::watch_arrow_pool();
-    return none();
-}
-
 constinit std::array methods = {
     Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
     Method{"as_finalizer", as_finalizer},
-    Method{"charge", charge},
     Method{"compile_module", compile_module},
     Method{"confirm_trial", confirm_trial},
     Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
     Method{"reach_task", reach_task},
-    Method{"site_in_pool", site_in_pool},
     Method{"surround", surround},
-    Method{"watch_arrow_pool", watch_arrow_pool},
-    Method{"watch_calls", watch_calls},
     Method{"write_problem", write_problem},
     Method{"write_property", write_property},
 };
 
 }  // namespace bridge
 
-// The contents of the module `bridge`, as a dict.
-Address make_bridge() {
-    Address contents = py.Py_BuildValue("{sisi}", "CONSTRUCTION", static_cast<int>(Boundary::construction),
-                                        "EXIT", static_cast<int>(Boundary::exit));
-    if (contents == 0) return 0;
-    for (Method& method : bridge::methods) {
+Address with_functions(Address contents, std::span<Method> methods) {
+    for (Method& method : contents != 0 ? methods : std::span<Method>()) {
         Address function = py.PyCFunction_NewEx(&method, 0, 0);
         if (function != 0) py.PyDict_SetItemString(contents, method.name, function);
         py.Py_DecRef(function);
     }
     return contents;
+}
+
+// The contents of the module `bridge`, as a dict.
+Address make_bridge() {
+    Address contents = py.Py_BuildValue("{sisi}", "CONSTRUCTION", static_cast<int>(Boundary::construction),
+                                        "EXIT", static_cast<int>(Boundary::exit));
+    return with_functions(contents, bridge::methods);
 }
 
 // Gives the function to call before each import, or null with an exception set. What is made here
@@ -297,10 +212,22 @@ Address run_loader() {
     if (code == 0) return 0;
     Address globals = py.Py_BuildValue("{sO}", "__builtins__", py.PyEval_GetBuiltins());
     if (globals == 0 || py.PyEval_EvalCode(code, globals, globals) == 0) return 0;
-    return py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "(N)", make_bridge());
+    return py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "(NN)", make_bridge(),
+                                    with_functions(py.Py_BuildValue("{}"), framework_methods()));
 }
 
 }  // namespace
+
+void postpone_error() {
+    postponed_error.drop();
+    postponed_error.take();
+    const auto raise = [](void* /*unused*/) {
+        if (postponed_error.type == 0) return 0;
+        postponed_error.restore();
+        return -1;
+    };
+    py.Py_AddPendingCall(+raise, nullptr);
+}
 
 void start_agent() {
     agent_interpreter = py.PyInterpreterState_Get();

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import bridge
+from . import frameworks
 
 # Before this release, a pool's functions took no alignment.
 _OLDEST = 11
@@ -12,4 +12,4 @@ _OLDEST = 11
 
 def install(lib: Any) -> None:
     if lib.cpp_version_info.major >= _OLDEST:
-        bridge.watch_arrow_pool()
+        frameworks.watch_arrow_pool()

@@ -20,17 +20,6 @@ def reach_task() -> None:
 def listen_for_rests(listener: Callable[[], object], /) -> None:
     """Have `listener` called on the main thread whenever updates have paused for several steps' time."""
 
-def watch_calls(function: object, listener: Callable[[Any], object], /) -> int:
-    """Give `listener` the function after each outermost call of it, and leave its type and frames as they are.
-
-    That works for the instances of one native type, with one listener. It gives 0 for anything else.
-    """
-
-def site_in_pool(pool: str, device: int = -1, /) -> int:
-    """The site of this thread's stack, on that device or else in shared memory. It ends with a fork."""
-
-def charge(site: int, size: int, blocks: int, /) -> None: ...
-def watch_arrow_pool() -> None: ...
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...
 def write_property(key: str, value: bytes, /) -> None: ...

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from . import bridge, hooks
+from . import frameworks, hooks
 from .loop import loop
 
 # By GPU: the site that has all its bytes in use, and those.
@@ -21,12 +21,12 @@ def _charge_devices() -> None:
     for device in back_end.local_devices() if back_end is not None and back_end.platform == "gpu" else ():
         index = device.local_hardware_id
         site, size = _charged.get(index, (0, 0))
-        bridge.charge(site, -size, -1)
+        frameworks.charge(site, -size, -1)
         _charged[index] = (
-            bridge.site_in_pool("jax", index),
+            frameworks.site_in_pool("jax", index),
             (device.memory_stats() or {}).get("bytes_in_use", 0),
         )
-        bridge.charge(*_charged[index], 1)
+        frameworks.charge(*_charged[index], 1)
 
 
 @hooks.guarded
@@ -37,7 +37,7 @@ def _notice_call(compiled: Any) -> None:
 def _notice_compiled(compiled: Any, *_arguments: object) -> None:
     # Each operation of jax.numpy is compiled too.
     is_own = str(vars(compiled).get("__module__")).startswith("jax.")
-    if not is_own and not bridge.watch_calls(compiled, _notice_call):
+    if not is_own and not frameworks.watch_calls(compiled, _notice_call):
         raise TypeError
 
 

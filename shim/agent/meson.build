@@ -3,6 +3,7 @@ agent_modules = [
   '__init__',
   'arrow',
   'candidates',
+  'cupy',
   'dynamo',
   'environment',
   'forwards',
@@ -32,7 +33,7 @@ foreach name : agent_modules
   agent_rows += 'AgentSource{"@0@", "<stepleak>/@0@.py", R"python('.format(name) + text + ')python"},'
 endforeach
 
-shim_sources += files('agent.cpp')
+shim_sources += files('agent.cpp', 'frameworks.cpp')
 shim_sources += configure_file(
   input: 'sources.hpp.in',
   output: 'sources.hpp',

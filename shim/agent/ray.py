@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import bridge, hooks
+from . import bridge, frameworks, hooks
 
 # To ask which references live takes time for each, so that is done once in so many new ones.
 _FEWEST_BETWEEN_COUNTS = 4
@@ -30,7 +30,7 @@ class Store:
         reference_type = sys.modules["ray._raylet"].ObjectRef
         for reference in result if type(result) is list else [result]:
             if type(reference) is reference_type:
-                self._new[reference.hex()] = bridge.site_in_pool("ray")
+                self._new[reference.hex()] = frameworks.site_in_pool("ray")
         if len(self._new) >= self._next_count:
             self._count(reference_type)
 
@@ -42,7 +42,7 @@ class Store:
         self._next_count = max(_FEWEST_BETWEEN_COUNTS, len(live) // _COUNTS_PER_DOUBLING)
         for key in self._charged.keys() - live:
             site, size = self._charged.pop(key, (0, 0))
-            bridge.charge(site, -size, -1)
+            frameworks.charge(site, -size, -1)
         references = [reference_type(bytes.fromhex(key)) for key in waiting if key in live]
         for reference, place in core.get_local_object_locations(references).items() if references else ():
             key = reference.hex()
@@ -50,7 +50,7 @@ class Store:
                 self._waiting[key] = waiting[key]
             elif place["node_ids"]:  # A small result is on the heap instead.
                 self._charged[key] = waiting[key], place["object_size"]
-                bridge.charge(*self._charged[key], 1)
+                frameworks.charge(*self._charged[key], 1)
 
 
 _store = Store()
