@@ -10,16 +10,25 @@ import ranks
 import steps
 from common import Setup
 
+import frameworks
+
 PARTS = ("gpt", "small_ops", "micro", "footprint", "ranks")
 TRACKERS = ("default", "exact", "heaptrack", "memray", "memray-native", "tracemalloc", "torch-history")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"of {', '.join(PARTS)} (default: all), or of {', '.join(frameworks.WORKLOADS)}",
+    )
     parser.add_argument("--stepleak", default="stepleak", help="the command to measure")
     parser.add_argument("--against", help="another stepleak, to measure beside it in step time and ranks")
-    parser.add_argument("--python", default=sys.executable, help="an interpreter with PyTorch")
+    parser.add_argument(
+        "--python", default=sys.executable, help="an interpreter with PyTorch, or with the framework"
+    )
     parser.add_argument("--trackers", nargs="+", choices=TRACKERS, default=TRACKERS[:2])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="of each training workload")
@@ -28,7 +37,7 @@ def main() -> None:
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
     parser.add_argument("--lanes", type=int, default=1, help="rounds of training at once, on two cores each")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
+    if unknown := set(arguments.parts) - {*PARTS, *frameworks.WORKLOADS}:
         parser.error(f"no such part: {', '.join(unknown)}")
     if arguments.core + 2 * (arguments.lanes - 1) >= len(os.sched_getaffinity(0)):
         parser.error("this machine has too few cores: lower --core or --lanes")

@@ -17,14 +17,17 @@ from subprocess import PIPE
 
 from common import HERE, Setup, print_row, rotated, spread
 
+import frameworks
+
 STEPS_PER_TURN = 5
 
 
 class Job:
-    """One process of train.py."""
+    """One process of train.py or frameworks.py."""
 
     def __init__(self, setup: Setup, workload: str, tracker: str, cleanup: contextlib.ExitStack) -> None:
-        command = setup.tracked(tracker, setup.python, HERE / "train.py", workload, tracker)
+        script = HERE / ("frameworks.py" if workload in frameworks.WORKLOADS else "train.py")
+        command = setup.tracked(tracker, setup.python, script, workload, tracker)
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self._errors = folder / "errors"
         with self._errors.open("w") as errors:

@@ -1,4 +1,4 @@
-"""The two training workloads. Each line of input asks for that many steps, and gets their times back.
+"""The two training workloads.
 
 gpt        a decoder of GPT-2 small's size (scaled down on a CPU): the time goes mostly to kernels.
 small_ops  40 small FSDP2 layers: the time goes to the host, so it is a tracker's worst case.
@@ -7,10 +7,7 @@ small_ops  40 small FSDP2 layers: the time goes to the host, so it is a tracker'
 import argparse
 import contextlib
 import importlib
-import os
-import sys
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Callable
 
@@ -19,6 +16,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from turns import take_turns
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 Workload = tuple[nn.Module, Callable[[], torch.Tensor]]
@@ -80,18 +78,15 @@ def main() -> None:
         model, loss = {"gpt": gpt, "small_ops": small_ops}[arguments.workload](cleanup)
         optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
         start_tracker(arguments.tracker, cleanup)
-        print("ready", os.getpid(), flush=True)
-        for line in sys.stdin:
-            times = []
-            for _ in range(int(line)):
-                start = time.perf_counter()
-                loss().backward()
-                optimizer.step()
-                optimizer.zero_grad()
-                if DEVICE == "cuda":
-                    torch.cuda.synchronize()
-                times.append(time.perf_counter() - start)
-            print("times", *times, flush=True)
+
+        def step() -> None:
+            loss().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if DEVICE == "cuda":
+                torch.cuda.synchronize()
+
+        take_turns(step)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ shim_sources = ledger_sources + files(
   'dump/thinning.cpp',
   'dump/user_source.cpp',
   'dump/writer.cpp',
+  'objects/arrays.cpp',
   'objects/limits.cpp',
   'objects/lost_references.cpp',
   'objects/memory.cpp',
@@ -85,6 +86,7 @@ shim_sources = ledger_sources + files(
   'sources/cuda/usage.cpp',
   'sources/cuda/virtual_memory.cpp',
   'sources/cuda/wrappers.cpp',
+  'sources/cupy.cpp',
   'sources/descriptors.cpp',
   'sources/heap.cpp',
   'sources/malloc.cpp',
@@ -100,6 +102,7 @@ shim_sources = ledger_sources + files(
   'sources/torch_cpu.cpp',
   'sources/usage.cpp',
   'sources/versions.cpp',
+  'sources/xla.cpp',
   'entry/api.cpp',
   'entry/process.cpp',
 )

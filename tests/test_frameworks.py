@@ -12,6 +12,7 @@ from support.scoring import misses
 pytestmark = pytest.mark.slow
 
 FOLDER = Path(__file__).parent / "workloads/frameworks"
+JOBS = Path(__file__).parent / "frameworks"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 
 
@@ -25,11 +26,16 @@ def python_with(year, python_for):
     return lambda env: python_for(env if year == "current" else f"{env}-{year}")
 
 
+def skip_without_a_network_of_its_own():
+    if execute("unshare", "-n", "true", status=None).returncode != 0:
+        pytest.skip("Ray is only started in a network namespace of its own")
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_workload(stepleak, python_with, year, case):
     case = {key: value for key, value in (case | case.get(f"in_{year}", {})).items() if value is not None}
-    if case["name"].startswith("ray") and execute("unshare", "-n", "true", status=None).returncode != 0:
-        pytest.skip("Ray is only started in a network namespace of its own")
+    if case["name"].startswith("ray"):
+        skip_without_a_network_of_its_own()
     status = int(case["leaks"])
     run = stepleak.run(python_with(case["env"]), FOLDER / case["file"], *case.get("args", ()))
     report = run.check(status=status)
@@ -64,7 +70,7 @@ def test_keras_has_a_step_for_each_batch_and_the_same_weights_as_bare(stepleak, 
         (
             "frameworks",
             "jax_mlp_metrics.py",
-            "Keeps 2 ArrayImpl (several shapes, the largest float32 [256, 128])",
+            "Keeps 2 ArrayImpl (several shapes, the largest float32 [256, 128] on cpu)",
         ),
         ("clusters", "arrow_prediction_log.py", "Keeps 1 DoubleArray per step"),
     ],
@@ -116,10 +122,45 @@ def test_the_magics_show_what_a_cell_keeps_or_how_to_start(stepleak, python_with
     )
 
 
-def test_jaxs_own_count_for_a_gpu_goes_to_the_line_of_the_step(stepleak, python_with):
-    job = (python_with("frameworks"), Path(__file__).parent / "frameworks/jax_on_a_stand_in.py")
-    finding = stepleak.run(*job, "keep").check(status=1)["findings"][0]
-    assert (finding["domains"][0], finding["sites"][0]["device"]) == ("jax", 1)
-    assert finding["bytes_per_unit"] == pytest.approx(8_000_000, rel=0.01)
-    assert finding["holder"]["name"] == "probes"
-    assert stepleak.run(*job, "drop").check(status=0)["findings"] == []
+@pytest.mark.parametrize("loop", ["ahead_of_time", "mapped", "sharded", "eager_optax", "rare"])
+def test_each_way_to_run_jax_has_its_steps_and_arrays(stepleak, python_with, loop):
+    report = stepleak.run(python_with("frameworks"), JOBS / "jax_loops.py", loop).check(status=1)
+    assert report["processes"][0]["steps"] == (3000 if loop == "rare" else 60)
+    finding = report["findings"][0]
+    assert finding["holder"]["name"] == "kept"
+    array = next(one for one in finding["objects"] if "dtype" in one)
+    assert (array["dtype"], array["device"]) == ("float32", "cpu")
+    if loop == "sharded":
+        assert "[128, 128] on cpu, P(data, model) on a mesh of 2x2, local shard 16.4 kB" in finding["summary"]
+
+
+def test_a_kept_eager_tensor_has_its_shape(stepleak, python_with):
+    script = """if True:
+        import tensorflow as tf
+        double = tf.function(lambda x: 2 * x, autograph=False)
+        kept = [double(tf.ones((3, 70_000), tf.int16)) for _ in range(60)]
+    """
+    finding = stepleak.run(python_with("frameworks"), "-c", script).check(status=1)["findings"][0]
+    assert finding["summary"].startswith("Keeps 1 EagerTensor (int16 [3, 70000] on cpu) per step")
+
+
+@pytest.mark.parametrize("mode", ["many", "long", "longer", "chat", "keep"])
+def test_a_key_value_cache_fails_only_if_it_outlives_generate(stepleak, python_for, mode):
+    run = stepleak.run(python_for("trainers"), JOBS / "generate_replies.py", mode)
+    findings = run.check(status=int(mode == "keep"))["findings"]
+    if mode == "keep":
+        assert findings[0]["holder"]["name"] == "sessions"
+    if mode == "long":
+        assert findings[0]["summary"] == "generate()'s key-value cache is still filling"
+
+
+@pytest.mark.parametrize("mode", ["keep", "drop"])
+def test_a_job_on_a_cluster_that_is_already_up_is_judged(stepleak, python_with, tmp_path, mode):
+    skip_without_a_network_of_its_own()
+    job = (python_with("clusters"), JOBS / "ray_running_cluster.py", EXECUTABLE, mode)
+    execute(*job, cwd=tmp_path, env={"PYTHONPATH": ROOT / "benchmarks"})
+    report = json.loads(
+        stepleak("check", tmp_path / "dump", "--format", "json", status=int(mode == "keep")).stdout
+    )
+    holders = [finding["holder"]["name"] for finding in report["findings"] if finding["gating"]]
+    assert holders == (["Scorer.scores"] if mode == "keep" else [])

@@ -43,6 +43,20 @@ SHORTAGES = {
 }
 
 
+# JAX would take three quarters of the GPU in each job. Its autotuner would choose other kernels in each.
+SHARED_JAX = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.05", "XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+POOL_JOBS = {
+    "jax": ("jax_training", {}),
+    "jax-growing": ("jax_training", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+    "jax-async": ("jax_training", {"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"}),
+    "jax-platform": ("jax_training", {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}),
+    "jax-cupti": ("jax_training", {"STEPLEAK_CUDA": "cupti"}),
+    "cupy": ("cupy_threads", {}),
+    "cupy-torch": ("cupy_beside_torch", {}),
+}
+POOL_SCRIPT = ROOT / "tests/cuda/pool_jobs.py"
+
+
 def python_job(name):
     return sys.executable, ROOT / "tests/cuda/gpu_jobs.py", name
 
@@ -55,6 +69,13 @@ def planned_jobs():
     """Yields each job's name, command and variables, the slowest first."""
     for name in CASES:
         yield name, case_job(name), {}
+    for name, (job, env) in POOL_JOBS.items():
+        for mode in ("keep", "drop"):
+            yield f"{name}-{mode}", (sys.executable, POOL_SCRIPT, job, mode), env
+    for job in ("jax_training", "cupy_threads"):
+        yield f"{job}-bare", (sys.executable, POOL_SCRIPT, job), {"STEPLEAK_DISABLE": "1"}
+    yield "jax_running_ahead", (sys.executable, POOL_SCRIPT, "jax_running_ahead"), {}
+    yield "generate", (sys.executable, ROOT / "tests/frameworks/generate_replies.py", "long", "cuda"), {}
     yield "gpt", (sys.executable, ROOT / "benchmarks/train.py", "gpt", "bare"), {}
     for allocator, env in ALLOCATORS.items():
         if env:
@@ -115,7 +136,9 @@ def runs(tmp_path_factory):
         folder = root / name
         folder.mkdir()
         command = command(folder) if callable(command) else command
-        run = Stepleak(folder).run(*command, env=env | cupti, input="40\n", status=None, timeout=200)
+        run = Stepleak(folder).run(
+            *command, env=SHARED_JAX | env | cupti, input="40\n", status=None, timeout=200
+        )
         (folder / "output.txt").write_text(run.job.stdout + run.job.stderr)
         return run
 
@@ -251,3 +274,35 @@ def test_nearly_all_device_memory_is_explained(runs, name):
         pytest.skip("NVML does not tell this container's processes apart")
     print(name, device)
     assert device["explained_share"] >= 0.95
+
+
+@pytest.mark.parametrize("name", [name for name in POOL_JOBS if name != "jax-platform"])
+@pytest.mark.parametrize("mode", ["keep", "drop"])
+def test_a_pool_is_within_a_hundredth_of_its_librarys_count_at_every_step(runs, name, mode):
+    run, domain = runs(f"{name}-{mode}"), name.partition("-")[0]
+    ours = [step.total(domain).bytes for step in main_process(run).at("explicit_step")]
+    theirs = json.loads(run.job.stdout)["seen"]
+    print(name, mode, max(abs(one / other - 1) for one, other in zip(ours, theirs)))
+    assert ours == pytest.approx(theirs, rel=0.01)
+
+
+@pytest.mark.parametrize("name", POOL_JOBS)
+def test_a_kept_array_has_its_line_device_and_holder(runs, name):
+    (finding,) = [one for one in runs(f"{name}-keep").check(status=1)["findings"] if one["gating"]]
+    line = scoring.innermost_line(finding["sites"][0], POOL_SCRIPT.name)
+    assert POOL_SCRIPT.read_text().splitlines()[line - 1].endswith("# keeps")
+    assert (finding["domains"][0], finding["holder"]["name"]) == (name.partition("-")[0], "kept")
+    assert "(float32 [" in finding["summary"]
+    assert "] on cuda:0) per step" in finding["summary"]
+    assert runs(f"{name}-drop").check(status=0)["gaps"] == []
+
+
+@pytest.mark.parametrize(("job", "name"), [("jax_training", "jax"), ("cupy_threads", "cupy")])
+def test_a_frameworks_result_is_the_same_as_bare(runs, job, name):
+    tracked, bare = (json.loads(runs(one).job.stdout)["result"] for one in (f"{name}-drop", f"{job}-bare"))
+    assert tracked == bare
+
+
+@pytest.mark.parametrize("name", ["jax_running_ahead", "generate"])
+def test_what_grows_only_up_to_a_bound_passes(runs, name):
+    assert runs(name).check(status=0)["gaps"] == []

@@ -84,3 +84,57 @@ def test_blocks_inside_a_devices_allocation_are_on_that_device(stepleak, fake_gp
     parts = next(account["parts"] for account in report["accounts"] if account.get("device") == 1)
     assert parts["live"] + parts["free"] == 256 * MIB
     assert 50 * MIB < parts["live"] <= 60 * MIB
+
+
+@pytest.fixture(scope="module")
+def stand_in(compiled, fake_gpu):
+    libraries = {
+        "jax": compiled.library("cuda/fake_xla.c", fake_gpu.driver, name="xla_cuda_plugin.so"),
+        "cupy": compiled.library("cuda/fake_cupy.c"),
+    }
+    return lambda name, mode: (
+        sys.executable,
+        ROOT / "tests/cuda/fake_pool_jobs.py",
+        name,
+        libraries[name],
+        mode,
+    )
+
+
+@pytest.mark.parametrize("name", ["jax", "cupy"])
+def test_a_frameworks_arrays_are_counted_inside_its_pool(stepleak, fake_gpu, stand_in, name):
+    run = stepleak.run(*stand_in(name, "keep"), env=fake_gpu.env)
+    report = run.check(status=1)
+    (finding,) = [finding for finding in report["findings"] if finding["gating"]]
+    assert (finding["domains"][0], finding["sites"][0]["device"]) == (name, 1)
+    assert finding["bytes_per_unit"] == pytest.approx(MIB, rel=0.01)
+    assert finding["holder"]["name"] == "kept"
+    last = run.processes()[0].at("explicit_step")[-1]
+    assert last.total(name).bytes == (61 * (MIB + 1024) if name == "jax" else 60 * MIB)
+    assert last.total("cuda").bytes == 0
+    parts = next(account["parts"] for account in report["accounts"] if account.get("device") == 1)
+    assert parts["live"] + parts["free"] == 512 * MIB
+    assert stepleak.run(*stand_in(name, "drop"), env=fake_gpu.env).check(status=0)["gaps"] == []
+
+
+def test_a_pool_that_cannot_be_followed_never_passes(stepleak, fake_gpu, stand_in):
+    report = stepleak.run(*stand_in("cupy", "reordered"), env=fake_gpu.env).check(status=3)
+    assert "CuPy's pool could not be followed" in report["gaps"][0]
+
+
+def test_an_arena_that_doubles_and_reports_nothing_fails_by_what_is_touched(stepleak):
+    script = """if True:
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        size, free = 1 << 19, 0
+        for step in range(60):
+            if free < 420_000:
+                free = size = 2 * size
+                place = libc.malloc(size)
+            ctypes.memset(place + size - free, 1, 420_000)
+            free -= 420_000
+            libc.stepleak_step()
+    """
+    finding = stepleak.run(sys.executable, "-c", script).check(status=1)["findings"][0]
+    assert finding["bytes_per_unit"] == pytest.approx(420_000, rel=0.25)

@@ -20,8 +20,7 @@ HostAccount host_account(const ProcessUsage& usage, SnapshotIndex snapshot) {
     account.shared = usage.gauges.at(Gauge::shared_bytes, {}, snapshot);
     for (const SiteHistory& site : usage.process.sites)
         add_saturating(account.in_sites, site.pool.resource.device ? 0 : site.at(snapshot).bytes);
-    account.slack =
-        value(Gauge::heap_slack_bytes) + value(Gauge::python_slack_bytes) + value(Gauge::pool_cached_bytes);
+    account.slack = usage.host_slack(snapshot);
     account.shim = value(Gauge::shim_bytes);
     account.unexplained = account.resident - account.in_sites - account.slack - account.shim;
     account.threads = value(Gauge::threads);

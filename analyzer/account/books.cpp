@@ -80,16 +80,12 @@ Books host_books(const ProcessUsage& usage) {
                          surveys = books.surveys](SnapshotIndex snapshot) {
         const auto later = std::ranges::upper_bound(surveys, snapshot);
         const SnapshotIndex survey = later == surveys.begin() ? first : *std::prev(later);
-        const auto slack_at = [&](SnapshotIndex at) {
-            return usage.value(Gauge::heap_slack_bytes, {}, at) +
-                   usage.value(Gauge::pool_cached_bytes, {}, at) +
-                   usage.value(Gauge::python_slack_bytes, {}, at);
-        };
         Parts parts = {{Part::live, live[survey] - (is_forked ? live[first] : 0)},
                        {Part::untouched, -bytes_in(census_at(process.untouched, survey), is_on_host)},
                        {Part::stepleak, usage.value(Gauge::shim_bytes, {}, survey)}};
-        split_free_space(parts, static_cast<double>(slack_at(survey) - (is_forked ? slack_at(first) : 0)),
-                         pinned_at(process, {}, survey));
+        split_free_space(
+            parts, static_cast<double>(usage.host_slack(survey) - (is_forked ? usage.host_slack(first) : 0)),
+            pinned_at(process, {}, survey));
         if (!copied.empty()) parts[Part::copied] = value_at(copied, snapshot);
         if (usage.has(Gauge::unrecorded_bytes))
             parts[Part::unrecorded] = static_cast<double>(usage.value(Gauge::unrecorded_bytes, {}, snapshot));

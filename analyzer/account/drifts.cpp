@@ -151,17 +151,43 @@ private:
                books_.gains(growth.first, growth.last)[Part::pinned] >= main_share * free;
     }
 
+    // It takes ever more and ever larger blocks, and gives none back.
+    [[nodiscard]] static bool is_arena(const SiteHistory& site, const Movement& growth) {
+        std::size_t rises = 0;
+        Live before = site.at(growth.first);
+        for (const Change& change : site.changes) {
+            if (change.snapshot <= growth.first || change.snapshot > growth.last) continue;
+            if (change.live.bytes < before.bytes) return false;
+            rises += change.live.bytes - before.bytes > before.bytes / 2 ? 1 : 0;
+            before = change.live;
+        }
+        return rises >= min_rises;
+    }
+
     // What live blocks gain steadily, though no site of them has a trend: an allocator's arena that fills up.
+    // If its blocks double, only their touched part is steady.
     [[nodiscard]] double unclaimed_gain(const Movement& growth, Parts gains) const {
         std::set<SiteId> claimed;
         for (const Growth& one : growths_) claimed.insert(one.site);
-        const std::vector live = live_bytes(process_, [&](const SiteHistory& site) {
+        const auto is_unclaimed = [&](const SiteHistory& site) {
             return site.pool.is_on_host() && !claimed.contains(site.id);
-        });
-        Readings readings;
-        for (const SnapshotIndex survey : books_.surveys) readings.push_back({survey, live[survey]});
-        const std::optional own = usage_.growth_in_bytes(readings);
-        if (!own || own->unit != growth.unit) return 0;
+        };
+        std::set<SiteId> arenas;
+        for (const SiteHistory& site : process_.sites) {
+            if (is_unclaimed(site) && is_arena(site, growth)) arenas.insert(site.id);
+        }
+        const std::vector live = live_bytes(process_, is_unclaimed);
+        const auto is_steady = [&](const std::function<bool(SiteId)>& counts_as_touched) {
+            Readings readings;
+            for (const SnapshotIndex survey : books_.surveys)
+                readings.push_back({survey, live[survey] - bytes_in(census_at(process_.untouched, survey),
+                                                                    counts_as_touched)});
+            const std::optional own = usage_.growth_in_bytes(readings);
+            return own && own->unit == growth.unit;
+        };
+        if (!is_steady([](SiteId) { return false; }) &&
+            (arenas.empty() || !is_steady([&](SiteId site) { return arenas.contains(site); })))
+            return 0;
         const auto gain =
             static_cast<double>(live[books_.survey_at(growth.last)] - live[books_.survey_at(growth.first)]);
         return std::max(gain + std::min(gains[Part::untouched], 0.0), 0.0);

@@ -41,6 +41,12 @@ struct ProcessUsage {
         return !gauges.readings(gauge, place).empty();
     }
 
+    // The free space of the host's allocators.
+    [[nodiscard]] std::int64_t host_slack(SnapshotIndex snapshot) const {
+        return value(Gauge::heap_slack_bytes, {}, snapshot) + value(Gauge::python_slack_bytes, {}, snapshot) +
+               value(Gauge::pool_cached_bytes, {}, snapshot);
+    }
+
     // A gauge's readings, each less what `less` gives for its snapshot.
     [[nodiscard]] Readings readings(Gauge gauge, Place place = {},
                                     const std::function<std::int64_t(SnapshotIndex)>& less = {}) const;

@@ -50,7 +50,11 @@ Provenance provenance_of(const Run& run) {
     }
     provenance.versions = std::make_shared<Versions>(std::move(versions));
     if (run.members.empty()) return provenance;
-    const Member* top = &run.members.front();
+    // A worker that a cluster has started says less than the driver, whose child it is not.
+    const auto own = std::ranges::find_if(
+        run.members, [](const Member& one) { return one.info.property("role") != "managed"; });
+    const bool is_managed = run.members.front().info.property("role") == "managed";
+    const Member* top = is_managed && own != run.members.end() ? &*own : &run.members.front();
     for (std::size_t left = run.members.size();
          left > 0 && top->parent && !run.members[*top->parent].info.is_run_file(); --left)
         top = &run.members[*top->parent];

@@ -118,12 +118,19 @@ Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const
     gather_recompilations(subject, growths, causes);
 
     std::vector<Finding>& findings = stretch.findings = make_findings(subject, growths, std::move(causes));
+    std::ranges::for_each(findings, excuse_passing_call);
     for (const std::vector<Finding>* known : {&unbounded, &bounded})
         findings.insert(findings.end(), known->begin(), known->end());
     std::ranges::for_each(findings, find_end);
     add_drift_findings(subject, stretch.judgement.leads, load_parent, findings);
     std::ranges::for_each(findings, find_end);
     return stretch;
+}
+
+std::set<SiteId> sites_of(const Stretch& stretch) {
+    std::set<SiteId> sites;
+    for (const Growth& growth : stretch.growths) sites.insert(growth.site);
+    return sites;
 }
 
 // Adds what a part of the run shows, and the rest has not. Small growth is left to the whole run.
@@ -135,8 +142,7 @@ void judge_phase(const Subject& whole, const PartOfRun& part, const LoadParent& 
     if (!scales.suffices(Unit::step)) return;
     limits.warm_up.clear();
     const Subject subject{whole.process, part.timeline, scales, limits, whole.lines, whole.symbolizer};
-    std::set<SiteId> taken;
-    for (const Growth& growth : known.growths) taken.insert(growth.site);
+    const std::set<SiteId> taken = sites_of(known);
     std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
     double known_rate = 0;
     for (const Growth& growth : growths)
@@ -182,8 +188,7 @@ void judge_garbage_of_trials(const Subject& whole, const LoadParent& load_parent
     if (!timeline) return;
     const Scales scales(whole.process, *timeline, whole.limits.warm_up);
     const Subject subject{whole.process, *timeline, scales, whole.limits, whole.lines, whole.symbolizer};
-    std::set<SiteId> taken;
-    for (const Growth& growth : known.growths) taken.insert(growth.site);
+    const std::set<SiteId> taken = sites_of(known);
     std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
     std::erase_if(growths,
                   [&](const Growth& one) { return one.unit != Unit::trial || taken.contains(one.site); });

@@ -19,12 +19,6 @@ constexpr std::size_t max_resolved_sites = 64;
 constexpr std::size_t max_shown_sites = 16;
 constexpr std::size_t max_curve_points = 128;
 
-double rate_of(const Cause& cause, std::span<const Growth> growths) {
-    double rate = 0;
-    for (const std::size_t index : cause.growths) rate += growths[index].lost_per_unit();
-    return rate;
-}
-
 DomainRates rates_of(const Process& process, const Cause& cause, std::span<const Growth> growths) {
     DomainRates rates;
     for (const std::size_t index : cause.growths)
@@ -226,6 +220,12 @@ Finding make_finding(const Subject& subject, std::span<const Growth> growths, Dr
 }
 
 }  // namespace
+
+double rate_of(const Cause& cause, std::span<const Growth> growths) {
+    double rate = 0;
+    for (const std::size_t index : cause.growths) rate += growths[index].lost_per_unit();
+    return rate;
+}
 
 Holder keeper_in(const Rule& rule) {
     return {.kind = HolderKind::native,

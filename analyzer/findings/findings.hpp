@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ struct Draft : Cause {
     Topic topic{};
     std::map<Resource, double> pinned{};  // Per unit, where the growths leave it out.
 };
+
+double rate_of(const Cause& cause, std::span<const Growth> growths);
 
 // A holder that only a rule knows of.
 Holder keeper_in(const Rule& rule);

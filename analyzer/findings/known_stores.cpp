@@ -154,4 +154,22 @@ std::vector<Finding> take_unbounded_stores(const Subject& subject, std::vector<G
     return findings_of(subject, take_stores(subject, growths, false));
 }
 
+void excuse_passing_call(Finding& finding) {
+    const Holder& holder = finding.holder;
+    if (holder.kind != HolderKind::python || holder.handle.reach != Handle::Reach::none || finding.excuse)
+        return;
+    for (const Rule* rule : rules_for(Sign::passing_call)) {
+        // What the call's own object keeps stays when it returns.
+        const auto is_in_call = [&](const HolderPath& path) {
+            return path.size() > 1 && path[0].name.ends_with(rule->patterns.front()) &&
+                   path[1].name != "self";
+        };
+        if (!is_in_call(holder.path) || !std::ranges::all_of(holder.other_paths, is_in_call) ||
+            finding.curve.back().bytes > rule->bound.bytes)
+            continue;
+        finding.topic = rule;
+        finding.excuse = Excuse{Excuse::Kind::bounded_store};
+    }
+}
+
 }  // namespace stepleak::analyzer

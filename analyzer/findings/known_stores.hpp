@@ -13,4 +13,7 @@ std::vector<Finding> take_bounded_stores(const Subject& subject, std::vector<Gro
 
 std::vector<Finding> take_unbounded_stores(const Subject& subject, std::vector<Growth>& growths);
 
+// Excuses a finding that only a library's running call keeps, if a rule knows that the call will end.
+void excuse_passing_call(Finding& finding);
+
 }  // namespace stepleak::analyzer

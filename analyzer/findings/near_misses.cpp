@@ -105,8 +105,8 @@ std::optional<remark::LateGrowth> find_late_growth(const Subject& subject, const
 }
 
 // By time, uneven work can leave no site with a trend, while their total rises in each quarter of the run.
-std::optional<remark::LateGrowth> find_rise_to_the_end(const Subject& subject,
-                                                       std::span<const Finding> findings) {
+std::optional<remark::RiseToTheEnd> find_rise_to_the_end(const Subject& subject,
+                                                         std::span<const Finding> findings) {
     const Sampler* sampler = subject.scales.sampler(Unit::second);
     if (sampler == nullptr || sampler->axis().size() < min_steps || !subject.timeline.steps.empty())
         return std::nullopt;
@@ -126,7 +126,7 @@ std::optional<remark::LateGrowth> find_rise_to_the_end(const Subject& subject,
         const double from = floor.end() - from_end * quarter;
         if (floor.gain(from, from + quarter) <= least * quarter) return std::nullopt;
     }
-    return {{floor.gain(floor.end() - 3 * quarter, floor.end()), 0, ""}};
+    return {{floor.gain(floor.end() - 3 * quarter, floor.end())}};
 }
 
 // The highest pile that was gone again at a later step, if it was garbage.

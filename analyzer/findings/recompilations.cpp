@@ -38,7 +38,7 @@ Visit look_at(const Subject& subject, const Rule& rule, StackId stack) {
         visit.is_in_compiler |= std::ranges::any_of(
             rule.patterns, [&](std::string_view one) { return !one.empty() && file.ends_with(one); });
     }
-    if (visit.function.starts_with("tf__")) visit.function.remove_prefix(4);
+    if (visit.function.starts_with(rule.unless)) visit.function.remove_prefix(rule.unless.size());
     return visit;
 }
 
@@ -78,12 +78,6 @@ private:
         return !is_users(cause) && std::ranges::any_of(cause.growths, is_member);
     }
 
-    [[nodiscard]] double rate_of(const Cause& cause) const {
-        double rate = 0;
-        for (const std::size_t i : cause.growths) rate += growths_[i].bytes_per_unit;
-        return rate;
-    }
-
     void gather_at(Unit unit, FrameId line, std::vector<Draft>& causes) const {
         std::set<std::size_t> members;
         for (std::size_t i = 0; i < growths_.size(); ++i) {
@@ -97,7 +91,7 @@ private:
         }
         for (const Draft& part : own) members.insert(part.growths.begin(), part.growths.end());
         const auto largest = std::ranges::max_element(own, {}, [&](const Draft& one) {
-            return std::pair(one.holder.kind == HolderKind::python, rate_of(one));
+            return std::pair(one.holder.kind == HolderKind::python, rate_of(one, growths_));
         });
         Draft whole = largest != own.end() ? *largest : Draft{};
         causes.erase(first_own, causes.end());

@@ -97,7 +97,10 @@ std::optional<TensorInfo> Tensors::describe(NodeId node) const {
     const std::vector<NodeId> parts = with_its_models(node);
     for (std::size_t i = 0; i + 1 < parts.size(); ++i)
         info.name.insert(0, graph_.names[members_.at(parts[i]).name] + (i == 0 ? "" : "."));
-    info.local_bytes = static_cast<std::int64_t>(own_bytes(graph_.tensors.at(local_part(node))));
+    const bool is_own_shard = local_part(node) == node && tensor.placement != 0;
+    info.local_bytes = is_own_shard
+                           ? static_cast<std::int64_t>(tensor.storage_bytes)
+                           : static_cast<std::int64_t>(own_bytes(graph_.tensors.at(local_part(node))));
     return info;
 }
 

@@ -1,4 +1,4 @@
-// PyTorch's tensors in an object graph, and the models that they belong to.
+// The tensors and arrays in an object graph, and the models that they belong to.
 #pragma once
 
 #include <array>

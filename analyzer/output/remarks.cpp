@@ -208,12 +208,14 @@ std::string words(const Transfer& transfer) {
         transfer.gaining_place, rate_in_words(transfer.bytes_per_step, Unit::step), transfer.losing_place);
 }
 
+std::string words(const RiseToTheEnd& rise) {
+    return fmt::format(
+        "memory rose by {} until the end, but on no line steadily; run the job longer, or mark its steps "
+        "with stepleak.step()",
+        size_in_words(rise.bytes));
+}
+
 std::string words(const LateGrowth& late) {
-    if (late.place.empty() && late.steps == 0)
-        return fmt::format(
-            "memory rose by {} until the end, but on no line steadily; run the job longer, or mark its steps "
-            "with stepleak.step()",
-            size_in_words(late.bytes));
     return fmt::format(
         "{} gained {} in the last {:.0f} steps, too few to tell a leak from a burst; run the job longer",
         late.place, size_in_words(late.bytes), late.steps);

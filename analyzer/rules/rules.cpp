@@ -59,6 +59,11 @@ constexpr std::array table = {
          .bound = {1024 * mebibyte},
          .keeper = "Ray's history of tasks",
          .detail = "it keeps 100,000, or RAY_task_events_max_num_task_in_gcs"},
+    Rule{.sign = Sign::store,
+         .patterns = {"ray::core::worker::TaskEventBuffer*", "ray::core::worker::ProfileEvent*"},
+         .bound = {256 * mebibyte},
+         .keeper = "Ray's buffer of task events",
+         .detail = "it is sent off each second"},
     // Finished tasks stay in the slots of each thread's queue.
     Rule{.sign = Sign::store,
          .patterns = {"*xla*Worker*Parallelize*", "xla::cpu::Kernel::Launch"},
@@ -87,6 +92,12 @@ constexpr std::array table = {
          .summary = "PyTorch keeps a cuDNN graph for each new shape of attention",
          .advice = "pad batches to a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False)"},
 
+    Rule{.sign = Sign::passing_call,
+         .patterns = {"transformers/generation/utils.py"},
+         .bound = {65536 * mebibyte},
+         .keeper = "generate()'s key-value cache",
+         .detail = "max_new_tokens bounds it, and the call lets go of it when it returns"},
+
     Rule{.sign = Sign::under_library, .patterns = {"nccl"}, .library = "libnccl"},
     Rule{.sign = Sign::lists_blocks, .library = "libcuda"},
 
@@ -103,6 +114,7 @@ constexpr std::array table = {
             "shapes, and call jax.jit() once, outside the loop"},
     Rule{.sign = Sign::compiler,
          .patterns = {"tensorflow/python/framework/func_graph.py"},
+         .unless = "tf__",
          .under = "tensorflow/python/framework/func_graph.py",
          .summary = "{function} is retraced {when}",
          .advice = "pass tensors and not Python numbers, give an input_signature if shapes vary, and call "

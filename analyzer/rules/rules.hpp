@@ -17,6 +17,8 @@ enum class Sign : std::uint8_t {
     // and one finding.
     // A store with a bound is excused.
     store,
+    // Only a variable of a running function keeps it, in a file whose name ends so. It is a bounded store.
+    passing_call,
     // A heap block or mapping is allocated under the library. It counts for the pool that the pattern names.
     under_library,
     // The library lists all the memory that it has handed out, and owns none of it.
@@ -28,7 +30,8 @@ enum class Sign : std::uint8_t {
     class_attribute,   // Instances repeat their class's attribute of this name and type. Use the class's.
 
     // Sites grow whose stacks pass through a file that ends in a pattern. All that grows at their line is one
-    // finding. `under` is the file in which the library runs the user's function to trace it.
+    // finding. `under` is the file in which the library runs the user's function to trace it. It may
+    // put `unless` before that function's name.
     compiler,
 
     // These only word a finding that Python does not hold.

@@ -155,6 +155,11 @@ struct LateGrowth {
     std::string place;
 };
 
+// In a run without steps, the total rose until the end, and no site did so steadily.
+struct RiseToTheEnd {
+    double bytes = 0;
+};
+
 // Garbage that piled up before a collection freed it.
 struct CollectedPile {
     std::string place;
@@ -200,9 +205,9 @@ using Remark =
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
                  remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
                  MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::AfterLastStep,
-                 remark::Transfer, remark::LateGrowth, remark::CollectedPile, remark::SumGates,
-                 remark::WorseThanBaseline, remark::SuppressionName, remark::LapsedSuppression,
-                 remark::ConfigUsed>;
+                 remark::Transfer, remark::LateGrowth, remark::RiseToTheEnd, remark::CollectedPile,
+                 remark::SumGates, remark::WorseThanBaseline, remark::SuppressionName,
+                 remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 
 template <typename List>

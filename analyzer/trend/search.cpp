@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <unordered_set>
 #include <utility>
 
@@ -208,6 +209,15 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
         growths = Search(scales, &Scales::by_steps_or_trials, *finest, sites_without_growth(process, {}))
                       .run(lines);
     }
+    // A parent's steps may all fall into the start-up of a process that has none of its own.
+    std::erase_if(growths, [&](const Growth& growth) {
+        const auto stretch =
+            std::span(process.snapshots).subspan(growth.first + 1, growth.last - growth.first);
+        return process.site(growth.site)->stack == 0 &&
+               std::ranges::all_of(stretch, [](const Snapshot& snapshot) {
+                   return snapshot.coverage == format::Coverage::none && snapshot.boundary == Boundary::time;
+               });
+    });
     if (const Sampler* time = scales.sampler(Unit::second)) {
         // On a slow machine, imports alone climb for longer than a verdict needs.
         Sites sites = sites_without_growth(process, growths);

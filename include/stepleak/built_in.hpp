@@ -28,6 +28,8 @@ inline constexpr std::array built_in_pools = {
     PoolKind{"arrow", Contents::buffers, "Arrow's buffers", "Arrow's buffers"},
     PoolKind{"tensorflow", Contents::buffers, "TensorFlow's tensors", "TensorFlow's tensors"},
     PoolKind{"ray", Contents::mappings, "Ray's object store", "Objects in Ray's store"},
+    PoolKind{"jax", Contents::arrays, "JAX's arrays", "JAX's arrays"},
+    PoolKind{"cupy", Contents::arrays, "CuPy's arrays", "CuPy's arrays"},
 };
 
 // Format 1 numbers its steps by the first four rows, so add new ones at the end.

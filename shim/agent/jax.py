@@ -2,48 +2,45 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import Any
 
 from . import frameworks, hooks
 from .loop import loop
 
-# By GPU: the site that has all its bytes in use, and those.
-_charged: dict[int, tuple[int, int]] = {}
-os.register_at_fork(after_in_child=_charged.clear)
 
-
-@hooks.guarded
-def _charge_devices() -> None:
-    """JAX takes most of a GPU at once, and says only how much is in use. That goes to the step's line."""
-    back_end = sys.modules["jax._src.xla_bridge"]._default_backend  # None until the job has started one.
-    for device in back_end.local_devices() if back_end is not None and back_end.platform == "gpu" else ():
-        index = device.local_hardware_id
-        site, size = _charged.get(index, (0, 0))
-        frameworks.charge(site, -size, -1)
-        _charged[index] = (
-            frameworks.site_in_pool("jax", index),
-            (device.memory_stats() or {}).get("bytes_in_use", 0),
-        )
-        frameworks.charge(*_charged[index], 1)
-
-
-@hooks.guarded
-def _notice_call(compiled: Any) -> None:
-    loop.notice_compiled_call(vars(compiled).get("__wrapped__"))
+def _source_of(compiled: Any) -> object:
+    return vars(compiled).get("__wrapped__")
 
 
 def _notice_compiled(compiled: Any, *_arguments: object) -> None:
     # Each operation of jax.numpy is compiled too.
-    is_own = str(vars(compiled).get("__module__")).startswith("jax.")
-    if not is_own and not frameworks.watch_calls(compiled, _notice_call):
-        raise TypeError
+    module = str(vars(compiled).get("__module__"))
+    if module == "jax._src.pmap" or not module.startswith("jax."):
+        loop.watch_calls(compiled, _source_of)
 
 
 def install(pjit: Any) -> None:
-    loop.before_step = _charge_devices
     hooks.with_result(pjit, "_cpp_pjit", _notice_compiled)
+
+
+def hook_stages(stages: Any) -> None:
+    """What is compiled ahead of time has forgotten its function, and goes by the line that calls it."""
+    loop.watch_calls(stages.Compiled, lambda _compiled: None)
+
+
+def hook_pmap(api: Any) -> None:
+    """In later releases, pmap is made of jit."""
+    if "_cpp_pmap" in vars(api):
+        hooks.with_result(api, "_cpp_pmap", _notice_compiled)
+
+
+def _notice_plugin(_table: object, name: object = None, *_rest: object) -> None:
+    if name == "cuda":
+        frameworks.watch_xla_plugin()
+
+
+def hook_plugins(xla_bridge: Any) -> None:
+    hooks.with_result(xla_bridge, "register_plugin", _notice_plugin)
 
 
 def hook_linen(linen: Any) -> None:

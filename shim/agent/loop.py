@@ -8,11 +8,12 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from . import bridge, hooks, origins, startup
+from . import bridge, frameworks, hooks, origins, startup
 from .trials import Trials
 from .turns import Turns
 
 _MAX_WRAPPERS = 8
+_CALLERS = 4  # Enough to get past the wrappers of a library.
 
 
 def _identify(function: Any) -> object:
@@ -27,14 +28,14 @@ def _identify(function: Any) -> object:
             function = object.__getattribute__(function, "__dict__")["__wrapped__"]
         else:
             break
-    if type(function) is FunctionType:
+    if type(function) is FunctionType and "-packages/" not in function.__code__.co_filename:
         return function.__code__.co_filename, function.__code__.co_firstlineno
-    return id(type(function))
+    # A library calls its helper from several lines in one turn, as Optax does for each of Adam's moments.
+    return tuple(frame.f_lasti for frame, _ in zip(hooks.job_frames(), range(_CALLERS)))
 
 
 class Loop:
     def __init__(self) -> None:
-        self.before_step: Callable[[], None] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -60,8 +61,6 @@ class Loop:
 
     def notice_step(self, kind: str, turns: int = 1) -> None:
         self._trials.notice_step(self, is_new=True)
-        if turns and self.before_step is not None:
-            self.before_step()
         for _ in range(turns):
             bridge.reach_step(kind)
 
@@ -71,9 +70,15 @@ class Loop:
         turns = self._optimizers.lead if is_successor else self._optimizers.move
         self.notice_step("update", turns(id(optimizer)))
 
-    def notice_compiled_call(self, function: object) -> None:
-        if not self.is_in_batch():
-            self.notice_step("compiled", self._functions.move(_identify(function)))
+    def watch_calls(self, compiled: object, source_of: Callable[[Any], object]) -> None:
+        """Look for steps in the calls of a compiled function, or of all those of a class."""
+
+        def notice_call(called: object) -> None:
+            if not self.is_in_batch():
+                self.notice_step("compiled", self._functions.move(_identify(source_of(called))))
+
+        if not frameworks.watch_calls(compiled, hooks.guarded(notice_call)):
+            raise TypeError
 
 
 loop = Loop()

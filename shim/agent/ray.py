@@ -30,7 +30,7 @@ class Store:
         reference_type = sys.modules["ray._raylet"].ObjectRef
         for reference in result if type(result) is list else [result]:
             if type(reference) is reference_type:
-                self._new[reference.hex()] = frameworks.site_in_pool("ray")
+                self._new[reference.hex()] = frameworks.site_in_shared_memory("ray")
         if len(self._new) >= self._next_count:
             self._count(reference_type)
 
@@ -70,11 +70,8 @@ def _watch_results(owner: type, name: str) -> None:
 
 def _notice_function(_info: object, _manager: object, _job: object, descriptor: Any) -> None:
     """A worker for tasks goes by the latest function that it has been given."""
-    name = (
-        f"Ray actor {descriptor.class_name}"
-        if descriptor.class_name
-        else f"Ray task {descriptor.function_name}"
-    )
+    target = (descriptor.class_name or descriptor.function_name).rpartition("<locals>.")[2]
+    name = f"Ray {'actor' if descriptor.class_name else 'task'} {target}"
     if _names != [name]:
         _names[:] = [name]
         bridge.write_property("target", hooks.encode(name.replace(".", "/")))

@@ -10,16 +10,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
-# A module, and its class and method that each request passes through once.
-SERVERS = {
-    "gunicorn.http.wsgi": ("Response", "__init__"),
-    "http.server": ("BaseHTTPRequestHandler", "parse_request"),
-    "hypercorn.protocol.http_stream": ("HTTPStream", "__init__"),
-    "uvicorn.protocols.http.h11_impl": ("H11Protocol", "on_response_complete"),
-    "uvicorn.protocols.http.httptools_impl": ("HttpToolsProtocol", "on_response_complete"),
-    "waitress.task": ("WSGITask", "execute"),
+# For each package, the class and method that every request passes through once.
+_METHODS = {
+    "gunicorn": {"Response": "__init__"},
+    "http": {"BaseHTTPRequestHandler": "parse_request"},
+    "hypercorn": {"HTTPStream": "__init__"},
+    "uvicorn": {"H11Protocol": "on_response_complete", "HttpToolsProtocol": "on_response_complete"},
+    "waitress": {"WSGITask": "execute"},
 }
-
 
 # A server on another thread may only offer metrics. It is the job's loop once so many requests come so fast.
 _BUSY_REQUESTS = 10
@@ -31,7 +29,7 @@ _is_the_loop = False
 
 def _main_thread_serves() -> bool:
     frame = sys._current_frames().get(sys.modules["threading"].main_thread().ident)
-    packages = {name.partition(".")[0] for name in SERVERS} - {"http"} | {"socketserver"}
+    packages = _METHODS.keys() - {"http"} | {"socketserver"}
     while frame is not None and str(frame.f_globals.get("__name__")).partition(".")[0] not in packages:
         frame = frame.f_back
     return frame is not None
@@ -50,5 +48,6 @@ def _notice_request(_handler: object) -> None:
 
 
 def install(module: ModuleType) -> None:
-    owner, method = SERVERS[module.__name__]
-    hooks.MethodWatcher(vars(module)[owner], method, _notice_request)
+    methods = _METHODS[module.__name__.partition(".")[0]]
+    (owner,) = methods.keys() & vars(module)
+    hooks.MethodWatcher(vars(module)[owner], methods[owner], _notice_request)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import bridge, environment, hooks, services
+from . import bridge, environment, hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,20 +28,29 @@ _unhooked = {
     "lightning_fabric.fabric": ("training", "hook_trainers"),
     "pytorch_lightning.trainer.trainer": ("training", "hook_trainers"),
     "transformers.trainer": ("training", "hook_trainers"),
+    "jax._src.api": ("jax", "hook_pmap"),
+    "jax._src.stages": ("jax", "hook_stages"),
     "jax._src.pjit": ("jax", "install"),
+    "jax._src.xla_bridge": ("jax", "hook_plugins"),
     "flax.linen.module": ("jax", "hook_linen"),
     "flax.nnx.training.optimizer": ("jax", "hook_nnx"),
     "keras.src.callbacks.callback_list": ("keras", "hook_callbacks"),
     "keras.src.optimizers.base_optimizer": ("keras", "hook_optimizers"),
     "keras.src.trainers.trainer": ("keras", "hook_models"),
     "tensorflow.python.eager.polymorphic_function.polymorphic_function": ("tensorflow", "install"),
+    "cupy.cuda.memory": ("cupy", "install"),
     "pyarrow.lib": ("arrow", "install"),
     "ray._private.function_manager": ("ray", "hook_functions"),
     "ray._private.worker": ("ray", "hook_worker"),
     "ray.actor": ("ray", "hook_actors"),
     "ray.remote_function": ("ray", "hook_tasks"),
     "IPython.core.compilerop": ("notebooks", "install"),
-    **dict.fromkeys(services.SERVERS, ("services", "install")),
+    "gunicorn.http.wsgi": ("services", "install"),
+    "http.server": ("services", "install"),
+    "hypercorn.protocol.http_stream": ("services", "install"),
+    "uvicorn.protocols.http.h11_impl": ("services", "install"),
+    "uvicorn.protocols.http.httptools_impl": ("services", "install"),
+    "waitress.task": ("services", "install"),
 }
 
 before_exit: list[Callable[[], None]] = []

@@ -67,6 +67,10 @@ void* find_next_symbol(const char* name) {
 void* find_interposed_symbol(const char* library, const char* name) {
     const Inside inside;
     if (void* next = find_next_symbol(name)) return next;
+    return find_symbol_of(library, name);
+}
+
+void* find_symbol_of(const char* library, const char* name) {
     if (void* local = find_library_symbol(library, name)) return local;
     // It may be linked into another library, or a wheel may carry its own under another name.
     return find_library_symbol("", name);

@@ -32,6 +32,8 @@ inline void* find_global_symbol(const char* name) { return find_symbol(RTLD_DEFA
 // The function behind a STEPLEAK_INTERPOSE hook, which may lie in a local scope. Loaded libraries whose file
 // name starts with `library` are searched before the others. Loads nothing.
 void* find_interposed_symbol(const char* library, const char* name);
+// The same, with those libraries before the global scope.
+void* find_symbol_of(const char* library, const char* name);
 
 // Sets a function pointer or an address. False if there is no such symbol.
 template <typename Value>

@@ -37,7 +37,7 @@ struct ThreadState {
     bool in_python_allocator = false;  // What malloc gives meanwhile belongs to Python's pool.
     bool expects_tensor = false;       // PyTorch's CPU allocator is about to call posix_memalign.
     bool runs_backward = false;        // A thread of PyTorch's autograd engine.
-    bool in_watched_call = false;      // Of a function that JAX has compiled.
+    bool in_watched_call = false;      // Of a function that a framework has compiled.
     bool inside = false;
     bool holds_lock = false;
 };

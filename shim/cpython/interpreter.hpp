@@ -36,6 +36,7 @@ using AuditHook = int (*)(const char* event, void* arguments, void* context);
     X(PyObject_Call,                 Address(Address, Address, Address))                \
     X(PyObject_CallFunction,         Address(Address, const char*, ...))                \
     X(PyObject_GetArenaAllocator,    void(void* allocator))                             \
+    X(PyObject_GetAttrString,        Address(Address, const char*))                     \
     X(PyObject_HasAttr,              int(Address, Address))                             \
     X(PyObject_SetArenaAllocator,    void(void* allocator))                             \
     X(PySys_AddAuditHook,            int(AuditHook, void*))                             \

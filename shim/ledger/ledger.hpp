@@ -147,6 +147,9 @@ void charge(const Locked&, SiteId site, std::int64_t bytes, std::int64_t blocks)
 void add_block(const Locked&, SiteId site, Address address, std::size_t size);
 std::optional<LiveBlock> remove_block(const Locked&, PoolKindId kind, Address address);
 
+// For a block whose address is not known. It lies where no pointer leads.
+constexpr Address address_for_handle(Address handle) { return handle + highest_user_address; }
+
 // The block from malloc or from Python that starts at `address`, if it has a site.
 std::optional<LiveBlock> find_host_block(const Locked&, Address address);
 

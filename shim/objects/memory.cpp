@@ -73,4 +73,22 @@ std::string_view Memory::c_string(Address address, std::span<char> buffer) {
     return {};
 }
 
+// Each block is preceded by its size, whose lowest bit says that the one before it is in use.
+std::size_t Memory::size_in_malloc(Address address) {
+    constexpr Address flags = 5;  // The third marks a mapping, which is large enough to have a site.
+    constexpr std::size_t min_size = 32;
+    constexpr std::size_t max_size = std::size_t{32} << 10;
+    constexpr std::size_t max_neighbour_size = std::size_t{1} << 32;
+    const auto is_size = [](Address size, std::size_t limit) {
+        return size % 16 == 0 && size >= min_size && size <= limit;
+    };
+
+    const Region* region = address % 16 == 0 ? region_of(address) : nullptr;
+    if (region == nullptr || !region->writable || !region->file.empty()) return 0;
+    const Address size = word(address - word_size) & ~flags;
+    if (!is_size(size, max_size)) return 0;
+    const Address next = word(address + size - word_size);
+    return (next & 1) != 0 && is_size(next & ~flags, max_neighbour_size) ? size - word_size : 0;
+}
+
 }  // namespace stepleak::shim::graph

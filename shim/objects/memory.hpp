@@ -47,6 +47,9 @@ public:
                                                                     : word(object + offset);
     }
 
+    // The usable size of the block of glibc's malloc that starts here and is in use, or zero.
+    std::size_t size_in_malloc(Address address);
+
     // A string that ends within the buffer, or else an empty one.
     std::string_view c_string(Address address, std::span<char> buffer);
 

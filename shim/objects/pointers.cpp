@@ -73,25 +73,6 @@ void add_block_nodes(Walk& walk) {
     }
 }
 
-// The usable size of the block of glibc's malloc that starts here and is in use, or zero. Each block is
-// preceded by its size, whose lowest bit says that the one before it is in use.
-std::size_t size_in_malloc(Memory& memory, Address address) {
-    constexpr Address flags = 5;  // The third marks a mapping, which is large enough to have a site.
-    constexpr std::size_t min_size = 32;
-    constexpr std::size_t max_size = std::size_t{32} << 10;
-    constexpr std::size_t max_neighbour_size = std::size_t{1} << 32;
-    const auto is_size = [](Address size, std::size_t limit) {
-        return size % 16 == 0 && size >= min_size && size <= limit;
-    };
-
-    const Region* region = address % 16 == 0 ? memory.region_of(address) : nullptr;
-    if (region == nullptr || !region->writable || !region->file.empty()) return 0;
-    const Address size = memory.word(address - word_size) & ~flags;
-    if (!is_size(size, max_size)) return 0;
-    const Address next = memory.word(address + size - word_size);
-    return (next & 1) != 0 && is_size(next & ~flags, max_neighbour_size) ? size - word_size : 0;
-}
-
 class Scanner {
 public:
     explicit Scanner(Walk& walk) : walk_(walk) {}
@@ -140,7 +121,11 @@ private:
                 return;
         }
         if (type.kind == Kind::tensor) add_storage(describe_tensor(walk_, source_id_));
-        if (type.is_jax_array) describe_jax_array(walk_, source_id_);
+        if (type.array_kind != ArrayKind::none) {
+            for (const NodeId block : describe_array(walk_, source_id_)) {
+                if (block != 0) add(block, Edge::storage);
+            }
+        }
         if (type.header_size > -offset::gc_header) add_values(object);
         for (std::size_t place = offset::size; place + word_size <= type.basic_size; place += word_size) {
             follow(walk_.memory.word_of(object, place));
@@ -160,6 +145,7 @@ private:
 
     void scan_block(const Type& type) {
         hops_ = source_.hops;
+        if (has_handles_) add_block_of_handle();
         if (type.shape >= Shape::autograd || type.is_tensor_impl) enter_tensor();
         if (source_.block == 0) return scan(source_.address, walk_.extra(source_id_).size);
         const LiveBlock& block = walk_.blocks[source_.block].live;
@@ -259,7 +245,7 @@ private:
     NodeId add_block_without_site(Address address) {
         std::size_t& left = source_.is_behind_tensor ? left_behind_tensors_ : left_elsewhere_;
         if (left == 0 || walk_.index.at(address) != 0) return 0;
-        const std::size_t size = size_in_malloc(walk_.memory, address);
+        const std::size_t size = walk_.memory.size_in_malloc(address);
         if (size == 0) return 0;
         const NodeId node = walk_.add_node(address, walk_.types.of_block(walk_.memory.word(address)));
         // Only the start is indexed, so a block that was taken for one wrongly hides no other.
@@ -279,6 +265,13 @@ private:
         add(buffer, Edge::storage);
     }
 
+    // A handle may be a block itself, and then owns the one that goes by it.
+    void add_block_of_handle() {
+        const Address address = address_for_handle(source_.address);
+        const NodeId block = source_.address < highest_user_address ? walk_.node_around(address) : 0;
+        if (block != 0 && walk_.nodes[block].address == address) add(block, Edge::storage);
+    }
+
     void add_storage(Address data) {
         const NodeId block = data != 0 ? walk_.node_around(data) : 0;
         if (block != 0) add(block, Edge::storage);
@@ -291,6 +284,7 @@ private:
     }
 
     Walk& walk_;
+    bool has_handles_ = walk_.blocks.back().live.address >= highest_user_address;
     NodeId source_id_ = 0;
     Node source_{};
     std::uint8_t hops_ = 0;

@@ -1,12 +1,10 @@
 // Reads a tensor's metadata in place. PyTorch's getters can run a subclass's Python code, wait for a
 // collective or allocate, so none is called. No offset is taken on trust: the TensorImpl must point back to
 // its Python object, and its sizes must multiply to its element count.
-#include <algorithm>
 #include <string_view>
 
 #include "base/fixed_text.hpp"
 #include "objects/walk.hpp"
-#include "stepleak/dtypes.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
@@ -29,10 +27,6 @@ constexpr std::size_t storage_size = 48;
 // In a pybind11 instance.
 constexpr std::size_t bound_value = 16;
 
-void append(Dimensions& dimensions, std::int64_t size) {
-    if (dimensions.count < dimensions.sizes.size()) dimensions.sizes[dimensions.count++] = size;
-}
-
 bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
     const Address count = memory.word(count_at);
     if (count > format::graph::max_dimensions) return false;
@@ -41,7 +35,7 @@ bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
     for (std::size_t i = 0; i < count; ++i) {
         const Address size = memory.word(sizes + i * word_size);
         if (static_cast<std::int64_t>(size) < 0) return false;  // Symbolic.
-        append(tensor.shape, static_cast<std::int64_t>(size));
+        tensor.shape.append(static_cast<std::int64_t>(size));
         elements *= size;
     }
     const Address packed = memory.word(count_at + dtype_and_device_at);
@@ -65,10 +59,6 @@ Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
     return 0;
 }
 
-Address object_of(const Walk& walk, NodeId node) {
-    return walk.nodes[node].verified ? walk.nodes[node].address : 0;
-}
-
 // An int, or a tuple of them for a flattened dimension.
 std::int64_t mesh_size(Address size) {
     if (!is_a(size, type_flag::is_tuple)) return natural_number(size);
@@ -81,23 +71,23 @@ std::int64_t mesh_size(Address size) {
 Dimensions mesh_shape(Walk& walk, NodeId mesh) {
     Tensor ranks{};
     if (const NodeId node = walk.attribute(mesh, "mesh"))
-        read_tensor(walk.memory, object_of(walk, node), ranks);
+        read_tensor(walk.memory, walk.object_of(node), ranks);
     if (ranks.shape.count != 0) return ranks.shape;
 
     Dimensions shape{};
     const NodeId layout = walk.attribute(mesh, "_layout");
-    for (const Address size : tuple_items(object_of(walk, walk.attribute(layout, "shape")))) {
-        append(shape, mesh_size(size));
+    for (const Address size : tuple_items(walk.object_of(walk.attribute(layout, "shape")))) {
+        shape.append(mesh_size(size));
     }
     for (const Arc& axis : walk.references.of(walk.attribute(layout, "axes"))) {
-        append(shape, mesh_size(object_of(walk, walk.attribute(axis.target, "shape"))));
+        shape.append(mesh_size(walk.object_of(walk.attribute(axis.target, "shape"))));
     }
     return shape;
 }
 
 // Negative if it is not known. Later versions implement Shard in C++, with the dimension as its first field.
 std::int64_t shard_dimension(Walk& walk, NodeId placement) {
-    if (const NodeId node = walk.attribute(placement, "dim")) return natural_number(object_of(walk, node));
+    if (const NodeId node = walk.attribute(placement, "dim")) return natural_number(walk.object_of(node));
     const Address value = walk.memory.word(walk.nodes[placement].address + bound_value);
     const std::string_view name =
         walk.names.text(walk.types[walk.types.of_block(walk.memory.word(value))].name);
@@ -115,34 +105,7 @@ NameId describe_placements(Walk& walk, NodeId placements) {
     return text.view().empty() ? 0 : walk.names.add_text(text.view());
 }
 
-// NumPy's are classes such as `numpy.dtypes.Float32DType`, and other libraries' `numpy.dtype[bfloat16]`.
-const format::graph::Dtype* find_dtype(Address dtype) {
-    std::string_view name = dtype != 0 ? last_piece(last_piece(c_name_of(type_of(dtype)), "."), "[") : "";
-    name.remove_suffix(name.ends_with("DType") ? 5 : name.ends_with(']') ? 1 : 0);
-    const auto* found = std::ranges::find_if(format::graph::dtypes, [&](const format::graph::Dtype& one) {
-        return std::ranges::equal(one.name, name, {}, {}, lower_case);
-    });
-    return found != format::graph::dtypes.end() ? found : nullptr;
-}
-
 }  // namespace
-
-// One of its fields is its abstract value. Its device is a native object, which is not read.
-void describe_jax_array(Walk& walk, NodeId node) {
-    for (std::size_t place = offset::size; place < walk.type(node).basic_size; place += word_size) {
-        const Address word = field(walk.nodes[node].address, static_cast<std::ptrdiff_t>(place));
-        const NodeId value = word >= page_size && word < highest_user_address ? walk.object_at(word) : 0;
-        if (value == 0 || walk.names.text(walk.type(value).name) != "ShapedArray") continue;
-        const auto* dtype = find_dtype(object_of(walk, walk.attribute(value, "dtype")));
-        if (dtype == nullptr) return;
-        Tensor tensor{
-            node, static_cast<std::uint16_t>(dtype->number), format::graph::unknown_device, -1, 0, 0, {}, {}};
-        for (const Address size : tuple_items(object_of(walk, walk.attribute(value, "shape"))))
-            append(tensor.shape, std::max<std::int64_t>(natural_number(size), 0));
-        walk.check(walk.tensors.push_back(tensor));
-        return;
-    }
-}
 
 Address describe_tensor(Walk& walk, NodeId node) {
     Tensor tensor{};

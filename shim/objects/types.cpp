@@ -81,6 +81,16 @@ void classify(Type& type) {
     }
 }
 
+ArrayKind find_array_kind(Address type) {
+    for (Address base = type; base != 0; base = field(base, offset::type_base)) {
+        const std::string_view name = c_name_of(base);
+        if (name.starts_with("jaxlib.") && name.ends_with(".ArrayImpl")) return ArrayKind::jax;
+        if (name == "cupy._core.core._ndarray_base") return ArrayKind::cupy;
+        if (name == "tensorflow.python.framework.ops.EagerTensor") return ArrayKind::tensorflow;
+    }
+    return ArrayKind::none;
+}
+
 // PyMemberDef
 struct Member {
     const char* name;
@@ -111,8 +121,7 @@ TypeId Types::add_python(Address address) {
                                   (python_at_least(12) ? type_flag::managed_weakref : 0);
     type.header_size =
         (type_has(address, type_flag::collected) ? 16 : 0) + (type_has(address, managed) ? 16 : 0);
-    type.is_jax_array =
-        c_name_of(address).starts_with("jaxlib.") && c_name_of(address).ends_with(".ArrayImpl");
+    type.array_kind = find_array_kind(address);
     classify(type);
     name(type);
     add_fields(type);

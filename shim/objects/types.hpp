@@ -69,6 +69,8 @@ enum class Shape : std::uint8_t {
     backward,  // One that computes a gradient.
 };
 
+enum class ArrayKind : std::uint8_t { none, jax, cupy, tensorflow };
+
 // A field that holds an object, and the label of the edge that it makes.
 struct Field {
     std::int32_t offset;
@@ -82,7 +84,7 @@ struct Type {
     bool built_in;  // The shape's own type, not a subclass of it.
     bool heap;
     bool is_tensor_impl;  // Its parts may have no site, though it has one.
-    bool is_jax_array;
+    ArrayKind array_kind;
     bool has_c_base;           // Owners point to a plain struct near its start.
     bool from_library;         // Or from the job, as opposed to the interpreter.
     std::uint8_t header_size;  // What lies before an instance in its block.

@@ -87,6 +87,10 @@ struct Extra {
 struct Dimensions {
     std::uint32_t count;
     std::array<std::int64_t, format::graph::max_dimensions> sizes;
+
+    void append(std::int64_t size) {
+        if (count < sizes.size()) sizes[count++] = size;
+    }
 };
 
 struct Tensor {
@@ -135,6 +139,9 @@ struct Walk {
     // Zero if there is none.
     NodeId object_at(Address object);
     NodeId node_around(Address address);
+    [[nodiscard]] Address object_of(NodeId node) const {
+        return nodes[node].verified ? nodes[node].address : 0;
+    }
     [[nodiscard]] NodeId attribute(NodeId node, std::string_view name) const;
 
     // Notes that a table is full, if `added` is false.
@@ -208,6 +215,9 @@ bool is_users_file(std::string_view path);
 // tensors.cpp: records what a tensor is, and returns the address of its storage's data. Zero if it has none
 // or if its layout is not recognised.
 Address describe_tensor(Walk& walk, NodeId node);
-void describe_jax_array(Walk& walk, NodeId node);
+
+// arrays.cpp: the same for an array of another framework. It has a block on each device that it lies on.
+using ArrayBlocks = std::array<NodeId, 16>;
+ArrayBlocks describe_array(Walk& walk, NodeId node);
 
 }  // namespace stepleak::shim::graph

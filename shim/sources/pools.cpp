@@ -108,11 +108,16 @@ std::optional<int> find_place(const Locked& locked, Address address, std::size_t
     return host_device;
 }
 
+void occupy(const Locked& locked, int device, Address address, std::size_t size, std::int64_t sign) {
+    cuda::occupy(locked, device, address, size, sign);
+    cuda::totals_of(locked, device).other_blocks += sign * static_cast<std::int64_t>(size);
+}
+
 void release(const Locked& locked, PoolKindId kind, Address address) {
     const std::optional<LiveBlock> block = remove_block(locked, kind, address);
     if (!block) return;
     if (const Pool pool = sites(locked).pool_of(block->site); pool.is_on_device())
-        return cuda::occupy(locked, pool.device, address, block->size, -1);
+        return occupy(locked, pool.device, address, block->size, -1);
     Placed place{};
     if (!places.take(key_of(kind, address), place)) return;
     if (place.is_in_arena) bytes_in_arenas -= static_cast<std::int64_t>(block->size);
@@ -166,7 +171,7 @@ void note_pool_allocation(PoolKindId kind, Address address, std::size_t size) {
     if (const Locked locked; locked && site != SiteId::none) {
         add_block(locked, site, address, size);
         if (*device != host_device) {
-            cuda::occupy(locked, *device, address, size, 1);
+            occupy(locked, *device, address, size, 1);
         } else if (places.set(key_of(kind, address), place)) {
             if (place.is_in_arena) bytes_in_arenas += static_cast<std::int64_t>(size);
             if (const Block* own = host_blocks.find(locked, place.own_heap_block);

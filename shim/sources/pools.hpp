@@ -26,4 +26,11 @@ std::int64_t free_bytes_in_arenas(const Locked&);
 // arrow.cpp: call it once pyarrow has loaded.
 void watch_arrow_pool();
 
+// cupy.cpp: call it with the GIL, and the types PooledMemory and MemoryPointer.
+void watch_cupy_pools(Address memory_type, Address pointer_type);
+
+// xla.cpp: call it once JAX has loaded its plug-in for CUDA, before it starts that. False if it cannot be
+// done.
+bool watch_xla_plugin();
+
 }  // namespace stepleak::shim

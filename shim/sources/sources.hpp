@@ -9,7 +9,8 @@ namespace stepleak::shim {
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): each is constinit.
 extern const Source ceiling_source, child_source, copy_source, cuda_source, descriptor_source, pool_source,
-    python_source, residency_source, shared_file_source, thread_source, usage_source, version_source;
+    python_source, residency_source, shared_file_source, thread_source, usage_source, version_source,
+    xla_source;
 // NOLINTEND(bugprone-dynamic-static-initializers)
 
 // Call these at start-up. Looking up the real functions then, and not in a first call, leaves the job's

@@ -20,20 +20,35 @@ constinit DeviceTotals host{};
 // With cudaMallocAsync, every tensor comes this way.
 constinit Map<Owner> known_owners;
 
-// Looks at the native frames inside the innermost Python frame.
-bool passes_through(const Locked& locked, StackId stack, std::string_view library) {
+// The first library that `is_wanted`, among the native frames inside the innermost Python frame.
+template <typename Predicate>
+std::string_view find_library(const Locked& locked, StackId stack, Predicate is_wanted) {
     while (stack != StackId::none) {
         const StackNode node = node_of(locked, stack);
         const Frame frame = frame_of(locked, node.frame);
-        if (frame.kind != FrameKind::native) return false;
+        if (frame.kind != FrameKind::native) break;
         if (frame.a != 0) {
-            const std::string_view path =
-                string_of(locked, module_of(locked, static_cast<ModuleId>(frame.a)).path);
-            if (last_piece(path, "/").starts_with(library)) return true;
+            const std::string_view name =
+                last_piece(string_of(locked, module_of(locked, static_cast<ModuleId>(frame.a)).path), "/");
+            if (is_wanted(name)) return name;
         }
         stack = node.outer;
     }
-    return false;
+    return {};
+}
+
+bool passes_through(const Locked& locked, StackId stack, std::string_view library) {
+    return !find_library(locked, stack, [&](std::string_view name) {
+                return name.starts_with(library);
+            }).empty();
+}
+
+// As opposed to a library that XLA calls, such as cuBLAS.
+bool is_asked_by_xla(const Locked& locked, StackId stack) {
+    return sees_inside_xla && find_library(locked, stack, [](std::string_view name) {
+                                  return !name.starts_with("libcuda") && !name.starts_with("libcupti") &&
+                                         !name.starts_with("libstepleak");
+                              }).starts_with(xla_plugin);
 }
 
 Owner classify(const Locked& locked, const Owner& plain) {
@@ -45,7 +60,9 @@ Owner classify(const Locked& locked, const Owner& plain) {
     } else if (passes_through(locked, stack, "libnccl")) {
         pool = built_in_pool("nccl");
     }
-    if (pool == plain.pool) return plain;
+    if (pool == plain.pool)
+        return {plain.site, pool, plain.device,
+                plain.device != host_device && is_asked_by_xla(locked, stack)};
     return {sites(locked).site_of(stack, Pool(pool, plain.device)), pool, plain.device};
 }
 
@@ -76,6 +93,8 @@ void count(const Locked& locked, Address address, const Allocation& allocation, 
             if (sign > 0) add_segment(locked, address, allocation.size, allocation.owner.device);
             if (sign < 0) remove_segment(locked, address);
             break;
+        case CountedAs::nothing:
+            break;
     }
 }
 
@@ -89,6 +108,8 @@ bool make_segment(const Locked& locked, Address address) {
 }
 
 CountedAs how_to_count(const Locked& locked, const Owner& owner, Kind kind) {
+    if (owner.is_xla && kind == Kind::device) return CountedAs::segment;
+    if (owner.is_xla && kind == Kind::pooled) return CountedAs::nothing;
     if (owner.pool != built_in_pool("cuda_tensor") || kind == Kind::pooled || kind == Kind::imported) {
         return CountedAs::block;
     }
@@ -204,6 +225,12 @@ std::optional<int> adopt_memory_around(const Locked& locked, Address address, st
 void occupy(const Locked& locked, int device, Address address, std::size_t size, std::int64_t sign) {
     occupy_segments(locked, address, size, sign);
     totals_of(locked, device).add_live(sign * static_cast<std::int64_t>(size));
+}
+
+void take_from_cache(const Locked& locked, int device, std::int64_t bytes) {
+    DeviceTotals& totals = totals_of(locked, device);
+    totals.cached -= bytes;
+    totals.add_live(bytes);
 }
 
 void settle_allocations(const Locked& locked) {

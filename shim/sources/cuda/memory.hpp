@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -26,8 +27,9 @@ struct DeviceTotals {
     std::int64_t torch_allocated = 0;  // By PyTorch's own count.
     std::int64_t undecided = 0;        // Given to PyTorch, and not yet known to be a segment or a tensor.
     std::int64_t segment_tensors = 0;
-    std::int64_t cached = 0;      // Free in segments, but for the private pools of graphs, which are live.
-    std::int64_t fragmented = 0;  // Of those, in segments with a tensor.
+    std::int64_t other_blocks = 0;  // Of those, the blocks of other pools than PyTorch's.
+    std::int64_t cached = 0;        // Free in segments, but for the private pools of graphs, which are live.
+    std::int64_t fragmented = 0;    // Of those, in segments with a tensor.
 
     void add_live(std::int64_t bytes) {
         live += bytes;
@@ -53,7 +55,11 @@ struct Owner {
     SiteId site;
     PoolKindId pool;  // cuda_tensor for PyTorch's allocators, nccl for NCCL, else cuda or pinned.
     int device;
+    bool is_xla = false;  // Its allocator asked, and the arrays that it places there are counted one by one.
 };
+
+inline constexpr const char* xla_plugin = "xla_cuda_plugin";
+inline constinit std::atomic<bool> sees_inside_xla = false;
 
 // Of the calling thread's stack. The caller must not hold the lock.
 Owner current_owner(const Inside&, int device);
@@ -64,6 +70,7 @@ enum class CountedAs : std::uint8_t {
     block,      // Of its site.
     undecided,  // PyTorch asked for it: it is a segment if a tensor is reported in it, and else a tensor.
     segment,
+    nothing,  // It is part of what a pool of the driver's has reserved.
 };
 
 // One of the driver's live allocations, known by its address or handle. Virtual memory has its own table.
@@ -100,6 +107,9 @@ std::optional<int> adopt_memory_around(const Locked&, Address address, std::size
 
 // Counts a block in a device's segments as live. `sign` is 1 as it comes and -1 as it goes.
 void occupy(const Locked&, int device, Address address, std::size_t size, std::int64_t sign);
+
+// The same for bytes whose place in the segments is not known. They are negative as they go.
+void take_from_cache(const Locked&, int device, std::int64_t bytes);
 
 // Counts the undecided allocations as tensors.
 void settle_allocations(const Locked&);

@@ -93,7 +93,8 @@ void append_device(Payload& usage, int device, DeviceTotals& totals) {
     append(usage, Gauge::device_peak_bytes, device, std::exchange(totals.recent_peak, totals.live));
     if (totals.has_torch_cache) {
         append(usage, Gauge::torch_allocated_bytes, device, totals.torch_allocated);
-        append(usage, Gauge::torch_reserved_bytes, device, totals.segment_tensors + totals.cached);
+        append(usage, Gauge::torch_reserved_bytes, device,
+               totals.segment_tensors - totals.other_blocks + totals.cached);
         append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented);
     }
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];

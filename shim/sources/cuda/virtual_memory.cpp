@@ -82,7 +82,7 @@ void add_physical(const Inside& inside, PhysicalHandle handle, std::size_t size,
         !serials_by_handle.set(handle, last_serial))
         return stop_for_lack_of_memory();
     // All that PyTorch creates is for expandable segments.
-    if (imported || owner.pool != built_in_pool("cuda_tensor")) {
+    if (imported || (owner.pool != built_in_pool("cuda_tensor") && !owner.is_xla)) {
         set_counted(locked, *physicals.find(last_serial), true);
     } else {
         set_awaiting(locked, *physicals.find(last_serial), true);
@@ -145,6 +145,7 @@ void on_map(const Call& call, CUdeviceptr address, std::size_t size, std::size_t
     if (!mappings.insert({address, size, serial, false})) return stop_for_lack_of_memory();
     ++physical->mappings;
     if (physical->owner.device == host_device) hand_over_host_range(locked, address, size);
+    if (physical->owner.is_xla && physical->awaits_tensor) adopt_mappings(locked, address, size);
     // Only a mapping tells the size of an import. What NCCL imports is counted by the rank that owns it.
     if (physical->imported && physical->owner.pool != built_in_pool("nccl") &&
         offset + size > physical->size) {
