@@ -104,7 +104,9 @@ struct Stretch {
     Explanation explanation;
 };
 
-Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const LoadParent& load_parent) {
+// `after_fall` is for a stretch that a collection ends.
+Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const LoadParent& load_parent,
+                      std::optional<SnapshotIndex> after_fall = {}) {
     Stretch stretch;
     stretch.judgement = judge_accounts({subject.process, subject.timeline, subject.scales}, growths);
     stretch.growths = growths;
@@ -116,6 +118,7 @@ Stretch judge_stretch(const Subject& subject, std::vector<Growth> growths, const
     for (Cause& cause : std::exchange(stretch.explanation.causes, {})) causes.push_back({std::move(cause)});
     gather_communicators(subject, growths, causes);
     gather_recompilations(subject, growths, causes);
+    if (after_fall) gather_collected(subject, growths, *after_fall, causes);
 
     std::vector<Finding>& findings = stretch.findings = make_findings(subject, growths, std::move(causes));
     std::ranges::for_each(findings, excuse_passing_call);
@@ -192,9 +195,15 @@ void judge_garbage_of_trials(const Subject& whole, const LoadParent& load_parent
     std::vector<Growth> growths = find_growth(whole.process, scales, whole.lines);
     std::erase_if(growths,
                   [&](const Growth& one) { return one.unit != Unit::trial || taken.contains(one.site); });
-    for (Finding& finding : judge_stretch(subject, std::move(growths), load_parent).findings) {
-        if (finding.holder.kind == HolderKind::cycle && !finding.end)
-            known.findings.push_back(std::move(finding));
+    const SnapshotIndex after_fall = whole.timeline.trial_points.back().snapshot;
+    for (Finding& finding : judge_stretch(subject, std::move(growths), load_parent, after_fall).findings) {
+        if (finding.holder.kind != HolderKind::cycle || finding.end) continue;
+        // Resident memory rose with the garbage, and stayed.
+        std::erase_if(known.findings, [&](const Finding& other) {
+            return other.sites.empty() && other.count_per_unit() == 0 && other.unit == Unit::trial &&
+                   other.bytes_per_unit <= 2 * finding.bytes_per_unit;
+        });
+        known.findings.push_back(std::move(finding));
     }
 }
 

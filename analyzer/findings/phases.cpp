@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <set>
 #include <utility>
 
 #include "trend/thresholds.hpp"
@@ -98,11 +100,9 @@ std::vector<PartOfRun> find_phases(const Subject& subject) {
 std::optional<Timeline> trials_before_fall(const Subject& subject) {
     const Axis& points = subject.timeline.trial_points;
     if (!subject.scales.suffices(Unit::trial)) return std::nullopt;
-    std::vector<double> totals(points.size());
-    for (const SiteHistory& site : subject.process.sites) {
-        for (std::size_t i = 0; i < points.size(); ++i)
-            totals[i] += static_cast<double>(site.at(points[i].snapshot).bytes);
-    }
+    const std::vector live = live_bytes(subject.process, [](const SiteHistory&) { return true; });
+    std::vector<std::int64_t> totals;
+    for (const Tick& point : points) totals.push_back(live[point.snapshot]);
     const auto top = std::ranges::max_element(totals);
     const std::size_t count = top - totals.begin() + 1;
     if (count < min_trials || 2 * count <= totals.size() ||
@@ -112,6 +112,33 @@ std::optional<Timeline> trials_before_fall(const Subject& subject) {
     for (Axis* axis : {&timeline.steps, &timeline.trial_starts, &timeline.trial_points})
         std::erase_if(*axis, [&](const Tick& tick) { return tick.snapshot > points[count - 1].snapshot; });
     return timeline;
+}
+
+void gather_collected(const Subject& subject, std::span<const Growth> growths, SnapshotIndex after_fall,
+                      std::vector<Draft>& causes) {
+    const auto is_cycle = [](const Draft& cause) { return cause.holder.kind == HolderKind::cycle; };
+    const auto garbage = std::ranges::max_element(
+        causes, {}, [&](const Draft& cause) { return std::pair(is_cycle(cause), rate_of(cause, growths)); });
+    if (garbage == causes.end() || !is_cycle(*garbage)) return;
+    const auto fell = [&](std::size_t index) {
+        const SiteHistory& site = *subject.process.site(growths[index].site);
+        return site.at(after_fall).bytes <
+               std::midpoint(site.at(growths[index].first).bytes, site.at(growths[index].last).bytes);
+    };
+    std::set<std::size_t> named;
+    for (Draft& cause : causes) {
+        if (cause.holder.handle.reach != Handle::Reach::own && &cause != &*garbage)
+            std::erase_if(cause.growths, fell);
+        named.insert(cause.growths.begin(), cause.growths.end());
+    }
+    for (std::size_t index = 0; index < growths.size(); ++index) {
+        if (!named.contains(index) && fell(index)) garbage->growths.push_back(index);
+    }
+    garbage->first_is_cause = true;  // The largest may be the blocks without a stack.
+    std::ranges::stable_sort(garbage->growths, std::greater{}, [&](std::size_t index) {
+        return std::pair(subject.process.site(growths[index].site)->stack != 0,
+                         growths[index].bytes_per_unit);
+    });
 }
 
 }  // namespace stepleak::analyzer

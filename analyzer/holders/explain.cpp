@@ -33,6 +33,7 @@ constexpr double min_share_worth_effort = 0.01;
 // with native memory.
 constexpr double min_share_to_join = 0.1;
 constexpr double max_share_of_lost = 0.25;
+constexpr double max_share_of_books = 0.01;
 
 using Positions = std::vector<std::size_t>;
 
@@ -199,6 +200,7 @@ private:
         }
         join_rest(unit, open);
         find_capacities(unit);
+        join_bookkeeping(unit);
     }
 
     // At exit, garbage cannot be told from what the job's functions held, so an earlier graph must show it.
@@ -353,7 +355,7 @@ private:
         std::optional<std::size_t> best;
         for (std::size_t i = 0; i < result_.causes.size(); ++i) {
             const Positions& own = result_.causes[i].growths;
-            if (growths_[own.front()].unit != unit ||
+            if (own.empty() || growths_[own.front()].unit != unit ||
                 std::ranges::none_of(own, [&](std::size_t growth) { return line_of(growth) == line; }))
                 continue;
             const bool is_native_too = std::ranges::any_of(own, [&](std::size_t growth) {
@@ -371,6 +373,22 @@ private:
             if (!best || rate(own) > rate(result_.causes[*best].growths)) best = i;
         }
         return best;
+    }
+
+    // A library's books on an array lie among its own objects, so pointers lead to them from anywhere.
+    void join_bookkeeping(Unit unit) {
+        const auto is_native = [](const PathStep& step) { return step.name.find("::") != std::string::npos; };
+        for (Cause& books : result_.causes) {
+            if (books.growths.empty() || growths_[books.growths.front()].unit != unit ||
+                books.holder.handle.reach != Handle::Reach::none || books.holder.rule != nullptr ||
+                std::ranges::none_of(books.holder.path, is_native))
+                continue;
+            const std::optional owner = find_cause_to_join(unit, books.growths);
+            if (owner && result_.causes[*owner].holder.handle.reach == Handle::Reach::own &&
+                rate(books.growths) < max_share_of_books * rate(result_.causes[*owner].growths))
+                join(*owner, std::exchange(books.growths, {}));
+        }
+        std::erase_if(result_.causes, [](const Cause& cause) { return cause.growths.empty(); });
     }
 
     // Pointers do not lead everywhere: not to mappings, a driver's memory or another thread's. What a line
