@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "account/drifts.hpp"
+#include "account/relief.hpp"
 #include "base/quantity.hpp"
 #include "records/process.hpp"
 #include "run/timeline.hpp"
@@ -90,6 +91,10 @@ struct Shortage {
     std::int64_t leaked = 0;      // Gained over the steps or trials before, and still growing.
     std::int64_t this_step = 0;   // Taken since the last step ended, with the request.
     std::int64_t usual_step = 0;  // The most that an earlier step took.
+
+    // With room on the device, a cap on the process refused the request, and that room is out of reach.
+    [[nodiscard]] bool is_capped() const { return free >= requested; }
+    [[nodiscard]] std::int64_t missing() const { return requested - (is_capped() ? 0 : free); }
 };
 
 // The last one of the process.
@@ -101,6 +106,8 @@ struct OutOfMemory {
     std::uint64_t count = 0;
     bool survived = false;       // Steps followed.
     std::optional<Frame> where;  // The line that asked.
+    std::optional<Composition> arrays{};
+    std::vector<Relief> reliefs{};
 };
 
 struct Accounts {

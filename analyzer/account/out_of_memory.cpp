@@ -1,7 +1,9 @@
 #include "account/out_of_memory.hpp"
 
 #include <algorithm>
+#include <functional>
 
+#include "account/peaks.hpp"
 #include "account/usage.hpp"
 #include "records/fields.hpp"
 #include "records/process.hpp"
@@ -82,9 +84,7 @@ private:
 Blame assign_blame(const Shortage& shortage) {
     const std::int64_t held = shortage.live + shortage.cached + shortage.fragmented;
     const std::int64_t oversize = shortage.this_step - shortage.usual_step;
-    // With room on the device, a cap on the process refused the request, and that room is out of reach.
-    const bool is_capped = shortage.free >= shortage.requested;
-    const std::int64_t missing = shortage.requested - (is_capped ? 0 : shortage.free);
+    const std::int64_t missing = shortage.missing();
 
     // Each suspect must be large enough to have made the difference, and to matter. The largest is blamed.
     struct Suspect {
@@ -98,8 +98,9 @@ Blame assign_blame(const Shortage& shortage) {
                      shortage.leaked >= oversize && shortage.leaked >= held / 20},
              Suspect{Blame::fragmentation, shortage.fragmented,
                      shortage.fragmented >= missing && (shortage.fragmented >= held / 10 || oversize <= 0)},
-             Suspect{Blame::other_processes, shortage.other_processes,
-                     !is_capped && shortage.other_processes >= std::max(missing, shortage.total / 10)},
+             Suspect{
+                 Blame::other_processes, shortage.other_processes,
+                 !shortage.is_capped() && shortage.other_processes >= std::max(missing, shortage.total / 10)},
          }) {
         if (suspect.suffices && suspect.bytes > worst.bytes) worst = suspect;
     }
@@ -145,13 +146,21 @@ std::optional<OutOfMemory> explain_out_of_memory(const ProcessUsage& usage, std:
         .usual_step = history.largest_step()};
     const SiteHistory* site = process.site(request.site);
     const std::vector<Frame> frames = symbolizer.frames(process, site != nullptr ? site->stack : 0);
-    return OutOfMemory{.device = request.device,
+    OutOfMemory result{.device = request.device,
                        .shortage = shortage,
                        .blame = assign_blame(shortage),
                        .steps_before = history.steps(),
                        .count = process.failed_requests,
                        .survived = !usage.timeline.steps.empty() && usage.last_at_work() > failure,
                        .where = frames.empty() ? std::nullopt : std::optional(*blamed_frame(frames))};
+    const LiveSites live = live_at(process, failure, std::bind_front(competes_for, request.device));
+    if (Composition arrays = compose(process, live, 0, failure); arrays.bytes > 0) {
+        result.reliefs =
+            find_reliefs(arrays, shortage, use_by_stack(process, request.site),
+                         std::clamp(process.info.number_property("world_size").value_or(1), 1, 1 << 20));
+        result.arrays = std::move(arrays);
+    }
+    return result;
 }
 
 }  // namespace stepleak::analyzer

@@ -10,17 +10,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-using LiveSites = decltype(HighWater::sites);
-
-LiveSites live_at(const Process& process, SnapshotIndex snapshot,
-                  const std::function<bool(const SiteHistory&)>& choose) {
-    LiveSites sites;
-    for (const SiteHistory& site : process.sites) {
-        if (choose(site)) sites.emplace_back(&site, site.at(snapshot));
-    }
-    return sites;
-}
-
 // Snapshots count too, because a killed job may have written no peak record.
 HighWater high_water(const Process& process, const Pool& pool) {
     const auto is_own = [&](const SiteHistory& site) { return site.pool == pool; };
@@ -80,6 +69,15 @@ LiveSet by_line(const Process& process, LiveSites sites, std::size_t most_lines,
 
 }  // namespace
 
+LiveSites live_at(const Process& process, SnapshotIndex snapshot,
+                  const std::function<bool(const SiteHistory&)>& choose) {
+    LiveSites sites;
+    for (const SiteHistory& site : process.sites) {
+        if (choose(site)) sites.emplace_back(&site, site.at(snapshot));
+    }
+    return sites;
+}
+
 std::map<Pool, HighWater> high_waters(const Process& process) {
     if (process.snapshots.empty()) return {};
     std::map<Pool, HighWater> waters;
@@ -92,14 +90,27 @@ std::map<Pool, HighWater> high_waters(const Process& process) {
 Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t most_lines,
                  Symbolizer& symbolizer) {
     Peaks peaks;
+    if (process.snapshots.empty()) return peaks;
+    const Scales scales(process, timeline, {});
+    peaks.resources = find_resource_peaks({process, timeline, scales});
+    for (ResourcePeak& peak : peaks.resources) peak.sites = {};  // The process may go first.
+    std::pair<bool, std::int64_t> fullest{};
     for (const auto& [pool, water] : high_waters(process)) {
         if (water.bytes <= 0) continue;
+        if (const std::pair merit(pool.resource.device.has_value(), water.bytes);
+            pool.holds(Contents::arrays) && merit > fullest) {
+            fullest = merit;
+            peaks.arrays = compose(process, water.sites, water.bytes, water.snapshot);
+        }
         const auto steps = static_cast<std::uint64_t>(timeline.position(process, Unit::step, water.snapshot));
         peaks.pools.push_back({pool, steps, timeline.position(process, Unit::second, water.snapshot),
                                water.exact, by_line(process, water.sites, most_lines, symbolizer)});
         peaks.pools.back().set.bytes = water.bytes;
     }
-    std::ranges::stable_sort(peaks.pools, std::greater{}, [](const Peak& peak) { return peak.set.bytes; });
+    std::ranges::stable_sort(peaks.pools, {}, [&](const Peak& peak) {
+        return std::pair(std::ranges::find(peaks.resources, peak.pool.resource, &ResourcePeak::resource),
+                         -peak.set.bytes);
+    });
     if (const auto& request = process.failed_request) {
         const LiveSites sites = live_at(process, process.snapshot_at(request->sequence).value_or(0),
                                         std::bind_front(competes_for, request->device));

@@ -3,9 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "account/resource_peaks.hpp"
 #include "records/process.hpp"
 #include "run/timeline.hpp"
 #include "symbols/symbolizer.hpp"
@@ -17,7 +20,7 @@ struct HighWater {
     std::int64_t bytes = 0;
     SnapshotIndex snapshot = 0;  // The last one by then.
     bool exact = false;          // False if it is only a lower bound, as after a kill.
-    std::vector<std::pair<const SiteHistory*, Live>> sites;
+    LiveSites sites;
 };
 
 // `peak` and `max-peak` both go by this.
@@ -45,9 +48,14 @@ struct Peak {
 };
 
 struct Peaks {
-    std::vector<Peak> pools;  // The largest first.
-    LiveSet at_failure;       // In the memory that the last failed request asked for.
+    std::vector<ResourcePeak> resources;
+    std::optional<Composition> arrays;  // At their peak on the fullest device, or on the host without one.
+    std::vector<Peak> pools;            // In the order of their resources, and the largest first.
+    LiveSet at_failure;                 // In the memory that the last failed request asked for.
 };
+
+LiveSites live_at(const Process& process, SnapshotIndex snapshot,
+                  const std::function<bool(const SiteHistory&)>& choose);
 
 Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t most_lines,
                  Symbolizer& symbolizer);

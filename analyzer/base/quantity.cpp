@@ -161,8 +161,16 @@ Quantity scan_span(Scanner& scanner, std::string_view usual_unit) {
 
 }  // namespace
 
-double parse_size(std::string_view text) {
-    Scanner scanner(text, "16GiB");
+double parse_share(std::string_view text) {
+    Scanner scanner(text, "5%");
+    const double percent = scanner.required_number();
+    if (!scanner.take("%")) scanner.fail_for_lack_of("a percent sign");
+    scanner.finish();
+    return percent / 100;
+}
+
+double parse_size(std::string_view text, std::string_view example) {
+    Scanner scanner(text, example);
     const double count = scanner.required_number();
     const std::string_view word = scanner.word();
     scanner.finish();

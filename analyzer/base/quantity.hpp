@@ -24,7 +24,10 @@ struct Quantity {
 };
 
 // Bytes, from "64 MiB" or "1.5gb". Case does not matter: kB is 1,000 bytes and KiB is 1,024.
-double parse_size(std::string_view text);
+double parse_size(std::string_view text, std::string_view example = "16GiB");
+
+// 0.05, from "5%".
+double parse_share(std::string_view text);
 
 // Bytes per unit, from "4KiB/step", "1 kb / step", "2 MB per 1000 steps" or "1GB/hour".
 Quantity parse_rate(std::string_view text);

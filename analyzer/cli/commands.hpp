@@ -54,12 +54,17 @@ struct Arguments {
     std::string at;
     std::string since;
 
+    // For `compare`, whose new run is `dump`.
+    std::string base;
+    std::string max_increase;
+
     // For `diff`, `export`, `peak`, `snapshot` and `watch`.
     std::string from;
     std::string to;
     std::string top;
     std::string timeout;
     std::string interval;
+    std::string metrics;
     bool once = false;
 
     // These three throw Error for a value that cannot be used.
@@ -83,6 +88,7 @@ int check_command(const Arguments& given);
 int diff_command(const Arguments& given);
 int why_command(const Arguments& given);
 int peak_command(const Arguments& given);
+int compare_command(const Arguments& given);
 int watch_command(const Arguments& given);
 int snapshot_command(const Arguments& given);
 int export_command(const Arguments& given);

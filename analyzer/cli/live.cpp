@@ -115,6 +115,7 @@ int watch_command(const Arguments& given) {
         if (!policy) policy = given.read_policy(dump.domains());
         const bool goes_on = is_running(dump.run());
         const Report report = judge(dump, *policy);
+        if (!given.metrics.empty()) replace_file(given.metrics, render_metrics(report, goes_on));
         if (can_redraw(STDOUT_FILENO)) {
             const std::string screen = render_watch_screen(report, terminal_at(STDOUT_FILENO));
             write_output("", given.once ? screen : redrawn(screen));

@@ -116,13 +116,27 @@ Exits with 0 if clean, 1 for a leak, 2 for wrong usage or an unreadable dump,
         option("--since", "MOMENT", given.since, "For types: only objects allocated after this moment");
         takes_policy();
 
-        command("peak", peak_command, "Show what was live at the peak, or when memory ran out", R"(
+        command("peak", peak_command, "Say what the peak is made of, or why memory ran out", R"(
   stepleak peak dump
   stepleak peak dump --ranks 3 --top 20
   stepleak peak dump --all --format json)");
         takes_dump();
         prints("text or json", "Show every process, not only the one that ran out or the largest");
-        option("--top", "N", given.top, "How many lines to list for each domain", "5");
+        option("--top", "N", given.top, "How many lines to list for each domain and part", "5");
+        takes_selection();
+
+        command("compare", compare_command,
+                "Say how the peaks of two runs differ, and exit with that, for CI", R"(
+  stepleak compare main-dump dump
+  stepleak compare main.steppack dump --max-increase 200MB -o comment.md
+
+Exits with 0 unless a peak rose by too much, 1 if one did, 2 for wrong usage
+or an unreadable dump, 3 if a run cannot show its peak.)");
+        option("BASE", "", given.base, "The dump to compare with")->required();
+        option("NEW", "", given.dump, "The dump to judge")->required();
+        prints(fmt::to_string(fmt::join(ComparisonFormat::names(), ", ")), "List every change");
+        option("--max-increase", "AMOUNT", given.max_increase,
+               "A size, or a share, which allows at least 16 MiB", "5%");
         takes_selection();
     }
 
@@ -130,10 +144,12 @@ Exits with 0 if clean, 1 for a leak, 2 for wrong usage or an unreadable dump,
         command("watch", watch_command, "Follow a running job", R"(
   stepleak watch dump
   stepleak watch dump --ranks 0 --interval 1min >> memory.log
+  stepleak watch dump --metrics /var/lib/node_exporter/train.prom
 
 It ends with a summary when the job does. Ctrl-C ends only the watching.)");
         takes_dump("The dump of a running job");
         option("-n,--interval", "SPAN", given.interval, "The least time between two looks", "2s");
+        option("--metrics", "FILE", given.metrics, "Keep this file current, in Prometheus's text format");
         flag("--once", given.once, "Look once, and end");
         takes_policy();
 

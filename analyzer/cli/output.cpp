@@ -9,6 +9,8 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
+#include <random>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
@@ -23,6 +25,20 @@ Error unwritable(std::string_view what, int error) {
 }
 
 bool is_standard_output(std::string_view path) { return path.empty() || path == "-"; }
+
+void refuse_dump(std::string_view option, std::string_view path) {
+    if (path.ends_with(format::file_suffix) || path.ends_with(".steppack"))
+        throw Error(fmt::format("{} {} would overwrite a dump, or pass for one; choose another suffix",
+                                option, path));
+}
+
+// Gives the error's number, or 0.
+int write_file(const std::string& path, int flags, std::string_view content) {
+    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+    if (descriptor < 0) return errno;
+    const int error = write_all(descriptor, content) ? 0 : errno;
+    return ::close(descriptor) != 0 && error == 0 ? errno : error;
+}
 
 }  // namespace
 
@@ -68,13 +84,23 @@ void write_output(const std::string& path, std::string_view content) {
         if (!write_all(STDOUT_FILENO, content)) throw unwritable("to standard output", errno);
         return;
     }
-    if (path.ends_with(format::file_suffix) || path.ends_with(".steppack"))
-        throw Error(
-            fmt::format("-o {} would overwrite a dump, or pass for one; choose another suffix", path));
-    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (descriptor < 0) throw unwritable(path, errno);
-    const int error = write_all(descriptor, content) ? 0 : errno;
-    if (::close(descriptor) != 0 || error != 0) throw unwritable(path, error != 0 ? error : errno);
+    refuse_dump("-o", path);
+    if (const int error = write_file(path, O_TRUNC, content); error != 0) throw unwritable(path, error);
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+    namespace fs = std::filesystem;
+    if (std::error_code ignored;
+        is_standard_output(path) || fs::is_other(path, ignored) || fs::is_directory(path, ignored))
+        return write_output(path, content);
+    refuse_dump("--metrics", path);
+    const std::string target = fs::weakly_canonical(path);
+    const std::string draft = fmt::format("{}.{}.tmp", target, std::random_device{}());
+    int error = write_file(draft, O_EXCL, content);
+    if (error == 0 && ::rename(draft.c_str(), target.c_str()) != 0) error = errno;
+    if (error == 0) return;
+    ::unlink(draft.c_str());
+    throw unwritable(path, error);
 }
 
 void print_message(std::string_view message) {

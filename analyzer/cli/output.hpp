@@ -48,6 +48,9 @@ bool wants_json(const Arguments& given);
 // and for the name of a dump's file.
 void write_output(const std::string& path, std::string_view content);
 
+// The same for a file that others read meanwhile: they see all of the old content or all of the new.
+void replace_file(const std::string& path, std::string_view content);
+
 // One line on standard error, made printable. A failure to write it is ignored.
 void print_message(std::string_view message);
 

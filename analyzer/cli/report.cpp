@@ -1,4 +1,5 @@
-// The commands that read a dump once and write one thing: report, check, diff, peak, export and pack.
+// The commands that read a dump once and write one thing: report, check, diff, peak, compare, export and
+// pack.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -107,6 +108,7 @@ int peak_command(const Arguments& given) {
     if (first == nullptr) first = *std::ranges::max_element(recorded, {}, &ProcessSummary::peak_bytes);
 
     PeaksView view;
+    view.most_lines = std::min<std::size_t>(most_lines, 1 << 20);
     for (const ProcessSummary* summary : given.everything ? recorded : std::vector{first}) {
         const Process process = dump.load(dump.members().at(summary - report.processes.data()));
         const Timeline timeline = make_timeline(process, dump.selection());
@@ -121,6 +123,26 @@ int peak_command(const Arguments& given) {
     write_output(given.output,
                  is_json ? render_peaks_json(view) : render_peaks_text(view, render_options(given)));
     return exit_clean;
+}
+
+int compare_command(const Arguments& given) {
+    using Outcome = Comparison::Verdict;
+    const auto& format = choose_format<ComparisonFormat>(given.format, given.output);
+    Allowance allowance;
+    if (given.max_increase.find('%') != std::string::npos) {
+        allowance.share = parse_share(given.max_increase);
+    } else {
+        allowance = {0, parse_size(given.max_increase, "5% or 64MiB")};
+    }
+    const Comparison comparison =
+        compare(Dump(given.base, given.selection()), Dump(given.dump, given.selection()), allowance);
+    write_output(given.output, format.write(comparison, render_options(given)));
+    if (!given.output.empty() && given.output != "-" && comparison.verdict == Outcome::worse)
+        print_message(fmt::format("WORSE  {}; see {}", headline_of(comparison), given.output));
+    if (format.name != "text" || !given.output.empty())
+        std::ranges::for_each(gaps_in_words(comparison), print_message);
+    if (comparison.verdict == Outcome::inconclusive) return exit_inconclusive;
+    return comparison.verdict == Outcome::worse ? exit_leak : exit_clean;
 }
 
 int export_command(const Arguments& given) {

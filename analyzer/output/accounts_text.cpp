@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <limits>
 #include <map>
 #include <tuple>
 
+#include "output/peak_words.hpp"
 #include "output/words.hpp"
 #include "trend/thresholds.hpp"
 
@@ -52,6 +52,18 @@ std::pair<std::string, std::string_view> cause_and_remedy(const OutOfMemory& fai
         "make that step smaller: the batch, the sequence, or what it keeps for backward"};
 }
 
+// The step would have gone on to take more, which nothing shows.
+std::string reliefs_in_words(const OutOfMemory& failure) {
+    std::vector<std::string> words;
+    words.reserve(failure.reliefs.size());
+    for (const Relief& relief : failure.reliefs) words.push_back(relief_in_words(relief));
+    const std::int64_t missing = failure.shortage.missing();
+    return fmt::format("at least {} must go, {}: {}", size_in_words(missing),
+                       failure.reliefs.front().frees >= missing ? "which any of these does"
+                                                                : "which none of these does alone",
+                       joined(words, "; "));
+}
+
 std::string suffix_for(const Report& report, const ProcessSummary& process) {
     const bool is_plain =
         process.role == Role::main && (report.processes.size() < 2 || report.processes[1].role != Role::main);
@@ -70,17 +82,6 @@ void put_fullest_device(Screen& screen, const Report& report) {
         }
     }
     if (!line.empty()) screen.line(line);
-}
-
-std::string_view part_in_words(Part part, Resource resource) {
-    if (part == Part::live && resource.is_counted()) return "with a site";
-    if (part == Part::live && resource.kind == Resource::Kind::shared_memory) return "the job's files";
-    if (part == Part::others && !resource.device) return "first touches and other programs";
-    if (part == Part::free && resource.device) return "cache";
-    constexpr std::array<std::string_view, 10> words = {
-        "live blocks",         "first touches", "pinned free space", "other free space", "copied pages",
-        "unrecorded children", "context",       "stepleak's own",    "other programs",   "unexplained"};
-    return words.at(static_cast<std::size_t>(part));
 }
 
 // The live blocks and the remainder always show, and any other part with a share worth reading.
@@ -129,6 +130,17 @@ bool has_one_host(const Report& report) {
 
 }  // namespace
 
+std::string_view part_in_words(Part part, Resource resource) {
+    if (part == Part::live && resource.is_counted()) return "with a site";
+    if (part == Part::live && resource.kind == Resource::Kind::shared_memory) return "the job's files";
+    if (part == Part::others && !resource.device) return "first touches and other programs";
+    if (part == Part::free && resource.device) return "cache";
+    constexpr std::array<std::string_view, 10> words = {
+        "live blocks",         "first touches", "pinned free space", "other free space", "copied pages",
+        "unrecorded children", "context",       "stepleak's own",    "other programs",   "unexplained"};
+    return words.at(static_cast<std::size_t>(part));
+}
+
 std::string process_in_words(const ProcessSummary& process) {
     if (process.role == Role::main && process.rank) return fmt::format("rank {}", *process.rank);
     return fmt::format("{} {}", process_in_words(process.name), process.pid);
@@ -170,9 +182,8 @@ std::string drift_in_words(const Drift& drift) {
 std::vector<std::string> accounts_in_words(const Report& report) {
     std::vector<std::string> lines;
     for (const JobAccount* account : accounts_to_show(report)) {
-        std::string line =
-            resource_in_words(account->resource) + (has_one_host(report) ? "" : " on " + account->host);
-        line.front() = static_cast<char>(std::toupper(line.front()));
+        std::string line = capitalized(resource_in_words(account->resource)) +
+                           (has_one_host(report) ? "" : " on " + account->host);
         const std::string_view unit = name_of(account->unit);
         const bool has_risen = account->per_unit * account->units >= thresholds::min_drift_bytes;
         if ((account->grows || has_risen) && account->per_unit > 0) {
@@ -202,7 +213,6 @@ void put_out_of_memory(Screen& screen, const ProcessSummary& process) {
     const OutOfMemory& failure = *process.accounts.out_of_memory;
     const Shortage& shortage = failure.shortage;
     const auto [cause, remedy] = cause_and_remedy(failure);
-    const bool is_capped = shortage.free >= shortage.requested;
     screen.put("OUT OF MEMORY", failure.survived ? Style::yellow : Style::red);
     screen.put(fmt::format("  {} was refused {} {} after {}", process_in_words(process),
                            size_in_words(shortage.requested),
@@ -213,12 +223,17 @@ void put_out_of_memory(Screen& screen, const ProcessSummary& process) {
     if (failure.survived) return;
     screen.field("cause", cause);
     screen.field("asked at", failure.where ? label_of(*failure.where) : "");
-    screen.field("memory",
-                 parts_in_words({{shortage.live, "live"},
-                                 {shortage.cached, "cached"},
-                                 {shortage.fragmented, "fragmented"},
-                                 {shortage.free, is_capped ? "free but over the process's cap" : "free"}}));
-    screen.field("next", remedy);
+    screen.field(
+        "memory",
+        parts_in_words({{shortage.live, "live"},
+                        {shortage.cached, "cached"},
+                        {shortage.fragmented, "fragmented"},
+                        {shortage.free, shortage.is_capped() ? "free but over the process's cap" : "free"}}));
+    if (failure.arrays) screen.field("tensors", composition_in_words(*failure.arrays));
+    const bool has_reliefs = failure.blame == Blame::step_size && !failure.reliefs.empty();
+    screen.field("next", has_reliefs ? reliefs_in_words(failure) : remedy);
+    if (failure.blame == Blame::fragmentation && failure.reliefs.size() > 1)
+        screen.field("or", reliefs_in_words(failure));
 }
 
 const ProcessSummary* find_failed_process(const Report& report) {

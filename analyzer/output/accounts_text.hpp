@@ -9,6 +9,8 @@
 
 namespace stepleak::analyzer {
 
+std::string_view part_in_words(Part part, Resource resource);
+
 // "rank 2", or "process 4242".
 std::string process_in_words(const ProcessSummary& process);
 

@@ -52,6 +52,11 @@ struct Format {
 // For `report`, `check` and `snapshot`.
 using ReportFormat = Format<std::string (*)(const Report&, const RenderOptions&)>;
 
+struct Comparison;
+
+// For `compare`.
+using ComparisonFormat = Format<std::string (*)(const Comparison&, const RenderOptions&)>;
+
 struct ExportRequest {
     const Dump& dump;
     std::optional<std::string> from;  // For profiles, as visit_gains() takes them.

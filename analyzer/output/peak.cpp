@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "output/accounts_text.hpp"
+#include "output/peak_words.hpp"
 #include "output/remarks.hpp"
 #include "output/stacks.hpp"
 #include "output/views.hpp"
@@ -13,6 +15,7 @@ namespace {
 
 // They are about native frames, of which the text shows few.
 constexpr std::size_t max_warnings = 3;
+constexpr double least_share_of_arrays = 0.01;  // For a note about them.
 
 void put_live_set(Screen& screen, const LiveSet& set) {
     for (const LiveLine& line : set.lines) {
@@ -32,7 +35,21 @@ std::string when_in_words(const Peak& peak, const ProcessSummary& process) {
     return fmt::format("after step {}", count_in_words(peak.steps_before, ""));
 }
 
-void put_process(Screen& screen, const ProcessPeaks& peaks) {
+void put_resource(Screen& screen, const ResourcePeak& peak, std::size_t most_below) {
+    screen.end_line().line(peak_in_words(peak), Style::bold);
+    for (const PeakRow& row : rows_of(peak, most_below)) {
+        const std::string share =
+            row.depth == 0 ? fmt::format("{:.0f}%", std::round(100 * row.bytes / peak.total) + 0.0) : "";
+        const std::string figures =
+            fmt::format("{:>11}{:>6}  {:{}}", size_in_words(row.bytes), share, "", 2 * row.depth);
+        screen.put(figures, row.depth == 0 ? Style::plain : Style::dim)
+            .line(row.name, Style::plain, figures.size());
+    }
+    if (peak.arrays && peak.arrays->bytes > least_share_of_arrays * peak.total)
+        screen.list("Note: ", Style::dim, doubts_in_words(*peak.arrays), SIZE_MAX);
+}
+
+void put_process(Screen& screen, const ProcessPeaks& peaks, const PeaksView& view) {
     const ProcessSummary& process = peaks.process;
     if (process.accounts.out_of_memory) {
         put_out_of_memory(screen, process);
@@ -41,6 +58,14 @@ void put_process(Screen& screen, const ProcessPeaks& peaks) {
         screen.end_line();
     }
     screen.line(fmt::format("Peaks of {}", process_in_words(process)), Style::bold);
+    std::vector<std::string> counted;
+    for (const ResourcePeak& peak : peaks.resources) {
+        if (peak.resource.is_counted()) {
+            counted.push_back(quantity_in_words(peak.total, peak.resource));
+        } else if (peak.is_worth_showing()) {
+            put_resource(screen, peak, view.most_lines + 1);
+        }
+    }
     for (const Peak& peak : peaks.pools) {
         const std::string height =
             fmt::format("{}{} of {}", peak.exact ? "" : "at least ", size_in_words(peak.set.bytes),
@@ -53,8 +78,7 @@ void put_process(Screen& screen, const ProcessPeaks& peaks) {
         screen.line(
             "Small blocks from start-up, from imports and of short life get a stack only with --exact.",
             Style::dim);
-    for (const DeviceAccount& device : process.accounts.devices) screen.line(device_in_words(device) + '.');
-    if (process.accounts.host) screen.line(host_in_words(*process.accounts.host) + '.');
+    if (!counted.empty()) screen.line(fmt::format("At the most, it had {}.", joined(counted, ", ")));
 }
 
 void put_others(Screen& screen, std::span<const Role> others) {
@@ -83,7 +107,7 @@ std::string render_peaks_text(const PeaksView& view, const RenderOptions& option
     Screen screen(options.terminal);
     for (const ProcessPeaks& peaks : view.processes) {
         if (&peaks != view.processes.data()) screen.end_line();
-        put_process(screen, peaks);
+        put_process(screen, peaks, view);
     }
     put_others(screen, view.left_out);
     screen.list("Warning: ", Style::yellow, remarks_in_words(view.warnings), options.at_most(max_warnings));

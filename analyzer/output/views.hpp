@@ -1,4 +1,4 @@
-// The output of diff, peak, watch and why. The text is in the file of that name, and the JSON in json.cpp.
+// The output of compare, diff, peak, watch and why. The text is in the file of that name.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 
 #include "account/difference.hpp"
 #include "account/peaks.hpp"
+#include "gate/comparison.hpp"
 #include "holders/instances.hpp"
 #include "output/formats.hpp"
 
@@ -25,6 +26,7 @@ struct PeaksView {
     std::vector<ProcessPeaks> processes;
     std::vector<Role> left_out;  // Of the processes that --all would add.
     Remarks warnings;
+    std::size_t most_lines = 5;
 };
 
 std::string render_peaks_text(const PeaksView& view, const RenderOptions& options);
@@ -32,6 +34,25 @@ std::string render_peaks_json(const PeaksView& view);
 
 // "CUDA tensors", with "on GPU 1" unless that goes without saying.
 std::string pool_in_words(const Pool& pool, const Peaks& peaks);
+
+// "resident memory rose from 410 MB to 512 MB (+25%)"
+std::string headline_of(const Comparison& comparison);
+std::vector<std::string> gaps_in_words(const Comparison& comparison);
+std::vector<std::string> notes_in_words(const Comparison& comparison);
+
+struct ChangeRow {
+    std::string name;
+    Amounts amounts;
+};
+
+// What has changed in one resource, under a heading such as "by line".
+std::vector<std::pair<std::string_view, std::vector<ChangeRow>>> changes_in(const ResourceChange& change);
+
+// "+101 MB", or "+3" of a resource that is counted.
+std::string change_in_words(double amount, Resource resource);
+
+// In Prometheus's text format.
+std::string render_metrics(const Report& report, bool is_running);
 
 // One screen, to be drawn over the last.
 std::string render_watch_screen(const Report& report, Terminal terminal);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 
 namespace stepleak::analyzer {
@@ -18,6 +19,12 @@ std::string size_in_words(double bytes) {
 
 std::string rate_in_words(double bytes, Unit unit) {
     return fmt::format("{} per {}", size_in_words(bytes), name_of(unit));
+}
+
+std::string capitalized(std::string words) {
+    if (!words.empty())
+        words.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(words.front())));
+    return words;
 }
 
 std::string quantity_in_words(double amount, Resource resource) {

@@ -25,6 +25,8 @@ std::string count_in_words(double count, std::string_view noun);  // "1,024 step
 std::string estimate_in_words(double count, Unit unit);           // "24,000 steps", "3 hours"
 std::string ranks_in_words(std::span<const int> ranks);           // "ranks 0-3, 7"
 
+std::string capitalized(std::string words);
+
 // "2 open files", or "16.8 MB" of a resource that is not counted.
 std::string quantity_in_words(double amount, Resource resource);
 

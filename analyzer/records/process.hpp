@@ -1,6 +1,8 @@
 // What one file of a dump says, as plain data. Every id in a loaded Process is defined, and no stack loops.
 #pragma once
 
+#include <array>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -242,6 +244,37 @@ struct StoredGraph {
     std::vector<Pack::Extent> parts;
 };
 
+// What a site's live arrays were, in bytes.
+struct SiteArrays {
+    std::array<std::int64_t, format::tensor_role_count> by_role{};
+    std::int64_t largest_gradient = 0;
+    std::int64_t lasting = 0;  // It has no role, and is older than the step.
+};
+
+struct ArrayCensus {
+    SnapshotIndex snapshot = 0;
+    SiteId first_in_module = 0;        // Sites with lower ids are of the set-up.
+    std::int64_t bytes_elsewhere = 0;  // Of tensors with a role, outside the pools of arrays.
+    std::map<SiteId, SiteArrays> sites;
+};
+
+struct ModuleName {
+    std::string model;  // The class of the outermost module.
+    std::string path;   // "layers.*.mlp"
+    std::string type;
+    std::uint64_t repeats = 1;
+
+    auto operator<=>(const ModuleName&) const = default;
+};
+
+// How a pool rose and fell in one step: its bytes after each new array, and at the end.
+struct StepCourse {
+    SnapshotIndex end = 0;
+    Pool pool;
+    std::int64_t bytes_at_end = 0;
+    std::vector<std::pair<SiteId, std::int64_t>> heights;
+};
+
 struct Process {
     ProcessInfo info;
     std::unordered_map<ModuleId, Module> modules;
@@ -264,7 +297,11 @@ struct Process {
     std::uint64_t failed_requests = 0;
     std::vector<CommunicatorRecord> communicators;
     std::vector<LostReference> lost_references;
-    std::vector<StoredGraph> graphs;  // Oldest first.
+    std::vector<StoredGraph> graphs;    // Oldest first.
+    std::vector<StoredGraph> sketches;  // Graphs of no more than the ways to arrays.
+    std::vector<ArrayCensus> array_censuses;
+    std::map<SiteId, std::map<ModuleName, std::int64_t>> bytes_by_module;  // Of each site's first arrays.
+    std::optional<StepCourse> highest_step;
     std::shared_ptr<const DumpFile> file;
 
     // Null or empty for an id that the file does not define.

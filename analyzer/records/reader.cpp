@@ -354,7 +354,13 @@ public:
             case Type::communicator:
                 return read_communicator(fields);
             case Type::graph:
-                return read_graph_part(fields, record);
+                return read_graph_part(fields, record, process_.graphs);
+            case Type::sketch:
+                return read_graph_part(fields, record, process_.sketches);
+            case Type::array_census:
+                return read_array_census(fields);
+            case Type::step_course:
+                return read_step_course(fields);
             default:
                 return scanner_.read(record);
         }
@@ -633,8 +639,46 @@ private:
             {event, fields.id(), static_cast<SnapshotIndex>(process_.snapshots.size())});
     }
 
+    void read_array_census(Cursor& fields) {
+        charge(table_entry_bytes);
+        ArrayCensus census{process_.snapshot_at(fields.id()).value_or(0), fields.id(), read_size(fields), {}};
+        for (std::uint64_t left = fields.number(); left > 0; --left) {
+            SiteArrays& arrays = census.sites[new_id(fields)];
+            for (std::int64_t& bytes : arrays.by_role) bytes = read_size(fields);
+            arrays.largest_gradient = read_size(fields);
+            arrays.lasting = read_size(fields);
+        }
+        process_.array_censuses.push_back(std::move(census));
+        while (!fields.at_end()) {
+            auto& modules = process_.bytes_by_module[new_id(fields)];
+            const std::int64_t bytes = read_size(fields);
+            charge(sizeof(ModuleName));
+            add_saturating(modules[{text(fields), text(fields), text(fields), fields.number()}], bytes);
+        }
+    }
+
+    void read_step_course(Cursor& fields) {
+        constexpr std::size_t max_heights = 4096;
+        StepCourse course{process_.snapshot_at(fields.id()).value_or(0),
+                          scanner_.read_pool_id(fields),
+                          read_size(fields),
+                          {}};
+        while (!fields.at_end() && course.heights.size() < max_heights) {
+            const SiteId site = fields.id();
+            course.heights.emplace_back(site, read_size(fields));
+        }
+        const auto merit = [](const StepCourse& one) {
+            return std::pair(
+                one.pool.resource.device.has_value(),
+                std::ranges::max(one.heights, {}, [](const auto& height) { return height.second; }).second);
+        };
+        std::optional<StepCourse>& highest = process_.highest_step;
+        if (!course.heights.empty() && (!highest || merit(course) >= merit(*highest)))
+            highest = std::move(course);
+    }
+
     // An empty part ends a graph. One that lacks a part is left out.
-    void read_graph_part(Cursor& fields, const Record& record) {
+    void read_graph_part(Cursor& fields, const Record& record, std::vector<StoredGraph>& graphs) {
         charge(table_entry_bytes);
         const std::uint32_t sequence = fields.id();
         const std::uint32_t index = fields.id();
@@ -645,7 +689,7 @@ private:
                 {record.offset + record.payload.size() - fields.remaining(), fields.remaining()});
         } else if (const auto snapshot = process_.snapshot_at(sequence); snapshot && !graph_.parts.empty()) {
             graph_.snapshot = *snapshot;
-            process_.graphs.push_back(std::exchange(graph_, {}));
+            graphs.push_back(std::exchange(graph_, {}));
         }
     }
 

@@ -47,6 +47,16 @@ enum class Sign : std::uint8_t {
     path_class,      // The class itself.
     path_frame,      // A frame that does not run.
 
+    // A pattern occurs in a Python frame's `file in function`. The innermost such frame of a site says what
+    // its
+    // tensors are for, unless a model says otherwise. `keeper` is the name of that use.
+    tensor_use,
+    // The same for a frame under which a model's layers are not called one by one, and for one under which
+    // they
+    // keep nothing for backward.
+    compiled_call,
+    checkpointed_call,
+
     // A child of multiprocessing runs a function whose name ends so. The row names the process.
     process_target,
 

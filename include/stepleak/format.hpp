@@ -56,6 +56,9 @@ enum class Record : std::uint8_t {
     copied = 25,
     child = 26,
     lost_reference = 27,
+    array_census = 28,
+    step_course = 29,
+    sketch = 30,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No
@@ -186,6 +189,10 @@ enum class Gauge : std::uint8_t {
     thread_limit,
 };
 inline constexpr std::size_t gauge_count = 31;
+
+// What a model or an optimizer says that a tensor is.
+enum class TensorRole : std::uint8_t { parameter, gradient, optimizer_state, buffer };
+inline constexpr std::size_t tensor_role_count = 4;
 
 // Who refused a request for device or pinned memory.
 enum class Refuser : std::uint8_t { driver, torch };

@@ -5,12 +5,15 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "agent/bridge.hpp"
 #include "agent/sources.hpp"
 #include "cpython/objects.hpp"
 #include "dump/dump.hpp"
+#include "ledger/arrays.hpp"
 #include "recorder/recorder.hpp"
+#include "sources/sources.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -20,6 +23,8 @@ constexpr int file_input = 257;  // Py_file_input
 constinit Address agent_interpreter = 0;
 constinit Address import_listener = 0;
 constinit Address rest_listener = 0;
+constinit Address model_listener = 0;
+constinit Address model_description = 0;
 
 // An exception taken out of the interpreter, so that other Python code can run.
 struct HeldError {
@@ -50,12 +55,14 @@ Address compile_source(std::string_view name) {
 }
 
 // The agent's objects belong to one interpreter, and the others may have a GIL of their own.
-void call_listener(Address listener) {
-    if (listener == 0 || py.PyInterpreterState_Get() != agent_interpreter) return;
+Address ask_listener(Address listener) {
+    if (listener == 0 || py.PyInterpreterState_Get() != agent_interpreter) return 0;
     Address result = py.PyObject_CallFunction(listener, nullptr);
     if (result == 0) postpone_error();
-    py.Py_DecRef(result);
+    return result;
 }
+
+void call_listener(Address listener) { py.Py_DecRef(ask_listener(listener)); }
 
 namespace bridge {
 
@@ -103,6 +110,17 @@ Address listen_for_rests(Address /*self*/, Address arguments, Address /*keywords
     on_rest = [](void* /*context*/) {
         if (holds_gil()) run_without_tracing([] { call_listener(rest_listener); });
         return 0;
+    };
+    return none();
+}
+
+Address describe_models_with(Address /*self*/, Address arguments, Address /*keywords*/) {
+    Address listener = 0;
+    if (py.PyArg_ParseTuple(arguments, "OO", &listener, &module_call_code) == 0) return 0;
+    model_listener = py.Py_BuildValue("O", listener);
+    describe_models = [] {
+        run_without_tracing([] { model_description = ask_listener(model_listener); });
+        return std::exchange(model_description, 0);
     };
     return none();
 }
@@ -178,6 +196,7 @@ constinit std::array methods = {
     Method{"as_finalizer", as_finalizer},
     Method{"compile_module", compile_module},
     Method{"confirm_trial", confirm_trial},
+    Method{"describe_models_with", describe_models_with},
     Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},

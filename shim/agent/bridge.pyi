@@ -20,6 +20,9 @@ def reach_task() -> None:
 def listen_for_rests(listener: Callable[[], object], /) -> None:
     """Have `listener` called on the main thread whenever updates have paused for several steps' time."""
 
+def describe_models_with(listener: Callable[[], object], call: CodeType, /) -> None:
+    """After a new peak, `listener` is asked what roles.py gives. `call` is the code of a module's `__call__`."""
+
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...
 def write_property(key: str, value: bytes, /) -> None: ...

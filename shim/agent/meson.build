@@ -17,6 +17,7 @@ agent_modules = [
   'processes',
   'ranks',
   'ray',
+  'roles',
   'services',
   'startup',
   'tensorflow',

@@ -98,6 +98,10 @@ class Models:
             part = self._parts[id(module)] = Part(weakref.ref(module, forget), steps)
         return part
 
+    def alive(self) -> list[object]:
+        modules = [part.module() for part in self._parts.copy().values()]
+        return [module for module in modules if module is not None]
+
     def parameters_born_before(self, steps: int) -> set[int]:
         """Their ids. A weak reference to a parameter would make torch.utils.swap_tensors fail."""
         modules = [part.module() for part in self._parts.copy().values() if part.born < steps]

@@ -6,7 +6,7 @@ import os
 from types import ModuleType
 from typing import Any
 
-from . import bridge, dynamo, environment, hooks, origins, startup, updates
+from . import bridge, dynamo, environment, hooks, origins, roles, startup, updates
 from .candidates import Kind
 from .forwards import CallWatcher
 from .models import Models, Part
@@ -50,6 +50,9 @@ class Job:
             if self._models.any_alive_without_global(born_from=self._first_step):
                 bridge.add_graph_to_next_boundary()
             self.stop()
+
+    def describe(self) -> object:
+        return roles.describe(self._models.alive(), self._updates.alive())
 
     def notice_module(self, module: object) -> None:
         if module in self._models:
@@ -158,6 +161,7 @@ def hook_modules(nn: Any) -> None:
     nn._global_parameter_registration_hooks[_HOOK_KEY] = hooks.guarded(job.notice_parameter)
     job.calls = CallWatcher(nn.Module, job.notice_forward)
     job.calls.enable(True)
+    bridge.describe_models_with(hooks.guarded(job.describe), nn.Module.__call__.__code__)
 
 
 def hook_optimizers(optim: Any) -> None:

@@ -38,6 +38,10 @@ class Updates:
     def has_optimizer(self) -> bool:
         return bool(self._alive)
 
+    def alive(self) -> list[object]:
+        optimizers = [tracked.reference() for tracked in self._alive.copy().values()]
+        return [optimizer for optimizer in optimizers if optimizer is not None]
+
     def count(self, optimizer: Optimizer, steps: int) -> int:
         """The number of steps that this update completes."""
         is_successor = not optimizer.has_stepped and optimizer.born == steps

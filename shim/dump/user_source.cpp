@@ -16,6 +16,8 @@ namespace {
 // A larger file is generated data, and would take long to read.
 constexpr long largest_source = 2 << 20;
 
+}  // namespace
+
 // A relative name may lead to another file by now. Libraries, which have most of the files, are left alone.
 bool is_users_source(std::string_view path) {
     constexpr std::array<std::string_view, 4> libraries = {"/site-packages/", "/dist-packages/",
@@ -24,8 +26,6 @@ bool is_users_source(std::string_view path) {
            std::ranges::none_of(libraries,
                                 [path](std::string_view folder) { return contains(path, folder); });
 }
-
-}  // namespace
 
 // Only a regular file is opened, since reading a pipe would take the job's input.
 std::string_view read_users_source(const char* path, Vector<char>& buffer) {

@@ -7,6 +7,8 @@
 
 namespace stepleak::shim {
 
+bool is_users_source(std::string_view path);
+
 // The file's text, in `buffer`. Empty for a library's file, and where it cannot be read.
 std::string_view read_users_source(const char* path, Vector<char>& buffer);
 

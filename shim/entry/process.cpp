@@ -28,10 +28,10 @@ namespace {
 using format::Origin;
 using format::Severity;
 
-constexpr std::array sources = {&thread_source, &child_source, &descriptor_source, &shared_file_source,
-                                &python_source, &xla_source,   &cuda_source,       &ceiling_source,
-                                &copy_source,   &pool_source,  &residency_source,  &usage_source,
-                                &version_source};
+constexpr std::array sources = {&thread_source,  &child_source, &descriptor_source, &shared_file_source,
+                                &python_source,  &xla_source,   &cuda_source,       &ceiling_source,
+                                &copy_source,    &pool_source,  &residency_source,  &usage_source,
+                                &version_source, &array_source};
 
 constinit Next<void(int)> next_exit("_exit");
 constinit Next<int(void*)> next_dlclose("dlclose");

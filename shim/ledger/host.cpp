@@ -1,5 +1,6 @@
 #include "ledger/host.hpp"
 
+#include "ledger/arrays.hpp"
 #include "ledger/current_site.hpp"
 
 namespace stepleak::shim {
@@ -105,7 +106,9 @@ bool trace_host_block(const Inside& inside, const HostAllocation& allocation, co
     block.birth = sites(locked).snapshots() + 1;
     if (on_traced_block != nullptr) [[unlikely]]
         on_traced_block(locked, allocation, block.site);
-    return enter(locked, allocation.address, allocation.rounded_size, block);
+    const bool is_entered = enter(locked, allocation.address, allocation.rounded_size, block);
+    if (allocation.kind == built_in_pool("cpu_tensor")) note_array(locked, block.site, allocation.size);
+    return is_entered;
 }
 
 std::optional<Block> untrace_host_block(const Locked& locked, Address address, std::size_t rounded_size,

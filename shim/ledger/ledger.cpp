@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/containers.hpp"
+#include "ledger/arrays.hpp"
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 
@@ -105,7 +106,7 @@ SiteId SiteTable::add(std::uint64_t key, StackId stack, Pool pool) {
 SiteId SiteTable::site_of(StackId stack, Pool pool) {
     SiteId* id = by_stack_.find_or_add(key_of(static_cast<std::uint64_t>(stack) << 32, pool));
     if (id != nullptr && *id == SiteId::none) {
-        const Site site{{}, {}, {}, 0, stack, id_of(pool), false};
+        const Site site{{}, {}, {}, 0, stack, id_of(pool), false, 0};
         if (site.pool != PoolId::none && sites_.push_back(site)) *id = static_cast<SiteId>(sites_.size());
     }
     if (id != nullptr && *id != SiteId::none) return *id;
@@ -164,6 +165,7 @@ void add_block(const Locked& locked, SiteId site, Address address, std::size_t s
     block.birth = sites(locked).snapshots() + 1;
     if (!blocks_of(kind).set(address, block)) stop_for_lack_of_memory();
     charge(locked, site, static_cast<std::int64_t>(size), 1);
+    if (pool_kinds[kind].contents == Contents::arrays) note_array(locked, site, size);
 }
 
 std::optional<LiveBlock> remove_block(const Locked& locked, PoolKindId kind, Address address) {

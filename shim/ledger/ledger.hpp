@@ -44,7 +44,8 @@ struct alignas(64) Site {
     std::uint32_t peak_serial;
     StackId stack;
     PoolId pool;
-    bool changed;  // Since the last snapshot.
+    bool changed;         // Since the last snapshot.
+    std::uint16_t looks;  // See arrays.hpp.
 };
 
 // The counters of each site. Guarded by the lock.

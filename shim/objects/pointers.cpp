@@ -82,7 +82,9 @@ public:
         source_ = walk_.nodes[id];
         const Type type = walk_.types[source_.type];
         hops_ = 0;
-        if (type.kind >= Kind::running_frame) {
+        if (walk_.is_sketch) {
+            if (source_.verified) add_data(type);
+        } else if (type.kind >= Kind::running_frame) {
             scan(source_.address, walk_.extra(id).size);
         } else if (source_.verified) {
             scan_object(type);
@@ -120,15 +122,18 @@ private:
             default:
                 return;
         }
-        if (type.kind == Kind::tensor) add_storage(describe_tensor(walk_, source_id_));
-        if (type.array_kind != ArrayKind::none) {
-            for (const NodeId block : describe_array(walk_, source_id_)) {
-                if (block != 0) add(block, Edge::storage);
-            }
-        }
+        add_data(type);
         if (type.header_size > -offset::gc_header) add_values(object);
         for (std::size_t place = offset::size; place + word_size <= type.basic_size; place += word_size) {
             follow(walk_.memory.word_of(object, place));
+        }
+    }
+
+    void add_data(const Type& type) {
+        if (type.kind == Kind::tensor) add_storage(describe_tensor(walk_, source_id_));
+        if (type.array_kind == ArrayKind::none) return;
+        for (const NodeId block : describe_array(walk_, source_id_)) {
+            if (block != 0) add(block, Edge::storage);
         }
     }
 

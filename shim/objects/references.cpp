@@ -6,6 +6,7 @@
 // A key of a dict is recorded only where it is a name in the program: in the namespace of a module, a class,
 // an instance or a frame, and in a model's tables of submodules, parameters and buffers. See also
 // user_names.cpp.
+#include <algorithm>
 #include <span>
 
 #include "cpython/objects.hpp"
@@ -160,21 +161,25 @@ void add_list(Walk& walk, Address head) {
 void add_tuple_items(Walk& walk, Address tuple) {
     const auto items = tuple_items(tuple);
     const bool numbered = items.size() <= max_numbered_items;
-    for (std::uint32_t i = 0; i < items.size(); ++i)
+    for (std::uint32_t i = 0; i < std::min(items.size(), walk.most_items); ++i)
         walk.add_reference(items[i], label(Edge::item, numbered ? i + 1 : 0));
 }
 
 void add_list_items(Walk& walk, Address list) {
     const auto* items = field<const Address*>(list, offset::list_items);
-    const auto count = field<std::ptrdiff_t>(list, offset::size);
-    for (std::ptrdiff_t i = 0; i < count; ++i) walk.add_reference(items[i], label(Edge::item));
+    const std::size_t count = std::min<std::size_t>(field(list, offset::size), walk.most_items);
+    for (std::size_t i = 0; i < count; ++i) walk.add_reference(items[i], label(Edge::item));
 }
 
 void add_dict_items(Walk& walk, Address dict) {
-    for_each_item(dict, [&](Address key, Address value) {
+    Address key = 0;
+    Address value = 0;
+    std::ptrdiff_t position = 0;
+    for (std::size_t count = 0; count < walk.most_items && py.PyDict_Next(dict, &position, &key, &value) != 0;
+         ++count) {
         walk.add_reference(value, label(Edge::item));
         walk.add_reference(key, label(Edge::key));
-    });
+    }
 }
 
 void add_references(Walk& walk, NodeId id) {

@@ -1,20 +1,29 @@
 // Where paths start: modules, threads, running frames, and the handlers for exit, signals and fork, which
 // the interpreter keeps out of the collector's sight.
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <string_view>
 #include <utility>
 
 #include "cpython/objects.hpp"
+#include "dump/user_source.hpp"
 #include "objects/walk.hpp"
 
 namespace stepleak::shim::graph {
 namespace {
 
+// Each root gets a part of what is left, so that a large one does not crowd out those after it.
+void make_room_in_sketch(Walk& walk) {
+    constexpr std::size_t most_nodes = 120'000;
+    walk.sketch_nodes = walk.nodes.size() + (most_nodes - std::min(walk.nodes.size(), most_nodes)) / 3;
+}
+
 // Adds a root, to which the next references belong. Zero once the walk is full.
 // A root must be the open node while its references are added, so all nodes before it are finished first.
 NodeId open_root(Walk& walk, TypeId type, Address scanned, const Extra& extra) {
     follow_references(walk);
+    make_room_in_sketch(walk);
     const NodeId node = walk.add_node(scanned, type);
     if (node == 0 || walk.references.open_node() != node) return 0;
     walk.nodes[node].flags = NodeFlag::root;
@@ -64,7 +73,7 @@ void add_frame(Walk& walk, TypeId type, Address frame) {
         walk.add_reference(object, label(Edge::attribute, walk.names.add_str(variable)), reference != object);
     });
     add_namespace(walk, field(frame, python_layout.frame.locals), false);
-    add_namespace(walk, field(frame, python_layout.frame.globals), true);
+    if (!walk.is_sketch) add_namespace(walk, field(frame, python_layout.frame.globals), true);
 }
 
 // Another thread's frames cannot change without the GIL.
@@ -207,6 +216,20 @@ void add_handlers(Walk& walk) {
 }
 
 }  // namespace
+
+void add_sketch_roots(Walk& walk) {
+    for_each_item(py.PyImport_GetModuleDict(), [&](Address name, Address module) {
+        if (c_name_of(type_of(module)) != "module" || walk.object_at(module) != 0) return;
+        const Address globals = field(module, offset::module_dict);
+        const std::string_view file = text_of(dict_item(globals, "__file__"));
+        if (text_of(name) == "__main__" || is_users_source(file)) walk.add_object(module);
+    });
+    make_room_in_sketch(walk);
+    follow_references(walk);
+    add_modules(walk);
+    add_threads(walk);
+    follow_references(walk);
+}
 
 void add_roots(Walk& walk) {
     add_modules(walk);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/fixed_text.hpp"
+#include "objects/graph.hpp"
 #include "objects/walk.hpp"
 
 namespace stepleak::shim::graph {
@@ -59,6 +60,12 @@ Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
     return 0;
 }
 
+AddressRange read_storage(Memory& memory, Address impl) {
+    const Address storage = memory.word(impl + impl_storage);
+    const Address data = memory.word(storage + storage_data);
+    return {data, data != 0 ? data + memory.word(storage + storage_size) : 0};
+}
+
 // An int, or a tuple of them for a flattened dimension.
 std::int64_t mesh_size(Address size) {
     if (!is_a(size, type_flag::is_tuple)) return natural_number(size);
@@ -107,21 +114,26 @@ NameId describe_placements(Walk& walk, NodeId placements) {
 
 }  // namespace
 
+AddressRange storage_of(Memory& memory, Address tensor) {
+    Tensor unused{};
+    const Address impl = read_tensor(memory, tensor, unused);
+    return impl != 0 ? read_storage(memory, impl) : AddressRange{};
+}
+
 Address describe_tensor(Walk& walk, NodeId node) {
     Tensor tensor{};
     tensor.node = node;
     const Address impl = read_tensor(walk.memory, walk.nodes[node].address, tensor);
     if (impl == 0) return 0;
 
-    const Address storage = walk.memory.word(impl + impl_storage);
-    const Address data = walk.memory.word(storage + storage_data);
-    if (data != 0) tensor.storage_bytes = walk.memory.word(storage + storage_size);
+    const AddressRange data = read_storage(walk.memory, impl);
+    tensor.storage_bytes = data.end - data.start;
     if (const NodeId spec = walk.attribute(node, "_spec")) {
         tensor.placement = describe_placements(walk, walk.attribute(spec, "placements"));
         tensor.mesh = mesh_shape(walk, walk.attribute(spec, "mesh"));
     }
     walk.check(walk.tensors.push_back(tensor));
-    return data;
+    return data.start;
 }
 
 }  // namespace stepleak::shim::graph

@@ -97,6 +97,8 @@ struct Type {
     std::uint64_t live_count;
     std::uint64_t live_bytes;
 
+    [[nodiscard]] bool is_array() const { return kind == Kind::tensor || array_kind != ArrayKind::none; }
+
     // Its instances refer to nothing.
     [[nodiscard]] bool is_atom() const { return built_in && shape >= Shape::str && shape <= Shape::number; }
 };

@@ -38,9 +38,17 @@ bool count_atom(Walk& walk, Address object, bool borrowed) {
     return true;
 }
 
+// Code leads to every library.
+bool belongs_in_sketch(Walk& walk, Address object) {
+    const Type& type = walk.types[walk.types.of_python(type_of(object))];
+    if (type.is_array()) return walk.nodes.size() < 2 * walk.sketch_nodes;
+    return walk.nodes.size() < walk.sketch_nodes && type.kind != Kind::module && type.kind != Kind::type &&
+           type.kind != Kind::function && type.shape != Shape::code;
+}
+
 void copy_block(const LiveBlock& block, void* context) {
     auto& walk = *static_cast<Walk*>(context);
-    if (walk.is_short_of_memory) return;
+    if (walk.is_short_of_memory || (walk.is_sketch && block.contents != Contents::arrays)) return;
     // Half of the nodes are left for objects without a site.
     walk.check(walk.blocks.size() < format::graph::max_nodes / 2 && walk.blocks.push_back({block, 0}));
 }
@@ -65,7 +73,7 @@ void drop_spares(Walk& walk) {
 // Copies the ledger's blocks, so that objects can be tied to their sites.
 void add_blocks(Walk& walk) {
     if (const Locked locked; locked) for_each_block(locked, copy_block, &walk);
-    drop_spares(walk);
+    if (!walk.is_sketch) drop_spares(walk);
 
     std::sort(walk.blocks.begin() + 1, walk.blocks.end(), comes_first);
     const Block* end = std::unique(
@@ -109,9 +117,8 @@ void report_lack_of_memory() {
         "missing; give it more memory");
 }
 
-bool run_passes(Walk& walk) {
-    for (const auto pass : {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
-                            name_keys, find_limits, follow_pointers}) {
+bool run_passes(Walk& walk, std::initializer_list<void (*)(Walk&)> passes) {
+    for (const auto pass : passes) {
         pass(walk);
         if (walk.is_short_of_memory) return false;
     }
@@ -157,6 +164,10 @@ NodeId Walk::add_object(Address object) {
 
     Node& node = nodes[id];
     node.verified = true;
+    // A sketch does not read the collector's lists. It leaves classes alone, since a static one has no
+    // header.
+    if (is_sketch && types[type].shape != Shape::type && type_has(type_of(object), type_flag::collected))
+        node.tracked = field(object, offset::gc_header) != 0;
     const Address count = field(object, 0);
     node.unaccounted = static_cast<std::int32_t>(std::min(count, max_mortal_count));
     if ((*entry & block_entry) != 0) {
@@ -176,7 +187,7 @@ void Walk::add_reference(Address object, std::uint32_t arc_label, bool borrowed)
     const std::uint32_t entry = index.at(object);
     NodeId target = (entry & block_entry) == 0 ? entry : 0;
     if (entry == block_entry || (entry == 0 && count_atom(*this, object, borrowed))) return;
-    if (target == 0) target = add_object(object);
+    if (target == 0 && (!is_sketch || belongs_in_sketch(*this, object))) target = add_object(object);
     if (target == 0) return;
     if (!borrowed) --nodes[target].unaccounted;
     check(references.add({target, arc_label}));
@@ -222,13 +233,22 @@ NodeId Walk::attribute(NodeId node, std::string_view name) const {
 
 void take_graph(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
     Walk walk;
-    if (walk.start() && run_passes(walk)) {
+    if (walk.start() && run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots,
+                                          name_variables, name_keys, find_limits, follow_pointers})) {
         search_memory(walk, snapshot_sequence, address_of(__builtin_frame_address(0)));
         write_graph(walk, snapshot_sequence);
         follow_lost_objects(walk);
     } else if (walk.is_short_of_memory) {
         report_lack_of_memory();
     }
+}
+
+void take_sketch(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
+    Walk walk;
+    walk.is_sketch = true;
+    walk.most_items = 2048;
+    if (walk.start() && run_passes(walk, {add_blocks, add_sketch_roots, name_variables, follow_pointers}))
+        write_graph(walk, snapshot_sequence);
 }
 
 }  // namespace stepleak::shim::graph

@@ -186,17 +186,23 @@ struct Walk {
         false;  // Going on could make the kernel end the job. Nothing more is added or written.
     bool truncated = false;
     bool searched = false;
+
+    // A sketch follows so many items of a container, and adds only arrays once it has `sketch_nodes`.
+    bool is_sketch = false;
+    std::size_t most_items = SIZE_MAX;
+    std::size_t sketch_nodes = 0;
 };
 
 // The passes of a walk, in the order in which they run.
 void add_tracked_objects(Walk& walk);  // references.cpp: all that the collector tracks, frozen objects too.
 void follow_references(
-    Walk& walk);                   // references.cpp: gives each node its references, and adds their targets.
-void add_roots(Walk& walk);        // roots.cpp
-void name_variables(Walk& walk);   // references.cpp: names the entries of namespaces, closures and models.
-void name_keys(Walk& walk);        // user_names.cpp: finds the keys of other dicts that are names.
-void find_limits(Walk& walk);      // limits.cpp: the lengths and capacities of containers.
-void follow_pointers(Walk& walk);  // pointers.cpp: adds the blocks that are no objects, and all pointers.
+    Walk& walk);                    // references.cpp: gives each node its references, and adds their targets.
+void add_sketch_roots(Walk& walk);  // roots.cpp: in place of the next, and of the two before.
+void add_roots(Walk& walk);         // roots.cpp
+void name_variables(Walk& walk);    // references.cpp: names the entries of namespaces, closures and models.
+void name_keys(Walk& walk);         // user_names.cpp: finds the keys of other dicts that are names.
+void find_limits(Walk& walk);       // limits.cpp: the lengths and capacities of containers.
+void follow_pointers(Walk& walk);   // pointers.cpp: adds the blocks that are no objects, and all pointers.
 
 // search.cpp: if memory that no root reaches piles up, looks for pointers to it in the whole process. This
 // thread's stack is left out below `stack_in_use`, where the walk itself has left addresses.

@@ -30,7 +30,10 @@ public:
         if (!roles_.resize(walk_.nodes.size())) return false;
         Scoped<Vector<NodeId>> doubtful;
         for (NodeId id = walk_.nodes.size() - 1; id > 0; --id) {
-            const bool matters = matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id);
+            if (walk_.is_sketch && !walk_.reached[id]) continue;
+            const bool matters = walk_.is_sketch
+                                     ? walk_.nodes[id].block != 0 || walk_.type(id).is_array()
+                                     : matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id);
             if (!matters && walk_.references.of(id).empty() && walk_.pointers.of(id).empty()) continue;
             roles_[id] = role_of(id);
             if (!matters && !doubtful.push_back(id)) return false;
@@ -124,7 +127,7 @@ public:
         for (const NameId name : written_names_) next_item().text(walk_.names.text(name));
         write_collector();
         write_containers();
-        if (knows_users_attributes()) write_users_names();
+        if (!walk_.is_sketch && knows_users_attributes()) write_users_names();
         end_part();
         start_part();  // An empty part ends the graph.
         end_part();
@@ -142,7 +145,7 @@ private:
         if (!whole_ || !locked) return;
         for (const SiteId site : sites_in_part_) define_site(locked, site);
         sites_in_part_.clear();
-        write_record(locked, format::Record::graph, out_);
+        write_record(locked, walk_.is_sketch ? format::Record::sketch : format::Record::graph, out_);
         flush_dump(locked);
     }
 

@@ -355,11 +355,7 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
     }
     has_taken_graph = sequence != 0 && takes_graph_now();
     if (has_taken_graph) take_graph(inside, sequence);
-    if (boundary == Boundary::exit) {
-        stop_reading_python();
-    } else if (graph_is_wanted) {
-        call_back_for_graph();
-    }
+    if (boundary != Boundary::exit && graph_is_wanted) call_back_for_graph();
     return sequence;
 }
 
@@ -374,6 +370,10 @@ std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
 std::uint32_t reach_boundary(const Occasion& occasion) {
     bool has_taken_graph = false;
     const std::uint32_t sequence = record_boundary(occasion, has_taken_graph);
+    if (sequence != 0) tell_sources(&Source::follow_up, sequence, occasion);
+    if (occasion.boundary == Boundary::exit) {
+        if (const Inside inside; inside) stop_reading_python();
+    }
     graph::stop_following_if_displaced();
     if (has_taken_graph && occasion.boundary != Boundary::exit) graph::start_following();
     return sequence;

@@ -26,6 +26,8 @@ struct Source {
     // After each snapshot: writes records about it. `number` counts the snapshots of that occasion.
     void (*describe)(const Locked&, std::uint32_t sequence, Boundary boundary,
                      std::uint64_t number) = nullptr;
+    // After a snapshot for which the job called the shim, with neither guard. It may run Python code.
+    void (*follow_up)(std::uint32_t sequence, const Occasion& occasion) = nullptr;
     // Before the end record.
     void (*finish)(const Locked&) = nullptr;
 };

@@ -8,9 +8,9 @@
 namespace stepleak::shim {
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): each is constinit.
-extern const Source ceiling_source, child_source, copy_source, cuda_source, descriptor_source, pool_source,
-    python_source, residency_source, shared_file_source, thread_source, usage_source, version_source,
-    xla_source;
+extern const Source array_source, ceiling_source, child_source, copy_source, cuda_source, descriptor_source,
+    pool_source, python_source, residency_source, shared_file_source, thread_source, usage_source,
+    version_source, xla_source;
 // NOLINTEND(bugprone-dynamic-static-initializers)
 
 // Call these at start-up. Looking up the real functions then, and not in a first call, leaves the job's
@@ -44,6 +44,9 @@ bool is_new_shared_file(int descriptor);
 // The job has opened such a file, or has mapped any.
 void note_opened_file(const Locked&, SiteId site, int descriptor);
 void note_mapped_file(const Locked&, int descriptor, Address start);
+
+// The agent sets this. With the GIL it gives what roles.py describes, or null.
+inline Address (*describe_models)() = nullptr;
 
 // Tells the survey of residency how much anonymous memory the process has.
 void note_resident_bytes(const Locked&, std::int64_t bytes);

@@ -1,9 +1,8 @@
-// One self-contained page. The job's text only ever reaches it as JSON, and the scripts only set it as text.
+// The page of a report.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "output/accounts_text.hpp"
@@ -11,7 +10,9 @@
 #include "output/describe.hpp"
 #include "output/finding_words.hpp"
 #include "output/html/flame.hpp"
+#include "output/html/page.hpp"
 #include "output/html/page_files.hpp"
+#include "output/html/resources.hpp"
 #include "output/html/source.hpp"
 #include "output/provenance.hpp"
 #include "output/stacks.hpp"
@@ -20,8 +21,6 @@
 
 namespace stepleak::analyzer {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // A page that is too large is built again, with the limits below halved, at most so many times.
 constexpr std::size_t max_page_size = 4'900'000;
@@ -37,23 +36,8 @@ constexpr std::size_t max_list = 64;
 constexpr std::size_t peak_lines = 8;
 
 constexpr std::size_t max_sources = 3;
-constexpr std::size_t max_name = 300;
-constexpr std::size_t max_sentence = 1500;
 constexpr std::size_t shortest_name = 16;
 constexpr std::size_t fewest_points = 8;
-
-std::string text(std::string_view untrusted, std::size_t limit = max_name) {
-    return printable(untrusted, limit);
-}
-
-std::int64_t whole(double value) { return std::llround(std::clamp(value, -9e18, 9e18)); }
-
-template <typename Entry, typename Convert>
-Json first_of(const std::vector<Entry>& list, std::size_t limit, const Convert& convert) {
-    Json array = Json::array();
-    for (std::size_t i = 0; i < std::min(list.size(), limit); ++i) array.push_back(convert(list[i]));
-    return array;
-}
 
 // Evenly spaced values, each as its difference from the one before.
 Json curve_json(const Curve& curve, std::size_t points) {
@@ -69,7 +53,7 @@ Json curve_json(const Curve& curve, std::size_t points) {
     return {{"from", curve.front().position}, {"to", curve.back().position}, {"deltas", std::move(steps)}};
 }
 
-Json frame_json(const Frame& frame, std::size_t limit) {
+Json frame_row(const Frame& frame, std::size_t limit) {
     std::string_view kind = frame.kind == FrameKind::python ? "python" : "native";
     if (frame.kind > FrameKind::python) kind = "label";
     const std::string place =
@@ -116,7 +100,7 @@ public:
         // One stack of long names can fill the page, so names are cut too in the last halvings.
         const std::size_t name_size = std::clamp(scaled(8 * max_name), shortest_name, max_name);
         json["frames"] =
-            first_of(tree_.frames(), SIZE_MAX, [&](auto& frame) { return frame_json(frame, name_size); });
+            first_of(tree_.frames(), SIZE_MAX, [&](auto& frame) { return frame_row(frame, name_size); });
         json["nodes"] =
             first_of(tree_.nodes(), SIZE_MAX, [](auto node) { return Json{node.parent, node.frame}; });
         return json;
@@ -261,6 +245,9 @@ private:
         const Process process = dump_.load(dump_.members()[index]);
         add_flame(index, process, json);
         add_peaks(summary, process, json);
+        const Timeline timeline = dump_.timeline(dump_.members()[index], process);
+        json["histories"] = histories_json(process, timeline, summary);
+        json["course"] = course_json(process, timeline);
         return json;
     }
 
@@ -305,6 +292,7 @@ private:
                           {"exact", peak.exact}});
             return entry;
         });
+        json["compositions"] = compositions_json(peaks);
         const Accounts& accounts = summary.accounts;
         Json& lines = json["accounts"] = first_of(accounts.devices, max_list, device_in_words);
         if (accounts.host) lines.push_back(host_in_words(*accounts.host));
@@ -323,22 +311,11 @@ private:
     CallTree tree_;
 };
 
-void fill_in(std::string& page, std::string_view slot, std::string_view content) {
-    page.replace(page.find(slot), slot.size(), content);
-}
-
 std::string render_html(const Report& report, const RenderOptions& options) {
-    std::string page(page_files::html);
-    fill_in(page, "/*STYLE*/", page_files::style);
-    fill_in(page, "/*SCRIPT*/", page_files::script);
     for (unsigned halvings = 0;; ++halvings) {
-        const Json json = PageData(report, *options.dump, halvings).build();
-        // Inside a script element only `<` can end the text early.
-        const std::string data =
-            replace_all(json.dump(-1, ' ', true, Json::error_handler_t::replace), '<', "\\u003c");
-        if (page.size() + data.size() > max_page_size && halvings < max_halvings) continue;
-        fill_in(page, "/*DATA*/", data);
-        return page;
+        std::string page = make_page(page_files::report_body, page_files::report_script,
+                                     PageData(report, *options.dump, halvings).build());
+        if (page.size() <= max_page_size || halvings == max_halvings) return page;
     }
 }
 

@@ -1,18 +1,18 @@
 fs = import('fs')
 
-# They become one script, in this order.
-page_scripts = []
-foreach name : ['common', 'chart', 'stacks', 'findings', 'memory', 'flame', 'ranks', 'peak', 'main']
-  page_scripts += fs.read('page' / name + '.js')
+page_files = {'HTML': fs.read('page/page.html'), 'STYLE': fs.read('page/page.css')}
+
+# Each page's scripts become one, in this order.
+foreach page, names : {
+  'report': ['common', 'processes', 'chart', 'parts', 'stacks', 'findings', 'resources', 'memory', 'flame', 'ranks', 'peak', 'main'],
+  'comparison': ['common', 'parts', 'comparison'],
+}
+  scripts = []
+  foreach name : names
+    scripts += fs.read('page' / name + '.js')
+  endforeach
+  page_files += {page.to_upper() + '_BODY': fs.read('page' / page + '.html'), page.to_upper() + '_SCRIPT': '\n'.join(scripts)}
 endforeach
 
-analyzer_sources += files('flame.cpp', 'html.cpp', 'source.cpp')
-analyzer_sources += configure_file(
-  input: 'page_files.hpp.in',
-  output: 'page_files.hpp',
-  configuration: {
-    'HTML': fs.read('page/page.html'),
-    'STYLE': fs.read('page/page.css'),
-    'SCRIPT': '\n'.join(page_scripts),
-  },
-)
+analyzer_sources += files('comparison.cpp', 'flame.cpp', 'html.cpp', 'page.cpp', 'resources.cpp', 'source.cpp')
+analyzer_sources += configure_file(input: 'page_files.hpp.in', output: 'page_files.hpp', configuration: page_files)

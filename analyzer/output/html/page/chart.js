@@ -32,13 +32,13 @@ function lineThrough(series, { x, y }) {
   return `M${points.join(" ")}${points.length === 1 ? "H100" : ""}`;
 }
 
-function drawAxes(plot, svg, scales, unit) {
+function drawAxes(plot, svg, scales, unit, amount = size) {
   const ticks = roundTicks(scales.low, scales.high, 5, 1);
-  const areDistinct = (digits) => new Set(ticks.map((bytes) => size(bytes, digits))).size === ticks.length;
+  const areDistinct = (digits) => new Set(ticks.map((bytes) => amount(bytes, digits))).size === ticks.length;
   const digits = [1, 2, 3].find(areDistinct) ?? 4;
   for (const bytes of ticks) {
     svg.append(element("path.rule", { d: `M0,${scales.y(bytes)}H100` }));
-    plot.append(element("span.y", { style: `bottom:${100 - scales.y(bytes)}%` }, size(bytes, digits)));
+    plot.append(element("span.y", { style: `bottom:${100 - scales.y(bytes)}%` }, amount(bytes, digits)));
   }
   for (const position of roundTicks(scales.left, scales.right, 5, unit === "second" ? 0.01 : 1)) {
     plot.append(element("span.x", { style: `left:${scales.x(position)}%` }, number(position)));
@@ -59,19 +59,18 @@ function drawTrials(plot, svg, scales, starts) {
   });
 }
 
-// The pointer and the arrow keys move a cursor, whose value is read out above the plot.
-function addCursor(plot, svg, readout, series, scales, unit) {
+const moment = (position, unit) => (unit === "second" ? `${number(position)} s` : `${unit} ${number(Math.round(position))}`);
+
+// The pointer and the arrow keys move a cursor among the `places`. What `describe` says of one is read out above the plot.
+function addCursor(plot, svg, readout, places, describe) {
   const cursor = svg.appendChild(element("path.cursor"));
   const resting = readout.textContent;
-  const last = series.values.length - 1;
+  const last = places.length - 1;
   let point = last;
   const moveTo = (wanted) => {
-    point = Math.min(Math.max(Math.round(wanted) || 0, 0), last);
-    const position = positionOf(series, point);
-    const bytes = series.values[point];
-    const where = unit === "second" ? `${number(position)} s` : `${unit} ${number(Math.round(position))}`;
-    cursor.setAttribute("d", `M${scales.x(position)},0V100`);
-    readout.textContent = `${where}: ${size(bytes, 2)} (${signedSize(bytes - series.values[0])})`;
+    point = Math.min(Math.max(wanted, 0), last);
+    cursor.setAttribute("d", `M${places[point]},0V100`);
+    readout.textContent = describe(point);
   };
   const rest = () => {
     cursor.removeAttribute("d");
@@ -79,8 +78,8 @@ function addCursor(plot, svg, readout, series, scales, unit) {
   };
   plot.addEventListener("pointermove", (event) => {
     const box = plot.getBoundingClientRect();
-    const [start, end] = [scales.x(series.from), scales.x(series.to)];
-    moveTo((last * ((100 * (event.clientX - box.left)) / box.width - start)) / (end - start));
+    const distances = places.map((place) => Math.abs(place - (100 * (event.clientX - box.left)) / box.width));
+    moveTo(distances.indexOf(Math.min(...distances)));
   });
   plot.addEventListener("keydown", (event) => {
     const wanted = { ArrowLeft: point - 1, ArrowRight: point + 1, Home: 0, End: last }[event.key];
@@ -93,18 +92,25 @@ function addCursor(plot, svg, readout, series, scales, unit) {
   plot.addEventListener("blur", rest);
 }
 
-// `crowd` holds further series, drawn behind, and faintly if they are many.
-function chart({ series, unit, caption, trialStarts = [], crowd = [] }) {
-  const scales = scalesFor([series, ...crowd]);
+function emptyChart(caption) {
   const svg = element("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true });
   const plot = element("div.plot", { tabindex: 0, role: "img", "aria-label": caption }, svg);
   const readout = element("figcaption.readout", { "aria-live": "polite" }, caption);
+  return { figure: element("figure.chart", readout, plot), plot, svg, readout };
+}
+
+// `crowd` holds further series, drawn behind, and faintly if they are many.
+function chart({ series, unit, caption, trialStarts = [], crowd = [] }) {
+  const scales = scalesFor([series, ...crowd]);
+  const { figure, plot, svg, readout } = emptyChart(caption);
   drawAxes(plot, svg, scales, unit);
   if (trialStarts.length > 1) drawTrials(plot, svg, scales, trialStarts);
   const line = lineThrough(series, scales);
   if (crowd.length) svg.append(element(crowd.length > 8 ? "path.crowd.dense" : "path.crowd", { d: crowd.map((one) => lineThrough(one, scales)).join("") }));
   else svg.append(element("path.area", { d: `${line}V100H0Z` }));
   svg.append(element("path.line", { d: line }));
-  addCursor(plot, svg, readout, series, scales, unit);
-  return element("figure.chart", readout, plot);
+  const { values } = series;
+  const describe = (at) => `${moment(positionOf(series, at), unit)}: ${size(values[at], 2)} (${signedSize(values[at] - values[0])})`;
+  addCursor(plot, svg, readout, values.map((_, at) => scales.x(positionOf(series, at))), describe);
+  return figure;
 }

@@ -1,8 +1,5 @@
-// The report's data, and the few ways in which the page is built from it.
+// The page's data, and the few ways in which the page is built from it.
 const data = JSON.parse(document.getElementById("data").textContent);
-// No domain has an empty name.
-const allDomains = "";
-const processByIndex = new Map(data.processes.map((process) => [process.index, process]));
 
 // `element("p.dim", {title: "..."}, child, "text")`. A string is always text, never markup.
 function element(selector, ...parts) {
@@ -70,10 +67,11 @@ function table(columns, rows) {
   return element("div.scrolls", element("table", element("thead", element("tr", head)), element("tbody", body)));
 }
 
-// Chooses among the processes whose stacks the page holds.
-function processControl(id, change) {
-  const options = data.details.map((look, position) => [position, processByIndex.get(look.process).name]);
-  const label = labelled("Process", fillSelect(element("select", { id, change }), options));
-  label.hidden = options.length < 2;
-  return label;
+function followTheme() {
+  const root = document.documentElement.dataset;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const follow = () => (root.theme = system.matches ? "dark" : "light");
+  system.addEventListener("change", follow);
+  follow();
+  document.getElementById("theme").addEventListener("click", () => (root.theme = root.theme === "dark" ? "light" : "dark"));
 }

@@ -32,15 +32,6 @@ function showVerdict(header) {
   document.title = `${capitalized(data.verdict)}: ${data.dump} \u00b7 stepleak`;
 }
 
-function followTheme() {
-  const root = document.documentElement.dataset;
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const follow = () => (root.theme = system.matches ? "dark" : "light");
-  system.addEventListener("change", follow);
-  follow();
-  document.getElementById("theme").addEventListener("click", () => (root.theme = root.theme === "dark" ? "light" : "dark"));
-}
-
 function showSection(id, hasContent, show) {
   const section = document.getElementById(id);
   section.hidden = document.querySelector(`nav a[href="#${id}"]`).hidden = !hasContent;
@@ -49,6 +40,7 @@ function showSection(id, hasContent, show) {
 
 followTheme();
 showVerdict(document.getElementById("verdict"));
+showSection("resources", data.details.some((look) => look.histories.length), showResources);
 showSection("findings", true, showFindings);
 showSection("memory", data.details.length > 0, (section) => memory.start(section));
 showSection("flame", data.details.length > 0, (section) => flame.start(section));

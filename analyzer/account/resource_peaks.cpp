@@ -1,0 +1,138 @@
+#include "account/resource_peaks.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "account/books.hpp"
+#include "account/peaks.hpp"
+#include "records/fields.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+double own_part(Parts parts) { return sum_of(parts) - parts[Part::stepleak] - parts[Part::others]; }
+
+// A survey, and the pool that is at its peak on top of that, if any.
+struct Moment {
+    SnapshotIndex survey = 0;
+    Parts parts;
+    const std::pair<const Pool, HighWater>* raised = nullptr;
+};
+
+class PeakFinder {
+public:
+    PeakFinder(const ProcessUsage& usage, const Books& books) : usage_(usage), books_(books) {
+        for (const SnapshotIndex survey : books.surveys) {
+            Parts parts = books.parts_at(survey);
+            parts[Part::free] += parts[Part::pinned];
+            parts.erase(Part::pinned);
+            surveys_.push_back({survey, std::move(parts)});
+            consider(surveys_.back());
+        }
+    }
+
+    // Each step reaches about the same peak of arrays again, on top of whatever else has grown by then.
+    void raise(const std::pair<const Pool, HighWater>& water) {
+        const auto& [pool, peak] = water;
+        const std::vector live =
+            live_bytes(usage_.process, [&](const SiteHistory& site) { return site.pool == water.first; });
+        const bool has_steps = !usage_.timeline.steps.empty();
+        const bool recurs = pool.holds(Contents::arrays) && has_steps;
+        const SnapshotIndex first = books_.survey_at(peak.snapshot);
+        for (Moment moment : surveys_) {
+            if (moment.survey < first) continue;
+            const auto gain =
+                static_cast<double>(std::max<std::int64_t>(peak.bytes - live[moment.survey], 0));
+            const double reused = std::clamp(moment.parts[Part::free], 0.0, gain);
+            const bool is_at_work =
+                recurs && peak.snapshot >= usage_.first_at_work() && moment.survey <= usage_.last_at_work();
+            if (moment.survey != first && !is_at_work && (!pool.holds(Contents::arrays) || reused < gain))
+                continue;
+            moment.parts[Part::live] += gain;
+            moment.parts[Part::free] -= reused;
+            moment.raised = &water;
+            consider(moment);
+        }
+    }
+
+    [[nodiscard]] ResourcePeak describe() const {
+        const Process& process = usage_.process;
+        const auto* raised = best_.raised;
+        ResourcePeak peak{books_.resource, sum_of(best_.parts), books_.limit,
+                          raised != nullptr ? raised->second.snapshot : best_.survey};
+        peak.steps_before =
+            static_cast<std::uint64_t>(usage_.timeline.position(process, Unit::step, peak.snapshot));
+        std::map<Pool, std::int64_t> pools;
+        for (const SiteHistory& site : process.sites) {
+            if (site.pool.resource != books_.resource || (raised != nullptr && site.pool == raised->first))
+                continue;
+            if (const Live live = site.at(best_.survey); live.bytes != 0) {
+                peak.sites.emplace_back(&site, live);
+                add_saturating(pools[site.pool], live.bytes);
+            }
+        }
+        if (raised != nullptr) {
+            peak.sites.insert(peak.sites.end(), raised->second.sites.begin(), raised->second.sites.end());
+            pools[raised->first] = raised->second.bytes;
+        }
+        std::int64_t in_arrays = 0;
+        for (const auto& [pool, bytes] : pools) {
+            if (pool.holds(Contents::arrays)) add_saturating(in_arrays, bytes);
+            if (!pool.holds(Contents::arrays)) peak.parts[pool.domain] = static_cast<double>(bytes);
+        }
+        if (in_arrays > 0) {
+            peak.arrays = compose(process, peak.sites, in_arrays, peak.snapshot);
+            for (const auto& [use, bytes] : peak.arrays->parts) peak.parts[use] = static_cast<double>(bytes);
+        }
+        for (const auto& [part, amount] : best_.parts) {
+            if (part != Part::live || books_.resource.is_counted()) peak.parts[part] = amount;
+        }
+        // Sites and gauges are not read at quite the same moment, and a forked child starts with its parent's
+        // blocks.
+        double rest = peak.total;
+        for (const auto& [part, amount] : peak.parts) rest -= amount;
+        peak.parts[books_.remainder] += rest;
+        std::erase_if(peak.parts, [](const auto& entry) { return entry.second == 0; });
+        return peak;
+    }
+
+private:
+    // The later of two equal ones wins.
+    void consider(const Moment& moment) {
+        if (best_.parts.empty() || own_part(moment.parts) >= own_part(best_.parts)) best_ = moment;
+    }
+
+    const ProcessUsage& usage_;
+    const Books& books_;
+    std::vector<Moment> surveys_;
+    Moment best_;
+};
+
+}  // namespace
+
+double ResourcePeak::of_the_job() const {
+    const auto amount = [&](Part part) { return parts.contains(part) ? parts.at(part) : 0; };
+    return total - amount(Part::stepleak) - amount(Part::others);
+}
+
+std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage) {
+    const std::map<Pool, HighWater> waters = high_waters(usage.process);
+    std::vector<ResourcePeak> peaks;
+    for (const Books& books : open_books(usage)) {
+        PeakFinder finder(usage, books);
+        for (const bool of_arrays : {false, true}) {
+            for (const auto& water : waters) {
+                if (water.first.resource == books.resource &&
+                    water.first.holds(Contents::arrays) == of_arrays)
+                    finder.raise(water);
+            }
+        }
+        if (ResourcePeak peak = finder.describe(); peak.of_the_job() > 0) peaks.push_back(std::move(peak));
+    }
+    std::ranges::stable_sort(peaks, std::greater{}, [](const ResourcePeak& peak) {
+        return std::tuple(!peak.resource.is_counted(), peak.limit > 0 ? peak.of_the_job() / peak.limit : 0);
+    });
+    return peaks;
+}
+
+}  // namespace stepleak::analyzer

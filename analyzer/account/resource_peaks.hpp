@@ -1,0 +1,44 @@
+// The most that a process had of each resource, in parts that sum to it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "account/account.hpp"
+#include "account/composition.hpp"
+#include "account/usage.hpp"
+
+namespace stepleak::analyzer {
+
+// Arrays go by their use, other live blocks by their domain, and the rest by the account's parts.
+using PeakPart = std::variant<Use, Domain, Part>;
+using PeakParts = std::map<PeakPart, double>;
+
+struct ResourcePeak {
+    Resource resource;
+    double total = 0;
+    double limit = 0;  // 0 where it is not known.
+    SnapshotIndex snapshot = 0;
+    std::uint64_t steps_before = 0;
+    PeakParts parts{};
+    std::optional<Composition> arrays{};
+    LiveSites sites{};  // They point into the process.
+
+    // Without what stepleak and other programs have.
+    [[nodiscard]] double of_the_job() const;
+
+    // Nearly every job has a semaphore in shared memory.
+    [[nodiscard]] bool is_worth_showing() const {
+        return resource.kind != Resource::Kind::shared_memory || of_the_job() >= 1e6;
+    }
+};
+
+// The one that is nearest its limit comes first, and those that are counted come after all memory.
+//
+// Totals are read at snapshots, and the top of a step lies between two. So each pool's own peak is put in the
+// place of what it held at a snapshot, less the free space that it could take.
+std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage);
+
+}  // namespace stepleak::analyzer
