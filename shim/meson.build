@@ -38,6 +38,7 @@ ledger_sources = files(
   'stacks/stack_table.cpp',
   'stacks/unwind_rule.cpp',
   'ledger/arrays.cpp',
+  'ledger/tensor_peaks.cpp',
   'ledger/callers.cpp',
   'ledger/current_site.cpp',
   'ledger/host.cpp',

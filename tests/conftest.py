@@ -1,4 +1,6 @@
+import importlib
 import re
+import shutil
 
 import pytest
 
@@ -8,7 +10,9 @@ from support import cuda, product, programs
 NEED_LARGE_TOOLS = (
     r"test_fuzz\.py",  # Clang, and a second build of the analyzer.
     r"test_html\.py",  # Chromium.
+    r"test_trace_processor\.py",  # Chromium.
     r"test_pprof_",  # Go.
+    r"test_promtool_",
     r"test_clusters\.py",  # Open MPI and iproute2.
 )
 SLOW = (
@@ -43,6 +47,15 @@ def stepleak(tmp_path):
 def module_stepleak(tmp_path_factory):
     """The same, for a module's fixture that runs one job for several tests."""
     return product.Stepleak(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("neither chromium nor google-chrome is installed")
+    with importlib.import_module("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

@@ -17,11 +17,11 @@ PAGES = {
     for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 MANUAL = "\n".join(PAGES.values())
-COMMANDS = "run report check diff why peak watch snapshot export lib pack doctor".split()  # noqa: SIM905
+COMMANDS = "run report check diff why peak compare watch snapshot export lib pack doctor".split()  # noqa: SIM905
 
 # Lines with these need a cluster, PyTorch or the user's own files. Other tests run their like.
 NOT_RUN = re.compile(
-    r"torchrun|gunicorn|jupyter|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b"
+    r"node_exporter|torchrun|gunicorn|jupyter|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b"
 )
 
 TRAIN = """
@@ -72,6 +72,8 @@ def run_lines(tmp_path):
     (tmp_path / "job/python").symlink_to(sys.executable)
     folders = (product.EXECUTABLE.parent, tmp_path / "job", Path(samples.FLAMEGRAPH).parent)
     env = {"PATH": ":".join([*map(str, folders), os.environ["PATH"]]), "GITHUB_STEP_SUMMARY": "summary"}
+    execute(product.EXECUTABLE, "pack", "dump", "-o", "main.steppack", cwd=tmp_path)
+    (tmp_path / "main-dump").symlink_to("dump")
     finding = product.Run(None, tmp_path / "dump").report()["findings"][0]["id"]
 
     def run(lines):
@@ -191,10 +193,19 @@ def test_fields_of_the_json_are_those_that_are_written(stepleak, tmp_path):
 
     samples.training(trials=3).end().save(tmp_path / "leak")
     samples.out_of_memory().end(1).save(tmp_path / "full")
+    samples.known_peak().end().save(tmp_path / "known")
     (tmp_path / "stepleak.toml").write_text(
         'max-peak = "1MB"\n[[suppress]]\ntype = "Tensor"\nreason = "known"'
     )
-    commands = ("report leak", "report full", "diff leak step:1 step:9", "why leak Tensor", "peak full")
+    commands = (
+        "report leak",
+        "report full",
+        "diff leak step:1 step:9",
+        "why leak Tensor",
+        "peak full",
+        "peak known",
+        "compare known known",
+    )
     written = fields([json.loads(stepleak(*command.split(), "-f", "json").stdout) for command in commands])
     assert written - set(code_spans(PAGES[ROOT / "docs/reference.md"])) == set()
     # These need a real job.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import scoring
+from support import peaks, scoring
 from support.cuda import EVERY_KIND, MIB, device_and_pinned, driver_traffic, gauge, pinned_space
 from support.product import Stepleak
 from support.programs import ROOT, execute
@@ -76,6 +76,8 @@ def planned_jobs():
         yield f"{job}-bare", (sys.executable, POOL_SCRIPT, job), {"STEPLEAK_DISABLE": "1"}
     yield "jax_running_ahead", (sys.executable, POOL_SCRIPT, "jax_running_ahead"), {}
     yield "generate", (sys.executable, ROOT / "tests/frameworks/generate_replies.py", "long", "cuda"), {}
+    for remedy in ("", "smaller_batch", "checkpointing"):
+        yield f"tight-{remedy}", (sys.executable, ROOT / "tests/peaks/tight_job.py", remedy), {}
     yield "gpt", (sys.executable, ROOT / "benchmarks/train.py", "gpt", "bare"), {}
     for allocator, env in ALLOCATORS.items():
         if env:
@@ -237,6 +239,13 @@ def test_running_out_of_memory_gets_the_right_explanation(runs, name, blame):
     assert accounts(runs(name, status=1))["out_of_memory"]["blame"] == blame
 
 
+def test_each_remedy_that_is_offered_lets_the_job_run(runs):
+    remedies = accounts(runs("tight-", status=1))["out_of_memory"]["remedies"]
+    assert {remedy["kind"] for remedy in remedies} == {"smaller_batch", "checkpointing"}
+    assert any("each of blocks.*" in remedy["advice"] for remedy in remedies)
+    assert all("out_of_memory" not in accounts(runs(f"tight-{remedy['kind']}")) for remedy in remedies)
+
+
 @pytest.mark.parametrize("allocator", ["expandable", "async", "uncached"])
 def test_kept_gradients_are_found_with_each_allocator(runs, allocator):
     assert not misses(runs(f"gradient_history-{allocator}"), CASES["gradient_history"])
@@ -306,3 +315,9 @@ def test_a_frameworks_result_is_the_same_as_bare(runs, job, name):
 @pytest.mark.parametrize("name", ["jax_running_ahead", "generate"])
 def test_what_grows_only_up_to_a_bound_passes(runs, name):
     assert runs(name).check(status=0)["gaps"] == []
+
+
+# These need a quarter of the GPU for each rank, so they come last and run one at a time.
+@pytest.mark.parametrize("way", ["plain", "checkpointing", "fsdp"])
+def test_the_parts_of_the_peak_agree_with_pytorchs_own_tracker(stepleak, way):
+    assert max(peaks.errors_against_tracker(stepleak, sys.executable, way).values()) < 0.05

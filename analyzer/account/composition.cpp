@@ -79,10 +79,12 @@ class Composer {
 public:
     Composer(const Process& process, SnapshotIndex moment)
         : process_(process), moment_(moment), censuses_(censuses_around(process, moment)) {
-        for (std::size_t use = 0; use < use_names.size(); ++use) result_.parts[static_cast<Use>(use)] = 0;
+        for (std::size_t use = 0; use <= static_cast<std::size_t>(Use::other); ++use)
+            result_.parts[static_cast<Use>(use)] = 0;
     }
 
     void add(const SiteHistory& site, Live live) {
+        if (process_.workspaces.contains(site.id)) return add_saturating(result_.workspaces, live.bytes);
         std::int64_t left = live.bytes;
         const auto take = [&](Use use, std::int64_t most) {
             const std::int64_t bytes = std::clamp<std::int64_t>(most, 0, left);
@@ -113,6 +115,7 @@ public:
     }
 
     Composition finish(std::int64_t bytes) && {
+        add_saturating(bytes, -result_.workspaces);
         for (const auto& [use, part] : result_.parts) add_saturating(result_.bytes, part);
         result_.parts[Use::temporary] += std::max<std::int64_t>(bytes - result_.bytes, 0);
         result_.bytes = std::max(result_.bytes, bytes);
@@ -122,7 +125,9 @@ public:
             result_.doubts.insert(Doubt::no_census);
         } else {
             result_.bytes_elsewhere = censuses_.back().bytes_elsewhere;
-            if (result_.parts[Use::parameters] + result_.bytes_elsewhere == 0)
+            const auto has_parameters = [](const auto& site) { return site.second.by_role.front() > 0; };
+            if (result_.parts[Use::parameters] + result_.bytes_elsewhere == 0 &&
+                std::ranges::none_of(censuses_.back().sites, has_parameters))
                 result_.doubts.insert(Doubt::no_model);
         }
         const auto is_in_graph = [&](const SiteHistory& site) {

@@ -18,11 +18,20 @@ namespace stepleak::analyzer {
 
 using LiveSites = std::vector<std::pair<const SiteHistory*, Live>>;
 
-// The first four are in the order of format::TensorRole.
-enum class Use : std::uint8_t { parameters, gradients, optimizer, buffers, activations, temporary, other };
+// The first four are in the order of format::TensorRole. The last is of no tensor.
+enum class Use : std::uint8_t {
+    parameters,
+    gradients,
+    optimizer,
+    buffers,
+    activations,
+    temporary,
+    other,
+    workspaces
+};
 
-inline constexpr std::array<std::string_view, 7> use_names = {
-    "parameters", "gradients", "optimizer", "buffers", "activations", "temporary", "other"};
+inline constexpr std::array<std::string_view, 8> use_names = {
+    "parameters", "gradients", "optimizer", "buffers", "activations", "temporary", "other", "workspaces"};
 constexpr std::string_view name_of(Use use) { return use_names.at(static_cast<std::size_t>(use)); }
 
 // The activations of a module and of all below it.
@@ -45,7 +54,8 @@ enum class Doubt : std::uint8_t { no_census, no_model, compiled, cuda_graphs, un
 
 struct Composition {
     std::int64_t bytes = 0;
-    std::map<Use, std::int64_t> parts;  // Each use. They sum to `bytes`.
+    std::map<Use, std::int64_t> parts;  // Each use of tensors. They sum to `bytes`.
+    std::int64_t workspaces = 0;        // Beside them in their pool.
     std::map<std::pair<Use, std::string_view>, std::int64_t>
         details;                       // By a rule's words, such as DDP's buckets.
     std::vector<ModuleShare> modules;  // Each before those below it, and the largest first.

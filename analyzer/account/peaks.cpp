@@ -10,23 +10,34 @@
 namespace stepleak::analyzer {
 namespace {
 
+HighWater as_recorded(const Process& process, const Pool& pool, const PeakRecord& record) {
+    HighWater water{record.bytes, process.snapshot_at(record.sequence).value_or(0), record.is_own, {}};
+    for (const auto& [id, live] : record.sites) {
+        const SiteHistory* site = process.site(id);
+        if (site == nullptr) continue;
+        if (site->pool == pool) {
+            water.sites.emplace_back(site, live);
+        } else {
+            add_saturating(water.bytes, -live.bytes);  // A rule has moved it to a library's pool.
+        }
+    }
+    return water;
+}
+
+std::int64_t in_workspaces(const Process& process, const HighWater& water) {
+    std::int64_t bytes = 0;
+    for (const auto& [site, live] : water.sites)
+        add_saturating(bytes, process.workspaces.contains(site->id) ? live.bytes : 0);
+    return bytes;
+}
+
 // Snapshots count too, because a killed job may have written no peak record.
 HighWater high_water(const Process& process, const Pool& pool) {
     const auto is_own = [&](const SiteHistory& site) { return site.pool == pool; };
     const std::vector totals = live_bytes(process, is_own);
     const auto highest = std::ranges::max_element(totals);
     if (const auto found = process.peaks.find(pool); found != process.peaks.end()) {
-        const PeakRecord& record = found->second;
-        HighWater water{record.bytes, process.snapshot_at(record.sequence).value_or(0), record.is_own, {}};
-        for (const auto& [id, live] : record.sites) {
-            const SiteHistory* site = process.site(id);
-            if (site == nullptr) continue;
-            if (is_own(*site)) {
-                water.sites.emplace_back(site, live);
-            } else {
-                add_saturating(water.bytes, -live.bytes);  // A rule has moved it to a library's pool.
-            }
-        }
+        HighWater water = as_recorded(process, pool, found->second);
         if (water.bytes >= *highest) return water;
     }
     const auto snapshot = static_cast<SnapshotIndex>(highest - totals.begin());
@@ -87,6 +98,19 @@ std::map<Pool, HighWater> high_waters(const Process& process) {
     return waters;
 }
 
+std::map<Pool, HighWater> high_waters_of_tensors(const Process& process) {
+    std::map<Pool, HighWater> waters = high_waters(process);
+    for (auto& [pool, whole] : waters) {
+        const auto record = process.tensor_peaks.find(pool);
+        if (record == process.tensor_peaks.end()) continue;
+        HighWater water = as_recorded(process, pool, record->second);
+        add_saturating(water.bytes, in_workspaces(process, water));
+        if (water.bytes - in_workspaces(process, water) > whole.bytes - in_workspaces(process, whole))
+            whole = std::move(water);
+    }
+    return waters;
+}
+
 Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t most_lines,
                  Symbolizer& symbolizer) {
     Peaks peaks;
@@ -95,13 +119,15 @@ Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t m
     peaks.resources = find_resource_peaks({process, timeline, scales});
     for (ResourcePeak& peak : peaks.resources) peak.sites = {};  // The process may go first.
     std::pair<bool, std::int64_t> fullest{};
-    for (const auto& [pool, water] : high_waters(process)) {
-        if (water.bytes <= 0) continue;
+    for (const auto& [pool, water] : high_waters_of_tensors(process)) {
         if (const std::pair merit(pool.resource.device.has_value(), water.bytes);
-            pool.holds(Contents::arrays) && merit > fullest) {
+            pool.holds(Contents::arrays) && water.bytes > 0 && merit > fullest) {
             fullest = merit;
             peaks.arrays = compose(process, water.sites, water.bytes, water.snapshot);
         }
+    }
+    for (const auto& [pool, water] : high_waters(process)) {
+        if (water.bytes <= 0) continue;
         const auto steps = static_cast<std::uint64_t>(timeline.position(process, Unit::step, water.snapshot));
         peaks.pools.push_back({pool, steps, timeline.position(process, Unit::second, water.snapshot),
                                water.exact, by_line(process, water.sites, most_lines, symbolizer)});

@@ -26,6 +26,9 @@ struct HighWater {
 // `peak` and `max-peak` both go by this.
 std::map<Pool, HighWater> high_waters(const Process& process);
 
+// The same, but a pool of tensors is taken when they had the most, whatever kernels had beside them.
+std::map<Pool, HighWater> high_waters_of_tensors(const Process& process);
+
 // The sites of one line of the user's code, in one pool.
 struct LiveLine {
     Live live;

@@ -83,6 +83,7 @@ public:
         if (in_arrays > 0) {
             peak.arrays = compose(process, peak.sites, in_arrays, peak.snapshot);
             for (const auto& [use, bytes] : peak.arrays->parts) peak.parts[use] = static_cast<double>(bytes);
+            peak.parts[Use::workspaces] = static_cast<double>(peak.arrays->workspaces);
         }
         for (const auto& [part, amount] : best_.parts) {
             if (part != Part::live || books_.resource.is_counted()) peak.parts[part] = amount;
@@ -116,7 +117,7 @@ double ResourcePeak::of_the_job() const {
 }
 
 std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage) {
-    const std::map<Pool, HighWater> waters = high_waters(usage.process);
+    const std::map<Pool, HighWater> waters = high_waters_of_tensors(usage.process);
     std::vector<ResourcePeak> peaks;
     for (const Books& books : open_books(usage)) {
         PeakFinder finder(usage, books);

@@ -111,7 +111,8 @@ const ComparisonFormat markdown_form("markdown", {".md", ".markdown"}, render_ma
 }  // namespace
 
 std::string change_in_words(double amount, Resource resource) {
-    return (std::round(amount) > 0 ? "+" : "") + amount_in_words(std::round(amount) + 0.0, resource);
+    return fmt::format("{}{}", std::round(amount) > 0 ? "+" : "",
+                       amount_in_words(std::round(amount) + 0.0, resource));
 }
 
 std::string headline_of(const Comparison& comparison) {

@@ -135,6 +135,7 @@ Json composition_json(const Composition& composition) {
     };
     Json json = {{"bytes", composition.bytes}};
     for (const auto& [use, bytes] : composition.parts) json["parts"][name_of(use)] = bytes;
+    json["workspace_bytes"] = composition.workspaces;
     json["modules"] = array_of(composition.modules, [](const ModuleShare& module) {
         return Json{
             {"name", module.name}, {"bytes", module.bytes}, {"depth", module.depth}, {"type", module.type}};

@@ -83,8 +83,8 @@ std::string key_of(const PeakPart& part) {
 
 std::string peak_part_in_words(const PeakPart& part, Resource resource) {
     constexpr std::array<std::string_view, use_names.size()> uses = {
-        "parameters",  "gradients",   "optimizer state",        "buffers",
-        "activations", "temporaries", "other tensors that last"};
+        "parameters",  "gradients",   "optimizer state",         "buffers",
+        "activations", "temporaries", "other tensors that last", "workspaces of cuBLAS and other kernels"};
     if (const auto* use = std::get_if<Use>(&part))
         return std::string(uses.at(static_cast<std::size_t>(*use)));
     if (const auto* domain = std::get_if<Domain>(&part)) return domain->memory_words();
@@ -107,7 +107,9 @@ std::vector<PeakRow> rows_of(const ResourcePeak& peak, std::size_t most_below) {
             continue;
         }
         rows.push_back({0, bytes, peak_part_in_words(part, peak.resource), key_of(part)});
-        if (use == nullptr || !peak.arrays || bytes < least_share_shown * peak.total) continue;
+        if (use == nullptr || *use == Use::workspaces || !peak.arrays ||
+            bytes < least_share_shown * peak.total)
+            continue;
         for (PeakRow& row : rows_below(*peak.arrays, *use, most_below)) {
             row.key = key_of(part);
             rows.push_back(std::move(row));

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -287,11 +288,13 @@ struct Process {
     std::vector<Snapshot> snapshots;  // By ascending sequence number and time.
     std::vector<Trial> trials;
     Gauges gauges;
-    std::map<Pool, PeakRecord> peaks;  // The last of each.
-    std::int64_t domain_peak = 0;      // The most that one domain held at once on several devices.
-    Censuses spares;                   // The part of each site that Python kept for reuse.
-    std::map<Place, Censuses> pinned;  // The free space that its blocks keep from being returned.
-    Censuses untouched;                // The part that is not resident.
+    std::map<Pool, PeakRecord> peaks;         // The last of each.
+    std::map<Pool, PeakRecord> tensor_peaks;  // Their `bytes` are without workspaces, but not their sites.
+    std::set<SiteId> workspaces;              // Sites in a pool of tensors whose blocks only kernels use.
+    std::int64_t domain_peak = 0;             // The most that one domain held at once on several devices.
+    Censuses spares;                          // The part of each site that Python kept for reuse.
+    std::map<Place, Censuses> pinned;         // The free space that its blocks keep from being returned.
+    Censuses untouched;                       // The part that is not resident.
     LiveBySite copied;  // The pages that this forked child has copied, by the sites of its parent.
     std::optional<FailedRequest> failed_request;  // The last.
     std::uint64_t failed_requests = 0;

@@ -334,7 +334,9 @@ public:
             case Type::usage:
                 return read_usage(fields);
             case Type::peak:
-                return read_peak(fields);
+                return read_peak(fields, process_.peaks);
+            case Type::tensor_peak:
+                return read_tensor_peak(fields);
             case Type::domain_peak:
                 process_.domain_peak = read_size(fields);
                 return;
@@ -553,14 +555,21 @@ private:
         }
     }
 
-    void read_peak(Cursor& fields) {
+    void read_peak(Cursor& fields, std::map<Pool, PeakRecord>& peaks) {
         const Pool pool = scanner_.read_pool_id(fields);
         PeakRecord peak{fields.id(), read_size(fields), {}};
         while (!fields.at_end()) peak.sites.push_back({fields.id(), {fields.count(), fields.count()}});
-        PeakRecord& last = process_.peaks[pool];
+        PeakRecord& last = peaks[pool];
         charge((peak.sites.capacity() - std::min(peak.sites.capacity(), last.sites.capacity())) *
                sizeof(peak.sites[0]));
         last = std::move(peak);
+    }
+
+    void read_tensor_peak(Cursor& fields) {
+        for (SiteId site = fields.id(); site != 0; site = fields.id()) {
+            if (process_.workspaces.size() < max_list_size) process_.workspaces.insert(site);
+        }
+        read_peak(fields, process_.tensor_peaks);
     }
 
     // Format 1 has one peak for a domain on all devices.

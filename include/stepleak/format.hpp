@@ -59,6 +59,7 @@ enum class Record : std::uint8_t {
     array_census = 28,
     step_course = 29,
     sketch = 30,
+    tensor_peak = 31,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No

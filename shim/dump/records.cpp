@@ -13,6 +13,7 @@
 #include "dump/fingerprints.hpp"
 #include "dump/writer.hpp"
 #include "ledger/ledger.hpp"
+#include "ledger/tensor_peaks.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/stack_table.hpp"
 
@@ -134,20 +135,41 @@ constexpr std::int64_t smallest_share_of_peak = 10'000;
 
 constinit Payload payload;
 
-void write_peak(const Locked& locked, PoolId pool) {
-    const SiteTable& table = sites(locked);
-    const PoolTotal& total = table[pool];
-    define_pool(locked, pool);
-    payload.clear();
-    payload.number(pool).number(total.snapshot_before_peak).number(total.peak_bytes);
-    for (std::size_t number = 1; number <= table.size(); ++number) {
-        const auto site = static_cast<SiteId>(number);
-        if (table[site].pool != pool) continue;
-        const Counters counters = table.at_peak(site);
-        if (counters.bytes * smallest_share_of_peak >= total.peak_bytes)
-            add_counters(locked, payload, site, counters);
+template <typename Visit>
+void for_each_site_of(const Locked& locked, PoolId pool, Visit visit) {
+    for (std::size_t number = 1; number <= sites(locked).size(); ++number) {
+        if (const auto site = static_cast<SiteId>(number); sites(locked)[site].pool == pool) visit(site);
     }
-    write_record(locked, format::Record::peak, payload);
+}
+
+template <typename Total, typename AtPeak>
+void add_peak(const Locked& locked, PoolId pool, const Total& total, AtPeak at_peak) {
+    define_pool(locked, pool);
+    payload.number(pool).number(total.snapshot_before_peak).number(total.peak_bytes);
+    for_each_site_of(locked, pool, [&](SiteId site) {
+        if (const Counters counters = at_peak(site);
+            counters.bytes * smallest_share_of_peak >= total.peak_bytes)
+            add_counters(locked, payload, site, counters);
+    });
+}
+
+void write_peak(const Locked& locked, PoolId pool) {
+    payload.clear();
+    add_peak(locked, pool, sites(locked)[pool], [&](SiteId site) { return sites(locked).at_peak(site); });
+    write_record(locked, Record::peak, payload);
+}
+
+void write_tensor_peak(const Locked& locked, PoolId pool, TensorPeaks::OfPool& total) {
+    total.written_peak_bytes = total.peak_bytes;
+    payload.clear();
+    for_each_site_of(locked, pool, [&](SiteId site) {
+        if (!sites(locked)[site].is_workspace) return;
+        define_site(locked, site);
+        payload.number(site);
+    });
+    payload.number(SiteId::none);
+    add_peak(locked, pool, total, [&](SiteId site) { return tensor_peaks.at_peak(locked, site); });
+    write_record(locked, Record::tensor_peak, payload);
 }
 
 }  // namespace
@@ -216,9 +238,11 @@ void write_peaks(const Locked& locked, bool every_rise) {
     for (std::size_t number = 1; number <= sites(locked).totals().size(); ++number) {
         const auto pool = static_cast<PoolId>(number);
         PoolTotal& total = sites(locked)[pool];
-        if (!is_news(total.peak_bytes, total.written_peak_bytes) ||
-            pool_kinds[total.pool.kind].contents == Contents::items)
-            continue;
+        const bool has_risen = is_news(total.peak_bytes, total.written_peak_bytes);
+        if (TensorPeaks::OfPool* tensors = tensor_peaks.of(pool);
+            tensors != nullptr && (has_risen || is_news(tensors->peak_bytes, tensors->written_peak_bytes)))
+            write_tensor_peak(locked, pool, *tensors);
+        if (!has_risen || pool_kinds[total.pool.kind].contents == Contents::items) continue;
         total.written_peak_bytes = total.peak_bytes;
         written_domain_peak = std::max(written_domain_peak, total.peak_bytes);
         write_peak(locked, pool);

@@ -8,6 +8,7 @@
 #include "ledger/arrays.hpp"
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
+#include "ledger/tensor_peaks.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -106,7 +107,7 @@ SiteId SiteTable::add(std::uint64_t key, StackId stack, Pool pool) {
 SiteId SiteTable::site_of(StackId stack, Pool pool) {
     SiteId* id = by_stack_.find_or_add(key_of(static_cast<std::uint64_t>(stack) << 32, pool));
     if (id != nullptr && *id == SiteId::none) {
-        const Site site{{}, {}, {}, 0, stack, id_of(pool), false, 0};
+        const Site site{{}, {}, {}, 0, stack, id_of(pool), false, false, 0};
         if (site.pool != PoolId::none && sites_.push_back(site)) *id = static_cast<SiteId>(sites_.size());
     }
     if (id != nullptr && *id != SiteId::none) return *id;
@@ -216,6 +217,7 @@ void reset_ledger(const Locked& locked) {
     mappings.release();
     site_cache.release();
     sites(locked).release();
+    tensor_peaks.release();
     reset_rule_cache();
     reset_modules();
     reset_python_frames();

@@ -45,6 +45,7 @@ struct alignas(64) Site {
     StackId stack;
     PoolId pool;
     bool changed;         // Since the last snapshot.
+    bool is_workspace;    // See tensor_peaks.hpp.
     std::uint16_t looks;  // See arrays.hpp.
 };
 

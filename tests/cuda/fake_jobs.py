@@ -104,6 +104,22 @@ def leak_tensors(allocator):
     print(json.dumps({"seen": seen, "profiled": CDLL("libc10.so").profiled_reports()}))
 
 
+def use_workspaces():
+    """The tensors have the most, 15 MiB, at another moment than the pool, which has 23 MiB."""
+    kernels, address = CDLL("libtorch_cuda.so"), c_uint64()
+
+    def take(function, size):
+        function(byref(address), c_size_t(size * MIB))
+        return address.value
+
+    take(kernels.take_workspace, 4)
+    for _ in steps(3):
+        resized = take(kernels._ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm, 10)
+        torch.tensor_free(tensor(5 * MIB))
+        torch.tensor_free(take(kernels.take_workspace, 9))
+        torch.tensor_free(resized)
+
+
 def fragment(allocator):
     torch.set_allocator(allocator.encode())
     first, _, third = tensor(16 * MIB), tensor(4 * MIB), tensor(20 * MIB)

@@ -89,6 +89,10 @@ std::vector<Output> all_outputs() {
     for (const ReportFormat* format : ReportFormat::all())
         outputs.emplace_back(
             [=](const Dump& dump, const Report& report) { format->write(report, {.dump = &dump}); });
+    outputs.emplace_back([](const Dump&, const Report& report) { render_metrics(report, false); });
+    for (const ComparisonFormat* format : ComparisonFormat::all())
+        outputs.emplace_back(
+            [=](const Dump& dump, const Report&) { format->write(compare(dump, dump, {-1, -1}), {}); });
     for (const ExportFormat* format : ExportFormat::all()) {
         outputs.emplace_back([=](const Dump& dump, const Report&) {
             format->write.run({dump, {}, {}});

@@ -3,7 +3,7 @@
 With `count`, PyTorch's own tracker counts the parts of the peak, which are printed as JSON.
 """
 
-import contextlib
+import functools
 import json
 import os
 import sys
@@ -29,6 +29,13 @@ PARTS = {
     "other": ("OTH", "INP"),
 }
 
+
+def short_loss(network, is_mixed):
+    tokens = torch.randint(4096, (4, 128), device=DEVICE)
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=is_mixed):
+        return nn.functional.cross_entropy(network(tokens).flatten(0, 1), tokens.flatten())
+
+
 way = sys.argv[1]
 torch.manual_seed(0)
 model, loss = gpt(None)
@@ -42,21 +49,16 @@ elif way == "fsdp":
     for part in (*model[1:-1], model):
         fully_shard(part, mesh=mesh)
 elif way == "ddp":
-    replica = nn.parallel.DistributedDataParallel(model)
-    tokens = torch.randint(4096, (4, 128), device=DEVICE)
-
-    def loss():
-        return nn.functional.cross_entropy(replica(tokens).flatten(0, 1), tokens.flatten())
-
+    loss = functools.partial(short_loss, nn.parallel.DistributedDataParallel(model), False)
+elif way == "autocast":
+    loss = functools.partial(short_loss, model, True)
 elif way == "compiled":
     model.compile(backend="aot_eager" if DEVICE == "cpu" else "inductor")
 adam = torch.optim.AdamW(model.parameters(), fused=True)
 
 
 def step():
-    with torch.autocast(DEVICE, torch.bfloat16) if way == "autocast" else contextlib.nullcontext():
-        value = loss()
-    value.backward()
+    loss().backward()
     adam.step()
     adam.zero_grad()
 

@@ -90,7 +90,8 @@ class FakeGpu:
         build("fake_nvml", "libnvidia-ml.so.1", self.driver)
         self.cupti = build("fake_cupti", "libcupti.so.13", self.driver)
         build("fake_nccl", "libnccl.so.2", self.driver)
-        build("fake_c10_cuda", "libc10_cuda.so", build("fake_c10", "libc10.so"), self.driver)
+        cache = build("fake_c10_cuda", "libc10_cuda.so", build("fake_c10", "libc10.so"), self.driver)
+        build("fake_torch_cuda", "libtorch_cuda.so", cache)
         self.env = {"LD_LIBRARY_PATH": ":".join(str(library.parent) for library in self.libraries)}
 
     @staticmethod

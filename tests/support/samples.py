@@ -27,9 +27,9 @@ def graph_stream(site, items, name="history", module_name="__main__"):
     return encode(2, *types, items + 2, *module, *listing, *kept, *tensors, len(names), *names)
 
 
-def add_graph(writer, *pieces):
+def add_graph(writer, *pieces, record="graph"):
     for index, piece in enumerate((*pieces, b"")):
-        writer.data += framed("graph", encode(writer.sequence, index) + piece)
+        writer.data += framed(record, encode(writer.sequence, index) + piece)
 
 
 def training(steps=60, leak=LEAK_PER_STEP, name="history", file="train.py", trials=0, **identity):
@@ -54,6 +54,31 @@ def training(steps=60, leak=LEAK_PER_STEP, name="history", file="train.py", tria
     return writer.peak(
         "cpu_tensor", WEIGHTS + leak * steps, {kept: (leak * steps, steps), weights: (WEIGHTS, 4)}
     )
+
+
+def known_peak(activations=60_000_000, name="layers", steps=3, **identity):
+    """A healthy process whose steps rise by `activations` in a module `name`, from 20 MB of parameters and a
+    list `name` of 10 tensors. It has not ended."""
+    writer = ProcessWriter(python="3.12.0", directory="/job", **identity)
+    call = ("_call_impl", "/site-packages/torch/nn/modules/module.py", 1)
+    weights = writer.site("cpu_tensor", ("build", "train.py", 3))
+    data = writer.site("cpu_tensor", (f"load_{name}", "train.py", 4))
+    forward = writer.site("cpu_tensor", ("forward", "train.py", 8), call, ("main", "train.py", 12))
+    lasting = {weights: (20_000_000, 4), data: (10 * LEAK_PER_STEP, 10)}
+    rest = sum(size for size, _ in lasting.values())
+    for step in range(steps):
+        writer.snapshot(lasting | {forward: (0, 0)})
+        writer.record("usage", writer.sequence, 0, 0, rest + 5_000_000, 8, 0, 10**9)
+        if step == 0:
+            writer.peak("cpu_tensor", rest + activations, lasting | {forward: (activations, 6)})
+        if step == 1:
+            roles = (weights, 20_000_000, 0, 0, 0, 0, 0, data, 0, 0, 0, 0, 0, 10 * LEAK_PER_STEP)
+            module = (forward, activations, "Net", f"{name}.*", "Block", 6)
+            writer.record("array_census", writer.sequence, forward, 0, 2, *roles, *module)
+            heights = [field for sixth in range(1, 7) for field in (forward, rest + activations * sixth // 6)]
+            writer.record("step_course", writer.sequence, writer.pool("cpu_tensor"), rest, *heights)
+            add_graph(writer, graph_stream(data, 10, name), record="sketch")
+    return writer
 
 
 def out_of_memory():

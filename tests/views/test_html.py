@@ -2,10 +2,9 @@
 
 import os
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support import product, samples, scenes
 from support.dumpfile import DOMAINS
@@ -13,15 +12,6 @@ from support.dumpwriter import ProcessWriter
 from support.samples import HOSTILE
 
 SOURCE = "".join(f"line_{number} = '<b>{number}</b>'\n" for number in range(1, 20))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("neither chromium nor google-chrome is installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture
@@ -34,11 +24,11 @@ def open_report(browser, stepleak, tmp_path, request):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda fetched: fetched.is_navigation_request() or faults.append(fetched.url))
 
-    def opened(*writers):
+    def opened(*writers, command=("report",), status=0):
         (tmp_path / "dump").mkdir()
         for writer in writers:
             writer.save(tmp_path / "dump")
-        stepleak("report", "dump", "--format", "html", "-o", "report.html")
+        stepleak(*command, "dump", "--format", "html", "-o", "report.html", status=status)
         assert (tmp_path / "report.html").stat().st_size < 5_000_000
         page.goto((tmp_path / "report.html").as_uri())
         assert faults == []
@@ -60,7 +50,10 @@ def test_it_opens_on_the_verdict_and_explains_the_finding(open_report, tmp_path)
     page = open_report(samples.training(file=old_file(tmp_path / "train.py"), trials=3).end())
     expect(page.locator("h1")).to_contain_text("50.0 kB per step of CPU tensors")
     finding = page.locator(".finding")
-    expect(finding.locator(".path")).to_be_in_viewport()
+    expect(page.locator("#resources .forecast")).to_be_in_viewport()
+    expect(page.locator("#resources .readout")).to_contain_text(
+        "23.0 MB of 120 MB (19.2%), and full in about 1,900"
+    )
     expect(finding.locator(".path")).to_contain_text("history")
     expect(finding.locator(".path .arrow")).to_have_text(["", "[*]"])
     expect(finding.locator("mark")).to_have_text("line_7 = '<b>7</b>'")
@@ -74,7 +67,8 @@ def test_it_opens_on_the_verdict_and_explains_the_finding(open_report, tmp_path)
         ["All domains", "Heap memory", "Python objects", "CPU tensors"]
     )
     expect(page.locator("[data-domain=cpu_tensor] .trial")).to_have_text(["T1", "T2", "T3"])
-    expect(page.locator("#peak h3").first).to_have_text("CPU tensors: 11.0 MB")
+    expect(page.locator("#peak h3").last).to_have_text("Heap memory: 4.1 kB")
+    expect(page.locator("#peak")).to_contain_text("CPU tensors: 11.0 MB")
     expect(page.locator("#peak .site").first).to_contain_text("8.0 MB")
 
 
@@ -254,7 +248,32 @@ def test_spawned_ranks_show_the_typed_command_and_explain_their_helper(open_repo
 def test_an_out_of_memory_is_explained_on_top(open_report):
     page = open_report(samples.out_of_memory().end(1))
     expect(page.locator("#verdict")).to_contain_text("OUT OF MEMORY")
-    expect(page.locator("#peak h3").first).to_contain_text("When memory ran out: 6.5 GB")
+    expect(page.locator("#peak")).to_contain_text("When memory ran out: 6.5 GB")
+
+
+def test_the_peak_has_its_parts_and_the_course_of_a_step(open_report):
+    page = open_report(samples.known_peak(name=HOSTILE).end())
+    expect(page.locator(".composition h3")).to_have_text(
+        "Resident memory peaked at 85.5 MB of 1.0 GB, after step 1"
+    )
+    expect(page.locator(".composition tbody tr")).to_contain_text(
+        ["parameters20.0 MB", "activations60.0 MB", "</script>"]
+    )
+    expect(page.locator(".course .readout")).to_have_text("CPU tensors rise to 80.5 MB, and end at 20.5 MB")
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
+
+
+def test_a_comparison_shows_both_peaks_and_what_changed(open_report, tmp_path):
+    samples.known_peak(name=HOSTILE).end().save(tmp_path / "base")
+    page = open_report(
+        samples.known_peak(200_000_000, name=HOSTILE).end(), command=("compare", "base"), status=1
+    )
+    expect(page.locator("h1")).to_contain_text("rose from 85.5 MB to 226 MB")
+    expect(page.locator(".sides .parts")).to_have_count(2)
+    expect(page.locator(".changes tbody tr")).to_contain_text(
+        ["activations60.0 MB200 MB+140 MB", "</script>"]
+    )
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
 
 
 @pytest.mark.parametrize(("verdict", "steps"), [("clean", 60), ("inconclusive", 1), ("inconclusive", None)])

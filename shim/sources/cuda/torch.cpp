@@ -1,12 +1,18 @@
 // The blocks of PyTorch's CUDA cache, from the reports that it makes for its profiler whether that is on or
 // not. Both come with the cache's mutex held.
+#include <link.h>
+
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "base/symbols.hpp"
+#include "ledger/tensor_peaks.hpp"
 #include "recorder/recorder.hpp"
 #include "sources/cuda/memory.hpp"
 #include "sources/cuda/segments.hpp"
+#include "stacks/modules.hpp"
 
 namespace stepleak::shim::cuda {
 namespace {
@@ -24,9 +30,42 @@ constinit Next<void(void*, std::int64_t, std::size_t, std::size_t, TorchDevice)>
 constinit Next<void(std::int64_t, std::size_t, std::size_t, TorchDevice)> next_report_out_of_memory(
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", "libc10");
 
+// The one function of libtorch_cuda that takes memory for a tensor. Empty if that is not known.
+AddressRange resizing_code() {
+    static constinit std::atomic<bool> is_asked = false;
+    static constinit std::atomic<Address> start = 0;
+    static constinit std::atomic<Address> end = 0;
+    if (!is_asked.load(std::memory_order_relaxed) && !is_asked.exchange(true)) {
+        void* code =
+            find_symbol_of("libtorch_cuda", "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm");
+        Dl_info info{};
+        void* symbol = nullptr;
+        if (code != nullptr && dladdr1(code, &info, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr) {
+            start = address_of(code);
+            end = address_of(code) + static_cast<const ElfW(Sym)*>(symbol)->st_size;
+        }
+    }
+    const Address known_end = end;
+    return {known_end != 0 ? start.load() : 0, known_end};
+}
+
+// Other libraries make the storages of tensors. What libtorch_cuda asks the cache for itself is a workspace.
+bool asks_for_workspace(const Locked& locked, StackId stack, AddressRange resizing) {
+    for (; stack != StackId::none && resizing.end != 0; stack = node_of(locked, stack).outer) {
+        const Frame frame = frame_of(locked, node_of(locked, stack).frame);
+        if (frame.kind != FrameKind::native || frame.a == 0) break;
+        const Module module = module_of(locked, static_cast<ModuleId>(frame.a));
+        if (module.range.contains(resizing.start)) return !resizing.contains(module.bias + frame.b);
+        if (string_of(locked, module.path).find("/libc10") == std::string_view::npos) break;
+    }
+    return false;
+}
+
 void remove_tensor(const Locked& locked, Address address, int device) {
     const std::optional<LiveBlock> block = remove_block(locked, built_in_pool("cuda_tensor"), address);
-    if (block) occupy(locked, device, address, block->size, -1);
+    if (!block) return;
+    tensor_peaks.note(locked, block->site, {-static_cast<std::int64_t>(block->size), -1});
+    occupy(locked, device, address, block->size, -1);
 }
 
 void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t size, int device) {
@@ -35,6 +74,7 @@ void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t 
     if (needs_segment && !adopt_allocation(locked, address)) adopt_mappings(locked, address, size);
     remove_tensor(locked, address, device);
     add_block(locked, site, address, size);
+    tensor_peaks.note(locked, site, {static_cast<std::int64_t>(size), 1});
     occupy(locked, device, address, size, 1);
     if (!needs_segment) return;
     if (const CaptureId capture = capture_under_way(locked, device); capture != CaptureId::none)
@@ -46,7 +86,11 @@ void record_usage(Address address, std::int64_t change, std::size_t allocated, i
     if (!inside || address == 0) return;
     const SiteId site =
         change > 0 ? current_site(inside, Pool(built_in_pool("cuda_tensor"), device)) : SiteId::none;
+    const AddressRange resizing = resizing_code();
     if (const Locked locked; locked) {
+        if (Site* entry = site != SiteId::none ? &sites(locked)[site] : nullptr;
+            entry != nullptr && entry->looks == 0)
+            entry->is_workspace = asks_for_workspace(locked, entry->stack, resizing);
         if (change > 0) {
             add_tensor(locked, site, address, static_cast<std::size_t>(change), device);
         } else {
