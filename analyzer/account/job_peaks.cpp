@@ -124,7 +124,7 @@ std::map<Kind, JobPeak> find_job_peaks(const Dump& dump) {
         if (process.snapshots.empty()) return found;
         const Timeline timeline = make_timeline(process, dump.selection());
         const Scales scales(process, timeline, {});
-        for (const ResourcePeak& peak : find_resource_peaks({process, timeline, scales}))
+        for (const ResourcePeak& peak : find_resource_peaks({process, timeline, scales}, PeakOf::need))
             found.emplace_back(peak.resource.kind,
                                Tenancy{&members[index], summarize(dump, index, process, peak)});
         return found;

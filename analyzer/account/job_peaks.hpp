@@ -28,7 +28,7 @@ struct LineAtPeak {
     double bytes_of_site = 0;
 };
 
-// Without what stepleak and other programs have.
+// What the job needs, without what stepleak and other programs have.
 struct JobPeak {
     double total = 0;
     PeakParts parts;

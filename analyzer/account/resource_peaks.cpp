@@ -21,14 +21,15 @@ struct Moment {
 
 class PeakFinder {
 public:
-    PeakFinder(const ProcessUsage& usage, const Books& books) : usage_(usage), books_(books) {
+    PeakFinder(const ProcessUsage& usage, const Books& books, PeakOf what) : usage_(usage), books_(books) {
         for (const SnapshotIndex survey : books.surveys) {
             Parts parts = books.parts_at(survey);
             parts[Part::free] += parts[Part::pinned];
             parts.erase(Part::pinned);
             surveys_.push_back({survey, std::move(parts)});
-            consider(surveys_.back());
         }
+        if (what == PeakOf::need && !books.resource.is_counted()) drop_free_space();
+        for (const Moment& moment : surveys_) consider(moment);
     }
 
     // Each step reaches about the same peak of arrays again, on top of whatever else has grown by then.
@@ -98,6 +99,19 @@ public:
     }
 
 private:
+    // Free space is not measured anew at each survey, so a passing remainder is free space too.
+    void drop_free_space() {
+        std::vector<double> remainders;
+        for (Moment& moment : surveys_) {
+            moment.parts.erase(Part::free);
+            if (moment.survey >= books_.survey_at(usage_.first_at_work()))
+                remainders.push_back(moment.parts[books_.remainder]);
+        }
+        std::ranges::sort(remainders);
+        for (Moment& moment : surveys_)
+            moment.parts[books_.remainder] = remainders.at((remainders.size() - 1) / 3);
+    }
+
     // The later of two equal ones wins.
     void consider(const Moment& moment) {
         if (best_.parts.empty() || own_part(moment.parts) >= own_part(best_.parts)) best_ = moment;
@@ -116,11 +130,11 @@ double ResourcePeak::of_the_job() const {
     return total - amount(Part::stepleak) - amount(Part::others);
 }
 
-std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage) {
+std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage, PeakOf what) {
     const std::map<Pool, HighWater> waters = high_waters_of_tensors(usage.process);
     std::vector<ResourcePeak> peaks;
     for (const Books& books : open_books(usage)) {
-        PeakFinder finder(usage, books);
+        PeakFinder finder(usage, books, what);
         for (const bool of_arrays : {false, true}) {
             for (const auto& water : waters) {
                 if (water.first.resource == books.resource &&

@@ -1,6 +1,7 @@
 // The most that a process had of each resource, in parts that sum to it.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <variant>
@@ -35,10 +36,14 @@ struct ResourcePeak {
     }
 };
 
+// What a job *needs* leaves out the free space of allocators and caches. That can differ by a third between
+// reruns, and in a pool that is taken up front it hides any change.
+enum class PeakOf : std::uint8_t { use, need };
+
 // The one that is nearest its limit comes first, and those that are counted come after all memory.
 //
 // Totals are read at snapshots, and the top of a step lies between two. So each pool's own peak is put in the
 // place of what it held at a snapshot, less the free space that it could take.
-std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage);
+std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage, PeakOf what = PeakOf::use);
 
 }  // namespace stepleak::analyzer

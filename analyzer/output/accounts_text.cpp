@@ -70,6 +70,17 @@ std::string suffix_for(const Report& report, const ProcessSummary& process) {
     return is_plain ? "" : fmt::format(" ({})", process_in_words(process));
 }
 
+std::string device_in_words(const DeviceAccount& device) {
+    return fmt::format("GPU {} at its fullest: {}", device.device,
+                       parts_in_words({{device.tensors, "tensors"},
+                                       {device.cached, "cached"},
+                                       {device.fragmented, "fragmented"},
+                                       {device.nccl, "NCCL"},
+                                       {device.other_sites, "other allocations"},
+                                       {device.context, "context"},
+                                       {device.unexplained, "unexplained"}}));
+}
+
 void put_fullest_device(Screen& screen, const Report& report) {
     std::int64_t most = -1;
     std::string line;
@@ -244,25 +255,6 @@ const ProcessSummary* find_failed_process(const Report& report) {
         if (failure && found == nullptr) found = &process;
     }
     return found;
-}
-
-std::string device_in_words(const DeviceAccount& device) {
-    return fmt::format("GPU {} at its fullest: {}", device.device,
-                       parts_in_words({{device.tensors, "tensors"},
-                                       {device.cached, "cached"},
-                                       {device.fragmented, "fragmented"},
-                                       {device.nccl, "NCCL"},
-                                       {device.other_sites, "other allocations"},
-                                       {device.context, "context"},
-                                       {device.unexplained, "unexplained"}}));
-}
-
-std::string host_in_words(const HostAccount& host) {
-    return fmt::format("Host at the end: {} resident; {}", size_in_words(host.resident),
-                       parts_in_words({{host.in_sites, "allocated"},
-                                       {host.slack, "free in allocators"},
-                                       {host.shim, "stepleak's own"},
-                                       {host.unexplained, "code, stacks and the unexplained"}}));
 }
 
 std::string forecast_in_words(const Report& report) {

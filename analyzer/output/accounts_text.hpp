@@ -27,9 +27,6 @@ void put_out_of_memory(Screen& screen, const ProcessSummary& process);
 // The process whose failed request matters most, or null.
 const ProcessSummary* find_failed_process(const Report& report);
 
-std::string device_in_words(const DeviceAccount& device);
-std::string host_in_words(const HostAccount& host);
-
 // When the first resource runs out. Empty without a leak, or if that is far off.
 std::string forecast_in_words(const Report& report);
 

@@ -96,8 +96,11 @@ void put_others(Screen& screen, std::span<const Role> others) {
 
 std::string pool_in_words(const Pool& pool, const Peaks& peaks) {
     const std::optional<int> device = pool.resource.device;
-    const bool has_several =
-        std::ranges::count(peaks.pools, pool.domain, [](const Peak& peak) { return peak.pool.domain; }) > 1;
+    if (pool.resource.kind == Resource::Kind::shared_memory && pool.holds(Contents::mappings))
+        return fmt::format("{} that is shared", pool.domain.memory_words());
+    const bool has_several = std::ranges::any_of(peaks.pools, [&](const Peak& peak) {
+        return peak.pool.domain == pool.domain && peak.pool.resource.device != device;
+    });
     if (!has_several && device.value_or(0) == 0) return pool.domain.memory_words();
     return fmt::format("{} on {}", pool.domain.memory_words(),
                        device ? fmt::format("GPU {}", *device) : "the host");

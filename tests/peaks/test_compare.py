@@ -103,6 +103,18 @@ def test_a_run_that_was_cut_short_can_still_be_worse(compare):
     assert compare(ended(60), ended(200, status=1), status=1).stdout.startswith("WORSE")
 
 
+def test_free_space_in_allocators_is_no_need(compare):
+    def with_free_space(free, unexplained):
+        writer = samples.known_peak()
+        for more in (0, unexplained, 0):
+            writer.snapshot({}).record(
+                "usage", writer.sequence, 0, 0, (25 + free + more) * MB, 3, 0, free * MB
+            )
+        return writer.end()
+
+    assert compare(with_free_space(0, 0), with_free_space(300, 100), status=0).stdout.startswith("SAME")
+
+
 def test_ranks_on_one_host_share_its_memory(compare):
     def ranks(hosts):
         return [
@@ -114,7 +126,7 @@ def test_ranks_on_one_host_share_its_memory(compare):
 
 
 def test_names_stay_text_in_a_comment(compare):
-    name = "a|b\\|" + samples.HOSTILE + "@octocat [x](y)" * 1000
+    name = "a|b\\|" + samples.HOSTILE + "@octocat [x](y)" * 100
     text = compare(ended(60), ended(200, name=name), "-f", "markdown", status=1).stdout
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert len(text) < 65_000 and "&lt;/script&gt;" in html

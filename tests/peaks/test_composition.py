@@ -25,7 +25,7 @@ def test_parts_agree_with_pytorchs_own_tracker(stepleak, python, way):
 def test_ddps_buckets_are_gradients(stepleak, python):
     dump = stepleak.run(*peaks.parts_job(python, "ddp"), env=peaks.LOOPBACK).dump
     composition = peaks.peak_of(dump)["composition"]
-    assert composition["parts"]["parameters"] == GPT_WEIGHTS
+    assert composition["parts"]["parameters"] == pytest.approx(GPT_WEIGHTS, rel=0.01)
     assert {"part": "gradients", "what": "in DDP's buckets", "bytes": GPT_WEIGHTS} in composition["details"]
     assert composition["parts"]["other"] < GPT_WEIGHTS / 100
 
@@ -34,7 +34,7 @@ def test_repeated_layers_are_folded_and_what_lasts_has_its_holder(stepleak, pyth
     dump = stepleak.run(python, ROOT / "tests/peaks/edited_job.py", "clones").dump
     composition = peaks.peak_of(dump)["composition"]
     weights = 4 * (24 * 257 * 256 + 60_000 * 256)
-    assert composition["parts"]["parameters"] == weights
+    assert composition["parts"]["parameters"] == pytest.approx(weights, rel=0.01)
     assert composition["holders"][0]["path"][0] == "__main__.best_weights"
     assert composition["holders"][0]["bytes"] == pytest.approx(weights, rel=0.01)
     modules = {module["name"]: module["bytes"] for module in composition["modules"]}

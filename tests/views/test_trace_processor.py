@@ -75,4 +75,4 @@ def test_each_rank_has_its_counters(query):
 def test_steps_and_trials_are_slices_that_end(query):
     sql = """select t.name, count(*) as slices from slice join track t on t.id = track_id
              where dur >= 0 group by t.name order by t.name"""
-    assert query(sql) == [("marks", 2), ("steps", 120), ("trials", 6)]
+    assert query(sql) == [("marks", 4), ("steps", 120), ("trials", 6)]

@@ -294,10 +294,6 @@ private:
         });
         json["compositions"] = compositions_json(peaks);
         const Accounts& accounts = summary.accounts;
-        Json& lines = json["accounts"] = first_of(accounts.devices, max_list, device_in_words);
-        if (accounts.host) lines.push_back(host_in_words(*accounts.host));
-        for (const Drift& drift : accounts.drifts)
-            lines.push_back("Unexplained growth: " + drift_in_words(drift));
         if (!accounts.out_of_memory) return;
         Screen screen;
         put_out_of_memory(screen, summary);

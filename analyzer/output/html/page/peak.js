@@ -17,7 +17,7 @@ function compositionCard({ title, total, rows, notes }) {
   const parts = rows.filter(({ depth }) => depth === 0);
   const largest = Math.max(...parts.map(({ bytes }) => bytes));
   const cells = ({ depth, bytes, name, key }) => [
-    element(depth ? "span.dim" : "span", { style: `padding-left:${depth ? 6 + 14 * depth : 0}px` }, !depth && swatch(key), name),
+    element(depth ? "span.dim" : "span", { style: `display:block;padding-left:${depth ? 6 + 14 * depth : 0}px` }, !depth && swatch(key), name),
     size(bytes),
     shareBar(key, bytes / largest),
   ];
@@ -46,11 +46,11 @@ function courseCard({ pool, step, end, heights, phases }) {
 function showPeaks(section) {
   const content = element("div");
   const draw = () => {
-    const { failure, peaks, accounts, compositions, course } = data.details[Number(process.control.value)];
+    const { failure, peaks, compositions, course } = data.details[Number(process.control.value)];
     const cards = [failure && liveSetCard("When memory ran out", "On the device that refused", failure), ...peaks.map(peakCard)];
     const pictures = [...compositions.map(compositionCard), course && courseCard(course)];
     const grids = [pictures, cards].map((list) => element("div.grid", { style: "--cell:440px" }, list));
-    content.replaceChildren(...grids, ...accounts.map((line) => element("p.dim", `${line}.`)));
+    content.replaceChildren(...grids);
   };
   const process = processControl("peak-process", draw);
   section.append(element("div.controls", process), content);
