@@ -174,14 +174,17 @@ private:
         }
     }
 
-    // With one model, paths do without its name.
+    // With one model, paths do without its name, unless they would then start with a number.
     void list_modules() {
         const double least = least_share_of_module * static_cast<double>(result_.parts[Use::activations]);
         std::erase_if(modules_,
                       [&](const auto& entry) { return static_cast<double>(entry.second.bytes) <= least; });
         const bool has_one_model =
             std::ranges::count_if(modules_, [](const auto& entry) { return entry.first.size() == 1; }) == 1;
-        const std::size_t skipped = has_one_model && modules_.size() > 1 ? 1 : 0;
+        const bool is_numbered = std::ranges::any_of(modules_, [](const auto& entry) {
+            return entry.first.size() == 2 && entry.first.back().find_first_of("*0123456789") == 0;
+        });
+        const std::size_t skipped = has_one_model && modules_.size() > 1 && !is_numbered ? 1 : 0;
         std::map<std::vector<std::pair<std::int64_t, std::string>>, ModuleShare> in_order;
         for (const auto& [place, module] : modules_) {
             if (place.size() <= skipped) continue;

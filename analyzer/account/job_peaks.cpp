@@ -53,7 +53,7 @@ void add_line(std::map<LineKey, LineAtPeak>& lines, const LineKey& key, const Li
 }
 
 JobPeak summarize(const Dump& dump, std::size_t member, const Process& process, const ResourcePeak& peak) {
-    JobPeak summary{peak.of_the_job(), peak.parts, {}, {}, {}};
+    JobPeak summary{peak.of_the_job(), peak.doubt_of_remainder, peak.parts, {}, {}, {}};
     summary.parts.erase(Part::stepleak);
     summary.parts.erase(Part::others);
     if (peak.arrays) {
@@ -107,6 +107,7 @@ JobPeak fullest_together(const std::vector<Tenancy>& tenancies, bool is_shared) 
 
 void JobPeak::add(const JobPeak& other) {
     total += other.total;
+    doubt_of_remainder += other.doubt_of_remainder;
     for (const auto& [part, amount] : other.parts) parts[part] += amount;
     for (const auto& [name, bytes] : other.modules) modules[name] += bytes;
     for (const auto& [path, bytes] : other.holders) holders[path] += bytes;

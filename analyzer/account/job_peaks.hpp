@@ -31,6 +31,7 @@ struct LineAtPeak {
 // What the job needs, without what stepleak and other programs have.
 struct JobPeak {
     double total = 0;
+    double doubt_of_remainder = 0;
     PeakParts parts;
     std::map<std::string, double> modules;
     std::map<std::vector<std::string>, double> holders;

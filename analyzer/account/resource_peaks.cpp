@@ -63,6 +63,7 @@ public:
                           raised != nullptr ? raised->second.snapshot : best_.survey};
         peak.steps_before =
             static_cast<std::uint64_t>(usage_.timeline.position(process, Unit::step, peak.snapshot));
+        peak.doubt_of_remainder = books_.resource.device ? 0 : most_free_;
         std::map<Pool, std::int64_t> pools;
         for (const SiteHistory& site : process.sites) {
             if (site.pool.resource != books_.resource || (raised != nullptr && site.pool == raised->first))
@@ -103,13 +104,14 @@ private:
     void drop_free_space() {
         std::vector<double> remainders;
         for (Moment& moment : surveys_) {
+            most_free_ = std::max(most_free_, moment.parts[Part::free]);
             moment.parts.erase(Part::free);
             if (moment.survey >= books_.survey_at(usage_.first_at_work()))
                 remainders.push_back(moment.parts[books_.remainder]);
         }
         std::ranges::sort(remainders);
         for (Moment& moment : surveys_)
-            moment.parts[books_.remainder] = remainders.at((remainders.size() - 1) / 3);
+            moment.parts[books_.remainder] = remainders.at((remainders.size() - 1) / 2);
     }
 
     // The later of two equal ones wins.
@@ -121,6 +123,7 @@ private:
     const Books& books_;
     std::vector<Moment> surveys_;
     Moment best_;
+    double most_free_ = 0;
 };
 
 }  // namespace

@@ -26,6 +26,8 @@ struct ResourcePeak {
     PeakParts parts{};
     std::optional<Composition> arrays{};
     LiveSites sites{};  // They point into the process.
+    // Of a need. The heap's free space may or may not be resident, which the remainder makes up for.
+    double doubt_of_remainder = 0;
 
     // Without what stepleak and other programs have.
     [[nodiscard]] double of_the_job() const;

@@ -27,6 +27,8 @@ if edit == "clones":
     best_weights = {name: tensor.clone() for name, tensor in net.state_dict().items()}
 if edit == "deepcopy":
     teacher = copy.deepcopy(net)
+if edit == "compiled":
+    net = torch.compile(net, backend="aot_eager")
 batches = [torch.randint(60_000, (rows,)) for _ in range(4)]
 if edit == "loader":
     batches = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2)

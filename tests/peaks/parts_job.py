@@ -52,8 +52,6 @@ elif way == "ddp":
     loss = functools.partial(short_loss, nn.parallel.DistributedDataParallel(model), False)
 elif way == "autocast":
     loss = functools.partial(short_loss, model, True)
-elif way == "compiled":
-    model.compile(backend="aot_eager" if DEVICE == "cpu" else "inductor")
 adam = torch.optim.AdamW(model.parameters(), fused=True)
 
 

@@ -115,6 +115,19 @@ def test_free_space_in_allocators_is_no_need(compare):
     assert compare(with_free_space(0, 0), with_free_space(300, 100), status=0).stdout.startswith("SAME")
 
 
+@pytest.mark.parametrize(("without_site", "status"), [(90, 0), (110, 1)])
+def test_memory_without_a_site_counts_once_it_is_more_than_free_space(compare, without_site, status):
+    def with_more(more):
+        writer = samples.known_peak()
+        for _ in range(3):
+            writer.snapshot({}).record("usage", writer.sequence, 0, 0, (125 + more) * MB, 3, 0, 100 * MB)
+        return writer.end()
+
+    assert ("unexplained" in compare(with_more(0), with_more(without_site), status=status).stdout) == (
+        status == 1
+    )
+
+
 def test_ranks_on_one_host_share_its_memory(compare):
     def ranks(hosts):
         return [

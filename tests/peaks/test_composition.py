@@ -17,7 +17,7 @@ def python(python_for):
     return python_for("torch-2.10")
 
 
-@pytest.mark.parametrize("way", ["plain", "autocast", "checkpointing", "compiled", "fsdp"])
+@pytest.mark.parametrize("way", ["plain", "autocast", "checkpointing", "fsdp"])
 def test_parts_agree_with_pytorchs_own_tracker(stepleak, python, way):
     assert max(peaks.errors_against_tracker(stepleak, python, way).values()) < 0.05
 
@@ -40,6 +40,16 @@ def test_repeated_layers_are_folded_and_what_lasts_has_its_holder(stepleak, pyth
     modules = {module["name"]: module["bytes"] for module in composition["modules"]}
     assert modules["encoder"] == modules["encoder.*"] == pytest.approx(24 * 2048 * 256 * 4, rel=0.05)
     assert "encoder.*.1 (Tanh, 24 of them)" in stepleak("peak", dump).stdout
+
+
+def test_a_compiled_model_has_its_parts_and_says_that_layers_cannot_be_told(stepleak, python):
+    composition = peaks.peak_of(stepleak.run(python, ROOT / "tests/peaks/edited_job.py", "compiled").dump)[
+        "composition"
+    ]
+    assert composition["parts"]["optimizer"] == pytest.approx(2 * 4 * 24 * 257 * 256, rel=0.01)
+    assert composition["parts"]["activations"] == pytest.approx(25 * 2048 * 256 * 4, rel=0.05)
+    assert [module["name"] for module in composition["modules"]] == ["Net"]
+    assert "under torch.compile" in composition["notes"][0]
 
 
 def test_workspaces_are_no_tensors_and_do_not_choose_their_peak(stepleak, fake_gpu):
