@@ -377,12 +377,16 @@ private:
 
     // A library's books on an array lie among its own objects, so pointers lead to them from anywhere.
     void join_bookkeeping(Unit unit) {
-        const auto is_native = [](const PathStep& step) { return step.name.find("::") != std::string::npos; };
+        const auto is_native = [&](std::size_t growth) {
+            return process_.site(growths_[growth].site)->pool.holds(Contents::heap_blocks);
+        };
         for (Cause& books : result_.causes) {
             if (books.growths.empty() || growths_[books.growths.front()].unit != unit ||
                 books.holder.handle.reach != Handle::Reach::none || books.holder.rule != nullptr ||
-                std::ranges::none_of(books.holder.path, is_native))
+                !std::ranges::all_of(books.growths, is_native))
                 continue;
+            std::ranges::stable_sort(books.growths, std::greater{},
+                                     [&](std::size_t i) { return growths_[i].bytes_per_unit; });
             const std::optional owner = find_cause_to_join(unit, books.growths);
             if (owner && result_.causes[*owner].holder.handle.reach == Handle::Reach::own &&
                 rate(books.growths) < max_share_of_books * rate(result_.causes[*owner].growths))
