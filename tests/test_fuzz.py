@@ -52,7 +52,11 @@ def dump_seeds(excerpts, stepleak, compiled):
         [samples.training(steps=24)],
         [samples.training(steps=6, trials=3, name=samples.HOSTILE, rank=1, world_size=2)],
         [samples.out_of_memory()],
-        [samples.known_peak().record("tensor_peak", 2, 0, 1, 1, 10**9, 1, 1000, 2, 2, 100, 2)],
+        [
+            samples.known_peak()
+            .record("tensor_peak", 2, 0, 1, 1, 10**9, 1, 1000, 2, 2, 100, 2)
+            .record("host_peak", 1, 1, 50_000_000)
+        ],
         [samples.training(steps=24, version=1)],
         [own_kinds],
         *([random_usage.made_up(random.Random(seed))[0]] for seed in range(3)),

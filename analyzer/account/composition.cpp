@@ -40,13 +40,29 @@ const Rule* find_use_rule(const Process& process, SiteId site) {
     return history != nullptr ? find_rule(process, history->stack, Sign::tensor_use) : nullptr;
 }
 
-// Without a rule, what comes once a model has been called is of its forward pass, as a loss is.
-Use use_of(const Process& process, SiteId site, const Rule* rule) {
-    if (rule != nullptr)
-        return static_cast<Use>(std::ranges::find(use_names, rule->keeper) - use_names.begin());
-    const SiteId first = process.array_censuses.empty() ? 0 : process.array_censuses.back().first_in_module;
-    return first != 0 && site > first ? Use::activations : Use::temporary;
-}
+// Sites are numbered as they come. One without a rule is of the forward pass, as a loss is, if it came after
+// a model's first call and before a backward pass.
+class Uses {
+public:
+    explicit Uses(const Process& process)
+        : first_(process.array_censuses.empty() ? 0 : process.array_censuses.back().first_in_module) {
+        for (const SiteHistory& site : process.sites) {
+            if (first_ != 0 && site.id > last_ && site.pool.holds(Contents::arrays) &&
+                find_rule(process, site.stack, Sign::backward_call) != nullptr)
+                last_ = site.id;
+        }
+    }
+
+    [[nodiscard]] Use of(SiteId site, const Rule* rule) const {
+        if (rule != nullptr)
+            return static_cast<Use>(std::ranges::find(use_names, rule->keeper) - use_names.begin());
+        return site > first_ && site < last_ ? Use::activations : Use::temporary;
+    }
+
+private:
+    SiteId first_;
+    SiteId last_ = 0;
+};
 
 // The one before the moment knows what was let go soon after, and the second after it what has lasted.
 std::span<const ArrayCensus> censuses_around(const Process& process, SnapshotIndex moment) {
@@ -56,14 +72,16 @@ std::span<const ArrayCensus> censuses_around(const Process& process, SnapshotInd
     return {after - (after != all.begin() ? 1 : 0), after + std::min<std::ptrdiff_t>(all.end() - after, 2)};
 }
 
-SiteArrays most_in(std::span<const ArrayCensus> censuses, SiteId site) {
+// A process's first census has no step before it, and so only guesses what lasts.
+SiteArrays most_in(std::span<const ArrayCensus> censuses, SiteId site, const ArrayCensus& first) {
     SiteArrays most;
     for (const ArrayCensus& census : censuses) {
         const auto found = census.sites.find(site);
         if (found == census.sites.end()) continue;
         std::ranges::transform(most.by_role, found->second.by_role, most.by_role.begin(), std::ranges::max);
         most.largest_gradient = std::max(most.largest_gradient, found->second.largest_gradient);
-        most.lasting = std::max(most.lasting, found->second.lasting);
+        if (&census != &first || censuses.size() == 1)
+            most.lasting = std::max(most.lasting, found->second.lasting);
     }
     return most;
 }
@@ -92,8 +110,9 @@ public:
             left -= bytes;
             return bytes;
         };
-        const SiteArrays known =
-            censuses_.empty() ? SiteArrays{.lasting = live_at_last_step(site)} : most_in(censuses_, site.id);
+        const SiteArrays known = censuses_.empty()
+                                     ? SiteArrays{.lasting = live_at_last_step(site)}
+                                     : most_in(censuses_, site.id, process_.array_censuses.front());
         for (const Use use : {Use::parameters, Use::optimizer, Use::buffers}) {
             const std::int64_t bytes = take(use, known.by_role.at(static_cast<std::size_t>(use)));
             if (use != Use::optimizer) in_models_[site.id] += bytes;
@@ -102,7 +121,7 @@ public:
                                       room_for_gradients(live, known.largest_gradient)));
         if (left == 0) return;
         const Rule* rule = find_use_rule(process_, site.id);
-        const Use use = use_of(process_, site.id, rule);
+        const Use use = uses_.of(site.id, rule);
         // A library's own buffers have their role for as long as they last.
         if (use >= Use::activations || rule->detail.empty())
             lasting_[site.id] = take(Use::other, known.lasting);
@@ -228,6 +247,7 @@ private:
     const Process& process_;
     SnapshotIndex moment_;
     std::span<const ArrayCensus> censuses_;
+    Uses uses_{process_};
     std::map<Place, ModuleShare> modules_;
     std::map<SiteId, std::int64_t> in_models_;
     std::map<SiteId, std::int64_t> lasting_;
@@ -246,13 +266,18 @@ Composition compose(const Process& process, const LiveSites& sites, std::int64_t
 }
 
 Use use_by_stack(const Process& process, SiteId site) {
-    return use_of(process, site, find_use_rule(process, site));
+    return Uses(process).of(site, find_use_rule(process, site));
 }
 
-std::string_view phase_by_stack(const Process& process, SiteId site) {
-    const Rule* rule = find_use_rule(process, site);
-    if (use_of(process, site, rule) == Use::activations) return "in forward";
-    return rule != nullptr ? rule->detail : "";
+std::vector<std::string_view> phases_of(const Process& process, const StepCourse& course) {
+    const Uses uses(process);
+    std::vector<std::string_view> phases;
+    for (const auto& [site, bytes] : course.heights) {
+        const Rule* rule = find_use_rule(process, site);
+        const std::string_view detail = rule != nullptr ? rule->detail : "";
+        phases.push_back(uses.of(site, rule) == Use::activations ? "in forward" : detail);
+    }
+    return phases;
 }
 
 }  // namespace stepleak::analyzer

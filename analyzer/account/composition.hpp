@@ -72,7 +72,8 @@ Composition compose(const Process& process, const LiveSites& sites, std::int64_t
 // What a site's stack says that its new arrays are for.
 Use use_by_stack(const Process& process, SiteId site);
 
-// The same as the part of a step: "in forward", or a rule's words such as "in backward". May be empty.
-std::string_view phase_by_stack(const Process& process, SiteId site);
+// The same for each height, as the part of a step: "in forward", a rule's words such as "in backward", or
+// empty.
+std::vector<std::string_view> phases_of(const Process& process, const StepCourse& course);
 
 }  // namespace stepleak::analyzer

@@ -1,6 +1,7 @@
 #include "account/peaks.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "account/out_of_memory.hpp"
@@ -109,6 +110,28 @@ std::map<Pool, HighWater> high_waters_of_tensors(const Process& process) {
             whole = std::move(water);
     }
     return waters;
+}
+
+std::map<Pool, HighWater> joint_high_water(const Process& process, SnapshotIndex survey) {
+    std::map<Pool, HighWater> joint;
+    for (const auto& [pool, bytes] : process.host_peak) {
+        const LiveSites before =
+            live_at(process, survey, [&, own = pool](const SiteHistory& site) { return site.pool == own; });
+        double was = 0;
+        for (const auto& [site, live] : before) was += static_cast<double>(live.bytes);
+        const HighWater top = static_cast<double>(bytes) > was ? high_water(process, pool) : HighWater{};
+        const double span = static_cast<double>(top.bytes) - was;
+        const double share = span != 0 ? std::clamp((static_cast<double>(bytes) - was) / span, 0.0, 1.0) : 0;
+        std::map<const SiteHistory*, Live> mixed;
+        for (const auto& [sites, weight] : {std::pair(&before, 1 - share), std::pair(&top.sites, share)}) {
+            for (const auto& [site, live] : *sites) {
+                add_saturating(mixed[site].bytes, std::llround(weight * static_cast<double>(live.bytes)));
+                add_saturating(mixed[site].blocks, std::llround(weight * static_cast<double>(live.blocks)));
+            }
+        }
+        joint[pool] = {bytes, process.before_host_peak, false, {mixed.begin(), mixed.end()}};
+    }
+    return joint;
 }
 
 Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t most_lines,

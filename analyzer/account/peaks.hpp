@@ -29,6 +29,10 @@ std::map<Pool, HighWater> high_waters(const Process& process);
 // The same, but a pool of tensors is taken when they had the most, whatever kernels had beside them.
 std::map<Pool, HighWater> high_waters_of_tensors(const Process& process);
 
+// The host's pools when they had the most together. Only their totals are known, so the sites of each are
+// taken between those of the survey and those of its own peak.
+std::map<Pool, HighWater> joint_high_water(const Process& process, SnapshotIndex survey);
+
 // The sites of one line of the user's code, in one pool.
 struct LiveLine {
     Live live;

@@ -1,6 +1,7 @@
 #include "account/resource_peaks.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <tuple>
 
 #include "account/books.hpp"
@@ -10,13 +11,17 @@
 namespace stepleak::analyzer {
 namespace {
 
+constexpr double error_of_the_kernel = 0.02;  // It counts pages on each core, and sums them now and then.
+
 double own_part(Parts parts) { return sum_of(parts) - parts[Part::stepleak] - parts[Part::others]; }
 
-// A survey, and the pool that is at its peak on top of that, if any.
+using Waters = std::map<Pool, HighWater>;
+
+// A survey, and the pools that are at a peak on top of that, if any.
 struct Moment {
     SnapshotIndex survey = 0;
     Parts parts;
-    const std::pair<const Pool, HighWater>* raised = nullptr;
+    std::shared_ptr<const Waters> raised = std::make_shared<Waters>();
 };
 
 class PeakFinder {
@@ -33,12 +38,14 @@ public:
     }
 
     // Each step reaches about the same peak of arrays again, on top of whatever else has grown by then.
-    void raise(const std::pair<const Pool, HighWater>& water) {
-        const auto& [pool, peak] = water;
+    void raise(Waters waters) {
+        const auto raised = std::make_shared<const Waters>(std::move(waters));
         const std::vector live =
-            live_bytes(usage_.process, [&](const SiteHistory& site) { return site.pool == water.first; });
-        const bool has_steps = !usage_.timeline.steps.empty();
-        const bool recurs = pool.holds(Contents::arrays) && has_steps;
+            live_bytes(usage_.process, [&](const SiteHistory& site) { return raised->contains(site.pool); });
+        HighWater peak{0, raised->begin()->second.snapshot, false, {}};
+        for (const auto& [pool, water] : *raised) add_saturating(peak.bytes, water.bytes);
+        const bool is_of_arrays = raised->size() == 1 && raised->begin()->first.holds(Contents::arrays);
+        const bool recurs = is_of_arrays && !usage_.timeline.steps.empty();
         const SnapshotIndex first = books_.survey_at(peak.snapshot);
         for (Moment moment : surveys_) {
             if (moment.survey < first) continue;
@@ -47,35 +54,35 @@ public:
             const double reused = std::clamp(moment.parts[Part::free], 0.0, gain);
             const bool is_at_work =
                 recurs && peak.snapshot >= usage_.first_at_work() && moment.survey <= usage_.last_at_work();
-            if (moment.survey != first && !is_at_work && (!pool.holds(Contents::arrays) || reused < gain))
-                continue;
+            if (moment.survey != first && !is_at_work && (!is_of_arrays || reused < gain)) continue;
             moment.parts[Part::live] += gain;
             moment.parts[Part::free] -= reused;
-            moment.raised = &water;
+            moment.parts[Part::untouched] -=
+                std::min(beyond_the_kernels_peak(moment, peak.snapshot), gain - reused);
+            moment.raised = raised;
             consider(moment);
         }
     }
 
     [[nodiscard]] ResourcePeak describe() const {
         const Process& process = usage_.process;
-        const auto* raised = best_.raised;
+        const Waters& raised = *best_.raised;
         ResourcePeak peak{books_.resource, sum_of(best_.parts), books_.limit,
-                          raised != nullptr ? raised->second.snapshot : best_.survey};
+                          raised.empty() ? best_.survey : raised.begin()->second.snapshot};
         peak.steps_before =
             static_cast<std::uint64_t>(usage_.timeline.position(process, Unit::step, peak.snapshot));
         peak.doubt_of_remainder = books_.resource.device ? 0 : most_free_;
         std::map<Pool, std::int64_t> pools;
         for (const SiteHistory& site : process.sites) {
-            if (site.pool.resource != books_.resource || (raised != nullptr && site.pool == raised->first))
-                continue;
+            if (site.pool.resource != books_.resource || raised.contains(site.pool)) continue;
             if (const Live live = site.at(best_.survey); live.bytes != 0) {
                 peak.sites.emplace_back(&site, live);
                 add_saturating(pools[site.pool], live.bytes);
             }
         }
-        if (raised != nullptr) {
-            peak.sites.insert(peak.sites.end(), raised->second.sites.begin(), raised->second.sites.end());
-            pools[raised->first] = raised->second.bytes;
+        for (const auto& [pool, water] : raised) {
+            peak.sites.insert(peak.sites.end(), water.sites.begin(), water.sites.end());
+            pools[pool] = water.bytes;
         }
         std::int64_t in_arrays = 0;
         for (const auto& [pool, bytes] : pools) {
@@ -100,6 +107,19 @@ public:
     }
 
 private:
+    // No survey has seen whether a passing block was ever written to. The kernel's mark has mapped files too.
+    [[nodiscard]] double beyond_the_kernels_peak(const Moment& moment, SnapshotIndex before_peak) const {
+        const std::span marks = usage_.gauges.readings(Gauge::most_resident_bytes);
+        if (books_.resource != Resource{} || marks.empty() || marks.back().snapshot <= before_peak) return 0;
+        const auto value = [&](Gauge gauge) {
+            return static_cast<double>(usage_.value(gauge, {}, moment.survey));
+        };
+        return std::max(sum_of(moment.parts) - value(Gauge::unrecorded_bytes) +
+                            value(Gauge::mapped_file_bytes) -
+                            (1 + error_of_the_kernel) * static_cast<double>(marks.back().value),
+                        0.0);
+    }
+
     // Free space is not measured anew at each survey, so a passing remainder is free space too.
     void drop_free_space() {
         std::vector<double> remainders;
@@ -142,9 +162,11 @@ std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage, PeakOf 
             for (const auto& water : waters) {
                 if (water.first.resource == books.resource &&
                     water.first.holds(Contents::arrays) == of_arrays)
-                    finder.raise(water);
+                    finder.raise({water});
             }
         }
+        if (books.resource == Resource{} && !usage.process.host_peak.empty())
+            finder.raise(joint_high_water(usage.process, books.survey_at(usage.process.before_host_peak)));
         if (ResourcePeak peak = finder.describe(); peak.of_the_job() > 0) peaks.push_back(std::move(peak));
     }
     std::ranges::stable_sort(peaks, std::greater{}, [](const ResourcePeak& peak) {

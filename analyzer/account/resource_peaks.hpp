@@ -26,7 +26,8 @@ struct ResourcePeak {
     PeakParts parts{};
     std::optional<Composition> arrays{};
     LiveSites sites{};  // They point into the process.
-    // Of a need. The heap's free space may or may not be resident, which the remainder makes up for.
+    // Of a need. The heap's free space may or may not be resident, which the remainder and the untouched part
+    // make up for.
     double doubt_of_remainder = 0;
 
     // Without what stepleak and other programs have.
@@ -44,8 +45,9 @@ enum class PeakOf : std::uint8_t { use, need };
 
 // The one that is nearest its limit comes first, and those that are counted come after all memory.
 //
-// Totals are read at snapshots, and the top of a step lies between two. So each pool's own peak is put in the
-// place of what it held at a snapshot, less the free space that it could take.
+// Totals are read at snapshots, and the top of a step lies between two. So each pool's own peak, or that of
+// all the host's, is put in the place of what they held at a snapshot, less the free space that it could
+// take.
 std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage, PeakOf what = PeakOf::use);
 
 }  // namespace stepleak::analyzer

@@ -89,22 +89,22 @@ struct Side {
     }
 };
 
-// Remainders that differ by no more than their doubt are both taken as the larger.
-void level_remainders(JobPeak& base, JobPeak& next) {
-    const double gap = next.parts[Part::unexplained] - base.parts[Part::unexplained];
+// Parts that differ by no more than their doubt are both taken as the larger.
+void level(Part part, JobPeak& base, JobPeak& next) {
+    const double gap = next.parts[part] - base.parts[part];
     JobPeak& lower = gap > 0 ? base : next;
     if (std::abs(gap) <= std::max(base.doubt_of_remainder, next.doubt_of_remainder)) {
-        lower.parts[Part::unexplained] += std::abs(gap);
+        lower.parts[part] += std::abs(gap);
         lower.total += std::abs(gap);
     }
     for (JobPeak* peak : {&base, &next})
-        std::erase_if(peak->parts, [](const auto& part) { return part.second == 0; });
+        std::erase_if(peak->parts, [](const auto& entry) { return entry.second == 0; });
 }
 
 ResourceChange compare_resource(Resource::Kind kind, Side& old_side, Side& new_side, Allowance allowance) {
     JobPeak& base = old_side.peaks[kind];
     JobPeak& next = new_side.peaks[kind];
-    level_remainders(base, next);
+    for (const Part part : {Part::unexplained, Part::untouched}) level(part, base, next);
     ResourceChange change{{kind}, {base.total, next.total}};
     change.allowed = std::max(allowance.share * base.total,
                               change.resource.is_counted() ? least_count_allowed : allowance.bytes);

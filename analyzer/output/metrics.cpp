@@ -69,7 +69,10 @@ void add_account(Metrics& metrics, const Report& report, const JobAccount& accou
     Labels labels = {{"host", account.host}, {"resource", std::string(name_of(account.resource.kind))}};
     if (account.resource.device) labels["device"] = std::to_string(*account.resource.device);
     const std::string unit = account.resource.is_counted() ? "items" : "bytes";
-    metrics.set("resource_" + unit, "What the job uses of a resource.", labels, account.total);
+    const double others = account.is_shared_with_others() ? account.parts.at(Part::others) : 0;
+    metrics.set("resource_" + unit, "What the job uses of a resource.", labels, account.total - others);
+    if (account.is_shared_with_others())
+        metrics.set("resource_others_" + unit, "What other programs use of it.", labels, others);
     if (account.limit > 0)
         metrics.set("resource_limit_" + unit, "The most that there is of a resource.", labels, account.limit);
     if (const std::optional seconds = seconds_until_full(report, account))

@@ -291,6 +291,8 @@ struct Process {
     std::map<Pool, PeakRecord> peaks;         // The last of each.
     std::map<Pool, PeakRecord> tensor_peaks;  // Their `bytes` are without workspaces, but not their sites.
     std::set<SiteId> workspaces;              // Sites in a pool of tensors whose blocks only kernels use.
+    std::map<Pool, std::int64_t> host_peak;   // When the host's pools had the most together,
+    SnapshotIndex before_host_peak = 0;       // which was after this.
     std::int64_t domain_peak = 0;             // The most that one domain held at once on several devices.
     Censuses spares;                          // The part of each site that Python kept for reuse.
     std::map<Place, Censuses> pinned;         // The free space that its blocks keep from being returned.

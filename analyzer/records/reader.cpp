@@ -335,6 +335,8 @@ public:
                 return read_usage(fields);
             case Type::peak:
                 return read_peak(fields, process_.peaks);
+            case Type::host_peak:
+                return read_host_peak(fields);
             case Type::tensor_peak:
                 return read_tensor_peak(fields);
             case Type::domain_peak:
@@ -563,6 +565,15 @@ private:
         charge((peak.sites.capacity() - std::min(peak.sites.capacity(), last.sites.capacity())) *
                sizeof(peak.sites[0]));
         last = std::move(peak);
+    }
+
+    void read_host_peak(Cursor& fields) {
+        process_.before_host_peak = process_.snapshot_at(fields.id()).value_or(0);
+        process_.host_peak.clear();
+        while (!fields.at_end()) {
+            const Pool pool = scanner_.read_pool_id(fields);
+            process_.host_peak[pool] = read_size(fields);
+        }
     }
 
     void read_tensor_peak(Cursor& fields) {

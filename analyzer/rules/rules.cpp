@@ -311,6 +311,7 @@ constexpr std::array table = {
                       "torch/nn/parallel/distributed.py in _pre_forward"},
          .keeper = "gradients",
          .detail = "in DDP's buckets"},
+    Rule{.sign = Sign::backward_call, .patterns = {"torch/autograd/graph.py", "torch/autograd/__init__.py"}},
     Rule{.sign = Sign::tensor_use, .patterns = {"torch/optim/* in _init_group"}, .keeper = "optimizer"},
     Rule{
         .sign = Sign::tensor_use,

@@ -56,6 +56,7 @@ enum class Sign : std::uint8_t {
     // keep nothing for backward.
     compiled_call,
     checkpointed_call,
+    backward_call,  // Frames of a backward pass.
 
     // A child of multiprocessing runs a function whose name ends so. The row names the process.
     process_target,

@@ -60,6 +60,7 @@ enum class Record : std::uint8_t {
     step_course = 29,
     sketch = 30,
     tensor_peak = 31,
+    host_peak = 32,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No
@@ -188,8 +189,9 @@ enum class Gauge : std::uint8_t {
     children,
     unrecorded_bytes,
     thread_limit,
+    most_resident_bytes,
 };
-inline constexpr std::size_t gauge_count = 31;
+inline constexpr std::size_t gauge_count = 32;
 
 // What a model or an optimizer says that a tensor is.
 enum class TensorRole : std::uint8_t { parameter, gradient, optimizer_state, buffer };

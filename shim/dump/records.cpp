@@ -142,7 +142,7 @@ void for_each_site_of(const Locked& locked, PoolId pool, Visit visit) {
     }
 }
 
-template <typename Total, typename AtPeak>
+template <typename AtPeak>
 void add_peak(const Locked& locked, PoolId pool, const Total& total, AtPeak at_peak) {
     define_pool(locked, pool);
     payload.number(pool).number(total.snapshot_before_peak).number(total.peak_bytes);
@@ -159,7 +159,21 @@ void write_peak(const Locked& locked, PoolId pool) {
     write_record(locked, Record::peak, payload);
 }
 
-void write_tensor_peak(const Locked& locked, PoolId pool, TensorPeaks::OfPool& total) {
+void write_host_peak(const Locked& locked) {
+    SiteTable& table = sites(locked);
+    table.host().written_peak_bytes = table.host().peak_bytes;
+    payload.clear();
+    payload.number(table.host().snapshot_before_peak);
+    for (const PoolTotal& total : table.totals()) {
+        if (total.pool.resource() != format::ResourceKind::host_memory) continue;
+        const auto pool = static_cast<PoolId>(&total - table.totals().data() + 1);
+        define_pool(locked, pool);
+        payload.number(pool).number(std::max<std::int64_t>(table.at_host_peak(total), 0));
+    }
+    write_record(locked, Record::host_peak, payload);
+}
+
+void write_tensor_peak(const Locked& locked, PoolId pool, Total& total) {
     total.written_peak_bytes = total.peak_bytes;
     payload.clear();
     for_each_site_of(locked, pool, [&](SiteId site) {
@@ -247,6 +261,8 @@ void write_peaks(const Locked& locked, bool every_rise) {
         written_domain_peak = std::max(written_domain_peak, total.peak_bytes);
         write_peak(locked, pool);
     }
+    if (is_news(sites(locked).host().peak_bytes, sites(locked).host().written_peak_bytes))
+        write_host_peak(locked);
     if (!is_news(sites(locked).domain_peak(), written_domain_peak)) return;
     written_domain_peak = sites(locked).domain_peak();
     payload.clear();

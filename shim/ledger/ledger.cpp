@@ -132,6 +132,7 @@ void SiteTable::end_snapshot(std::size_t count) {
 
 void SiteTable::release() {
     domain_peak_ = 0;
+    host_ = {};
     device_bytes_by_kind_ = {};
     sites_.release();
     by_key_.release();
@@ -143,8 +144,8 @@ void SiteTable::release() {
 
 PoolId SiteTable::id_of(Pool pool) {
     const std::size_t index = std::ranges::find(totals_, pool, &PoolTotal::pool) - totals_.begin();
-    return index < totals_.size() || totals_.push_back({pool}) ? static_cast<PoolId>(index + 1)
-                                                               : PoolId::none;
+    return index < totals_.size() || totals_.push_back({{}, pool}) ? static_cast<PoolId>(index + 1)
+                                                                   : PoolId::none;
 }
 
 void SiteTable::mark_changed(SiteId id) {

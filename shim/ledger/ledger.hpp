@@ -28,13 +28,18 @@ struct Counters {
 // Numbers the pools that have sites, from 1. The dump uses the same numbers.
 enum class PoolId : std::uint16_t { none };
 
-struct PoolTotal {
-    Pool pool;
+struct Total {
     std::int64_t bytes = 0;
     std::int64_t peak_bytes = 0;
     std::int64_t written_peak_bytes = 0;  // As the dump has it.
     std::uint32_t peak_serial = 0;
     std::uint32_t snapshot_before_peak = 0;
+};
+
+struct PoolTotal : Total {
+    Pool pool;
+    std::int64_t at_host_peak = 0;  // Kept as a site's `at_peak` is.
+    std::uint32_t host_peak_serial = 0;
 };
 
 struct alignas(64) Site {
@@ -69,6 +74,14 @@ public:
     SiteId site_of(StackId stack, Pool pool);
     SiteId untraced_site(PoolKindId kind) { return site_of(StackId::none, Pool(kind)); }
 
+    void add_to(Total& total, std::int64_t bytes) const {
+        total.bytes += bytes;
+        if (total.bytes <= total.peak_bytes) return;
+        total.peak_bytes = total.bytes;
+        ++total.peak_serial;
+        total.snapshot_before_peak = snapshots_;
+    }
+
     void charge(SiteId id, Counters change) {
         Site& site = (*this)[id];
         PoolTotal& total = (*this)[site.pool];
@@ -78,15 +91,16 @@ public:
         }
         site.live.bytes += change.bytes;
         site.live.blocks += change.blocks;
-        total.bytes += change.bytes;
-        if (total.bytes > total.peak_bytes) {
-            total.peak_bytes = total.bytes;
-            ++total.peak_serial;
-            total.snapshot_before_peak = snapshots_;
-        }
+        add_to(total, change.bytes);
         if (total.pool.is_on_device()) {
             std::int64_t& on_all_devices = device_bytes_by_kind_[static_cast<std::size_t>(total.pool.kind)];
             domain_peak_ = std::max(domain_peak_, on_all_devices += change.bytes);
+        } else if (total.pool.resource() == format::ResourceKind::host_memory) {
+            if (total.host_peak_serial != host_.peak_serial) {
+                total.host_peak_serial = host_.peak_serial;
+                total.at_host_peak = total.bytes - change.bytes;
+            }
+            add_to(host_, change.bytes);
         }
         if (!site.changed) mark_changed(id);
     }
@@ -99,6 +113,11 @@ public:
     [[nodiscard]] std::span<PoolTotal> totals() const { return totals_; }
     [[nodiscard]] Pool pool_of(SiteId id) const { return (*this)[(*this)[id].pool].pool; }
     [[nodiscard]] Counters at_peak(SiteId id) const;
+    // Of all the pools of the host's memory together.
+    [[nodiscard]] Total& host() { return host_; }
+    [[nodiscard]] std::int64_t at_host_peak(const PoolTotal& total) const {
+        return total.host_peak_serial == host_.peak_serial ? total.at_host_peak : total.bytes;
+    }
     // The most that the pools of one kind have held at once on all devices.
     [[nodiscard]] std::int64_t domain_peak() const { return domain_peak_; }
 
@@ -119,6 +138,7 @@ private:
     Map<SiteId> by_stack_;
     Vector<SiteId> changed_;
     Vector<PoolTotal> totals_;
+    Total host_;
     std::uint32_t snapshots_ = 0;
     std::int64_t domain_peak_ = 0;
     std::array<std::int64_t, max_kinds> device_bytes_by_kind_{};

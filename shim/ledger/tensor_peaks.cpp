@@ -12,12 +12,7 @@ void TensorPeaks::note(const Locked& locked, SiteId id, Counters change) {
     if (saved->peak_serial != pool->peak_serial)
         *saved = {{site.live.bytes - change.bytes, site.live.blocks - change.blocks}, pool->peak_serial};
     if (site.is_workspace) pool->in_workspaces += change.bytes;
-    if (const std::int64_t bytes = sites(locked)[site.pool].bytes - pool->in_workspaces;
-        bytes > pool->peak_bytes) {
-        pool->snapshot_before_peak = sites(locked).snapshots();
-        pool->peak_bytes = bytes;
-        ++pool->peak_serial;
-    }
+    sites(locked).add_to(*pool, sites(locked)[site.pool].bytes - pool->in_workspaces - pool->bytes);
 }
 
 Counters TensorPeaks::at_peak(const Locked& locked, SiteId id) {

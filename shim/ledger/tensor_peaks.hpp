@@ -12,12 +12,9 @@ namespace stepleak::shim {
 // Guarded by the lock. It works as SiteTable's peaks do, and from a pool's first workspace on.
 class TensorPeaks {
 public:
-    struct OfPool {
+    // The total is without workspaces.
+    struct OfPool : Total {
         std::int64_t in_workspaces;
-        std::int64_t peak_bytes;  // Without workspaces.
-        std::int64_t written_peak_bytes;
-        std::uint32_t peak_serial;
-        std::uint32_t snapshot_before_peak;
     };
 
     // Call it once the site is charged with the change.

@@ -53,7 +53,8 @@ struct Storage {
 class Census {
 public:
     // Arrays are older than this step if they were born by `step_before`.
-    Census(std::uint32_t step_before, Address models) : step_before_(step_before) {
+    Census(std::uint32_t step_before, bool is_last, Address models)
+        : step_before_(step_before), is_last_(is_last) {
         const std::span parts = tuple_items(models);
         if (parts.size() != 3) return;
         note_roles(tuple_items(parts[0]));
@@ -65,6 +66,7 @@ public:
 
     // Gives the bytes that outlast a step.
     std::int64_t write(const Locked& locked, std::uint32_t sequence) {
+        sites_ = &sites(locked);
         for_each_block(
             locked, [](const LiveBlock& block, void* census) { static_cast<Census*>(census)->count(block); },
             this);
@@ -109,8 +111,11 @@ private:
         Storage storage{};
         const bool has_role = storages_.take(block.address, storage);
         const SiteId first = array_looks.first_in_module;
-        const bool lasts =
-            step_before_ != 0 ? block.birth <= step_before_ : first == SiteId::none || block.site < first;
+        // At the end, what lives may be the last step's alone. A site that has never let go of any is not.
+        const Site& site = (*sites_)[block.site];
+        const bool is_old = step_before_ != 0 ? block.birth + (is_last_ ? 1 : 0) <= step_before_
+                                              : first == SiteId::none || block.site < first;
+        const bool lasts = is_old || (is_last_ && site.live.blocks >= site.looks);
         SiteArrays* arrays =
             has_role || lasts ? by_site_.find_or_add(static_cast<std::uint64_t>(block.site)) : nullptr;
         if (arrays == nullptr) return;
@@ -144,6 +149,8 @@ private:
     }
 
     std::uint32_t step_before_;
+    bool is_last_;
+    const SiteTable* sites_ = nullptr;
     Scoped<Map<Storage>> storages_;  // By their data, until that is found among the blocks.
     Scoped<Map<Address>> names_;
     Scoped<Map<SiteArrays>> by_site_;
@@ -192,11 +199,11 @@ std::optional<std::uint32_t> plan_census(std::uint32_t sequence, const Occasion&
         state.last_step = sequence;
         step_before = std::exchange(state.last_steps[static_cast<std::size_t>(occasion.step_kind)], sequence);
     }
-    const bool is_awaited = is_step && occasion.step_kind == state.awaited;
-    if (is_awaited) {
-        state.awaited = StepKindId::none;
-        write_course(locked, sequence);
-    }
+    const bool is_awaited = is_step
+                                ? occasion.step_kind == state.awaited
+                                : occasion.boundary == Boundary::exit && state.awaited != StepKindId::none;
+    if (is_awaited) state.awaited = StepKindId::none;
+    if (is_awaited && is_step) write_course(locked, sequence);
     const ArrayPeaks peaks = find_peaks(locked);
     const bool has_risen =
         peaks.sum > std::max(least_bytes, state.peaks_at_census + state.peaks_at_census / share_of_a_rise);
@@ -210,11 +217,11 @@ std::optional<std::uint32_t> plan_census(std::uint32_t sequence, const Occasion&
     return step_before;
 }
 
-void take_census(std::uint32_t sequence, std::uint32_t step_before) {
+void take_census(std::uint32_t sequence, std::uint32_t step_before, bool is_last) {
     const Nanoseconds start = monotonic_time();
     const Address models = describe_models != nullptr ? describe_models() : 0;
     if (const Inside inside; inside) {
-        Census census(step_before, models);
+        Census census(step_before, is_last, models);
         bool needs_holders = false;
         if (const Locked locked; locked) {
             const std::int64_t lasting = census.write(locked, sequence);
@@ -237,7 +244,7 @@ void follow_up(std::uint32_t sequence, const Occasion& occasion) {
         is_under_way.exchange(true))
         return;
     if (const std::optional step_before = plan_census(sequence, occasion))
-        take_census(sequence, *step_before);
+        take_census(sequence, *step_before, boundary == Boundary::exit);
     is_under_way = false;
 }
 

@@ -123,6 +123,7 @@ void write_usage(const Locked& locked, std::uint32_t snapshot) {
     const std::int64_t anonymous = sum_of(status, "RssAnon:", "VmSwap:");
     note_resident_bytes(locked, anonymous != not_measured ? anonymous : resident);
     set_gauge(Gauge::resident_bytes, resident);
+    set_gauge(Gauge::most_resident_bytes, field_of(status, "VmHWM:"));
     set_gauge(Gauge::anonymous_bytes, anonymous);
     set_gauge(Gauge::mapped_file_bytes, field_of(status, "RssFile:"));
     set_gauge(Gauge::threads, field_of(status, "Threads:"));

@@ -32,7 +32,14 @@ if edit == "compiled":
 batches = [torch.randint(60_000, (rows,)) for _ in range(4)]
 if edit == "loader":
     batches = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2)
+if edit == "inference":
+    with torch.no_grad():
+        for _ in range(5):
+            net.encoder(torch.ones(rows, 256))
+    sys.exit()
 for tokens in batches:
     net(tokens).square().mean().backward()
     adam.step()
     adam.zero_grad()
+if edit == "late":
+    features = torch.ones(25_000_000)

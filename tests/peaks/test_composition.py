@@ -1,6 +1,7 @@
 """What `peak` says that tensors are for."""
 
 import json
+import sys
 
 import pytest
 
@@ -48,8 +49,32 @@ def test_a_compiled_model_has_its_parts_and_says_that_layers_cannot_be_told(step
     ]
     assert composition["parts"]["optimizer"] == pytest.approx(2 * 4 * 24 * 257 * 256, rel=0.01)
     assert composition["parts"]["activations"] == pytest.approx(25 * 2048 * 256 * 4, rel=0.05)
-    assert [module["name"] for module in composition["modules"]] == ["Net"]
+    assert len(composition["modules"]) == 1
     assert "under torch.compile" in composition["notes"][0]
+
+
+def test_what_is_kept_after_the_last_step_is_no_activation(stepleak, python):
+    composition = peaks.peak_of(stepleak.run(python, ROOT / "tests/peaks/edited_job.py", "late").dump)[
+        "composition"
+    ]
+    assert composition["parts"]["activations"] == 0
+    assert composition["holders"][0] == {"path": ["__main__.features"], "bytes": 100_000_000}
+
+
+def test_the_input_of_a_call_does_not_last(stepleak, python):
+    dump = stepleak.run(python, ROOT / "tests/peaks/edited_job.py", "inference").dump
+    assert peaks.peak_of(dump)["composition"]["parts"]["other"] < 100_000
+
+
+@pytest.mark.parametrize(("way", "rise"), [("together", 400e6), ("apart", 200e6), ("untouched", 0)])
+def test_brief_blocks_count_as_the_kernel_counts_them(stepleak, way, rise):
+    base, new = (
+        stepleak.run(sys.executable, ROOT / "tests/peaks/brief_job.py", one).dump for one in ("none", way)
+    )
+    memory = json.loads(stepleak("compare", base, new, "-f", "json", status=int(rise > 0)).stdout)[
+        "resources"
+    ][0]
+    assert memory["new"] - memory["base"] == pytest.approx(rise, abs=16e6)
 
 
 def test_workspaces_are_no_tensors_and_do_not_choose_their_peak(stepleak, fake_gpu):

@@ -17,7 +17,7 @@ RECORDS = (
     *(None, "process", "property", "module", "strings", "frames", "stacks", "sites", "snapshot", "trial"),
     *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator", "spares"),
     *("resource", "pool", "step_kind", "fingerprints", "domain_peak", "pinned", "untouched", "copied"),
-    *("child", "lost_reference", "array_census", "step_course", "sketch", "tensor_peak"),
+    *("child", "lost_reference", "array_census", "step_course", "sketch", "tensor_peak", "host_peak"),
 )
 # Format 1 declares nothing, and numbers its domains and boundaries like this.
 DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")
@@ -45,7 +45,7 @@ GAUGES = (
         "shared_memory_total_bytes",
         "children",
     ),
-    *("unrecorded_bytes", "thread_limit"),
+    *("unrecorded_bytes", "thread_limit", "most_resident_bytes"),
 )
 
 

@@ -96,12 +96,8 @@ Json course_json(const Process& process, const Timeline& timeline) {
     Json json = {{"pool", text(course.pool.domain.memory_words())},
                  {"step", whole(timeline.position(process, Unit::step, course.end))},
                  {"end", course.bytes_at_end}};
-    std::map<SiteId, std::string_view> phases;
-    for (const auto& [site, bytes] : course.heights) {
-        if (!phases.contains(site)) phases[site] = phase_by_stack(process, site);
-        json["heights"].push_back(bytes);
-        json["phases"].push_back(phases.at(site));
-    }
+    for (const auto& [site, bytes] : course.heights) json["heights"].push_back(bytes);
+    json["phases"] = phases_of(process, course);
     return json;
 }
 
