@@ -110,7 +110,10 @@ private:
     // No survey has seen whether a passing block was ever written to. The kernel's mark has mapped files too.
     [[nodiscard]] double beyond_the_kernels_peak(const Moment& moment, SnapshotIndex before_peak) const {
         const std::span marks = usage_.gauges.readings(Gauge::most_resident_bytes);
-        if (books_.resource != Resource{} || marks.empty() || marks.back().snapshot <= before_peak) return 0;
+        if (books_.resource != Resource{} || marks.empty() ||
+            (marks.back().snapshot <= before_peak &&
+             usage_.process.snapshots.at(marks.back().snapshot).boundary != Boundary::exit))
+            return 0;
         const auto value = [&](Gauge gauge) {
             return static_cast<double>(usage_.value(gauge, {}, moment.survey));
         };

@@ -38,8 +38,9 @@ std::string when_in_words(const Peak& peak, const ProcessSummary& process) {
 void put_resource(Screen& screen, const ResourcePeak& peak, std::size_t most_below) {
     screen.end_line().line(peak_in_words(peak), Style::bold);
     for (const PeakRow& row : rows_of(peak, most_below)) {
-        const std::string share =
-            row.depth == 0 ? fmt::format("{:.0f}%", std::round(100 * row.bytes / peak.total) + 0.0) : "";
+        const std::string share = row.depth == 0 && std::abs(row.bytes) <= peak.total
+                                      ? fmt::format("{:.0f}%", std::round(100 * row.bytes / peak.total) + 0.0)
+                                      : "";
         const std::string figures =
             fmt::format("{:>11}{:>6}  {:{}}", size_in_words(row.bytes), share, "", 2 * row.depth);
         screen.put(figures, row.depth == 0 ? Style::plain : Style::dim)
