@@ -354,3 +354,23 @@ def test_sites_of_one_line_that_take_turns_have_the_rate_of_the_whole(tmp_path):
         )
     (finding,) = check(writer.end().save(tmp_path), status=1)["findings"]
     assert (finding["bytes_per_unit"], finding["from"]) == (pytest.approx(30_000), pytest.approx(2, abs=2))
+
+
+@pytest.mark.parametrize(
+    ("steps", "size", "status"),
+    [
+        ((20, 245, 363, 399), 32 << 20, 1),
+        ((117, 248, 282), 32 << 20, 1),
+        ((84, 127, 371, 381), 32 << 20, 1),
+        ((84, 127, 371, 381), 1 << 20, 0),
+        ((5, 20, 245, 363), 32 << 20, 0),
+        ((60, 70, 150, 200), 32 << 20, 0),
+    ],
+)
+def test_huge_blocks_pile_up_at_uneven_steps(tmp_path, steps, size, status):
+    def live(step):
+        blocks = 1 + sum(step >= one for one in steps)
+        return blocks * size, blocks
+
+    report = check(job({7: live}, 500).end().save(tmp_path), status=status)
+    assert gating(report) == [(7, "step", pytest.approx(len(steps) * size / 500, rel=0.25))] * status

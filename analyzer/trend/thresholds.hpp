@@ -37,6 +37,10 @@ inline constexpr double min_run_share_of_few = 0.4;
 inline constexpr double bend_tolerance = 0.05;  // A longer stretch that bends this little more is preferred.
 inline constexpr double start_spacing = 0.125;  // Of the rest of the run, between the starts that are tried.
 
+// A thread that reads ahead takes its blocks at uneven steps. Equal ones of this size need not be even.
+inline constexpr double min_huge_block = 16 << 20;
+inline constexpr double huge_block_tolerance = 1.1;  // As a factor.
+
 // The end of a cache's filling looks steady, so a stretch after faster growth must be straighter and longer.
 inline constexpr double warm_up_share = 0.1;       // Of the run. Fast growth is normal there.
 inline constexpr double min_earlier_share = 0.05;  // Of the run. A shorter part gives no rate to compare.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "trend/thresholds.hpp"
@@ -219,6 +220,23 @@ std::optional<Stretch> find_geometric_stretch(const Floor& floor, Unit unit) {
     return is_overdue ? std::nullopt : stretch;
 }
 
+// Huge blocks of one size, none of which is ever freed, in both halves of the run.
+std::optional<Stretch> find_pile_of_huge_blocks(const Floor& bytes, const Floor& blocks) {
+    const double warm = bytes.start() + bytes.length() * warm_up_share;
+    const double middle = std::midpoint(warm, bytes.end());
+    std::vector<Rise> rises = bytes.rises();
+    std::erase_if(rises,
+                  [&](const Rise& rise) { return rise.position <= warm || rise.gain < min_huge_block; });
+    if (rises.size() < min_rises || rises.front().position > middle || rises.back().position < middle)
+        return std::nullopt;
+    const double size = rises.front().gain;
+    const auto is_alike = [&](const Rise& rise) { return is_near(rise.gain, size, huge_block_tolerance); };
+    if (!std::ranges::all_of(rises, is_alike) || excursion_margin * bytes.swing() > size ||
+        blocks.gain(warm, bytes.end()) < static_cast<double>(rises.size()))
+        return std::nullopt;
+    return Stretch{warm, rises.back().position, total_gain(rises) / (bytes.end() - warm), rises.size()};
+}
+
 Trend trend_of(const Stretch& stretch, const Floor& blocks) {
     const double blocks_per_unit = blocks.gain(stretch.from, stretch.to) / (stretch.to - stretch.from);
     return {stretch.from, blocks.end(), stretch.rate, blocks_per_unit, stretch.rises};
@@ -291,7 +309,8 @@ std::optional<Trend> find_trend(const Series& series, Unit unit) {
     if (steady && steady->rises >= min_rises_without_blocks && blocks_get_larger(*steady, bytes, blocks)) {
         return trend_of(*steady, blocks);
     }
-    return std::nullopt;
+    const auto pile = unit == Unit::step ? find_pile_of_huge_blocks(bytes, blocks) : std::nullopt;
+    return pile ? std::optional(trend_of(*pile, blocks)) : std::nullopt;
 }
 
 std::optional<Trend> find_trend_before_cleanup(const Series& series, Unit unit) {

@@ -39,7 +39,8 @@ void read_quantities(std::string_view text) {
     using Parser = double (*)(std::string_view);
     const Parser rate = [](std::string_view words) { return parse_rate(words).amount; };
     const Parser span = [](std::string_view words) { return parse_span(words).amount; };
-    for (const Parser parse : {parse_size, parse_seconds, rate, span}) {
+    const Parser size = [](std::string_view words) { return parse_size(words); };
+    for (const Parser parse : {size, parse_share, parse_seconds, rate, span}) {
         attempt([&] {
             const double value = parse(text);
             require(value >= 0 && value < 1e300);
