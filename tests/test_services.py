@@ -46,3 +46,9 @@ def test_a_healthy_service_that_is_stopped_passes(stepleak, python_for, env, ser
 def test_a_few_requests_on_another_thread_are_no_steps(stepleak, python_for):
     run = stepleak.run(python_for("3.12"), SERVICE, "thread", "drop", env={"REQUESTS": 9})
     assert run.report()["processes"][0]["steps"] == 0
+
+
+def test_requests_that_call_a_model_count_once_and_get_their_holder(stepleak, python_for):
+    report = stepleak.run(python_for("torch-2.10"), SERVICE.with_name("model_service.py")).check(status=1)
+    assert report["processes"][0]["step_boundary"] == "forward calls"
+    assert report["findings"][0]["holder"]["name"] == "audit"

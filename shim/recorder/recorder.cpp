@@ -76,6 +76,7 @@ struct State {
     bool has_declared_steps = false;
     bool auditing = false;
     bool graph_follows_audit = false;
+    decltype(format::StepKind::priority) last_priority = 0;
     bool has_exited = false;
 };
 
@@ -103,12 +104,15 @@ void update_next_poll() {
     next_poll = std::min({state.next_tick, state.next_look_for_requests, state.rest_starts_at});
 }
 
-// Once a job marks its own steps, steps of other kinds no longer count.
+// Once a job marks its own steps, steps of other kinds no longer count. Where kinds take turns, as a request
+// and its model's call do, only the higher one counts.
 bool ends_period(const Occasion& occasion) {
     if (occasion.boundary != Boundary::step) return occasion.boundary == Boundary::time && !state.starting_up;
     const bool is_declared = step_kinds[occasion.step_kind].role == format::StepRole::declared;
     state.has_declared_steps |= is_declared;
-    return is_declared || !state.has_declared_steps;
+    const auto priority = step_kinds[occasion.step_kind].priority;
+    return std::exchange(state.last_priority, priority) <= priority &&
+           (is_declared || !state.has_declared_steps);
 }
 
 // A forked worker's graph covers all that its parent has. Of a series of short-lived ones, a few stand for
