@@ -116,7 +116,8 @@ private:
             if (group != groups.end() && (taken_.contains(site) || keeps_its_gain(finest_, *site)))
                 group->second.push_back(site);
         }
-        for (const auto& [name, members] : groups) {
+        for (const auto& group : groups) {
+            const Sites& members = group.second;
             std::int64_t beyond_taken = 0;
             for (const SiteHistory* site : members)
                 beyond_taken += taken_.contains(site) ? -gain(site) : gain(site);
