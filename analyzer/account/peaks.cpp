@@ -99,8 +99,7 @@ std::map<Pool, HighWater> high_waters(const Process& process) {
     return waters;
 }
 
-std::map<Pool, HighWater> high_waters_of_tensors(const Process& process) {
-    std::map<Pool, HighWater> waters = high_waters(process);
+std::map<Pool, HighWater> high_waters_of_tensors(const Process& process, std::map<Pool, HighWater> waters) {
     for (auto& [pool, whole] : waters) {
         const auto record = process.tensor_peaks.find(pool);
         if (record == process.tensor_peaks.end()) continue;
@@ -141,15 +140,16 @@ Peaks find_peaks(const Process& process, const Timeline& timeline, std::size_t m
     const Scales scales(process, timeline, {});
     peaks.resources = find_resource_peaks({process, timeline, scales});
     for (ResourcePeak& peak : peaks.resources) peak.sites = {};  // The process may go first.
+    const std::map<Pool, HighWater> waters = high_waters(process);
     std::pair<bool, std::int64_t> fullest{};
-    for (const auto& [pool, water] : high_waters_of_tensors(process)) {
+    for (const auto& [pool, water] : high_waters_of_tensors(process, waters)) {
         if (const std::pair merit(pool.resource.device.has_value(), water.bytes);
             pool.holds(Contents::arrays) && water.bytes > 0 && merit > fullest) {
             fullest = merit;
             peaks.arrays = compose(process, water.sites, water.bytes, water.snapshot);
         }
     }
-    for (const auto& [pool, water] : high_waters(process)) {
+    for (const auto& [pool, water] : waters) {
         if (water.bytes <= 0) continue;
         const auto steps = static_cast<std::uint64_t>(timeline.position(process, Unit::step, water.snapshot));
         peaks.pools.push_back({pool, steps, timeline.position(process, Unit::second, water.snapshot),

@@ -27,7 +27,7 @@ struct HighWater {
 std::map<Pool, HighWater> high_waters(const Process& process);
 
 // The same, but a pool of tensors is taken when they had the most, whatever kernels had beside them.
-std::map<Pool, HighWater> high_waters_of_tensors(const Process& process);
+std::map<Pool, HighWater> high_waters_of_tensors(const Process& process, std::map<Pool, HighWater> waters);
 
 // The host's pools when they had the most together. Only their totals are known, so the sites of each are
 // taken between those of the survey and those of its own peak.

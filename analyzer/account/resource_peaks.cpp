@@ -1,7 +1,6 @@
 #include "account/resource_peaks.hpp"
 
 #include <algorithm>
-#include <memory>
 #include <tuple>
 
 #include "account/books.hpp"
@@ -17,11 +16,10 @@ double own_part(Parts parts) { return sum_of(parts) - parts[Part::stepleak] - pa
 
 using Waters = std::map<Pool, HighWater>;
 
-// A survey, and the pools that are at a peak on top of that, if any.
+// A survey's parts, perhaps with a peak on top.
 struct Moment {
     SnapshotIndex survey = 0;
     Parts parts;
-    std::shared_ptr<const Waters> raised = std::make_shared<Waters>();
 };
 
 class PeakFinder {
@@ -39,14 +37,14 @@ public:
 
     // Each step reaches about the same peak of arrays again, on top of whatever else has grown by then.
     void raise(Waters waters) {
-        const auto raised = std::make_shared<const Waters>(std::move(waters));
         const std::vector live =
-            live_bytes(usage_.process, [&](const SiteHistory& site) { return raised->contains(site.pool); });
-        HighWater peak{0, raised->begin()->second.snapshot, false, {}};
-        for (const auto& [pool, water] : *raised) add_saturating(peak.bytes, water.bytes);
-        const bool is_of_arrays = raised->size() == 1 && raised->begin()->first.holds(Contents::arrays);
+            live_bytes(usage_.process, [&](const SiteHistory& site) { return waters.contains(site.pool); });
+        HighWater peak{0, waters.begin()->second.snapshot, false, {}};
+        for (const auto& [pool, water] : waters) add_saturating(peak.bytes, water.bytes);
+        const bool is_of_arrays = waters.size() == 1 && waters.begin()->first.holds(Contents::arrays);
         const bool recurs = is_of_arrays && !usage_.timeline.steps.empty();
         const SnapshotIndex first = books_.survey_at(peak.snapshot);
+        bool is_highest = false;
         for (Moment moment : surveys_) {
             if (moment.survey < first) continue;
             const auto gain =
@@ -59,28 +57,27 @@ public:
             moment.parts[Part::free] -= reused;
             moment.parts[Part::untouched] -=
                 std::min(beyond_the_kernels_peak(moment, peak.snapshot), gain - reused);
-            moment.raised = raised;
-            consider(moment);
+            is_highest |= consider(moment);
         }
+        if (is_highest) raised_ = std::move(waters);
     }
 
     [[nodiscard]] ResourcePeak describe() const {
         const Process& process = usage_.process;
-        const Waters& raised = *best_.raised;
         ResourcePeak peak{books_.resource, sum_of(best_.parts), books_.limit,
-                          raised.empty() ? best_.survey : raised.begin()->second.snapshot};
+                          raised_.empty() ? best_.survey : raised_.begin()->second.snapshot};
         peak.steps_before =
             static_cast<std::uint64_t>(usage_.timeline.position(process, Unit::step, peak.snapshot));
         peak.doubt_of_remainder = books_.resource.device ? 0 : most_free_;
         std::map<Pool, std::int64_t> pools;
         for (const SiteHistory& site : process.sites) {
-            if (site.pool.resource != books_.resource || raised.contains(site.pool)) continue;
+            if (site.pool.resource != books_.resource || raised_.contains(site.pool)) continue;
             if (const Live live = site.at(best_.survey); live.bytes != 0) {
                 peak.sites.emplace_back(&site, live);
                 add_saturating(pools[site.pool], live.bytes);
             }
         }
-        for (const auto& [pool, water] : raised) {
+        for (const auto& [pool, water] : raised_) {
             peak.sites.insert(peak.sites.end(), water.sites.begin(), water.sites.end());
             pools[pool] = water.bytes;
         }
@@ -138,14 +135,17 @@ private:
     }
 
     // The later of two equal ones wins.
-    void consider(const Moment& moment) {
-        if (best_.parts.empty() || own_part(moment.parts) >= own_part(best_.parts)) best_ = moment;
+    bool consider(const Moment& moment) {
+        const bool wins = best_.parts.empty() || own_part(moment.parts) >= own_part(best_.parts);
+        if (wins) best_ = moment;
+        return wins;
     }
 
     const ProcessUsage& usage_;
     const Books& books_;
     std::vector<Moment> surveys_;
     Moment best_;
+    Waters raised_;  // The pools that are at a peak in it.
     double most_free_ = 0;
 };
 
@@ -157,7 +157,8 @@ double ResourcePeak::of_the_job() const {
 }
 
 std::vector<ResourcePeak> find_resource_peaks(const ProcessUsage& usage, PeakOf what) {
-    const std::map<Pool, HighWater> waters = high_waters_of_tensors(usage.process);
+    const std::map<Pool, HighWater> waters =
+        high_waters_of_tensors(usage.process, high_waters(usage.process));
     std::vector<ResourcePeak> peaks;
     for (const Books& books : open_books(usage)) {
         PeakFinder finder(usage, books, what);
