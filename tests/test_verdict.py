@@ -189,6 +189,14 @@ def test_a_run_that_never_traced_small_blocks_and_swings_widely_is_inconclusive(
     assert report["sensitivity"]["step"] > 4096
 
 
+def test_a_process_that_slept_from_its_imports_to_its_exit_hides_nothing(tmp_path):
+    writer = ProcessWriter(exact=False)
+    site = writer.site("python")
+    for size, elapsed_ns in ((MB, 10**7), (2 * MB, 10**8), (4 * MB, 13 * 10**9)):
+        writer.snapshot({site: (size, size // 64)}, "time", coverage="none", elapsed_ns=elapsed_ns)
+    assert check(writer.end().save(tmp_path), status=0)["gaps"] == []
+
+
 def sweep(folder, size_at_last_step, size_at_start, trials=3, steps=10):
     writer = ProcessWriter()
     site = line(writer, 7, "cpu_tensor")

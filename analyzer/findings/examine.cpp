@@ -61,6 +61,18 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
     }
 }
 
+// A process that slept has one jump between two snapshots, which is no rate.
+double rate_in_later_half(const Sampler& sampler, const Floor& floor) {
+    const double middle = floor.end() - floor.length() / 2;
+    double largest_jump = 0;
+    for (std::size_t next = 1; next < sampler.axis().size(); ++next) {
+        const double from = std::max(sampler.axis()[next - 1].position, middle);
+        largest_jump =
+            std::max(largest_jump, floor.gain(from, std::max(sampler.axis()[next].position, from)));
+    }
+    return (floor.gain(middle, floor.end()) - largest_jump) / (floor.end() - middle);
+}
+
 // A traced site is counted to the byte. Where small blocks had no site, a leak had to outgrow the swings of
 // their sum. By time those are mostly imports, and it is only hidden if they go on into the later half.
 double sensitivity(const Subject& subject, Unit unit) {
@@ -74,9 +86,9 @@ double sensitivity(const Subject& subject, Unit unit) {
     for (const SiteHistory& site : subject.process.sites) {
         if (site.stack != 0) continue;
         const Floor floor(sampler.series(site), &Sample::bytes);
-        const double hidden = unit == Unit::second ? 2 * floor.gain(floor.end() - span / 2, floor.end())
-                                                   : thresholds::min_gain_over_swing * floor.swing();
-        smallest = std::max(smallest, hidden / span);
+        smallest =
+            std::max(smallest, unit == Unit::second ? rate_in_later_half(sampler, floor)
+                                                    : thresholds::min_gain_over_swing * floor.swing() / span);
     }
     return smallest;
 }

@@ -61,6 +61,10 @@ void add_breaches(const Dump& dump, std::span<const Ceiling> ceilings, Report& r
                          [](const Finding& one) { return one.as<Breach>() != nullptr; });
 }
 
+bool has_own_limit(const Finding& finding, const Limits& limits) {
+    return finding.as<Drift>() != nullptr && limits.unexplained.contains(finding.unit);
+}
+
 // The largest of a process's small findings gate, until they make up most of the sum.
 void gate_sums(Report& report) {
     struct Part {
@@ -69,7 +73,7 @@ void gate_sums(Report& report) {
     };
     std::map<std::pair<std::size_t, Unit>, std::vector<Part>> parts;
     for (Finding& finding : report.findings) {
-        if (finding.gating || finding.excuse) continue;
+        if (finding.gating || finding.excuse || has_own_limit(finding, report.limits)) continue;
         for (const Share& share : finding.shares) {
             parts[{share.process, finding.unit}].push_back(
                 {&finding, report.limits.load(share.by_domain, finding.unit)});
@@ -126,11 +130,9 @@ Policy load_policy(const std::string& config_path, const std::string& baseline_p
 bool is_over_limit(const Finding& finding, const Limits& limits) {
     // A breach only exists past its ceiling, and no steady growth of a count is allowed.
     if (finding.as<Breach>() != nullptr || finding.count_per_unit() > 0) return true;
-    if (finding.as<Drift>() != nullptr &&
-        (finding.sites.empty() || limits.unexplained.contains(finding.unit)))
-        return finding.worst_rate() >
-               (limits.unexplained.contains(finding.unit) ? limits.unexplained : limits.overall)
-                   .at(finding.unit);
+    if (has_own_limit(finding, limits)) return finding.worst_rate() > limits.unexplained.at(finding.unit);
+    if (finding.as<Drift>() != nullptr && finding.sites.empty())
+        return finding.worst_rate() > limits.overall.at(finding.unit);
     const auto is_over = [&](const Share& share) { return limits.load(share.by_domain, finding.unit) > 1; };
     return finding.as<Scattered>() == nullptr && std::ranges::any_of(finding.shares, is_over);
 }

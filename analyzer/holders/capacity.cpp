@@ -51,6 +51,8 @@ public:
         const auto scale = gains_.scale_if_all_in([&](NodeId id) { return slot_of(id).store != 0; });
         if (!scale) return std::nullopt;
         sort_blocks();
+        drop_chance_stores();
+        for (const auto& [node, fill] : fills_) item_count_ += fill.items(store(node));
         add_empty_peers();
         const NodeId largest =
             std::ranges::max_element(fills_, {}, [](const auto& fill) { return fill.second.bytes; })->first;
@@ -124,7 +126,19 @@ private:
             items_.push_back(std::move(item));
         }
         std::ranges::stable_sort(items_, {}, &Item::first);
-        for (const auto& [node, fill] : fills_) item_count_ += fill.items(store(node));
+    }
+
+    // Python's free lists put a few of a site's blocks into stores that have nothing to do with it.
+    void drop_chance_stores() {
+        constexpr double max_chance_share = 0.01;
+        std::map<std::uint64_t, double> bytes;
+        for (const auto& [node, fill] : fills_) bytes[signature(node)] += fill.bytes;
+        if (std::ranges::none_of(bytes, [&](const auto& form) { return 2 * form.second > bytes_; })) return;
+        const auto is_chance = [&](NodeId node) {
+            return bytes[signature(node)] < max_chance_share * bytes_;
+        };
+        std::erase_if(fills_, [&](const auto& fill) { return is_chance(fill.first); });
+        std::erase_if(items_, [&](const Item& item) { return is_chance(item.store); });
     }
 
     // Such as the windows of metrics that have not been logged yet.

@@ -246,6 +246,9 @@ DescribedPile describe_pile(const Ownership& owners, const Ages& ages, const Pil
         holding.path, [&](const Arc& arc) { return is_agents(owners.graph, arc.target); });
     described.entry = contents.example_entry;
     described.is_anonymous = keeper == 0;
+    if (keeper != 0 && !gains_objects(owners.graph, contents) && owners.graph.kind(keeper) != Kind::tensor &&
+        !owners.graph.is_plain(owners.graph.nodes[keeper].type))
+        described.pointing_type = owners.graph.type_name(owners.graph.nodes[keeper].type);
     described.other_containers = std::move(holding.other_containers);
 
     Cause& cause = described.cause;

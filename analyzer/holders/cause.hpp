@@ -14,6 +14,7 @@ struct DescribedPile {
     NodeId entry = 0;                      // A typical one.
     std::vector<NodeId> other_containers;  // On the holder's other paths.
     bool is_agents = false;     // Held by stepleak's agent, whose records only follow the job's models.
+    std::string pointing_type;  // Of the one object that leads to all the blocks, unless it is a plain one.
     bool is_anonymous = false;  // No Python object is on its path.
 };
 

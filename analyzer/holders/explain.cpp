@@ -200,6 +200,7 @@ private:
         }
         join_rest(unit, open);
         find_capacities(unit);
+        join_shared_contexts();
         join_bookkeeping(unit);
     }
 
@@ -282,6 +283,8 @@ private:
                     by_other_holder.try_emplace(node, result_.causes.size(), &pile);
                 by_pile_.emplace(pile.signature, result_.causes.size());
                 last_shown_in_.emplace(result_.causes.size(), &stored);
+                if (unit == Unit::trial && !described.pointing_type.empty())
+                    pointing_types_.emplace(result_.causes.size(), described.pointing_type);
                 result_.causes.push_back(std::move(described.cause));
             }
         }
@@ -375,6 +378,24 @@ private:
         return best;
     }
 
+    // A library may keep the memory of all models in one context, which pointers lead to from any of them. If
+    // such models pile up, it is theirs.
+    void join_shared_contexts() {
+        for (const auto& context : std::exchange(pointing_types_, {})) {
+            const auto is_its_like = [&](const ObjectGrowth& object) {
+                return object.type == context.second && object.per_unit > 0;
+            };
+            const auto has_its_like = [&](const Cause& cause) {
+                return !cause.growths.empty() && growths_[cause.growths.front()].unit == Unit::trial &&
+                       std::ranges::any_of(cause.objects, is_its_like);
+            };
+            const auto owner = std::ranges::find_if(result_.causes, has_its_like);
+            Cause& pointed_to = result_.causes[context.first];
+            if (owner != result_.causes.end() && &*owner != &pointed_to)
+                join(owner - result_.causes.begin(), std::exchange(pointed_to.growths, {}));
+        }
+    }
+
     // A library's books on an array lie among its own objects, so pointers lead to them from anywhere.
     void join_bookkeeping(Unit unit) {
         const auto is_native = [&](std::size_t growth) {
@@ -435,6 +456,7 @@ private:
     std::set<std::uint32_t> warned_of_;                        // The graphs that have been loaded once.
     std::map<std::uint64_t, std::size_t> by_pile_;             // Positions in the causes.
     std::map<std::size_t, const StoredGraph*> last_shown_in_;  // By position in the causes.
+    std::map<std::size_t, std::string> pointing_types_;        // Likewise.
     std::vector<Cause> anonymous_;
     double worth_effort_ = 0;  // In bytes per unit.
     Explanation result_;
