@@ -23,6 +23,7 @@ shim_includes = [public_includes, include_directories('.')]
 # The folders up to the ledger, which a test runs alone. folders.txt gives their order.
 ledger_sources = files(
   'arch/cpu.cpp',
+  'base/elf_image.cpp',
   'base/guards.cpp',
   'base/options.cpp',
   'base/symbols.cpp',
@@ -43,6 +44,7 @@ ledger_sources = files(
   'ledger/current_site.cpp',
   'ledger/host.cpp',
   'ledger/ledger.cpp',
+  'ledger/new_blocks.cpp',
 )
 shim_sources = ledger_sources + files(
   'dump/children.cpp',
@@ -54,6 +56,7 @@ shim_sources = ledger_sources + files(
   'dump/user_source.cpp',
   'dump/writer.cpp',
   'objects/arrays.cpp',
+  'objects/earlier.cpp',
   'objects/limits.cpp',
   'objects/lost_references.cpp',
   'objects/memory.cpp',
@@ -68,6 +71,8 @@ shim_sources = ledger_sources + files(
   'objects/walk.cpp',
   'objects/writer.cpp',
   'recorder/recorder.cpp',
+  'imports/imports.cpp',
+  'imports/redirect.cpp',
   'sources/array_census.cpp',
   'sources/arrow.cpp',
   'sources/ceilings.cpp',
@@ -83,6 +88,7 @@ shim_sources = ledger_sources + files(
   'sources/cuda/memory.cpp',
   'sources/cuda/nccl.cpp',
   'sources/cuda/pinned_space.cpp',
+  'sources/cuda/pointers.cpp',
   'sources/cuda/segments.cpp',
   'sources/cuda/stream_ordered.cpp',
   'sources/cuda/torch.cpp',
@@ -98,6 +104,7 @@ shim_sources = ledger_sources + files(
   'sources/other_process.cpp',
   'sources/pools.cpp',
   'sources/python_heap.cpp',
+  'sources/python_pools.cpp',
   'sources/residency.cpp',
   'sources/shared_files.cpp',
   'sources/tensorflow.cpp',
@@ -107,7 +114,10 @@ shim_sources = ledger_sources + files(
   'sources/versions.cpp',
   'sources/xla.cpp',
   'entry/api.cpp',
+  'entry/attach.cpp',
+  'entry/interpreter.cpp',
   'entry/process.cpp',
+  'entry/visits.cpp',
 )
 subdir('agent')
 
@@ -118,13 +128,13 @@ shim = shared_module(
   include_directories: shim_includes,
   dependencies: [cuda_headers, libunwind_headers, compiler.find_library('dl'), dependency('threads')],
   gnu_symbol_visibility: 'inlineshidden',
-  # Lazy binding would run the loader inside hooks. sources/new.cpp reads the classic hash table, and needs
-  # the symbol table on pages without code.
+  # Lazy binding would run the loader inside hooks. The shim lists its own symbols by the classic hash table, and
+  # sources/new.cpp needs them on pages without code. A second attaching finds the shim by its soname.
   # Before glibc 2.34, the hook on shm_open finds the real one only if librt is loaded.
   link_args: [
     '-Wl,--push-state,--no-as-needed,-l:librt.so.1,--pop-state',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
-    '-Wl,--no-undefined,--hash-style=both,-z,now,-z,separate-code,-z,nodelete',
+    '-Wl,--no-undefined,--hash-style=both,-z,now,-z,separate-code,-z,nodelete,-soname,libstepleak.so',
   ],
   link_depends: 'exports.map',
   link_language: 'c',

@@ -20,6 +20,7 @@ enum class Part : std::uint8_t {
     free,         // The rest of the free space in allocators and caches.
     copied,       // The pages that forked children have copied.
     unrecorded,   // Children that run without the shim.
+    earlier,      // What the process had when it was attached to, as far as it still has that.
     context,      // What the driver took at the start.
     stepleak,     // The shim's tables.
     others,       // The remainder of a total that other programs add to.
@@ -27,9 +28,9 @@ enum class Part : std::uint8_t {
 };
 
 constexpr std::string_view name_of(Part part) {
-    constexpr std::array<std::string_view, 10> names = {"live",   "untouched",  "pinned",  "free",
-                                                        "copied", "unrecorded", "context", "stepleak",
-                                                        "others", "unexplained"};
+    constexpr std::array<std::string_view, 11> names = {"live",     "untouched",  "pinned",     "free",
+                                                        "copied",   "unrecorded", "earlier",    "context",
+                                                        "stepleak", "others",     "unexplained"};
     return names.at(static_cast<std::size_t>(part));
 }
 

@@ -158,6 +158,28 @@ Books count_books(const ProcessUsage& usage, Kind kind) {
     return books;
 }
 
+// It is the least that has ever been left over. So freeing it takes nothing off what is unexplained.
+void add_earlier_part(Books& books) {
+    const auto known_parts = [all = books.known_parts](SnapshotIndex snapshot) {
+        Parts parts = all(snapshot);
+        parts.erase(Part::context);
+        return parts;
+    };
+    Readings earlier;
+    for (const SnapshotIndex survey : books.surveys) {
+        const auto left =
+            static_cast<std::int64_t>(value_at(books.total, survey) - sum_of(known_parts(survey)));
+        earlier.push_back({survey, std::max<std::int64_t>(
+                                       earlier.empty() ? left : std::min(left, earlier.back().value), 0)});
+    }
+    earlier.front().snapshot = 0;
+    books.known_parts = [known_parts, earlier](SnapshotIndex snapshot) {
+        Parts parts = known_parts(snapshot);
+        parts[Part::earlier] = value_at(earlier, snapshot);
+        return parts;
+    };
+}
+
 }  // namespace
 
 void Account::add(const Account& other) {
@@ -240,6 +262,10 @@ std::vector<Books> open_books(const ProcessUsage& usage) {
     for (const Kind kind : {Kind::descriptors, Kind::threads, Kind::processes})
         all.push_back(count_books(usage, kind));
     std::erase_if(all, [](const Books& books) { return books.total.empty(); });
+    for (Books& books : all) {
+        if (usage.process.info.was_attached() && books.remainder == Part::unexplained)
+            add_earlier_part(books);
+    }
     return all;
 }
 

@@ -37,18 +37,19 @@ struct Arguments {
     // The given options of those two groups, each after a space, for a command that we suggest.
     std::string to_repeat;
 
-    // For `run` and `doctor`.
+    // For `run`, `attach` and `doctor`.
     std::vector<std::string> job;
     std::string folder;
     std::string cuda;
     std::string max_size;
     std::string time;
+    std::string duration;
     bool exact = false;
     bool check = false;
     bool quiet = false;
     bool no_run = false;
 
-    // For `why`.
+    // For `why`. `attach` has a pid too.
     std::vector<std::string> subjects;
     std::string pid;
     std::string at;
@@ -83,6 +84,7 @@ constexpr ExitCode exit_code(Verdict verdict) {
 
 // Each returns the exit status. An Error is printed and gives exit_usage.
 int run_command(const Arguments& given);
+int attach_command(const Arguments& given);
 int report_command(const Arguments& given);
 int check_command(const Arguments& given);
 int diff_command(const Arguments& given);

@@ -70,6 +70,23 @@ private:
              "If the job succeeds, end with the status of `check` (STEPLEAK_CHECK=1)");
         flag("-q,--quiet", given.quiet, "Print no summary (STEPLEAK_QUIET=1)");
         takes_policy();
+
+        command("attach", attach_command, "Track a job that is already running, then let it go", R"(
+  stepleak attach 4242
+  stepleak attach $(pgrep -of torchrun) -o dump --duration 5min
+
+It takes the processes below that one too. Ctrl-C lets go and prints the report.
+Exits with 2 if it cannot attach.)");
+        option("PID", "", given.pid, "The job's process, or its launcher")->required();
+        option("-o,--output", "DIR", given.folder, "The dump's folder (STEPLEAK_DIR)",
+               variable_or("STEPLEAK_DIR", "stepleak-dump"));
+        option("--duration", "SPAN", given.duration, "Let go after this long");
+        flag("--exact", given.exact, "Give every block a stack, at a higher cost");
+        option("--max-size", "SIZE", given.max_size,
+               "Thin out a process's file at this size (STEPLEAK_MAX_SIZE)",
+               variable_or("STEPLEAK_MAX_SIZE", ""));
+        flag("-q,--quiet", given.quiet, "Print neither progress nor the report");
+        takes_policy();
     }
 
     void add_reports() {

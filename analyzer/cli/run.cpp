@@ -6,16 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 #include <csignal>
 #include <filesystem>
-#include <random>
 
 #include "base/descriptor.hpp"
 #include "base/quantity.hpp"
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 #include "cli/output.hpp"
+#include "cli/recording.hpp"
 #include "cli/shim_path.hpp"
 #include "records/run_file.hpp"
 #include "run/endings.hpp"
@@ -23,7 +22,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-constexpr double smallest_dump = 64 << 10;
 constexpr unsigned summary_seconds = 10;
 
 // One tracked job.
@@ -44,12 +42,11 @@ std::uint64_t nanoseconds_on() {
 std::map<std::string, std::string> job_variables(const Launch& launch) {
     const Arguments& given = launch.given;
     const Limits limits = launch.policy ? launch.policy->config.limits : given.limits_over({});
-    const auto bytes = [&](Unit unit) { return std::llround(std::max(limits.tightest(unit), 1.0)); };
+    const auto bytes = [&](Unit unit) { return limit_for_shim(limits, unit); };
     std::map<std::string, std::string> variables = {
         {"LD_PRELOAD", preload_list(preloadable(find_shim()))},
         {"STEPLEAK_DIR", std::filesystem::absolute(given.folder)},
         {"STEPLEAK_RUN", launch.token},
-        // The shim looks for the holders of growth near these.
         {"STEPLEAK_GROWTH_LIMITS",
          fmt::format("{},{},{}", bytes(Unit::step), bytes(Unit::trial), bytes(Unit::second))},
         // The shim's default says the same, but a program may have defaults of its own.
@@ -60,12 +57,8 @@ std::map<std::string, std::string> job_variables(const Launch& launch) {
         constexpr std::array<std::string_view, 2> back_ends = {"hooks", "cupti"};
         variables["STEPLEAK_CUDA"] = back_ends.at(choose("CUDA back end", given.cuda, back_ends));
     }
-    if (!given.max_size.empty()) {
-        const double bytes = parse_size(given.max_size);
-        if (bytes < smallest_dump)
-            throw Error(fmt::format("--max-size {} is too small: give at least 64KiB", given.max_size));
-        variables["STEPLEAK_MAX_SIZE"] = fmt::format("{:.0f}", bytes);
-    }
+    if (const std::uint64_t size = max_dump_size(given))
+        variables["STEPLEAK_MAX_SIZE"] = std::to_string(size);
     return variables;
 }
 
@@ -148,10 +141,8 @@ int run_command(const Arguments& given) {
     // A mistake in an option must show now, not after hours of training.
     choose_steps(given.selection().steps, {});
 
-    std::random_device random;
-    Launch launch{.given = given,
-                  .token = fmt::format("{:08x}{:04x}", random(), random() & 0xffffU),
-                  .is_quiet = given.quiet || is_switched_on("STEPLEAK_QUIET")};
+    Launch launch{
+        .given = given, .token = new_run_name(), .is_quiet = given.quiet || is_switched_on("STEPLEAK_QUIET")};
     try {
         launch.policy = given.read_policy(built_in_domains());
     } catch (const Error&) {

@@ -209,6 +209,21 @@ void add_plateaus(std::vector<Plateau>& plateaus, const std::vector<Plateau>& mo
     plateaus.resize(std::min(plateaus.size(), max_plateaus));
 }
 
+// Ranks and workers mostly hold the same.
+void keep_largest_earlier_holders(Remarks& notes) {
+    std::map<std::string, double> largest;
+    for (const Remark& note : notes) {
+        if (const auto* holder = std::get_if<remark::EarlierHolder>(&note))
+            largest[holder->path] = std::max(largest[holder->path], holder->bytes);
+    }
+    std::erase_if(notes, [&](const Remark& note) {
+        const auto* holder = std::get_if<remark::EarlierHolder>(&note);
+        return holder != nullptr &&
+               !(largest.contains(holder->path) && holder->bytes == largest[holder->path] &&
+                 largest.erase(holder->path) == 1);
+    });
+}
+
 }  // namespace
 
 Report measure(const Dump& dump, const Limits& limits) {
@@ -241,6 +256,7 @@ Report measure(const Dump& dump, const Limits& limits) {
         }
     });
 
+    keep_largest_earlier_holders(report.notes);
     report.findings = std::move(merger).finish(report);
     for (Finding& finding : report.findings) finding.versions = report.provenance.versions;
     for (std::size_t main = 0; main < children.size(); ++main) {

@@ -34,7 +34,8 @@ void find_end(Finding& finding) {
     };
     if (const std::optional<Capacity>& capacity = finding.holder.capacity) {
         const double gained = now - finding.curve.front().bytes;
-        return end_at(kind_of(capacity->kind), capacity->items, capacity->bytes, capacity->bytes - gained);
+        return end_at(kind_of(capacity->kind), capacity->items, capacity->bytes,
+                      capacity->bytes - capacity->in_earlier_items - gained);
     }
     if (finding.unit != Unit::step || !may_be_cache(finding)) return;
     Series series;

@@ -1,6 +1,7 @@
 #include "findings/near_misses.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -84,6 +85,24 @@ std::optional<remark::Transfer> find_transfer(const Subject& subject, const Site
         return std::nullopt;
     return {{all.bytes_per_unit, place_of(subject, sites.front()->stack),
              place_of(subject, subject.process.site(losses.sites.front())->stack)}};
+}
+
+// A native cache or ring buffer that was full before an attaching gains new blocks as it frees earlier ones.
+bool replaces_earlier_blocks(const Subject& subject, const Finding& finding) {
+    const HolderKind kind = finding.holder.kind;
+    if (finding.unit != Unit::step || finding.end || finding.excuse || finding.sites.empty() ||
+        finding.as<Drift>() != nullptr || finding.bytes_per_unit <= subject.limits.overall.at(Unit::step) ||
+        finding.to <= finding.from || (kind != HolderKind::native && kind != HolderKind::unknown))
+        return false;
+    const auto freed_by = [&](double share) {
+        const SnapshotIndex snapshot =
+            subject.scales.sampler(Unit::step)->snapshot_at(std::lerp(finding.from, finding.to, share));
+        return static_cast<double>(
+            subject.process.gauges.at(Gauge::earlier_freed_bytes, {}, snapshot).value_or(0));
+    };
+    const double half = finding.live_per_unit() * (finding.to - finding.from) / 2;
+    const auto is_alike = [&](double freed) { return std::abs(freed - half) < half / 3; };
+    return is_alike(freed_by(0.5) - freed_by(0)) && is_alike(freed_by(1) - freed_by(0.5));
 }
 
 // A rise in each of the last steps, to a height that no tooth of the run has prepared for.
@@ -195,6 +214,13 @@ void describe_near_misses(const Subject& subject, const std::vector<Growth>& gro
     const Unit unit = subject.scales.sampler(Unit::step) != nullptr ? Unit::step : Unit::second;
     const Sampler* sampler = subject.scales.sampler(unit);
     if (sampler == nullptr) return;
+    std::erase_if(examination.findings, [&](const Finding& finding) {
+        if (!replaces_earlier_blocks(subject, finding)) return false;
+        const Frame* frame = blamed_frame(finding.sites.front().frames);
+        examination.gaps.emplace_back(remark::Transfer{
+            finding.bytes_per_unit, frame != nullptr ? label_of(*frame) : "native code", ""});
+        return true;
+    });
     if (const auto rise = find_rise_to_the_end(subject, examination.findings))
         examination.gaps.emplace_back(*rise);
     std::size_t piles_tried = 0;

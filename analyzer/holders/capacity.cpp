@@ -64,6 +64,10 @@ public:
         for (const auto& [node, fill] : fills_) {
             if (signature(node) == signature(largest)) capacity.items += store(node).capacity;
             capacity.bytes += bytes_when_full(store(node), fill);
+            if (const Store& own = store(node);
+                is_container && gains_.process.info.was_attached() && own.capacity > 0)
+                capacity.in_earlier_items +=
+                    *scale * bytes_when_full(own, fill) * (own.length - fill.items(own)) / own.capacity;
         }
         const auto bytes = gains_.confirm(bytes_ * *scale, capacity.bytes * *scale);
         if (!bytes) return std::nullopt;
@@ -227,8 +231,8 @@ private:
 }  // namespace
 
 Capacities::Capacities(const Process& process, const Ownership& owners, const Ages& ages,
-                       SnapshotIndex snapshot)
-    : process_(process), owners_(owners), ages_(ages), snapshot_(snapshot), stores_(owners) {
+                       SnapshotIndex snapshot, const Weights::ContentsByPath* at_attaching)
+    : process_(process), owners_(owners), ages_(ages), snapshot_(snapshot), stores_(owners, at_attaching) {
     for (NodeId id = 1; id < owners.graph.end(); ++id) {
         if (const SiteId site = owners.graph.nodes[id].site) blocks_[site].push_back(id);
     }

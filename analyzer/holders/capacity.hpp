@@ -13,7 +13,8 @@ namespace stepleak::analyzer {
 // Serves all the causes of one graph. It goes by their sites, so that it also sees what they put elsewhere.
 class Capacities {
 public:
-    Capacities(const Process& process, const Ownership& owners, const Ages& ages, SnapshotIndex snapshot);
+    Capacities(const Process& process, const Ownership& owners, const Ages& ages, SnapshotIndex snapshot,
+               const Weights::ContentsByPath* at_attaching);
 
     std::optional<Capacity> of(std::vector<Growth> growths);
 

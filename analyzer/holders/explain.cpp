@@ -92,10 +92,11 @@ public:
     }
 
     Explanation explain() {
+        if (process_.info.was_attached() && !process_.graphs.empty()) weigh_earlier_memory();
         for (const Unit unit : all_units) explain(unit);
         if (!process_.graphs.empty() && is_at_exit(process_.graphs.back())) {
             if (const Ownership* owners = load(process_.graphs.back()))
-                result_.notes = find_leftover_models(*owners);
+                append(result_.notes, find_leftover_models(*owners));
         }
         return std::move(result_);
     }
@@ -103,6 +104,29 @@ public:
 private:
     [[nodiscard]] bool is_at_exit(const StoredGraph& stored) const {
         return process_.snapshots[stored.snapshot].boundary == Boundary::exit;
+    }
+
+    void weigh_earlier_memory() {
+        const Ownership* owners = load(process_.graphs.front());
+        if (owners == nullptr) return;
+        const Weights weights(*owners);
+        result_.notes = weights.largest_holders();
+        at_attaching_ = weights.contents();
+    }
+
+    // With what its sites have gained since the graph.
+    [[nodiscard]] std::optional<Holdings> holdings_of(const Pile& pile, const Weights& weights,
+                                                      const StoredGraph& stored) const {
+        double most =
+            static_cast<double>(process_.gauges.at(Gauge::resident_bytes, {}, stored.snapshot).value_or(0));
+        for (const int device : process_.gauges.devices())
+            most += static_cast<double>(
+                process_.gauges.at(Gauge::device_used_bytes, device, stored.snapshot).value_or(0));
+        std::optional holdings = weights.of(pile, most);
+        for (const std::size_t i : holdings ? pile.growths : Positions{})
+            holdings->bytes += std::max(
+                gained_by(growths_[i], growths_[i].last) - gained_by(growths_[i], stored.snapshot), 0.0);
+        return holdings;
     }
 
     [[nodiscard]] double rate(const Positions& positions) const {
@@ -223,7 +247,8 @@ private:
             const Ownership* owners = load(*stored);
             if (owners == nullptr) continue;
             const Ages ages(process_, timeline_, unit, stored->snapshot);
-            Capacities capacities(process_, *owners, ages, stored->snapshot);
+            Capacities capacities(process_, *owners, ages, stored->snapshot,
+                                  at_attaching_ ? &*at_attaching_ : nullptr);
             for (Cause* cause : causes) {
                 std::vector<Growth> own;
                 own.reserve(cause->growths.size());
@@ -256,6 +281,7 @@ private:
         std::set<std::size_t> explained;
         std::size_t searches = 0;
         const std::vector<Pile> piles = piles_of(owners, stored, ages, open);
+        const std::optional weights = at_attaching_ ? std::optional<Weights>(owners) : std::nullopt;
         for (const Pile& pile : piles) {
             explained.insert(pile.growths.begin(), pile.growths.end());
             if (const auto known = by_pile_.find(pile.signature); known != by_pile_.end()) {
@@ -266,6 +292,7 @@ private:
             const bool wants_other_holders =
                 rate(pile.growths) > worth_effort_ && searches++ < max_piles_with_other_holders;
             DescribedPile described = describe_pile(owners, ages, pile, growths_, wants_other_holders);
+            if (weights) described.cause.holder.holdings = holdings_of(pile, *weights, stored);
             if (described.is_agents) {
                 for (const std::size_t growth : pile.growths) explained.erase(growth);
             } else if (described.is_anonymous) {
@@ -458,6 +485,7 @@ private:
     std::map<std::size_t, const StoredGraph*> last_shown_in_;  // By position in the causes.
     std::map<std::size_t, std::string> pointing_types_;        // Likewise.
     std::vector<Cause> anonymous_;
+    std::optional<Weights::ContentsByPath> at_attaching_;
     double worth_effort_ = 0;  // In bytes per unit.
     Explanation result_;
 };

@@ -116,8 +116,15 @@ struct Capacity {
     enum class Kind : std::uint8_t { container, optimizer_state, garbage };
 
     Kind kind{};
-    double items = 0;  // How many it takes: elements, parameters or objects.
-    double bytes = 0;  // What the cause's sites will then have in it, all in all.
+    double items = 0;             // How many it takes: elements, parameters or objects.
+    double bytes = 0;             // What the cause's sites will then have in it, all in all.
+    double in_earlier_items = 0;  // Of those, what takes the place of items from before an attaching.
+};
+
+// All that a holder has at the end of an attached span, with what it had before.
+struct Holdings {
+    double bytes = 0;
+    bool is_estimate = false;  // From its length and its new items. Otherwise it has at least so much.
 };
 
 struct Holder {
@@ -136,6 +143,7 @@ struct Holder {
     std::optional<Loser> loser{};
     bool is_keyed = false;  // The container that gains is a mapping or a set, as a cache would be.
     std::optional<Capacity> capacity{};
+    std::optional<Holdings> holdings{};
     std::string library{};              // Whose static data it is.
     std::optional<Frame> pointer_in{};  // What allocated the native block that points to a Python object.
 

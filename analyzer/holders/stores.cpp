@@ -32,8 +32,10 @@ std::set<NodeId> parameters_in(const Graph& graph, NodeId groups) {
 
 }  // namespace
 
-Stores::Stores(const Ownership& owners) : owners_(owners), graph_(owners.graph), slots_(graph_.end()) {
+Stores::Stores(const Ownership& owners, const Weights::ContentsByPath* at_attaching)
+    : owners_(owners), graph_(owners.graph), slots_(graph_.end()) {
     for (const auto& [node, container] : graph_.containers) add_container(node, container);
+    if (at_attaching != nullptr) add_full_containers(*at_attaching);
     for (NodeId node = 1; node < graph_.end() && !graph_.tensors.empty(); ++node) {
         const NodeId groups = graph_.kind(node) == Kind::object ? graph_.attribute(node, "param_groups") : 0;
         if (groups != 0) add_optimizer(node, graph_.attribute(node, "state"), groups);
@@ -49,6 +51,17 @@ void Stores::add_container(NodeId node, const GraphContainer& container) {
                      .owner = is_enforced ? node : instance_above(owners_, node),
                      .length = static_cast<double>(container.filled),
                      .capacity = static_cast<double>(container.capacity)};
+}
+
+// The sites of one that was full before the attaching grow until each of its items has been replaced.
+void Stores::add_full_containers(const Weights::ContentsByPath& at_attaching) {
+    const Weights::ContentsByPath now = Weights(owners_).contents();
+    for (const auto& [node, container] : graph_.containers) {
+        const auto before = at_attaching.find(owners_.signatures[node]);
+        if (!stores_.contains(node) && before != at_attaching.end() &&
+            replaces_items(before->second, now.at(before->first)))
+            add_container(node, {container.length, container.filled, Limit::enforced, container.length});
+    }
 }
 
 void Stores::add_optimizer(NodeId optimizer, NodeId state, NodeId groups) {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "holders/ownership.hpp"
+#include "holders/earlier.hpp"
 
 namespace stepleak::analyzer {
 
@@ -29,7 +29,8 @@ struct Slot {
 
 class Stores {
 public:
-    explicit Stores(const Ownership& owners);
+    // `at_attaching` is null unless the process was attached to.
+    Stores(const Ownership& owners, const Weights::ContentsByPath* at_attaching);
 
     // In the innermost store above the node.
     [[nodiscard]] Slot slot_of(NodeId node) const { return slots_[node]; }
@@ -44,6 +45,7 @@ public:
 
 private:
     void add_container(NodeId node, const GraphContainer& container);
+    void add_full_containers(const Weights::ContentsByPath& at_attaching);
     void add_optimizer(NodeId optimizer, NodeId state, NodeId groups);
     [[nodiscard]] Slot place(NodeId node) const;
 

@@ -146,9 +146,11 @@ std::string_view part_in_words(Part part, Resource resource) {
     if (part == Part::live && resource.kind == Resource::Kind::shared_memory) return "the job's files";
     if (part == Part::others && !resource.device) return "first touches and other programs";
     if (part == Part::free && resource.device) return "cache";
-    constexpr std::array<std::string_view, 10> words = {
-        "live blocks",         "first touches", "pinned free space", "other free space", "copied pages",
-        "unrecorded children", "context",       "stepleak's own",    "other programs",   "unexplained"};
+    constexpr std::array<std::string_view, 11> words = {
+        "live blocks",           "first touches", "pinned free space",
+        "other free space",      "copied pages",  "unrecorded children",
+        "from before attaching", "context",       "stepleak's own",
+        "other programs",        "unexplained"};
     return words.at(static_cast<std::size_t>(part));
 }
 

@@ -131,6 +131,8 @@ std::vector<Fact> facts_about(const Finding& finding) {
     facts.push_back({"Gates", why_it_gates(finding)});
     facts.push_back({"Held by", path_label(holder.path), true});
     for (const auto& path : holder.other_paths) facts.push_back({"And by", path_label(path), true});
+    if (std::string holdings = holdings_in_words(finding); !holdings.empty())
+        facts.push_back({"Which has", std::move(holdings)});
     if (holder.kind != HolderKind::unknown) facts.push_back({"Holder", holder_in_words(holder)});
     if (holder.loser) facts.push_back({"Lost at", label_of(*blamed_frame(holder.loser->frames)), true});
     if (const Site* site = blamed_site(finding); site != nullptr && !site->frames.empty()) {

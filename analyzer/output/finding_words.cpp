@@ -238,6 +238,14 @@ std::string detail_in_words(const Holder& holder) {
     return text;
 }
 
+std::string holdings_in_words(const Finding& finding) {
+    const std::optional<Holdings>& holdings = finding.holder.holdings;
+    if (!holdings || finding.end) return "";
+    return fmt::format("{} {}{}, and gains {}", holdings->is_estimate ? "about" : "at least",
+                       size_in_words(holdings->bytes), finding.shares.size() > 1 ? " in one process" : "",
+                       rate_in_words(finding.worst_rate(), finding.unit));
+}
+
 std::string holder_in_words(const Holder& holder) {
     const std::string detail = detail_in_words(holder);
     return fmt::format("{}{}{}", name_of(holder.kind), detail.empty() ? "" : ": ", detail);

@@ -17,6 +17,9 @@ std::string end_in_words(const End& end);
 // Such as "an lru_cache with no size limit". May be empty.
 std::string detail_in_words(const Holder& holder);
 
+// "about 41 GB, and gains 2 MB per step". Empty unless the process was attached to.
+std::string holdings_in_words(const Finding& finding);
+
 // "python: an lru_cache with no size limit"
 std::string holder_in_words(const Holder& holder);
 

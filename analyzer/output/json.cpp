@@ -50,6 +50,7 @@ Json holder_json(const Holder& holder) {
     if (holder.handle.reach != Handle::Reach::none) json["name"] = holder.handle.name;
     if (!holder.other_paths.empty()) json["other_paths"] = array_of(holder.other_paths, step_labels);
     if (const std::string detail = detail_in_words(holder); !detail.empty()) json["detail"] = detail;
+    if (holder.holdings) json["bytes"] = number(holder.holdings->bytes);
     if (const std::optional<Capacity>& capacity = holder.capacity) {
         constexpr std::array<std::string_view, 3> kinds = {"container", "optimizer_state", "garbage"};
         json["capacity"] = {{"kind", kinds.at(static_cast<std::size_t>(capacity->kind))},

@@ -195,6 +195,11 @@ std::string words(const LeftoverModels& models) {
                        models.rule != nullptr ? fmt::format(" ({})", models.rule->detail) : "");
 }
 
+std::string words(const EarlierHolder& holder) {
+    return fmt::format("{} had at least {} at the start{}", holder.path, size_in_words(holder.bytes),
+                       holder.rank ? fmt::format(", on rank {}", *holder.rank) : "");
+}
+
 std::string words(const AfterLastStep& gain) {
     return fmt::format(
         "{} piles up {} after the last step, too briefly to judge; call stepleak.step() in that loop",
@@ -205,7 +210,8 @@ std::string words(const Transfer& transfer) {
     return fmt::format(
         "{} gains {} while {} loses as much, so the total cannot show a leak; run the job until that loss "
         "has ended",
-        transfer.gaining_place, rate_in_words(transfer.bytes_per_step, Unit::step), transfer.losing_place);
+        transfer.gaining_place, rate_in_words(transfer.bytes_per_step, Unit::step),
+        transfer.losing_place.empty() ? "the memory from before attaching" : transfer.losing_place);
 }
 
 std::string words(const RiseToTheEnd& rise) {

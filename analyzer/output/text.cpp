@@ -203,6 +203,8 @@ private:
         if (const std::string where = processes_in_words(finding); !where.empty())
             screen_.field("where", where);
         holder(finding.holder);
+        if (const std::string holdings = holdings_in_words(finding); !holdings.empty())
+            screen_.field("which has", holdings);
         sites(finding);
         screen_.field("next", advice_in_words(finding));
     }

@@ -49,6 +49,11 @@ public:
             read_collector();
             for (std::size_t left = count(5); left > 0; --left) read_container();
         }
+        if ((flags & limits::weighed) != 0) {
+            graph_.earlier_bytes.resize(graph_.end());
+            for (NodeId node = 1; node < graph_.end(); ++node)
+                graph_.earlier_bytes[node] = in_.at_most(Cursor::max_count);
+        }
         if (!in_.at_end()) read_users_code();
         return std::move(graph_);
     }

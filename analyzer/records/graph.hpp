@@ -107,6 +107,8 @@ struct Graph {
     std::unordered_map<NodeId, GraphTensor> tensors;
     std::unordered_map<NodeId, GraphContainer> containers;
     Collector collector;
+    std::vector<std::uint64_t>
+        earlier_bytes;  // By node: those without a site. Empty unless it was attached to.
 
     // These need the user's source, which not every graph had.
     bool knows_users_code = false;

@@ -131,6 +131,9 @@ struct ProcessInfo {
     // Whether `stepleak run` wrote it about its job, which is its one child.
     [[nodiscard]] bool is_run_file() const { return property("role") == "run"; }
 
+    // Whether it ran before its recording began.
+    [[nodiscard]] bool was_attached() const { return !property("attached").empty(); }
+
     // A kind in this role of which it has taken steps, or null.
     [[nodiscard]] const StepKind* steps_as(StepRole role) const;
 };

@@ -135,6 +135,13 @@ struct LeftoverModels {
     const Rule* rule = nullptr;
 };
 
+// One of the largest holders of what a process had when it was attached to.
+struct EarlierHolder {
+    std::string path;
+    double bytes = 0;
+    std::optional<int> rank;
+};
+
 // What a line piles up after the last step, outside any loop of calls.
 struct AfterLastStep {
     double bytes = 0;
@@ -145,7 +152,7 @@ struct AfterLastStep {
 struct Transfer {
     double bytes_per_step = 0;
     std::string gaining_place;
-    std::string losing_place;
+    std::string losing_place;  // Empty for the memory from before an attaching.
 };
 
 // It has gained much in each of the last steps, but they are too few for a trend.
@@ -204,9 +211,9 @@ using Remark =
     std::variant<remark::Plain, remark::EmptyDump, remark::UnreadableFile, remark::DamagedFile,
                  remark::MoreDamagedFiles, remark::Ranks, remark::OtherRuns, remark::OtherRunFails,
                  remark::NothingRecorded, remark::Restarted, remark::ProcessLeftOut, remark::AboutProcess,
-                 MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::AfterLastStep,
-                 remark::Transfer, remark::LateGrowth, remark::RiseToTheEnd, remark::CollectedPile,
-                 remark::SumGates, remark::WorseThanBaseline, remark::SuppressionName,
+                 MissingSymbols, remark::DamagedGraph, remark::LeftoverModels, remark::EarlierHolder,
+                 remark::AfterLastStep, remark::Transfer, remark::LateGrowth, remark::RiseToTheEnd,
+                 remark::CollectedPile, remark::SumGates, remark::WorseThanBaseline, remark::SuppressionName,
                  remark::LapsedSuppression, remark::ConfigUsed>;
 using Remarks = std::vector<Remark>;
 

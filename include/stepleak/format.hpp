@@ -190,8 +190,9 @@ enum class Gauge : std::uint8_t {
     unrecorded_bytes,
     thread_limit,
     most_resident_bytes,
+    earlier_freed_bytes,
 };
-inline constexpr std::size_t gauge_count = 32;
+inline constexpr std::size_t gauge_count = 33;
 
 // What a model or an optimizer says that a tensor is.
 enum class TensorRole : std::uint8_t { parameter, gradient, optimizer_state, buffer };

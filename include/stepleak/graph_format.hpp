@@ -23,6 +23,7 @@ inline constexpr std::string_view fork_handlers = "fork handlers";
 enum GraphFlag : std::uint8_t {
     truncated = 1,  // The walk stopped early, so references are missing.
     searched = 2,   // All of the process's memory was searched for pointers to unreached nodes.
+    weighed = 4,    // It has the bytes without a site, as it does in a process that was attached to.
 };
 
 enum class Kind : std::uint8_t {

@@ -13,39 +13,65 @@ class StepleakError(RuntimeError):
     """A check was asked for and could not be made."""
 
 
-def _find(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-    # Unlike CDLL, PyDLL keeps the GIL, which the shim needs to walk the object graph.
-    function = getattr(ctypes.PyDLL(None), name, None) if sys.platform == "linux" else None
-    if function is None:
-        return lambda *_: None
-    function.restype, function.argtypes = result, parameters
-    found: Callable[..., Any] = function
-    return found
+class _Functions:
+    """The shim's, or stand-ins that do nothing."""
+
+    def __init__(self) -> None:
+        self.library = _open_shim()
+        self.step = self._find("stepleak_step", None)
+        self.trial = self._find("stepleak_trial", None)
+        self.mark = self._find("stepleak_mark", None, ctypes.c_char_p)
+        self.snapshot = self._find("stepleak_snapshot", None, ctypes.c_char_p)
+        self.pool = self._find("stepleak_pool", ctypes.c_int, ctypes.c_char_p)
+        self.allocated = self._find(
+            "stepleak_allocated", None, ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t
+        )
+        self.released = self._find("stepleak_released", None, ctypes.c_int, ctypes.c_void_p)
+        self.dump_directory = self._find("stepleak_dump_directory", ctypes.c_char_p)
+
+    def _find(self, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+        function = getattr(self.library, name, None)
+        if function is None:
+            return lambda *_: None
+        function.restype, function.argtypes = result, parameters
+        found: Callable[..., Any] = function
+        return found
 
 
-_step = _find("stepleak_step", None)
-_trial = _find("stepleak_trial", None)
-_mark = _find("stepleak_mark", None, ctypes.c_char_p)
-_snapshot = _find("stepleak_snapshot", None, ctypes.c_char_p)
-_pool = _find("stepleak_pool", ctypes.c_int, ctypes.c_char_p)
-_allocated = _find("stepleak_allocated", None, ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)
-_released = _find("stepleak_released", None, ctypes.c_int, ctypes.c_void_p)
-_dump_directory = _find("stepleak_dump_directory", ctypes.c_char_p)
+def _open_shim() -> ctypes.PyDLL | None:
+    """Unlike CDLL, PyDLL keeps the GIL, which the shim needs to walk the object graph."""
+    if sys.platform != "linux":
+        return None
+    if hasattr(program := ctypes.PyDLL(None), "stepleak_step"):
+        return program
+    try:
+        return ctypes.PyDLL("libstepleak.so", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return None
+
+
+_shim = _Functions()
+
+
+def connect() -> None:
+    """The shim calls this when `stepleak attach` has loaded it."""
+    global _shim
+    _shim = _Functions()
 
 
 def step() -> None:
     """End one turn of the main loop. These steps replace those that stepleak finds by itself."""
-    _step()
+    _shim.step()
 
 
 def trial() -> None:
     """Start a trial. Call it before building each model or trainer that the job builds again and again."""
-    _trial()
+    _shim.trial()
 
 
 def mark(name: str, *, holders: bool = False) -> None:
     """Take a snapshot that commands know as `mark:NAME`. With `holders`, record the object graph too."""
-    (_snapshot if holders else _mark)(str(name).replace("\0", "").encode(errors="backslashreplace"))
+    (_shim.snapshot if holders else _shim.mark)(str(name).replace("\0", "").encode(errors="backslashreplace"))
 
 
 class Pool:
@@ -55,22 +81,22 @@ class Pool:
         if not re.fullmatch("[a-z0-9_]{1,32}", name):
             raise ValueError(f"{name!r} cannot name a pool: use 1 to 32 of a-z, 0-9 and _")
         self.name = name
-        self._number = _pool(name.encode()) or 0
+        self._number = _shim.pool(name.encode()) or 0
 
     def __reduce__(self) -> tuple[type["Pool"], tuple[str]]:
         return Pool, (self.name,)  # Each process numbers its own pools.
 
     def allocated(self, address: int, size: int) -> None:
         """Call it after the allocator has chosen a block, on the thread that asked for it."""
-        _allocated(self._number, address, size)
+        _shim.allocated(self._number, address, size)
 
     def released(self, address: int) -> None:
         """Call it before the allocator takes the block back."""
-        _released(self._number, address)
+        _shim.released(self._number, address)
 
 
 def dump_directory() -> Path | None:
-    directory = _dump_directory()
+    directory = _shim.dump_directory()
     return Path(os.fsdecode(directory)) if directory else None
 
 
@@ -81,4 +107,4 @@ def is_tracking() -> bool:
 
 def is_loaded() -> bool:
     """Whether the shim is in this process, even if it is disabled or has stopped."""
-    return sys.platform == "linux" and hasattr(ctypes.PyDLL(None), "stepleak_step")
+    return _shim.library is not None

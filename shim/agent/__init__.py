@@ -8,14 +8,13 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 Namespace: "Any" = type(sys.implementation)  # types.SimpleNamespace
 
 
-def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "Callable[[], None]":
-    """Start the agent, and give the function to call before each import."""
+def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "dict[str, Any] | None":
+    """Start the agent, and give the functions that the shim calls. An exception is one of the job's."""
     package = Namespace(bridge=Namespace(**bridge), frameworks=Namespace(**frameworks))
     job_builtins = vars(sys.modules["builtins"])
     job_import = job_builtins["__import__"]
@@ -42,5 +41,13 @@ def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "Callable[[
         return package
 
     agent_builtins = {**job_builtins, "__import__": import_module}
-    listener: Callable[[], None] = load("startup").start()
-    return listener
+    try:
+        functions: dict[str, Any] = load("startup").start()
+    except Exception as error:
+        entry = error.__traceback__
+        while entry is not None and entry.tb_frame.f_code.co_filename.startswith(("<stepleak>", "<frozen")):
+            entry = entry.tb_next
+        if entry is not None:
+            raise  # By a signal handler.
+        return None
+    return functions

@@ -9,6 +9,7 @@
 
 #include "agent/bridge.hpp"
 #include "agent/sources.hpp"
+#include "cpython/collector.hpp"
 #include "cpython/objects.hpp"
 #include "dump/dump.hpp"
 #include "ledger/arrays.hpp"
@@ -21,6 +22,8 @@ namespace {
 constexpr int file_input = 257;  // Py_file_input
 
 constinit Address agent_interpreter = 0;
+constinit Address agent = 0;  // What startup.py's start() gives.
+constinit bool has_failed = false;
 constinit Address import_listener = 0;
 constinit Address rest_listener = 0;
 constinit Address model_listener = 0;
@@ -191,12 +194,41 @@ Address as_finalizer(Address /*self*/, Address arguments, Address /*keywords*/) 
     return py.PyCFunction_NewEx(&method, function, 0);
 }
 
+Address is_recording(Address /*self*/, Address /*arguments*/, Address /*keywords*/) {
+    return tracking.load(std::memory_order_relaxed) ? py.Py_BuildValue("i", 1) : none();
+}
+
+// gc.get_objects() would give a reference to everything, even to a tuple that another thread is still
+// building.
+Address instances_of(Address /*self*/, Address arguments, Address /*keywords*/) {
+    Address type = 0;
+    if (py.PyArg_ParseTuple(arguments, "O!", py.type_type, &type) == 0) return 0;
+    const Address instances = py.Py_BuildValue("[]");
+    const std::optional collector = find_collector([](Address place) {
+        Address word = 0;
+        return copy_checked(&word, place, sizeof word) ? word : 0;
+    });
+    if (instances == 0 || !collector) return instances;
+    for (const Address head :
+         {collector->heads[0], collector->heads[1], collector->heads[2], collector->frozen_head}) {
+        for (Address link = field(head, 0) & link_mask; link != head; link = field(link, 0) & link_mask) {
+            const Address object = link - offset::gc_header;
+            if (py.PyType_IsSubtype(type_of(object), type) != 0 && field(object, 0) != 0 &&
+                py.PyList_Append(instances, object) != 0)
+                py.PyErr_Clear();
+        }
+    }
+    return instances;
+}
+
 constinit std::array methods = {
     Method{"add_graph_to_next_boundary", add_graph_to_next_boundary},
     Method{"as_finalizer", as_finalizer},
     Method{"compile_module", compile_module},
     Method{"confirm_trial", confirm_trial},
     Method{"describe_models_with", describe_models_with},
+    Method{"instances_of", instances_of},
+    Method{"is_recording", is_recording},
     Method{"listen_for_rests", listen_for_rests},
     Method{"reach_boundary", reach_boundary},
     Method{"reach_step", reach_step},
@@ -224,8 +256,8 @@ Address make_bridge() {
     return with_functions(contents, bridge::methods);
 }
 
-// Gives the function to call before each import, or null with an exception set. What is made here
-// lives as long as the process.
+// Gives the agent, None if it fails, or null with an exception set. What is made here lives as long as the
+// process.
 Address run_loader() {
     Address code = compile_source("__init__");
     if (code == 0) return 0;
@@ -233,6 +265,26 @@ Address run_loader() {
     if (globals == 0 || py.PyEval_EvalCode(code, globals, globals) == 0) return 0;
     return py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "(NN)", make_bridge(),
                                     with_functions(py.Py_BuildValue("{}"), framework_methods()));
+}
+
+// A running job's signal handlers may raise an exception at any point, which is the job's to get.
+void handle_failed_start() {
+    HeldError error;
+    error.take();
+    const std::string_view kind = error.type != 0 ? c_name_of(error.type) : "";
+    if (!is_attached || kind.empty() || kind == "RecursionError" || kind == "MemoryError")
+        return error.drop();
+    error.restore();
+    postpone_error();
+}
+
+// Dynamo compiles every frame that starts inside a compiled function. Null if the job has not loaded it.
+Address find_frame_handler_setter() {
+    if (py.PyDict_GetItemString(py.PyImport_GetModuleDict(), "torch._dynamo.eval_frame") == 0) return 0;
+    Address object = py.PyDict_GetItemString(py.PyImport_GetModuleDict(), "torch._C");
+    for (const char* name : {"_dynamo", "eval_frame", "set_eval_frame"})
+        object = object != 0 ? dict_item(field(object, offset::module_dict), name) : 0;
+    return object;
 }
 
 }  // namespace
@@ -250,14 +302,41 @@ void postpone_error() {
 
 void start_agent() {
     agent_interpreter = py.PyInterpreterState_Get();
-    import_listener = run_loader();
-    if (import_listener != 0) return;
-    py.PyErr_Clear();
+    const Address started = run_loader();
+    if (started != 0 && started != py.none) {
+        agent = started;
+        import_listener = dict_item(agent, "notice_import");
+        return;
+    }
+    if (started == 0) handle_failed_start();
+    if (started == 0 && is_attached) return;
+    has_failed = true;
     report_problem(format::Severity::note,
                    "stepleak's agent did not start in this interpreter, so steps and trials are not found. "
                    "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
 }
 
 void notice_import() { call_listener(import_listener); }
+
+void run_agent(void (*work)()) {
+    const Address set_handler = find_frame_handler_setter();
+    const Address handler = set_handler != 0 ? py.PyObject_CallFunction(set_handler, "(O)", py.none) : 0;
+    py.PyErr_Clear();
+    run_without_tracing(work);
+    if (handler != 0) py.Py_DecRef(py.PyObject_CallFunction(set_handler, "(N)", handler));
+    py.PyErr_Clear();
+}
+
+bool bring_agent_up_to_date() {
+    if (agent == 0 && !has_failed) start_agent();
+    const Address is_done = ask_listener(dict_item(agent, "catch_up"));
+    const bool result = has_failed || (is_done != 0 && natural_number(is_done) == 1);
+    py.Py_DecRef(is_done);
+    return result;
+}
+
+void forget_agents_last_recording() { call_listener(dict_item(agent, "forget")); }
+
+void let_agent_go() { call_listener(dict_item(agent, "let_go")); }
 
 }  // namespace stepleak::shim

@@ -23,6 +23,10 @@ def listen_for_rests(listener: Callable[[], object], /) -> None:
 def describe_models_with(listener: Callable[[], object], call: CodeType, /) -> None:
     """After a new peak, `listener` is asked what roles.py gives. `call` is the code of a module's `__call__`."""
 
+def is_recording() -> object: ...
+def instances_of(kind: type, /) -> list[Any]:
+    """Those that the cycle collector knows, of subclasses too."""
+
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...
 def write_property(key: str, value: bytes, /) -> None: ...
@@ -31,7 +35,11 @@ def as_finalizer(function: Callable[..., object], /) -> Callable[..., None]:
     """Wrap `function` for a caller that ignores exceptions. They are raised at the job's next instruction."""
 
 def surround(
-    before: Callable[[], object], function: Callable[..., Any], after: Callable[[Any], object], wants_result: bool = False, /
+    before: Callable[[], object],
+    function: Callable[..., Any],
+    after: Callable[[Any], object],
+    wants_result: bool = False,
+    /,
 ) -> Callable[..., Any]:
     """Wrap `function` without a Python frame, which would show in tracebacks and misplace warnings.
 

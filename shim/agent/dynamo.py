@@ -38,9 +38,9 @@ class Relay:
     def __init__(self, notify: Callable[[Any], None]) -> None:
         def receive() -> None:
             argument, self._slot = self._slot, token()
-            notify(argument)
+            self._notify(argument)
 
-        token = type("Token", (), {"__del__": bridge.as_finalizer(hooks.guarded(receive))})
+        token = type("Token", (), {"__del__": bridge.as_finalizer(hooks.guarded(receive, always=True))})
         self._slot: object = token()
         self._compiler = hooks.compiler
         self._notify = hooks.guarded(notify)

@@ -31,6 +31,7 @@ Address call_and_notify(Address callable, Address second, Address third, Address
     Address type = type_of(callable);
     while (find_watched(type) == nullptr) type = field(type, offset::type_base);
     const WatchedType& watched = *find_watched(type);
+    if (!tracking.load(std::memory_order_relaxed)) return watched.original(callable, second, third, fourth);
     const bool is_outermost = !std::exchange(this_thread.in_watched_call, true);
     Address result = watched.original(callable, second, third, fourth);
     if (!is_outermost) return result;

@@ -13,7 +13,7 @@ from . import bridge
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from types import FrameType
+    from types import CodeType, FrameType
     from typing import Any
 
 AGENT_FILES = "<stepleak>/"
@@ -36,13 +36,22 @@ def encode(text: str) -> bytes:
     return text.replace("\0", "").encode(errors="backslashreplace")
 
 
-def job_frames() -> Iterator[FrameType]:
-    """This thread's frames, innermost first, without the agent's."""
-    frame: FrameType | None = sys._getframe()
+def job_frames(innermost: FrameType | None = None) -> Iterator[FrameType]:
+    """This thread's frames or another's, innermost first, without the agent's."""
+    frame: FrameType | None = innermost or sys._getframe()
     while frame is not None:
         if not frame.f_code.co_filename.startswith(AGENT_FILES):
             yield frame
         frame = frame.f_back
+
+
+def running_code() -> set[CodeType]:
+    """On any thread."""
+    return {frame.f_code for innermost in sys._current_frames().values() for frame in job_frames(innermost)}
+
+
+def is_running(file: str, function: str = "") -> bool:
+    return any(code.co_filename.endswith(file) and function in ("", code.co_name) for code in running_code())
 
 
 def _raised_by_signal_handler(error: Exception) -> bool:
@@ -68,12 +77,16 @@ def _report(hook: str, error: Exception) -> None:
     )
 
 
-def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `function` safe for the job to call: it is never compiled, and gives None if it fails."""
+def guarded(function: Callable[..., Any], always: bool = False) -> Callable[..., Any]:
+    """Make `function` safe for the job to call: it is never compiled, and gives None if it fails.
+
+    No hook is ever removed, since the job may be using it. It is skipped while nothing is recorded, unless `always`.
+    """
     dynamo = compiler
+    is_recording = bridge.is_recording
 
     def call(*arguments: Any) -> Any:
-        if dynamo.is_tracing():
+        if dynamo.is_tracing() or not (always or is_recording()):
             return None
         set_frame_handler = dynamo.set_frame_handler
         frame_handler = set_frame_handler(None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import frameworks, hooks
+from . import bridge, frameworks, hooks, startup
 from .loop import loop
 
 
@@ -19,7 +19,16 @@ def _notice_compiled(compiled: Any, *_arguments: object) -> None:
         loop.watch_calls(compiled, _source_of)
 
 
+def _find_compiled() -> None:
+    for kind in object.__subclasses__():
+        for compiled in (
+            bridge.instances_of(kind) if kind.__name__ in ("PjitFunction", "PmapFunction") else ()
+        ):
+            _notice_compiled(compiled)
+
+
 def install(pjit: Any) -> None:
+    startup.on_attaching.append(_find_compiled)
     hooks.with_result(pjit, "_cpp_pjit", _notice_compiled)
 
 
@@ -41,6 +50,7 @@ def _notice_plugin(_table: object, name: object = None, *_rest: object) -> None:
 
 def hook_plugins(xla_bridge: Any) -> None:
     hooks.with_result(xla_bridge, "register_plugin", _notice_plugin)
+    startup.on_attaching.append(lambda: _notice_plugin(None, "cuda" in xla_bridge._backends and "cuda"))
 
 
 def hook_linen(linen: Any) -> None:

@@ -84,3 +84,5 @@ class Loop:
 loop = Loop()
 os.register_at_fork(after_in_child=hooks.guarded(loop.restart))
 startup.before_exit.append(hooks.guarded(loop.finish))
+startup.on_attaching.append(loop.restart)
+startup.on_letting_go.append(loop.finish)

@@ -54,9 +54,13 @@ class Part:
         return self.parent is None and not self.has_children and self.module() is not None
 
 
+def _values(module: object, table: str) -> list[object]:
+    members = vars(module).get(table)
+    return [] if members is None else [value for value in [*members.values()] if value is not None]
+
+
 def _own_parameters(module: object) -> list[object]:
-    parameters = vars(module).get("_parameters")
-    return [] if parameters is None else [value for value in parameters.values() if value is not None]
+    return _values(module, "_parameters")
 
 
 def _hides_weights(attributes: dict[str, Any]) -> bool:
@@ -97,6 +101,14 @@ class Models:
             forget = functools.partial(self._parts.pop, id(module))
             part = self._parts[id(module)] = Part(weakref.ref(module, forget), steps)
         return part
+
+    def adopt(self, module: object, steps: int) -> None:
+        """Learn of a module what its constructor would have shown."""
+        part = self.part(module, steps)
+        if _own_parameters(module):
+            part.gain_parameters()
+        for child in _values(module, "_modules"):
+            part.adopt(self.part(child, steps))
 
     def alive(self) -> list[object]:
         modules = [part.module() for part in self._parts.copy().values()]

@@ -33,7 +33,8 @@ def _describe(process: object) -> None:
     bridge.write_property("target", hooks.encode(name))
     if name.endswith(_POOL_LOOPS):
         tasks = fields["_args"][0]
-        tasks.get = bridge.surround(bridge.reach_task, tasks.get, bool)
+        if "get" not in vars(tasks):
+            tasks.get = bridge.surround(bridge.reach_task, tasks.get, bool)
 
 
 def install(module: ModuleType) -> None:
@@ -45,3 +46,4 @@ def install(module: ModuleType) -> None:
         return hooks.after_call(bootstrap.__get__(process), startup.reach_exit)
 
     hooks.MethodWatcher(module.BaseProcess, "_bootstrap", start)
+    startup.on_attaching.append(lambda: module.parent_process() and _describe(module.current_process()))

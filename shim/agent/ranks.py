@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import bridge, hooks
+from . import bridge, hooks, startup
 
 # These pretend that one process is many, and no other rank will write a file.
 _SIMULATED_BACKENDS = ("fake", "threaded")
@@ -19,3 +19,4 @@ def install(c10d: Any) -> None:
 
     c10d._update_default_pg = hooks.after_call(c10d._update_default_pg, write_rank)
     write_rank()
+    startup.on_attaching.append(write_rank)

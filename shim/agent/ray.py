@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import bridge, frameworks, hooks
+from . import bridge, frameworks, hooks, startup
 
 # To ask which references live takes time for each, so that is done once in so many new ones.
 _FEWEST_BETWEEN_COUNTS = 4
@@ -81,7 +81,14 @@ def _become_worker(_worker: object) -> None:
     bridge.write_property("role", b"managed")
 
 
+def _catch_up() -> None:
+    _store.restart()
+    if hooks.is_running("ray/_private/worker.py", "main_loop"):
+        _become_worker(None)
+
+
 def hook_worker(worker: Any) -> None:
+    startup.on_attaching.append(_catch_up)
     _watch_results(worker.Worker, "put_object")
     hooks.MethodWatcher(worker.Worker, "main_loop", _become_worker)
 

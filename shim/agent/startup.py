@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 _unhooked = {
     "multiprocessing.process": ("processes", "install"),
     "torch.version": ("training", "describe_torch"),
+    "torch._dynamo.eval_frame": ("dynamo", "install"),
     "torch.nn.modules.module": ("training", "hook_modules"),
     "torch.optim.optimizer": ("training", "hook_optimizers"),
-    "torch._dynamo.eval_frame": ("dynamo", "install"),
     "torch.distributed.distributed_c10d": ("ranks", "install"),
     "torch.utils.data._utils.worker": ("workers", "install"),
     "accelerate.accelerator": ("training", "hook_trainers"),
@@ -55,6 +55,18 @@ _unhooked = {
 
 before_exit: list[Callable[[], None]] = []
 
+# For a job that is attached to: each finds what the job did before that, or while nothing was recorded.
+on_attaching: list[Callable[[], None]] = []
+on_letting_go: list[Callable[[], None]] = []
+_caught_up = 0  # With so many of the first.
+
+# PyTorch's tables of hooks must not change while the job goes through them.
+_TABLES = (
+    "_global_optimizer_post_hooks",
+    "_global_module_registration_hooks",
+    "_global_parameter_registration_hooks",
+)
+
 
 @hooks.guarded
 def _hook(name: str, module: ModuleType) -> None:
@@ -63,14 +75,51 @@ def _hook(name: str, module: ModuleType) -> None:
     getattr(__import__(part, level=1), function)(module)
 
 
-def hook_loaded_libraries() -> None:
+def _is_in_use(module: ModuleType) -> bool:
+    has_hooks = any(map(vars(module).get, _TABLES))
+    return has_hooks and any(set(code.co_names).intersection(_TABLES) for code in hooks.running_code())
+
+
+def hook_loaded_libraries() -> bool:
+    """False if one has to wait."""
     if sys.is_finalizing():
-        return
+        return True
+    is_done = True
     for name in [*filter(sys.modules.__contains__, [*_unhooked])]:
         module = sys.modules[name]
         is_loading = getattr(getattr(module, "__spec__", None), "_initializing", True)
-        if not is_loading and name in _unhooked:
+        if is_loading or _is_in_use(module):
+            is_done = False
+        elif name in _unhooked:
             _hook(name, module)
+    return is_done
+
+
+def _catch_up() -> bool:
+    global _caught_up
+    # No class may change while Dynamo reads it.
+    if hooks.is_running("torch/_dynamo/convert_frame.py"):
+        return False
+    is_done = hook_loaded_libraries()
+    while _caught_up < len(on_attaching):
+        _caught_up += 1
+        hooks.guarded(on_attaching[_caught_up - 1])()
+    return is_done
+
+
+def _forget() -> None:
+    global _caught_up
+    _caught_up = 0
+
+
+def _let_go() -> None:
+    for function in on_letting_go:
+        function()
+
+
+def _connect_package() -> None:
+    """It has looked for the shim in vain."""
+    vars(sys.modules.get("stepleak._shim", sys)).get("connect", bool)()
 
 
 def reach_exit() -> None:
@@ -88,7 +137,13 @@ def _private_atexit() -> ModuleType:
     return module
 
 
-def start() -> Callable[[], None]:
+def start() -> dict[str, Callable[[], object]]:
     environment.describe_python()
     _private_atexit().register(hooks.guarded(reach_exit))
-    return hooks.guarded(hook_loaded_libraries)
+    on_attaching.append(_connect_package)
+    return {
+        "notice_import": hooks.guarded(hook_loaded_libraries),
+        "catch_up": hooks.guarded(_catch_up),
+        "forget": hooks.guarded(_forget),
+        "let_go": hooks.guarded(_let_go, always=True),
+    }

@@ -51,6 +51,16 @@ class Job:
                 bridge.add_graph_to_next_boundary()
             self.stop()
 
+    def adopt(self, modules: list[object]) -> None:
+        """Begin anew with modules that were built unseen."""
+        for module in modules:
+            self._models.adopt(module, self._steps)
+        self.restart()
+
+    def let_go(self) -> None:
+        self._trials.finish()
+        self._notice_optimizers(any_alive=True)
+
     def describe(self) -> object:
         return roles.describe(self._models.alive(), self._updates.alive())
 
@@ -146,6 +156,7 @@ job = Job()
 os.register_at_fork(after_in_child=hooks.guarded(job.restart))
 bridge.listen_for_rests(hooks.guarded(job.notice_rest))
 startup.before_exit.append(hooks.guarded(job.finish))
+startup.on_letting_go.append(job.let_go)
 
 
 def describe_torch(version: ModuleType) -> None:
@@ -161,6 +172,7 @@ def hook_modules(nn: Any) -> None:
     nn._global_parameter_registration_hooks[_HOOK_KEY] = hooks.guarded(job.notice_parameter)
     job.calls = CallWatcher(nn.Module, job.notice_forward)
     job.calls.enable(True)
+    startup.on_attaching.append(lambda: job.adopt(bridge.instances_of(nn.Module)))
     bridge.describe_models_with(hooks.guarded(job.describe), nn.Module.__call__.__code__)
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import sys
 from types import ModuleType
 
-from . import bridge, hooks, training
+from . import bridge, hooks, startup, training
 
 
 def _reach_batch(_fetcher: object) -> None:
     bridge.reach_step("batch")
 
 
-def _become_worker(_info: object) -> None:
-    if not any(frame.f_code.co_name == "_worker_loop" for frame in hooks.job_frames()):
+def _become_worker(_info: object = None) -> None:
+    if not hooks.is_running("/worker.py", "_worker_loop"):
         return
     bridge.write_property("role", b"worker")
     training.job.stop()
@@ -26,3 +26,4 @@ def _become_worker(_info: object) -> None:
 def install(worker: ModuleType) -> None:
     # A worker describes itself before it runs any code of the user's.
     hooks.MethodWatcher(worker.WorkerInfo, "__init__", _become_worker)
+    startup.on_attaching.append(_become_worker)

@@ -1,6 +1,8 @@
 // All that depends on the processor. This is x86-64.
 #pragma once
 
+#include <elf.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -14,6 +16,11 @@ inline constexpr Address highest_user_address = Address{1} << 47;
 
 inline constexpr const char* oldest_glibc_version = "GLIBC_2.2.5";
 inline constexpr const char* system_libunwind = "libunwind-x86_64.so.8";
+
+// The relocations that put a symbol's address into a slot: for calls, for taking the address, and in data.
+inline constexpr std::uint32_t call_relocation = R_X86_64_JUMP_SLOT;
+inline constexpr std::uint32_t address_relocation = R_X86_64_GLOB_DAT;
+inline constexpr std::uint32_t word_relocation = R_X86_64_64;
 
 template <typename T>
 T load(Address address) {

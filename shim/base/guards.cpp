@@ -46,10 +46,10 @@ bool Locked::wait_for_lock(Wait wait) {
     if (!owns_tables()) return false;  // The holder does not exist in this process.
     // Sleeps are added up rather than timed, since the whole process may have been stopped meanwhile.
     for (Nanoseconds waited = 0; tracking;) {
-        const timespec sleep{0, std::clamp<Nanoseconds>(waited / 8, 20'000, 5 * millisecond)};
-        system_call(SYS_nanosleep, &sleep, 0);
+        const Nanoseconds time = std::clamp<Nanoseconds>(waited / 8, 20'000, 5 * millisecond);
+        sleep_for(time);
         if (try_lock()) return true;
-        waited += sleep.tv_nsec;
+        waited += time;
         if (wait == Wait::briefly && waited > brief_wait) return false;
         if (waited > longest_wait) stop_tracking("a thread was stopped inside a hook and never came back");
     }

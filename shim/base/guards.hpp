@@ -11,8 +11,12 @@
 
 namespace stepleak::shim {
 
-// False before start-up has ended, and for good after a failure.
+// False before start-up has ended, after a failure, and once the recording has ended.
 inline constinit std::atomic<bool> tracking{false};
+
+// The shim was loaded into a running process, and not ahead of its libraries. So it has not seen all blocks
+// come, no library binds to it, and it may record several times.
+inline constinit bool is_attached = false;
 
 // Marks this thread as running the shim's code, and restores errno afterwards. What the thread
 // allocates meanwhile is counted but gets no site. False if the thread was inside already or tracking
@@ -100,7 +104,7 @@ void remember_standard_error();
 // Prints one line to standard error, and raises no signal if that fails.
 void warn(std::string_view message);
 
-// Turns tracking off for good and says why, once: on standard error, and in the dump.
+// Turns tracking off and says why, once: on standard error, and in the dump.
 void stop_tracking(std::string_view cause_and_remedy);
 void stop_for_lack_of_memory();
 

@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t smallest_dump_size = std::size_t{64} << 10;
 
 constinit PathText directory;
+constinit Text<128> run;
 
 void reject(const char* name, std::string_view expected) {
     Text<400> message;
@@ -104,6 +105,18 @@ void read_options() {
     read_limits("STEPLEAK_GROWTH_LIMITS", options.limits);
     read_directory();
     options.directory = directory.c_str();
+    options.run = (run << variable("STEPLEAK_RUN")).view();
+}
+
+void take_options(const attach::Request& request) {
+    const Options usual;
+    options = {.exact = request.exact,
+               .max_dump_size = request.max_dump_size != 0 ? request.max_dump_size : usual.max_dump_size,
+               .directory = (directory.clear() << request.directory.data()).c_str(),
+               .run = (run.clear() << request.run.data()).view(),
+               .limits = {std::min(request.limit_per_step, usual.limits.per_step),
+                          std::min(request.limit_per_trial, usual.limits.per_trial),
+                          std::min(request.limit_per_second, usual.limits.per_second)}};
 }
 
 }  // namespace stepleak::shim

@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include "base/elf_image.hpp"
 #include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 
@@ -39,7 +40,25 @@ void* find_library_symbol(const char* library, const char* name) {
     }
 }
 
+// dlsym would give the program's own entry for a function whose address that has taken, and this leads back
+// to the hook.
+void* find_first_definition(const char* name) {
+    Address found = 0;
+    for_each_image([&](const ElfImage& image) {
+        if (found == 0 && !image.is_shim()) found = image.find(name);
+    });
+    return reinterpret_cast<void*>(found);
+}
+
+void* keep_loaded(void* function) {
+    if (Dl_info library{}; dladdr(function, &library) != 0)
+        open_library(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    return function;
+}
+
 }  // namespace
+
+bool is_preloaded() { return find_symbol(_r_debug.r_map, "stepleak_shim_step") != nullptr; }
 
 Dlsym real_dlsym() {
     static constinit std::atomic<Dlsym> cached{nullptr};
@@ -57,6 +76,7 @@ void* find_symbol(void* library, const char* name) { return without_error(real_d
 
 void* find_next_symbol(const char* name) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local volatile bool finding = false;
+    if (is_attached) return find_first_definition(name);
     if (finding) return nullptr;
     finding = true;
     void* symbol = find_symbol(RTLD_NEXT, name);
@@ -66,7 +86,7 @@ void* find_next_symbol(const char* name) {
 
 void* find_interposed_symbol(const char* library, const char* name) {
     const Inside inside;
-    if (void* next = find_next_symbol(name)) return next;
+    if (void* next = find_next_symbol(name)) return is_attached ? keep_loaded(next) : next;
     return find_symbol_of(library, name);
 }
 

@@ -21,6 +21,12 @@ namespace stepleak::shim {
 
 using Dlsym = void* (*)(void*, const char*);
 
+// Whether the shim is in the scope that all libraries bind to.
+bool is_preloaded();
+
+// If set, it is called before each dlsym of the job's.
+inline constinit std::atomic<void (*)()> before_lookup{nullptr};
+
 // The C library's dlsym, past the shim's own hook.
 Dlsym real_dlsym();
 

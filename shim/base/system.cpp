@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -158,6 +159,18 @@ void keep_pages_mapped(bool keep) { keep_mapped = keep; }
 Nanoseconds monotonic_time() { return time_of(CLOCK_MONOTONIC); }
 
 Nanoseconds coarse_time() { return time_of(CLOCK_MONOTONIC_COARSE); }
+
+void sleep_for(Nanoseconds time) {
+    timespec left{time / second, time % second};
+    system_call(SYS_ppoll, 0, 0, &left, 0, 0);
+}
+
+// The kernel adds 0 to the word, atomically, and wakes nobody.
+bool is_writable(Address address) {
+    std::uint32_t unused = 0;
+    return system_call(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & ~Address{3},
+                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0x7a5)) != -EFAULT;
+}
 
 Nanoseconds wall_time() { return time_of(CLOCK_REALTIME); }
 

@@ -41,6 +41,8 @@ Nanoseconds coarse_time();
 Nanoseconds wall_time();
 // It stands still while the thread waits for a processor.
 Nanoseconds thread_time();
+// It leaves alone what the kernel keeps to restart a sleep that attaching has interrupted.
+void sleep_for(Nanoseconds time);
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
@@ -55,6 +57,7 @@ struct AddressRange {
 };
 
 bool is_readable(Address address);
+bool is_writable(Address address);
 // Copies from memory that may be unmapped at any moment.
 bool copy_checked(void* to, Address from, std::size_t size);
 

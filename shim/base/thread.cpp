@@ -73,8 +73,6 @@ ThreadRecord* first_thread_record() { return records; }
 void reset_thread_records_after_fork() {
     for (ThreadRecord* record = records; record != nullptr; record = record->next) {
         record->owner = record == this_thread.record ? own_identity() : unowned;
-        record->untraced_bytes.set(0);
-        record->untraced_blocks.set(0);
         record->python_state = 0;
         record->reads_python = false;
     }

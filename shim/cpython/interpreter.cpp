@@ -61,7 +61,8 @@ bool connect_to_interpreter(std::string_view version, AuditHook audit_hook) {
 // then aborts on freeing it.
 void poll_interpreter_start(const Inside& /*inside*/) {
     PythonStage found = PythonStage::found;
-    if (python_stage.load(std::memory_order_relaxed) != found || py.PyGILState_GetThisThreadState() == 0)
+    if (python_stage.load(std::memory_order_relaxed) != found || is_attached ||
+        py.PyGILState_GetThisThreadState() == 0)
         return;
     if (py.state_with_gil() != 0 && python_stage.compare_exchange_strong(found, PythonStage::hooked))
         py.PySys_AddAuditHook(hook_to_add, nullptr);
@@ -83,9 +84,13 @@ void run_without_tracing(void (*work)()) {
 
 void start_reading_python() {
     python_stage = PythonStage::running;
-    // Only the first thread's state is known to last until shutdown.
-    if (!python_is_embedded) this_thread.main_python_state = py.PyGILState_GetThisThreadState();
     get_python_state = py.PyGILState_GetThisThreadState;
+}
+
+// Only the first thread's state is known to last until shutdown.
+void adopt_main_thread() {
+    if (!python_is_embedded && python_stage == PythonStage::running)
+        this_thread.main_python_state = py.PyGILState_GetThisThreadState();
 }
 
 void stop_reading_python() {

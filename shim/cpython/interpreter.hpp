@@ -26,11 +26,16 @@ using AuditHook = int (*)(const char* event, void* arguments, void* context);
     X(PyErr_Restore,                 void(Address, Address, Address))                   \
     X(PyEval_EvalCode,               Address(Address, Address, Address))                \
     X(PyEval_GetBuiltins,            Address())                                         \
+    X(PyEval_RestoreThread,          void(Address))                                     \
+    X(PyEval_SaveThread,             Address())                                         \
+    X(PyGILState_Ensure,             int())                                             \
     X(PyGILState_GetThisThreadState, Address())                                         \
+    X(PyGILState_Release,            void(int))                                         \
     X(PyImport_GetModuleDict,        Address())                                         \
     X(PyInterpreterState_Get,        Address())                                         \
     X(PyInterpreterState_Main,       Address())                                         \
     X(PyInterpreterState_ThreadHead, Address(Address))                                  \
+    X(PyList_Append,                 int(Address, Address))                             \
     X(PyMem_GetAllocator,            void(int domain, void* allocator))                 \
     X(PyMem_SetAllocator,            void(int domain, void* allocator))                 \
     X(PyObject_Call,                 Address(Address, Address, Address))                \
@@ -42,6 +47,7 @@ using AuditHook = int (*)(const char* event, void* arguments, void* context);
     X(PySys_AddAuditHook,            int(AuditHook, void*))                             \
     X(PyThreadState_Next,            Address(Address))                                  \
     X(PyTuple_New,                   Address(std::ptrdiff_t))                           \
+    X(PyType_IsSubtype,              int(Address, Address))                             \
     X(PyUnicode_FromString,          Address(const char*))                              \
     X(Py_AddPendingCall,             int(int (*)(void*), void*))                        \
     X(Py_BuildValue,                 Address(const char*, ...))                         \
@@ -85,6 +91,7 @@ void run_without_tracing(void (*work)());
 
 // Frames are read only between these two calls. Shutdown frees the states of threads that may still run.
 void start_reading_python();
+void adopt_main_thread();  // Call it on that thread, in between.
 void stop_reading_python();
 
 // PyGILState_GetThisThreadState, while frames may be read.

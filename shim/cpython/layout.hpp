@@ -166,8 +166,10 @@ inline constexpr int frame_object_data = 24;
 inline constexpr int int_digits = 24;
 inline constexpr int str_state = 32;
 inline constexpr int bytes_data = 32;
+inline constexpr int bytearray_data = 32;
 inline constexpr int pool_block_count = 0;
 inline constexpr int pool_size_class = 36;
+inline constexpr int pool_last_place = 44;
 }  // namespace offset
 
 namespace type_flag {

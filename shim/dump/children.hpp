@@ -1,6 +1,7 @@
 // What a file says about the processes that its own has started.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/fixed_text.hpp"
@@ -13,6 +14,11 @@ namespace stepleak::shim {
 struct Work {
     std::int64_t processor_ms = 0;
     std::int64_t page_faults = 0;
+
+    Work operator-(const Work& other) const {
+        return {std::max<std::int64_t>(processor_ms - other.processor_ms, 0),
+                std::max<std::int64_t>(page_faults - other.page_faults, 0)};
+    }
 };
 
 // Times are monotonic. A later record with the same pid and start replaces an earlier one.

@@ -66,7 +66,8 @@ private:
 
 // Starts a new file, which is created by the first flush. So a forked child that soon calls exec leaves
 // only the file of the program that it starts.
-void start_dump(const Locked&, format::Origin origin);
+void start_dump(const Locked&, format::Origin origin, bool is_just_forked = false);
+void close_dump(const Locked&);
 
 // Makes sure that the site is defined ahead of the next record. Call it for each site that a record names.
 void define_site(const Locked&, SiteId site);

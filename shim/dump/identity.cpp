@@ -30,7 +30,6 @@ constexpr std::array<Launcher, 5> launchers = {{
 }};
 
 constinit std::array<char, std::size_t{16} << 10> buffer{};
-constinit Text<128> run_token;
 
 std::string_view host_name() {
     static constinit utsname system{};
@@ -92,7 +91,7 @@ void describe_process(const Locked& /*locked*/, const ProcessStart& start, Paylo
     payload.number(system_call(SYS_getpid)).number(start.parent).number(start_ticks());
     payload.number(start.origin).number(options.exact);
     payload.number(wall_time() - (monotonic_time() - start.monotonic)).number(start.monotonic);
-    payload.text(host_name()).text(run_token.view());
+    payload.text(host_name()).text(options.run);
     payload.text(read_link("/proc/self/exe", buffer));
     describe_arguments(payload);
 }
@@ -107,7 +106,7 @@ std::string_view new_file_path(const Locked& /*locked*/) {
 }
 
 void write_launcher_properties(const Locked& locked) {
-    run_token << variable("STEPLEAK_RUN");
+    if (is_attached) write_property(locked, "attached", "1");
     if (const auto directory = working_directory(buffer); !directory.empty())
         write_property(locked, "directory", directory);
     write_rank(locked);

@@ -41,8 +41,8 @@ constinit Vector<std::uint8_t> queued;
 constinit std::size_t size_to_thin_at = 0;
 constinit bool file_is_broken = false;
 
-// The property and problem records that hold for a forked child too. They are only ever appended, so
-// they are whole at any fork.
+// The property and problem records that hold for a forked child too, and for a later recording of this
+// process. They are only ever appended, so they are whole at any fork.
 constinit std::array<std::uint8_t, std::size_t{32} << 10> inherited_records{};
 constinit std::atomic<std::size_t> inherited_size{0};
 
@@ -97,7 +97,7 @@ int create_file(const Locked& locked) {
     if (!start.append(header) || !append_framed(start, Record::process, process.bytes())) return ENOMEM;
 
     int error = file.create(new_file_path(locked));
-    if (error == ENOENT) {
+    if (error == ENOENT && !is_attached) {
         make_directories(options.directory);
         error = file.create(new_file_path(locked));
     }
@@ -248,21 +248,22 @@ bool append_framed(Vector<std::uint8_t>& bytes, Record type, std::span<const std
     return true;
 }
 
-void start_dump(const Locked& locked, format::Origin origin) {
-    const bool is_forked = origin == format::Origin::fork;
-    process_start = {origin, is_forked ? own_process : system_call(SYS_getppid), monotonic_time()};
+void start_dump(const Locked& locked, format::Origin origin, bool is_just_forked) {
+    process_start = {origin, is_just_forked ? own_process : system_call(SYS_getppid), monotonic_time()};
     own_process = system_call(SYS_getpid);
     size_to_thin_at = options.max_dump_size;
     file.close();
     queued.release();
     reset_records();
     record_reason_for_stopping = write_reason_for_stopping;
-    if (!is_forked) {
+    if (inherited_size == 0 && !is_just_forked) {
         write_launcher_properties(locked);
     } else if (!queued.append({inherited_records.data(), inherited_size})) {
         stop_for_lack_of_memory();
     }
 }
+
+void close_dump(const Locked& /*locked*/) { file.close(); }
 
 Nanoseconds dump_start() { return process_start.monotonic; }
 

@@ -157,6 +157,10 @@ void reset_host_blocks() {
     host_blocks.release();
     callers.release();
     heap = pools = {};
+    for (ThreadRecord* record = first_thread_record(); record != nullptr; record = record->next) {
+        record->untraced_bytes.set(0);
+        record->untraced_blocks.set(0);
+    }
 }
 
 }  // namespace stepleak::shim

@@ -95,6 +95,17 @@ std::size_t touched_in(Address start, std::size_t size) {
     return surveyed - bytes_not_resident(start, surveyed);
 }
 
+// With all that is known by the address of a code object.
+void forget_blocks() {
+    for (Map<Block>& blocks : blocks_by_kind) blocks.release();
+    handed_over_ranges.release();
+    reset_host_blocks();
+    mappings.release();
+    tensor_peaks.release();
+    site_cache.release();
+    reset_python_frames();
+}
+
 }  // namespace
 
 SiteId SiteTable::add(std::uint64_t key, StackId stack, Pool pool) {
@@ -130,16 +141,22 @@ void SiteTable::end_snapshot(std::size_t count) {
     ++snapshots_;
 }
 
-void SiteTable::release() {
+void SiteTable::empty() {
+    for (Site& site : sites_) site = {{}, {}, {}, 0, site.stack, site.pool, false, false, 0};
+    for (PoolTotal& total : totals_) total = {{}, total.pool};
     domain_peak_ = 0;
     host_ = {};
     device_bytes_by_kind_ = {};
-    sites_.release();
     by_key_.release();
-    by_stack_.release();
     changed_.release();
-    totals_.release();
     snapshots_ = 0;
+}
+
+void SiteTable::release() {
+    sites_.release();
+    by_stack_.release();
+    totals_.release();
+    empty();
 }
 
 PoolId SiteTable::id_of(Pool pool) {
@@ -211,17 +228,16 @@ void take_back_host_range(const Locked& locked, Address address) {
     }
 }
 
+void empty_ledger(const Locked& locked) {
+    forget_blocks();
+    sites(locked).empty();
+}
+
 void reset_ledger(const Locked& locked) {
-    for (Map<Block>& blocks : blocks_by_kind) blocks.release();
-    handed_over_ranges.release();
-    reset_host_blocks();
-    mappings.release();
-    site_cache.release();
+    forget_blocks();
     sites(locked).release();
-    tensor_peaks.release();
     reset_rule_cache();
     reset_modules();
-    reset_python_frames();
     reset_stack_table();
 }
 

@@ -127,6 +127,7 @@ public:
     // The sequence number of the last snapshot.
     [[nodiscard]] std::uint32_t snapshots() const { return snapshots_; }
 
+    void empty();  // The sites stay, with no counts.
     void release();
 
 private:
@@ -215,6 +216,9 @@ void hand_over_host_range(const Locked&, Address address, std::size_t size);
 
 // Undoes that for memory that the job still has.
 void take_back_host_range(const Locked&, Address address);
+
+// Drops all blocks and mappings. Ids stay valid, since other threads may still have some.
+void empty_ledger(const Locked&);
 
 // Drops all blocks, mappings, sites and stacks.
 void reset_ledger(const Locked&);

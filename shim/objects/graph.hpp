@@ -22,5 +22,6 @@ class Memory;
 
 // The data of a PyTorch tensor's storage. Empty if it has none, or if its layout is not recognised.
 AddressRange storage_of(Memory& memory, Address tensor);
+AddressRange data_of_storage(Memory& memory, Address storage_impl);
 
 }  // namespace stepleak::shim::graph

@@ -98,8 +98,11 @@ public:
     void find() {
         if (!walk_.check(traits_.resize(walk_.types.size()))) return;
         for (NodeId node = 1; node < walk_.nodes.size(); ++node) {
-            // Any other object may be half built.
-            if (!walk_.nodes[node].tracked) continue;
+            // Any other object may be half built. A dict of plain values is not tracked either.
+            const Type& type = walk_.type(node);
+            if (!walk_.nodes[node].tracked &&
+                !(walk_.nodes[node].verified && type.built_in && type.shape == Shape::dict))
+                continue;
             const Traits& own = traits(node);
             if (own.is_deque && maxlen(node) > 0) {
                 add(node, Limit::enforced, maxlen(node));
@@ -112,7 +115,8 @@ public:
             } else if (own.may_declare) {
                 add_declared(node);
             }
-            if (walk_.type(node).shape == Shape::list && walk_.containers.find(node) == nullptr &&
+            const bool is_listed = walk_.is_weighed() ? is_container(type) : type.shape == Shape::list;
+            if (is_listed && walk_.containers.find(node) == nullptr &&
                 length(node) >= static_cast<std::int64_t>(format::graph::min_listed_length))
                 add(node, Limit::none, 0);
         }

@@ -61,9 +61,7 @@ Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
 }
 
 AddressRange read_storage(Memory& memory, Address impl) {
-    const Address storage = memory.word(impl + impl_storage);
-    const Address data = memory.word(storage + storage_data);
-    return {data, data != 0 ? data + memory.word(storage + storage_size) : 0};
+    return data_of_storage(memory, memory.word(impl + impl_storage));
 }
 
 // An int, or a tuple of them for a flattened dimension.
@@ -113,6 +111,11 @@ NameId describe_placements(Walk& walk, NodeId placements) {
 }
 
 }  // namespace
+
+AddressRange data_of_storage(Memory& memory, Address storage_impl) {
+    const Address data = memory.word(storage_impl + storage_data);
+    return {data, data != 0 ? data + memory.word(storage_impl + storage_size) : 0};
+}
 
 AddressRange storage_of(Memory& memory, Address tensor) {
     Tensor unused{};

@@ -35,6 +35,8 @@ bool count_atom(Walk& walk, Address object, bool borrowed) {
         return false;
     if (is_shared) walk.check(walk.index.fill(object, 1, Walk::block_entry));
     count_instance(walk, type, object);
+    if (walk.is_weighed())
+        walk.add_earlier(walk.references.open_node(), walk.types.size_of(walk.types[type], object));
     return true;
 }
 
@@ -129,7 +131,7 @@ bool run_passes(Walk& walk, std::initializer_list<void (*)(Walk&)> passes) {
 
 void Walk::look_at_headroom() {
     constexpr std::int64_t reserve = std::int64_t{64} << 20;
-    constexpr std::int64_t later_bytes_per_node = 32;  // For the search and the writer.
+    const std::int64_t later_bytes_per_node = is_weighed() ? 56 : 32;  // For the search and the writer.
     constexpr std::int64_t bytes_per_addition =
         4096;  // Far more than it takes, since many ranks may walk at once.
     std::array<char, 3072> buffer{};
@@ -233,8 +235,9 @@ NodeId Walk::attribute(NodeId node, std::string_view name) const {
 
 void take_graph(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
     Walk walk;
-    if (walk.start() && run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots,
-                                          name_variables, name_keys, find_limits, follow_pointers})) {
+    if (walk.start() &&
+        run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
+                          name_keys, find_limits, follow_pointers, weigh_earlier_memory})) {
         search_memory(walk, snapshot_sequence, address_of(__builtin_frame_address(0)));
         write_graph(walk, snapshot_sequence);
         follow_lost_objects(walk);

@@ -118,6 +118,13 @@ struct NamedKey {
     NameId name;
 };
 
+// The memory without a site: see earlier.cpp.
+struct Earlier {
+    Scoped<Vector<std::uint64_t>> bytes;  // By node, as are the parents.
+    Scoped<Vector<NodeId>> parents;
+    Scoped<Vector<NodeId>> order;  // Of the nodes that a root reaches, parents first.
+};
+
 // Only so much of a block is in the index. A pointer further inside makes no edge.
 inline constexpr std::size_t max_indexed_size = 1024;
 
@@ -143,6 +150,9 @@ struct Walk {
         return nodes[node].verified ? nodes[node].address : 0;
     }
     [[nodiscard]] NodeId attribute(NodeId node, std::string_view name) const;
+
+    [[nodiscard]] bool is_weighed() const { return is_attached && !is_sketch; }
+    void add_earlier(NodeId node, std::uint64_t bytes);
 
     // Notes that a table is full, if `added` is false.
     bool check(bool added) {
@@ -179,6 +189,7 @@ struct Walk {
     Scoped<Map<Container>> containers;  // By node.
     Scoped<Vector<NamedKey>> named_keys;
     Collector collector;
+    Earlier earlier;
     Arcs references;  // Certain.
     Arcs pointers;    // Found by scanning, so some are stale.
     std::uint32_t additions_until_look = 0;
@@ -203,6 +214,7 @@ void name_variables(Walk& walk);    // references.cpp: names the entries of name
 void name_keys(Walk& walk);         // user_names.cpp: finds the keys of other dicts that are names.
 void find_limits(Walk& walk);       // limits.cpp: the lengths and capacities of containers.
 void follow_pointers(Walk& walk);   // pointers.cpp: adds the blocks that are no objects, and all pointers.
+void weigh_earlier_memory(Walk& walk);  // earlier.cpp
 
 // search.cpp: if memory that no root reaches piles up, looks for pointers to it in the whole process. This
 // thread's stack is left out below `stack_in_use`, where the walk itself has left addresses.

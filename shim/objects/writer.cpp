@@ -14,10 +14,21 @@ constexpr std::size_t part_size = std::size_t{256} << 10;
 // Each round drops the nodes that do not matter and lead to no chosen node. Two catch most, mainly functions.
 constexpr int rounds = 2;
 
+// Less memory without a site counts for the nearest node above it that is written.
+constexpr std::uint64_t least_earlier_bytes = 16 << 10;
+
 // Users ask about instances of classes by name, but about Python's own objects only where they have a site.
 bool matters_itself(const Node& node, const Type& type) {
     if (node.block != 0 || (node.flags & NodeFlag::root) != 0 || type.kind == Kind::tensor) return true;
     return type.kind == Kind::block ? type.shape >= Shape::autograd : type.from_library && !type.built_in;
+}
+
+// Adds the bytes of each node that `passes` to its parent's.
+template <typename Predicate>
+void pass_upwards(const Earlier& earlier, Vector<std::uint64_t>& bytes, Predicate passes) {
+    for (std::size_t place = earlier.order.size(); place-- > 0;) {
+        if (const NodeId id = earlier.order[place]; passes(id)) bytes[earlier.parents[id]] += bytes[id];
+    }
 }
 
 // The nodes and arcs of a walk that could explain something, which is about half of them.
@@ -27,13 +38,16 @@ public:
 
     // False if there is no memory for it.
     [[nodiscard]] bool choose() {
-        if (!roles_.resize(walk_.nodes.size())) return false;
+        Scoped<Vector<std::uint64_t>> below;
+        if (!roles_.resize(walk_.nodes.size()) || !below.append(walk_.earlier.bytes)) return false;
+        pass_upwards(walk_.earlier, below, [](NodeId) { return true; });
         Scoped<Vector<NodeId>> doubtful;
         for (NodeId id = walk_.nodes.size() - 1; id > 0; --id) {
             if (walk_.is_sketch && !walk_.reached[id]) continue;
             const bool matters = walk_.is_sketch
                                      ? walk_.nodes[id].block != 0 || walk_.type(id).is_array()
-                                     : matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id);
+                                     : matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id) ||
+                                           (!below.empty() && below[id] >= least_earlier_bytes);
             if (!matters && walk_.references.of(id).empty() && walk_.pointers.of(id).empty()) continue;
             roles_[id] = role_of(id);
             if (!matters && !doubtful.push_back(id)) return false;
@@ -113,7 +127,8 @@ public:
         }
         start_part();
         out_.number((walk_.truncated ? GraphFlag::truncated : 0) |
-                    (walk_.searched ? GraphFlag::searched : 0));
+                    (walk_.searched ? GraphFlag::searched : 0) |
+                    (walk_.is_weighed() ? GraphFlag::weighed : 0));
         write_types();
         out_.number(count);
         for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
@@ -127,6 +142,7 @@ public:
         for (const NameId name : written_names_) next_item().text(walk_.names.text(name));
         write_collector();
         write_containers();
+        if (walk_.is_weighed()) write_earlier_bytes();
         if (!walk_.is_sketch && knows_users_attributes()) write_users_names();
         end_part();
         start_part();  // An empty part ends the graph.
@@ -255,6 +271,13 @@ private:
             next_item().number(numbers_[node]).number(container.length).number(container.filled);
             out_.number(container.limit).number(container.capacity);
         });
+    }
+
+    void write_earlier_bytes() {
+        pass_upwards(walk_.earlier, walk_.earlier.bytes, [&](NodeId id) { return !selection_.has(id); });
+        for (NodeId id = 1; id < walk_.nodes.size(); ++id) {
+            if (selection_.has(id)) next_item().number(walk_.earlier.bytes[id]);
+        }
     }
 
     void write_users_names() {

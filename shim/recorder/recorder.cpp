@@ -40,7 +40,8 @@ constexpr Nanoseconds time_between_tasks = 10 * millisecond;
 constexpr std::uint32_t first_workers = 8;
 constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 
-constexpr Nanoseconds time_between_looks_for_requests = 500 * millisecond;
+// A process that was attached to also looks whether to let go.
+Nanoseconds time_between_looks_for_requests() { return (is_attached ? 100 : 500) * millisecond; }
 
 // The agent changes a class at each rest, and Python stops optimising one that has changed a thousand times.
 // So rests must be twice as long after each few.
@@ -258,7 +259,7 @@ void note_trial(const Locked& locked) {
 // `stepleak snapshot` asks by touching a file in the dump. This is its modification time, or 0.
 Nanoseconds time_of_request() {
     static constinit PathText path;
-    if (path.view().empty()) path << options.directory << '/' << format::request_file;
+    path.clear() << options.directory << '/' << format::request_file;
     struct stat status{};
     system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
     return status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec;
@@ -266,7 +267,7 @@ Nanoseconds time_of_request() {
 
 bool has_new_request(const Locked& /*locked*/, Nanoseconds now) {
     if (now < state.next_look_for_requests) return false;
-    state.next_look_for_requests = now + time_between_looks_for_requests;
+    state.next_look_for_requests = now + time_between_looks_for_requests();
     const Nanoseconds request = time_of_request();
     return std::exchange(last_request, request) != request && request != 0;
 }
@@ -311,6 +312,7 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
         return;
     // A child of vfork would use up records that only its parent can write.
     if (!owns_tables()) return;
+    tell_sources(&Source::poll, inside);
     if (holds_gil()) tell_sources(&Source::measure_at_tick, inside);
     bool needs_interpreter = false;
     bool has_begun_to_rest = false;
@@ -341,6 +343,13 @@ bool skips_snapshot(const Occasion& occasion) {
     return true;
 }
 
+void decide_on_last_graph(const Locked& /*locked*/) {
+    if (!may_take_graphs(monotonic_time())) return;
+    const bool was_due = graph_is_wanted || state.graph_follows_audit;
+    graph_is_wanted =
+        (was_due && state.graphs.can_afford(monotonic_time())) || state.graphs.is_due_at_exit(growth.total());
+}
+
 std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
     const Boundary boundary = occasion.boundary;
     const Inside inside;
@@ -351,11 +360,7 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
         const bool program_goes_on = boundary == Boundary::exit && python_is_embedded;
         sequence = take_snapshot(locked, program_goes_on ? Occasion{Boundary::request} : occasion);
         if (boundary == Boundary::explicit_trial) note_trial(locked);
-        if (boundary == Boundary::exit && may_take_graphs(monotonic_time())) {
-            const bool was_due = graph_is_wanted || state.graph_follows_audit;
-            graph_is_wanted = (was_due && state.graphs.can_afford(monotonic_time())) ||
-                              state.graphs.is_due_at_exit(growth.total());
-        }
+        if (boundary == Boundary::exit) decide_on_last_graph(locked);
     }
     has_taken_graph = sequence != 0 && takes_graph_now();
     if (has_taken_graph) take_graph(inside, sequence);
@@ -447,11 +452,11 @@ void note_import() {
     if (!options.exact) callers.set_coverage(Coverage::none);
 }
 
-void start_recorder(const Locked& locked, format::Origin origin, std::span<const Source* const> sources) {
+void start_recorder(const Locked& locked, bool is_just_forked, std::span<const Source* const> sources) {
     all_sources = sources;
     tell_sources(&Source::start);
     graph_is_wanted = idle_call_is_pending = false;
-    if (origin == format::Origin::exec) last_request = time_of_request();
+    if (!is_just_forked) last_request = time_of_request();
     place_among_forks = forks.exchange(0);
     growth.restart();
     graph::reset_following();
@@ -459,18 +464,28 @@ void start_recorder(const Locked& locked, format::Origin origin, std::span<const
     state.graphs = GraphSchedule(options.limits);
     state.started_at = state.awake_since = state.next_tick = state.last_turn_at = state.last_import_at =
         monotonic_time();
-    state.next_look_for_requests = state.started_at + time_between_looks_for_requests;
+    state.next_look_for_requests = state.started_at + time_between_looks_for_requests();
     state.starting_up = has_python();
-    if (origin == format::Origin::fork) state.last_import_at -= quiet_after_imports / 2;
+    if (is_just_forked || is_attached) state.last_import_at -= quiet_after_imports / 2;
     choose_coverage(locked, Boundary::request);
     schedule_tick(false, state.started_at);
 }
 
+void take_last_graph() {
+    if (const Inside inside; inside) {
+        if (const Locked locked; locked) decide_on_last_graph(locked);
+    }
+    if (bool has_taken_graph = false; graph_is_wanted) record_boundary({Boundary::request}, has_taken_graph);
+}
+
 void finish_recording(int status) {
+    if (const Inside inside; inside) finish_recording(inside, status);
+}
+
+void finish_recording(const Inside& /*inside*/, int status) {
     if (!owns_tables()) return;
-    const Inside inside;
     const Locked locked;
-    if (!inside || !locked) return;
+    if (!locked) return;
     take_snapshot(locked, {Boundary::exit});
     run_on_side_stack(locked, [&] {
         Scoped<Payload> payload;
@@ -478,6 +493,7 @@ void finish_recording(int status) {
         write_record(locked, format::Record::end, payload.number(status + 1));
         flush_dump(locked);
     });
+    if (status < 0) close_dump(locked);  // That tells `stepleak attach` that it has let go.
     tracking = false;
 }
 

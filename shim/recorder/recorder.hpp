@@ -28,6 +28,8 @@ struct Source {
                      std::uint64_t number) = nullptr;
     // After a snapshot for which the job called the shim, with neither guard. It may run Python code.
     void (*follow_up)(std::uint32_t sequence, const Occasion& occasion) = nullptr;
+    // Several times a second while the job allocates, in a hook, before any snapshot by time.
+    void (*poll)(const Inside&) = nullptr;
     // Before the end record.
     void (*finish)(const Locked&) = nullptr;
 };
@@ -70,10 +72,14 @@ void note_fork();
 // The interpreter has started to load a module.
 void note_import();
 
-// At start-up, and in a forked child. It also starts the sources.
-void start_recorder(const Locked&, format::Origin origin, std::span<const Source* const> sources);
+// At start-up, in a forked child, and at each attaching. It also starts the sources.
+void start_recorder(const Locked&, bool is_just_forked, std::span<const Source* const> sources);
 
-// Takes the exit snapshot unless there is one, and ends the file. `status` is -1 if it is not known.
+// For a recording that ends while the job goes on: takes an object graph if exit would. It needs the GIL.
+void take_last_graph();
+
+// Takes the exit snapshot unless there is one, and ends the file. `status` is -1 if the job goes on.
 void finish_recording(int status);
+void finish_recording(const Inside&, int status);
 
 }  // namespace stepleak::shim

@@ -12,6 +12,7 @@
 #include "base/budget.hpp"
 #include "base/containers.hpp"
 #include "dump/children.hpp"
+#include "dump/writer.hpp"
 #include "ledger/current_site.hpp"
 #include "sources/other_process.hpp"
 #include "sources/sources.hpp"
@@ -23,6 +24,7 @@ constexpr Pool child_pool(built_in_pool("child"), format::ResourceKind::processe
 
 // A preloaded program has opened its file by then.
 constexpr Nanoseconds time_to_start = 50 * millisecond;
+constexpr Nanoseconds time_to_be_attached = 2 * second;
 // One that is still busy is weighed after this.
 constexpr Nanoseconds time_to_settle = second;
 // A child may vanish because another thread has reaped it, whose hook is yet to bring the status.
@@ -41,6 +43,7 @@ enum class Weighing : std::uint8_t { unwanted, wanted, done };
 
 struct Child {
     ChildRecord record;
+    Work earlier_work;  // Before its parent was attached to.
     SiteId site;
     std::int64_t bytes;  // As charged to the site.
     Nanoseconds next_look;
@@ -139,8 +142,7 @@ void write_last_record(const Locked& locked, const Child& child) {
 void record_end(const Locked& locked, Child& child, int status) {
     const Work before = std::exchange(state.reaped_work, work_of_reaped_children());
     ChildRecord& record = child.record;
-    record.work = {state.reaped_work.processor_ms - before.processor_ms,
-                   state.reaped_work.page_faults - before.page_faults};
+    record.work = state.reaped_work - before - child.earlier_work;
     record.status_plus_one = (status & 0xffff) + 1;
     record.seen_at = monotonic_time();
     if (record.started_at == 0) record.started_at = record.seen_at - record.work.processor_ms * millisecond;
@@ -162,8 +164,12 @@ void search(const Locked& locked) {
     list_children(locked, state.pid, found);
     for (const int pid : found) {
         if (is_counted(pid) || !peek_at_child(pid).exists) continue;
-        if (const std::optional facts = read_facts(locked, pid))
-            add_child(locked, {SiteId::none, monotonic_time() - facts->age}, pid);
+        const std::optional facts = read_facts(locked, pid);
+        if (!facts) continue;
+        const Nanoseconds birth = monotonic_time() - facts->age;
+        const bool is_earlier = is_attached && birth < dump_start();
+        Child* child = add_child(locked, {SiteId::none, is_earlier ? dump_start() : birth}, pid);
+        if (child != nullptr && is_earlier) child->earlier_work = facts->work;
     }
 }
 
@@ -174,14 +180,16 @@ void look_closely(const Locked& locked, Child& child, Nanoseconds now) {
     if (!facts) return;
     const Nanoseconds age = now - record.started_at;
     record.program = facts->program;
-    record.work = facts->work;
+    record.work = facts->work - child.earlier_work;
     child.has_settled = age >= time_to_settle || (age >= time_to_start && facts->sleeps);
     child.next_look = now + std::min(age / 4, 10 * second);
 
     const bool has_file = writes_to_dump(locked, record.pid);
     const bool is_first_file = has_file && !std::exchange(record.has_file, true);
     // A fork has the shim, but creates its file only once it has something to say.
-    const bool is_unrecorded = !has_file && !facts->is_plain_fork && age >= time_to_start;
+    // At the end of an attaching, a child may let go first.
+    const bool is_due = is_attached ? !record.has_file && age >= time_to_be_attached : age >= time_to_start;
+    const bool is_unrecorded = !has_file && !facts->is_plain_fork && is_due;
     if (is_unrecorded != child.is_unrecorded) {
         set_bytes(locked, child, 0);
         child.is_unrecorded = is_unrecorded;
@@ -204,7 +212,8 @@ void look(const Locked& locked, Child& child, Boundary boundary, Nanoseconds now
         set_bytes(locked, child, 0);
         child.stage = Stage::zombie;
         record.status_plus_one = *seen.status + 1;
-        if (const std::optional facts = read_facts(locked, record.pid)) record.work = facts->work;
+        if (const std::optional facts = read_facts(locked, record.pid))
+            record.work = facts->work - child.earlier_work;
         return;
     }
     if (child.is_unrecorded || now >= child.next_look || boundary == Boundary::exit)

@@ -8,6 +8,7 @@
 #include "base/options.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
+#include "ledger/new_blocks.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim {
@@ -50,6 +51,15 @@ bool trace(const Inside& inside, void* block, std::size_t size, PoolKindId kind,
     return trace_host_block(inside, {address_of(block), size, rounded, kind, caller, false}, frame);
 }
 
+// An address that is still taken was freed unseen, through a pointer to free() from before the attaching.
+bool changes_new_blocks(void* block, int sign) {
+    if (!tracking.load(std::memory_order_relaxed)) return false;
+    if (sign > 0) return new_blocks.add(address_of(block));
+    if (new_blocks.take(address_of(block))) return true;
+    earlier_bytes_freed.fetch_add(rounded_size_of(block), std::memory_order_relaxed);
+    return false;
+}
+
 }  // namespace
 
 bool identify_allocator() {
@@ -58,6 +68,7 @@ bool identify_allocator() {
     if (allocator_code.contains(address_of(gnu_get_libc_version()))) {
         allocator_block_size = nullptr;
         allocator_code = {};
+        counts_slowly = is_attached;
         find_heap_statistics();
         return true;
     }
@@ -68,6 +79,7 @@ bool identify_allocator() {
 }
 
 void* count_as_untraced(void* block, int sign) {
+    if (is_attached && !changes_new_blocks(block, sign)) return block;
     if (ThreadRecord* record = claim_thread_record())
         count_untraced(*record, sign * rounded_size_of(block), sign);
     return block;

@@ -18,6 +18,9 @@ namespace stepleak::shim {
 using BlockSize = std::size_t (*)(void*);
 inline constinit BlockSize allocator_block_size = [](void*) { return std::size_t{0}; };
 
+// False where the hooks may count a block by its header, with no more ado.
+inline constinit bool counts_slowly = true;
+
 // Tells the allocator's own mappings from the job's.
 inline constinit AddressRange allocator_code;
 
@@ -56,7 +59,7 @@ void undo_release(void* block, const std::optional<Block>& traced);
         size >= large_block_size || callers.is_traced(heap_caller_of(frame, size))) [[unlikely]] {
         return after_call(note_allocation_slowly(block, size, kept, frame));
     }
-    if (allocator_block_size != nullptr) [[unlikely]]
+    if (counts_slowly) [[unlikely]]
         return count_as_untraced(block, 1);
     count_untraced(*record, size_in_header(block), 1);
     return block;
@@ -67,8 +70,7 @@ void undo_release(void* block, const std::optional<Block>& traced);
 [[gnu::always_inline]] inline bool note_release_quickly(void* block) {
     ThreadRecord* record = this_thread.record;
     if (block == nullptr) return true;
-    if (record == nullptr || allocator_block_size != nullptr || host_blocks.may_have(address_of(block)))
-        [[unlikely]] {
+    if (record == nullptr || counts_slowly || host_blocks.may_have(address_of(block))) [[unlikely]] {
         return false;
     }
     count_untraced(*record, -size_in_header(block), -1);

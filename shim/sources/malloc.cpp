@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/symbols.hpp"
+#include "imports/imports.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"
 
@@ -46,6 +47,7 @@ void release_slowly(void* block) {
 bool stepleak::shim::start_malloc_hooks() {
     look_up(next_malloc, next_free, next_calloc, next_realloc, next_posix_memalign, next_aligned_alloc,
             next_memalign, next_valloc, next_pvalloc);
+    if (is_attached) return !is_defined_by_program("malloc");
     // An interposer ahead of the shim may well forward to it, so only a call can tell.
     const ThreadRecord* record = claim_thread_record();
     const auto global_malloc = reinterpret_cast<void* (*)(std::size_t)>(find_global_symbol("malloc"));

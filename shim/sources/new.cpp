@@ -1,7 +1,5 @@
 // operator new and delete. The C++ library's call malloc and free, where the shim sees them anyway, so
 // these hooks record only for an allocator that defines its own, as jemalloc and tcmalloc do.
-#include <elf.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -9,6 +7,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/elf_image.hpp"
 #include "base/symbols.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"
@@ -77,18 +76,9 @@ std::int64_t allocations_so_far() {
 // Takes one of these hooks out of the shim's symbol table. A library that is loaded later, such as all of
 // C++ under a Python that is not linked to it, then binds as it would without the shim.
 void withdraw(std::string_view name) {
-    Address symbols = 0;
-    Address names = 0;
-    Address hash_table = 0;
-    for (const Elf64_Dyn* entry = _DYNAMIC; entry->d_tag != DT_NULL; ++entry) {
-        if (entry->d_tag == DT_SYMTAB) symbols = entry->d_un.d_ptr;
-        if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
-        if (entry->d_tag == DT_HASH) hash_table = entry->d_un.d_ptr;
-    }
-    if (!is_shim_memory(symbols) || !is_shim_memory(hash_table)) return;
-    for (Elf64_Sym& symbol :
-         std::span(reinterpret_cast<Elf64_Sym*>(symbols), load<std::uint32_t>(hash_table + 4))) {
-        if (reinterpret_cast<const char*>(names + symbol.st_name) != name) continue;
+    const ElfImage shim = own_image();
+    for (Elf64_Sym& symbol : shim.symbols()) {
+        if (shim.name_of(symbol) != name) continue;
         const Address page = page_of(address_of(&symbol.st_value));
         if (system_call(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE) != 0) return;
         symbol.st_value = 0;  // The loader passes over a symbol with no value.

@@ -1,4 +1,4 @@
-// Python's small-object allocator: its arenas, the blocks in them, and those that it keeps for reuse.
+// Hooks on Python's small-object allocator, and the blocks that Python keeps for reuse.
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -11,121 +11,15 @@
 #include "cpython/spares.hpp"
 #include "ledger/host.hpp"
 #include "recorder/recorder.hpp"
+#include "sources/python_pools.hpp"
 #include "sources/sources.hpp"
 #include "stacks/python_stack.hpp"
 
 namespace stepleak::shim {
 namespace {
 
-constexpr std::size_t arena_size = std::size_t{1} << 20;
-constexpr std::size_t pool_size = std::size_t{16} << 10;
-constexpr std::size_t size_class_count = 32;
-
-struct ArenaAllocator {
-    void* context;
-    void* (*allocate)(void* context, std::size_t size);
-    void (*release)(void* context, void* start, std::size_t size);
-};
-
-constexpr TimeBudget fresh_budget{100 * millisecond, 400};
-
-constinit TimeBudget count_budget = fresh_budget;
-constinit ArenaAllocator original_arenas{};
-constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
-constinit std::atomic<bool> saw_arena{false};
-constinit bool changing_list = false;
-
-void replace_arena(Address start, bool add) {
-    const Locked locked;
-    if (!locked) return;
-    const std::size_t place = std::lower_bound(arenas.begin(), arenas.end(), start) - arenas.begin();
-    const bool present = place < arenas.size() && arenas[place] == start;
-    changing_list = true;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U}))
-        stop_for_lack_of_memory();
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    changing_list = false;
-}
-
-// The interpreter takes its frame stacks from here too. The guard keeps both out of the mmap pool.
-void* allocate_arena(void* context, std::size_t size) {
-    const Inside inside;
-    void* start = original_arenas.allocate(context, size);
-    if (start != nullptr && size == arena_size) {
-        saw_arena = true;
-        replace_arena(address_of(start), true);
-    }
-    return start;
-}
-
-void release_arena(void* context, void* start, std::size_t size) {
-    const Inside inside;
-    if (size == arena_size) replace_arena(address_of(start), false);
-    original_arenas.release(context, start, size);
-}
-
-bool has_python_arenas() { return saw_arena.load(std::memory_order_relaxed); }
-
-bool lies_in_arena(void* block) {
-    const Locked locked;
-    if (!locked) return false;
-    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), address_of(block));
-    return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
-}
-
-Counters live_in_pool(Address pool) {
-    const std::int64_t blocks = load<std::uint32_t>(pool + offset::pool_block_count);
-    const std::int64_t size_class = load<std::uint32_t>(pool + offset::pool_size_class) % size_class_count;
-    return {blocks * (size_class + 1) * 16, blocks};
-}
-
-// The headers of the pools give the live total, so the allocation hooks need not count. It touches one cache
-// line for each 16 KiB. Without the GIL the result is a little off, but reading is safe.
-void count_pools(const Locked& locked) {
-    Counters live;
-    for (const Address arena : arenas) {
-        const Address first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
-        for (Address pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
-            const auto [bytes, blocks] = live_in_pool(pool);
-            if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
-            live.bytes += bytes;
-            live.blocks += blocks;
-        }
-    }
-    settle_untraced_python(locked, live);
-    set_gauge(format::Gauge::python_slack_bytes,
-              static_cast<std::int64_t>(arenas.size() * arena_size) - live.bytes);
-}
-
-void settle_pools(const Locked& locked, Boundary boundary) {
-    if (!has_python_arenas()) return;
-    set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
-    count_budget.run_if(!is_routine(boundary) || options.exact, [&locked] { count_pools(locked); });
-}
-
-// A forked child keeps its arenas, unless another thread was changing the list.
-void start() {
-    if (std::exchange(changing_list, false)) arenas.release();
-    count_budget = fresh_budget;
-}
-
-// Larger requests go on to malloc. Python's debug hooks add a few words to each.
-constexpr std::size_t largest_pooled_size = 512;
-constexpr std::size_t surely_pooled_size = largest_pooled_size - 32;
-
-struct Allocator {
-    void* context;
-    void* (*allocate)(void* context, std::size_t size);
-    void* (*allocate_zeroed)(void* context, std::size_t count, std::size_t size);
-    void* (*reallocate)(void* context, void* block, std::size_t size);
-    void (*release)(void* context, void* block);
-};
-
-// The values of PyMemAllocatorDomain. The raw domain, 0, is malloc itself.
-enum PythonDomain : std::uint8_t { memory_domain = 1, object_domain = 2 };
-
-constinit std::array<Allocator, 3> originals{};
+constinit std::array<Allocator, 3> originals{};  // What the hooks pass their calls to,
+constinit std::array<Allocator, 3> replaced{};   // and what the interpreter had before them.
 
 // A training loop is short of instruction cache, so these paths are laid out straight for the main thread.
 [[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size, Address state) {
@@ -141,11 +35,11 @@ void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* 
     const Inside inside;
     if (!inside || block == nullptr) return;
     poll_clock_now_and_then(inside);
-    if (size == 0 || size > largest_pooled_size || !has_python_arenas()) return;
+    if (size == 0 || size > largest_pooled_size || !has_python_pools()) return;
     const CallerId caller =
         options.exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;
-    if ((was_moved || size > surely_pooled_size) && !lies_in_arena(block)) return;
+    if ((was_moved || size > surely_pooled_size) && !lies_in_python_pool(block)) return;
     trace_host_block(inside,
                      {address_of(block), size, pool_block_size(size), built_in_pool("python"), caller, true},
                      frame);
@@ -251,10 +145,19 @@ template <PythonDomain domain>
 // The wrapper shares the original's context, so a thread that sees half of the change is still right.
 template <PythonDomain domain>
 void wrap() {
-    py.PyMem_GetAllocator(domain, &originals[domain]);
+    py.PyMem_GetAllocator(domain, &replaced[domain]);
+    originals[domain] = is_attached ? counting_allocator(domain, replaced[domain]) : replaced[domain];
     Allocator wrapper{originals[domain].context, allocate<domain>, allocate_zeroed<domain>,
                       reallocate<domain>, release<domain>};
     py.PyMem_SetAllocator(domain, &wrapper);
+}
+
+// Ours must stay below another wrapper.
+template <PythonDomain domain>
+void unwrap() {
+    Allocator current{};
+    py.PyMem_GetAllocator(domain, &current);
+    if (current.release == release<domain>) py.PyMem_SetAllocator(domain, &replaced[domain]);
 }
 
 // Another wrapper may lie above ours. Then only a call can tell: ours alone passes it to `originals`.
@@ -263,6 +166,7 @@ bool is_wrapped() {
     Allocator current{};
     py.PyMem_GetAllocator(domain, &current);
     if (current.release == release<domain>) return true;
+    if (originals[domain].release == nullptr) return false;
     static constinit std::atomic<bool> reached{false};
     static constinit decltype(Allocator::allocate) allocate_below = nullptr;
     reached = false;
@@ -316,28 +220,23 @@ void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundar
 
 }  // namespace
 
-Address python_pool_of(Address pooled_block) { return pooled_block & ~(pool_size - 1); }
-
-std::int64_t free_bytes_in_pool(Address pool) {
-    return is_readable(pool) ? std::int64_t{pool_size} - live_in_pool(pool).bytes : 0;
-}
-
-void watch_python_arenas() {
-    py.PyObject_GetArenaAllocator(&original_arenas);
-    ArenaAllocator wrapper{original_arenas.context, allocate_arena, release_arena};
-    py.PyObject_SetArenaAllocator(&wrapper);
-}
-
 void wrap_python_allocators() {
-    wrap<memory_domain>();
-    wrap<object_domain>();
-    if (has_python_arenas() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;
+    if (!is_wrapped<memory_domain>()) wrap<memory_domain>();
+    if (!is_wrapped<object_domain>()) wrap<object_domain>();
+    if (has_python_pools() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;
     report_problem(
         format::Severity::blind,
         "Python's objects are not recorded, because they come from its own mimalloc; unset PYTHONMALLOC");
 }
 
-constinit const Source python_source{
-    .start = start, .measure = rewrap_if_dropped, .settle = settle_pools, .describe = write_spares};
+void unwrap_python_allocators() {
+    unwrap<memory_domain>();
+    unwrap<object_domain>();
+}
+
+constinit const Source python_source{.start = start_python_pools,
+                                     .measure = rewrap_if_dropped,
+                                     .settle = settle_python_pools,
+                                     .describe = write_spares};
 
 }  // namespace stepleak::shim

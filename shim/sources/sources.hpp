@@ -29,6 +29,13 @@ void find_heap_statistics();
 void watch_python_arenas();
 void wrap_python_allocators();
 
+// For the end of an attaching. The first needs the GIL.
+void unwrap_python_allocators();
+void forget_new_python_blocks(const Locked&);
+
+// Call it as an attaching begins. The job has the driver's functions in variables of its own by then.
+void redirect_driver_pointers(const Inside&);
+
 // The pool in Python's arenas that a block lies in, and its room.
 Address python_pool_of(Address pooled_block);
 std::int64_t free_bytes_in_pool(Address pool);

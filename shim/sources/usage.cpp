@@ -10,6 +10,7 @@
 #include "base/fixed_text.hpp"
 #include "base/system.hpp"
 #include "dump/dump.hpp"
+#include "ledger/new_blocks.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim {
@@ -28,6 +29,8 @@ constinit Pacing pacing = fresh_pacing;
 constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
 constinit std::int64_t earlier_children_ms = 0;
+constinit std::int64_t earlier_own_ms = 0;
+constinit std::int64_t earlier_peak = 0;
 constinit std::int64_t next_own_ms = 0;
 constinit Nanoseconds started_at = 0;
 constinit Nanoseconds waited_before = 0;
@@ -39,6 +42,12 @@ std::int64_t field_of(std::string_view text, std::string_view label) {
 std::int64_t sum_of(std::string_view text, std::string_view one, std::string_view other) {
     const std::int64_t first = field_of(text, one);
     return first != not_measured ? first + std::max<std::int64_t>(field_of(text, other), 0) : not_measured;
+}
+
+// With the lock.
+std::string_view read_status() {
+    static constinit std::array<char, 4096> buffer{};
+    return read_file("/proc/self/status", buffer);
 }
 
 std::int64_t processor_milliseconds(int whose) {
@@ -69,7 +78,7 @@ void write_own_time(const Locked& locked, std::int64_t own_ms) {
 
 // It is written again whenever it has grown by a quarter, so that a killed process leaves a recent figure.
 void update_processor_time(const Locked& locked) {
-    const std::int64_t own_ms = processor_milliseconds(RUSAGE_SELF);
+    const std::int64_t own_ms = processor_milliseconds(RUSAGE_SELF) - earlier_own_ms;
     if (own_ms < next_own_ms) return;
     next_own_ms = own_ms + own_ms / 4 + 50;
     write_own_time(locked, own_ms);
@@ -97,6 +106,8 @@ void start() {
     pacing = fresh_pacing;
     is_measuring = false;
     earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);  // It survives exec.
+    earlier_own_ms = is_attached ? processor_milliseconds(RUSAGE_SELF) : 0;
+    earlier_peak = is_attached ? field_of(read_status(), "VmHWM:") : 0;
     started_at = monotonic_time();
     waited_before = time_waited();
     next_own_ms = 0;
@@ -106,7 +117,7 @@ void start() {
 // The children's time shows a job that was started without the shim.
 void write_processor_times(const Locked& locked) {
     const std::int64_t children_ms = processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms;
-    write_own_time(locked, processor_milliseconds(RUSAGE_SELF));
+    write_own_time(locked, processor_milliseconds(RUSAGE_SELF) - earlier_own_ms);
     write_number(locked, "children_cpu_ms", children_ms);
     if (children_ms > 0) report_if_folder_is_closed(locked);
 }
@@ -117,13 +128,14 @@ void set_gauge(Gauge gauge, std::int64_t value) { gauges[static_cast<std::size_t
 
 void write_usage(const Locked& locked, std::uint32_t snapshot) {
     if (std::exchange(last_described, snapshot) == snapshot) return;
-    static constinit std::array<char, 4096> buffer{};
-    const std::string_view status = read_file("/proc/self/status", buffer);
+    const std::string_view status = read_status();
     const std::int64_t resident = field_of(status, "VmRSS:");
     const std::int64_t anonymous = sum_of(status, "RssAnon:", "VmSwap:");
     note_resident_bytes(locked, anonymous != not_measured ? anonymous : resident);
     set_gauge(Gauge::resident_bytes, resident);
-    set_gauge(Gauge::most_resident_bytes, field_of(status, "VmHWM:"));
+    if (const std::int64_t peak = field_of(status, "VmHWM:"); peak > earlier_peak)
+        set_gauge(Gauge::most_resident_bytes, peak);
+    if (is_attached) set_gauge(Gauge::earlier_freed_bytes, earlier_bytes_freed);
     set_gauge(Gauge::anonymous_bytes, anonymous);
     set_gauge(Gauge::mapped_file_bytes, field_of(status, "RssFile:"));
     set_gauge(Gauge::threads, field_of(status, "Threads:"));

@@ -45,7 +45,7 @@ GAUGES = (
         "shared_memory_total_bytes",
         "children",
     ),
-    *("unrecorded_bytes", "thread_limit", "most_resident_bytes"),
+    *("unrecorded_bytes", "thread_limit", "most_resident_bytes", "earlier_freed_bytes"),
 )
 
 

@@ -1,4 +1,3 @@
-#include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -8,11 +7,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <optional>
 
+#include "attach/machine.hpp"
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "cli/doctor/diagnosis.hpp"
+#include "symbols/program_file.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -21,40 +21,20 @@ constexpr int max_nested_scripts = 4;
 constexpr std::size_t max_line = 256;
 constexpr std::string_view go_inside = "move `stepleak run` inside it, right in front of the job";
 
-template <typename Value>
-std::optional<Value> read_at(const Descriptor& file, std::uint64_t offset) {
-    Value value{};
-    const ssize_t got = ::pread(file.number(), &value, sizeof value, static_cast<off_t>(offset));
-    return got > 0 ? std::optional(value) : std::nullopt;
-}
-
-std::string text_at(const Descriptor& file, std::uint64_t offset) {
-    auto text = read_at<std::array<char, max_line>>(file, offset).value_or(std::array<char, max_line>{});
-    text.back() = '\0';
-    return text.data();
-}
-
-Descriptor open_program(const std::string& path) {
-    return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+std::string start_of(const std::string& path) {
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    std::array<char, max_line> text{};
+    return ::pread(file.number(), text.data(), text.size() - 1, 0) > 0 ? text.data() : "";
 }
 
 std::string behind_scripts(std::string path) {
     for (int depth = 0; depth < max_nested_scripts; ++depth) {
-        const std::string line = text_at(open_program(path), 0);
+        const std::string line = start_of(path);
         const std::size_t start = line.find_first_not_of(" \t", 2);
         if (!line.starts_with("#!") || start == std::string::npos) break;
         path = line.substr(start, line.find_first_of(" \t\n", start) - start);
     }
     return path;
-}
-
-// The dynamic loader that the program names. Empty in a static program.
-std::string loader_of(const Descriptor& file, const Elf64_Ehdr& header) {
-    for (std::uint64_t index = 0; index < header.e_phnum; ++index) {
-        const auto segment = read_at<Elf64_Phdr>(file, header.e_phoff + index * header.e_phentsize);
-        if (segment && segment->p_type == PT_INTERP) return text_at(file, segment->p_offset);
-    }
-    return "";
 }
 
 // The loader ignores LD_PRELOAD in a program that starts with more rights than its caller has.
@@ -82,17 +62,15 @@ bool examine_privileges(const std::string& path, Diagnosis& diagnosis) {
 }
 
 bool examine_linking(const std::string& path, Diagnosis& diagnosis) {
-    const Descriptor file = open_program(path);
-    const auto header = read_at<Elf64_Ehdr>(file, 0);
-    if (!header || !text_at(file, 0).starts_with(ELFMAG) || base_name(path).starts_with("ld-")) return false;
+    const auto [is_elf, machine, loader] = read_program_file(path);
+    if (!is_elf || base_name(path).starts_with("ld-")) return false;
     const auto refuse = [&](std::string_view why, std::string remedy) {
         diagnosis.add(Health::broken, "program", fmt::format("{} {}", path, why), std::move(remedy));
         return true;
     };
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64)
+    if (machine != own_machine())
         return refuse("is not a 64-bit x86 program, which is all that stepleak tracks",
                       "build it for x86-64");
-    const std::string loader = loader_of(file, *header);
     if (loader.empty()) {
         return refuse("is statically linked, so no library can be preloaded into it",
                       "link it dynamically (no -static); dynamic programs that it starts are still tracked");

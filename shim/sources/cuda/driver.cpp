@@ -166,6 +166,12 @@ PoolPlace place_of_pooled(CUdeviceptr address) {
     return place;
 }
 
+std::optional<int> device_at(CUdeviceptr address) {
+    CUmemorytype type = CU_MEMORYTYPE_HOST;
+    imports.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+    return type == CU_MEMORYTYPE_DEVICE ? std::optional(place_of_pooled(address).device) : std::nullopt;
+}
+
 std::size_t size_at(CUdeviceptr address) {
     CUdeviceptr start = 0;
     std::size_t size = 0;

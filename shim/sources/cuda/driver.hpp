@@ -56,6 +56,9 @@ struct PoolPlace {
 };
 PoolPlace place_of_pooled(CUdeviceptr address);
 
+// None for memory of the host, and before connect_to_driver().
+std::optional<int> device_at(CUdeviceptr address);
+
 // The size of the allocation or mapping that holds the address, or 0.
 std::size_t size_at(CUdeviceptr address);
 

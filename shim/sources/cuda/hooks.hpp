@@ -9,6 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/fixed_text.hpp"
 #include "base/guards.hpp"
 #include "sources/cuda/driver.hpp"
 #include "sources/cuda/driver_memory.hpp"
@@ -72,6 +73,7 @@ struct Hook {
     void* (*wrap)(void* function);
 
     [[nodiscard]] bool is_driver() const { return callback != 0; }
+    [[nodiscard]] std::string_view base_name() const { return first_letters(symbol, symbol.find('_')); }
     [[nodiscard]] bool is_per_thread() const { return symbol.ends_with("_ptsz"); }
 };
 

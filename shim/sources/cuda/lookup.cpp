@@ -41,14 +41,12 @@ void report_unknown_form(std::string_view name) {
     write_problem(locked, format::Severity::note, text.view());
 }
 
-std::string_view base_name(std::string_view symbol) { return take_until(symbol, "_"); }
-
 // The newest form that the version permits, and its per-thread twin if that is wanted and exists.
 const Hook* find_hook(std::string_view name, int version, cuuint64_t flags) {
     const bool per_thread = (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
     const Hook* best = nullptr;
     for (const Hook& hook : hooks()) {
-        if (!hook.is_driver() || hook.version > version || base_name(hook.symbol) != name) continue;
+        if (!hook.is_driver() || hook.version > version || hook.base_name() != name) continue;
         if (hook.is_per_thread() && !per_thread) continue;
         if (best == nullptr || hook.version > best->version || hook.is_per_thread()) best = &hook;
     }
@@ -71,7 +69,9 @@ void substitute(const Call& call, const char* name, void** function, int version
 // Tools that share a GPU between jobs hook dlsym too, and must keep seeing the job's calls.
 Dlsym next_dlsym() {
     static constinit Relaxed<Dlsym> next{};
-    if (next.get() == nullptr) next.set(reinterpret_cast<Dlsym>(real_dlsym()(RTLD_NEXT, "dlsym")));
+    if (next.get() == nullptr)
+        next.set(reinterpret_cast<Dlsym>(is_attached ? find_next_symbol("dlsym")
+                                                     : real_dlsym()(RTLD_NEXT, "dlsym")));
     return next.get();
 }
 
@@ -124,6 +124,7 @@ struct DlsymAnswer {
 // so that dlerror names the job's caller.
 extern "C" [[gnu::used]] DlsymAnswer stepleak_answer_dlsym(void* library, const char* name,
                                                            const void* caller) {
+    if (auto* notify = before_lookup.load(std::memory_order_relaxed)) notify();
     const Hook* hook = library == RTLD_NEXT || options.disabled ? nullptr : find_hook(name);
     if (hook == nullptr) return {nullptr, next_dlsym()};
     void* function = next_dlsym()(library, name);

@@ -31,6 +31,8 @@ struct DeviceTotals {
     std::int64_t cached = 0;        // Free in segments, but for the private pools of graphs, which are live.
     std::int64_t fragmented = 0;    // Of those, in segments with a tensor.
 
+    std::int64_t cached_earlier = 0;  // Free in the segments from before an attaching, which are not known.
+
     void add_live(std::int64_t bytes) {
         live += bytes;
         recent_peak = std::max(recent_peak, live);

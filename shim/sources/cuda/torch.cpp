@@ -81,9 +81,11 @@ void add_tensor(const Locked& locked, SiteId site, Address address, std::size_t 
         make_segments_private(locked, address, size, site, capture);
 }
 
-void record_usage(Address address, std::int64_t change, std::size_t allocated, int device) {
+void record_usage(Address address, std::int64_t change, std::size_t allocated, std::size_t reserved,
+                  int device) {
     const Inside inside;
     if (!inside || address == 0) return;
+    connect_to_driver(inside);
     const SiteId site =
         change > 0 ? current_site(inside, Pool(built_in_pool("cuda_tensor"), device)) : SiteId::none;
     const AddressRange resizing = resizing_code();
@@ -99,6 +101,8 @@ void record_usage(Address address, std::int64_t change, std::size_t allocated, i
         DeviceTotals& totals = totals_of(locked, device);
         totals.has_torch_cache = true;
         totals.torch_allocated = static_cast<std::int64_t>(allocated);
+        if (is_attached)
+            totals.cached_earlier = static_cast<std::int64_t>(reserved - allocated) - totals.cached;
     }
     if (change > 0) {
         poll_device_gauges(inside);
@@ -119,7 +123,8 @@ void record_refusal(std::size_t size, int device) {
 
 STEPLEAK_EXPORT void hook_report_memory_usage(void* block, std::int64_t change, std::size_t allocated,
                                               std::size_t reserved, TorchDevice device) {
-    if (device.is_cuda()) record_usage(reinterpret_cast<Address>(block), change, allocated, device.index);
+    if (device.is_cuda())
+        record_usage(reinterpret_cast<Address>(block), change, allocated, reserved, device.index);
     if (auto* next = next_report_usage.get()) next(block, change, allocated, reserved, device);
 }
 STEPLEAK_INTERPOSE(hook_report_memory_usage, _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE);

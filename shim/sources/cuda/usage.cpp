@@ -52,8 +52,8 @@ std::int64_t cached_in_pools(const DeviceTotals& totals, std::int64_t pool_reser
 }
 
 std::int64_t tracked_of(const DeviceTotals& totals, std::int64_t pool_reserved) {
-    return totals.live - totals.elsewhere + totals.cached + cached_in_pools(totals, pool_reserved) +
-           totals.undecided;
+    return totals.live - totals.elsewhere + totals.cached + totals.cached_earlier +
+           cached_in_pools(totals, pool_reserved) + totals.undecided;
 }
 
 void read_device(const Inside& inside, int device) {
@@ -94,7 +94,8 @@ void append_device(Payload& usage, int device, DeviceTotals& totals) {
     if (totals.has_torch_cache) {
         append(usage, Gauge::torch_allocated_bytes, device, totals.torch_allocated);
         append(usage, Gauge::torch_reserved_bytes, device,
-               totals.segment_tensors - totals.other_blocks + totals.cached);
+               totals.cached + (is_attached ? totals.torch_allocated + totals.cached_earlier
+                                            : totals.segment_tensors - totals.other_blocks));
         append(usage, Gauge::torch_fragmented_bytes, device, totals.fragmented);
     }
     DeviceReading& reading = readings[static_cast<std::size_t>(device)];
@@ -208,7 +209,9 @@ void record_out_of_memory(const Inside& inside, format::Refuser refuser, const O
         Scoped<Payload> record;
         record.number(sequence).number(owner.device + 1).number(refuser).number(owner.site).number(size);
         record.number(totals.live);
-        record.number(reading.pool_cached + (totals.has_torch_cache ? totals.cached : 0))
+        record
+            .number(reading.pool_cached +
+                    (totals.has_torch_cache ? totals.cached + totals.cached_earlier : 0))
             .number(totals.fragmented);
         record.number(room.free_bytes).number(room.total_bytes).number(reading.use.process.value_or(0));
         define_site(locked, owner.site);

@@ -1,0 +1,214 @@
+#include "sources/python_pools.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/budget.hpp"
+#include "base/containers.hpp"
+#include "base/options.hpp"
+#include "cpython/interpreter.hpp"
+#include "ledger/host.hpp"
+#include "ledger/new_blocks.hpp"
+#include "sources/sources.hpp"
+
+namespace stepleak::shim {
+namespace {
+
+constexpr std::size_t arena_size = std::size_t{1} << 20;
+constexpr std::size_t pool_size = std::size_t{16} << 10;
+constexpr std::size_t size_class_count = 32;
+
+struct ArenaAllocator {
+    void* context;
+    void* (*allocate)(void* context, std::size_t size);
+    void (*release)(void* context, void* start, std::size_t size);
+};
+
+constexpr TimeBudget fresh_budget{100 * millisecond, 400};
+
+constinit TimeBudget count_budget = fresh_budget;
+constinit ArenaAllocator original_arenas{};
+constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
+constinit std::atomic<bool> has_pools{false};
+constinit bool changing_list = false;
+
+void replace_arena(Address start, bool add) {
+    const Locked locked;
+    if (!locked) return;
+    const std::size_t place = std::lower_bound(arenas.begin(), arenas.end(), start) - arenas.begin();
+    const bool present = place < arenas.size() && arenas[place] == start;
+    changing_list = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U}))
+        stop_for_lack_of_memory();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    changing_list = false;
+}
+
+// The interpreter takes its frame stacks from here too. The guard keeps both out of the mmap pool.
+void* allocate_arena(void* context, std::size_t size) {
+    const Inside inside;
+    void* start = original_arenas.allocate(context, size);
+    if (start != nullptr && size == arena_size) {
+        has_pools = true;
+        replace_arena(address_of(start), true);
+    }
+    return start;
+}
+
+void release_arena(void* context, void* start, std::size_t size) {
+    const Inside inside;
+    if (size == arena_size) replace_arena(address_of(start), false);
+    original_arenas.release(context, start, size);
+}
+
+std::int64_t block_size_in(Address pool) {
+    return static_cast<std::int64_t>(load<std::uint32_t>(pool + offset::pool_size_class) % size_class_count +
+                                     1) *
+           16;
+}
+
+Counters live_in_pool(Address pool) {
+    const std::int64_t blocks = load<std::uint32_t>(pool + offset::pool_block_count);
+    return {blocks * block_size_in(pool), blocks};
+}
+
+// The headers of the pools give the live total, so the allocation hooks need not count. It touches one cache
+// line for each 16 KiB. Without the GIL the result is a little off, but reading is safe.
+Counters count_pools() {
+    Counters live;
+    for (const Address arena : arenas) {
+        const Address first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
+        for (Address pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
+            const auto [bytes, blocks] = live_in_pool(pool);
+            if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
+            live.bytes += bytes;
+            live.blocks += blocks;
+        }
+    }
+    return live;
+}
+
+// These four serve a process that was attached to. The GIL guards them.
+constinit std::array<Allocator, 3> below_counting{};
+constinit std::size_t most_pooled_bytes = 0;
+constinit Relaxed<std::int64_t> new_bytes{};
+constinit Relaxed<std::int64_t> new_block_count{};
+
+bool has_header_of_pool(void* block) {
+    const Address pool = python_pool_of(address_of(block));
+    return is_readable(pool) && load<std::uint32_t>(pool + offset::pool_last_place) + block_size_in(pool) ==
+                                    std::int64_t{pool_size};
+}
+
+void count(void* block, int sign) {
+    const Address address = address_of(block);
+    if (block == nullptr || !(sign > 0 ? new_pooled_blocks.add(address) : new_pooled_blocks.take(address)))
+        return;
+    new_bytes.add(sign * block_size_in(python_pool_of(address)));
+    new_block_count.add(sign);
+}
+
+void* count_if_pooled(void* block, std::size_t size) {
+    if (size != 0 && size <= most_pooled_bytes) count(block, 1);
+    return block;
+}
+
+// A block from malloc stays there when it shrinks.
+template <PythonDomain domain>
+void* reallocate_and_count(void* context, void* old, std::size_t size) {
+    const bool was_counted = old != nullptr && new_pooled_blocks.has(address_of(old));
+    count(old, -1);
+    void* block = below_counting[domain].reallocate(context, old, size);
+    if (block == nullptr && was_counted) count(old, 1);
+    if (block == nullptr || size > most_pooled_bytes) return block;
+    return old == nullptr || was_counted || has_header_of_pool(block) ? count_if_pooled(block, size) : block;
+}
+
+template <PythonDomain domain>
+Allocator counting_in_front_of(const Allocator& below) {
+    below_counting[domain] = below;
+    return {below.context,
+            [](void* context, std::size_t size) {
+                return count_if_pooled(below_counting[domain].allocate(context, size), size);
+            },
+            [](void* context, std::size_t items, std::size_t size) {
+                return count_if_pooled(below_counting[domain].allocate_zeroed(context, items, size),
+                                       items * size);
+            },
+            reallocate_and_count<domain>,
+            [](void* context, void* block) {
+                count(block, -1);
+                below_counting[domain].release(context, block);
+            }};
+}
+
+std::size_t find_most_pooled_bytes(const Allocator& allocator) {
+    for (std::size_t size = largest_pooled_size; size >= surely_pooled_size; size -= word_size) {
+        void* block = allocator.allocate(allocator.context, size);
+        const bool is_pooled = block != nullptr && has_header_of_pool(block);
+        allocator.release(allocator.context, block);
+        if (is_pooled) return size;
+    }
+    return 0;
+}
+
+void settle_now(const Locked& locked) {
+    const Counters live = is_attached ? Counters{new_bytes.get(), new_block_count.get()} : count_pools();
+    settle_untraced_python(locked, live);
+    set_gauge(format::Gauge::python_slack_bytes,
+              std::max<std::int64_t>(static_cast<std::int64_t>(arenas.size() * arena_size) - live.bytes, 0));
+}
+
+}  // namespace
+
+bool has_python_pools() { return has_pools.load(std::memory_order_relaxed); }
+
+bool lies_in_python_pool(void* block) {
+    if (is_attached) return new_pooled_blocks.has(address_of(block));
+    const Locked locked;
+    if (!locked) return false;
+    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), address_of(block));
+    return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
+}
+
+Allocator counting_allocator(PythonDomain domain, const Allocator& below) {
+    most_pooled_bytes = find_most_pooled_bytes(below);
+    has_pools = most_pooled_bytes != 0;
+    return domain == memory_domain ? counting_in_front_of<memory_domain>(below)
+                                   : counting_in_front_of<object_domain>(below);
+}
+
+void forget_new_python_blocks(const Locked& /*locked*/) {
+    arenas.release();
+    new_pooled_blocks.clear();
+    new_bytes.set(0);
+    new_block_count.set(0);
+}
+
+// A forked child keeps its arenas, unless another thread was changing the list.
+void start_python_pools() {
+    if (std::exchange(changing_list, false)) arenas.release();
+    count_budget = fresh_budget;
+}
+
+void settle_python_pools(const Locked& locked, Boundary boundary) {
+    if (!has_python_pools()) return;
+    set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
+    count_budget.run_if(!is_routine(boundary) || options.exact, [&locked] { settle_now(locked); });
+}
+
+Address python_pool_of(Address pooled_block) { return pooled_block & ~(pool_size - 1); }
+
+std::int64_t free_bytes_in_pool(Address pool) {
+    return is_readable(pool) ? std::int64_t{pool_size} - live_in_pool(pool).bytes : 0;
+}
+
+void watch_python_arenas() {
+    py.PyObject_GetArenaAllocator(&original_arenas);
+    ArenaAllocator wrapper{original_arenas.context, allocate_arena, release_arena};
+    py.PyObject_SetArenaAllocator(&wrapper);
+}
+
+}  // namespace stepleak::shim
