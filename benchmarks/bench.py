@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+import attaching
 import footprint
 import micro
 import ranks
@@ -12,7 +13,7 @@ from common import Setup
 
 import frameworks
 
-PARTS = ("gpt", "small_ops", "micro", "footprint", "ranks")
+PARTS = ("gpt", "small_ops", "micro", "footprint", "ranks", "attach")
 TRACKERS = ("default", "exact", "heaptrack", "memray", "memray-native", "tracemalloc", "torch-history")
 
 
@@ -49,6 +50,8 @@ def main() -> None:
             micro.measure(setup)
         elif part == "footprint":
             footprint.measure(setup, arguments.long_steps)
+        elif part == "attach":
+            attaching.measure(setup, "memray" in arguments.trackers, arguments.steps)
         elif part == "ranks":
             ranks.measure(setup, arguments.ranks)
         else:

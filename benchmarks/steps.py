@@ -28,7 +28,9 @@ class Job:
     def __init__(self, setup: Setup, workload: str, tracker: str, cleanup: contextlib.ExitStack) -> None:
         script = HERE / ("frameworks.py" if workload in frameworks.WORKLOADS else "train.py")
         command = setup.tracked(tracker, setup.python, script, workload, tracker)
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.pid = 0
+        self._setup = setup
         self._errors = folder / "errors"
         with self._errors.open("w") as errors:
             process = subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=errors, text=True)
@@ -40,6 +42,10 @@ class Job:
             if line.startswith(label):
                 return line.split()[1:]
         raise SystemExit(f"{self._process.args!r} ended early:\n{self._errors.read_text()[-2000:]}")
+
+    def wait_until_ready(self) -> None:
+        self.pid = int(self.answer("ready")[0])
+        self._setup.pin(self.pid)
 
     def take_turn(self) -> None:
         print(STEPS_PER_TURN, file=self._process.stdin, flush=True)
@@ -54,7 +60,7 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
     with contextlib.ExitStack() as cleanup:
         jobs = {tracker: Job(setup, workload, tracker, cleanup) for tracker in trackers}
         for job in jobs.values():
-            setup.pin(int(job.answer("ready")[0]))
+            job.wait_until_ready()
         for turn in range(steps // STEPS_PER_TURN):
             for tracker in rotated(trackers, turn):
                 jobs[tracker].take_turn()

@@ -13,52 +13,20 @@ run on this machine:
 """
 
 import re
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
+from support.hazards import CANNOT_RUN, build, built_copy, directive, names, needs_package, variables
 from support.programs import execute
 
-HAZARDS = Path(__file__).parent / "hazards"
-COMPILERS = {".c": ("cc", "-std=gnu11"), ".cpp": ("c++", "-std=gnu++17")}
-# The optimiser must neither drop allocations nor change who calls dlopen and dlsym.
-FLAGS = ("-O1", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-builtin", "-fno-optimize-sibling-calls")
-CANNOT_RUN = 77
 STOPPED = "stepleak: tracking stopped"
 MODES = {"default": (), "exact": ("--exact",)}
 
 
-def names(*patterns):
-    return sorted(path.name for pattern in patterns for path in (HAZARDS / "programs").glob(pattern))
-
-
-def directive(source, name, root):
-    words = " ".join(re.findall(rf"hazard-{name}: (.*)", source.read_text())).split()
-    return [word.replace("{root}", str(root)) for word in words]
-
-
-def needs_package(name):
-    return bool(directive(HAZARDS / "programs" / name, "needs", HAZARDS))
-
-
-def build(source, root, *flags, suffix=""):
-    output = source.with_suffix(suffix)
-    own_flags = directive(source, "flags", root)
-    execute(
-        *COMPILERS[source.suffix], *FLAGS, *flags, source, "-o", output, *own_flags, "-ldl", cwd=source.parent
-    )
-    return output
-
-
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    copy = shutil.copytree(HAZARDS, tmp_path_factory.mktemp("built") / "hazards")
-    for pattern in ("libs/private/*.c", "libs/*.c*"):
-        for source in copy.glob(pattern):
-            build(source, copy, "-shared", "-fPIC", suffix=".so")
-    return copy
+    return built_copy(tmp_path_factory.mktemp("built"))
 
 
 def lapses(run, source, root):
@@ -80,7 +48,7 @@ def lapses(run, source, root):
 
 
 def compare(stepleak, root, source, command, modes):
-    env = {"HAZARD_LIBS": root / "libs"} | dict(word.split("=", 1) for word in directive(source, "env", root))
+    env = variables(source, root)
     bare = execute(*command, env=env, status=None, cwd=stepleak.folder, timeout=120)
     if bare.returncode == CANNOT_RUN:
         pytest.skip("it cannot run on this machine")

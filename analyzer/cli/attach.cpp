@@ -1,6 +1,6 @@
 // `attach` records a job that is already running, shows how that goes, and reports on it.
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <charconv>
 #include <csignal>
@@ -41,7 +41,7 @@ public:
         std::error_code error;
         is_new_ = fs::create_directories(path, error);
         if (is_new_) fs::permissions(path, fs::perms::owner_all, error);
-        if (error || ::access(path.c_str(), W_OK) != 0)
+        if (error || ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0)
             throw Error(fmt::format("cannot write to {}: {}; choose another folder with -o", given,
                                     error ? error.message() : error_in_words()));
     }

@@ -168,7 +168,9 @@ inline constexpr int str_state = 32;
 inline constexpr int bytes_data = 32;
 inline constexpr int bytearray_data = 32;
 inline constexpr int pool_block_count = 0;
+inline constexpr int pool_free_list = 8;
 inline constexpr int pool_size_class = 36;
+inline constexpr int pool_next_place = 40;
 inline constexpr int pool_last_place = 44;
 }  // namespace offset
 

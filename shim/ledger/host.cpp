@@ -130,10 +130,10 @@ void retrace_host_block(const Locked& locked, Address address, std::size_t round
     enter(locked, address, rounded_size, reborn);
 }
 
-void untrace_all_pooled_blocks(const Locked& locked) {
+void untrace_pooled_blocks(const Locked& locked, bool (*is_gone)(Address block)) {
     Scoped<Vector<Address>> addresses;
-    host_blocks.for_each(locked, [&addresses](Address address, const Block& block) {
-        if (block.pooled != 0 && !addresses.push_back(address)) stop_for_lack_of_memory();
+    host_blocks.for_each(locked, [&](Address address, const Block& block) {
+        if (block.pooled != 0 && is_gone(address) && !addresses.push_back(address)) stop_for_lack_of_memory();
     });
     for (const Address address : addresses) untrace_host_block(locked, address, 0, true);
 }

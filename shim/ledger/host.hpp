@@ -162,7 +162,7 @@ std::optional<Block> untrace_host_block(const Locked&, Address address, std::siz
 void retrace_host_block(const Locked&, Address address, std::size_t rounded_size, const Block& block);
 
 // For when frees of pooled blocks may have been missed.
-void untrace_all_pooled_blocks(const Locked&);
+void untrace_pooled_blocks(const Locked&, bool (*is_gone)(Address block));
 
 // Bring the untraced sites up to date.
 void settle_untraced_heap(const Locked&);

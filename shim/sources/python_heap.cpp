@@ -186,7 +186,7 @@ void rewrap_if_dropped(const Inside& /*inside*/, bool /*forced*/) {
     const bool memory_is_wrapped = is_wrapped<memory_domain>();
     const bool objects_are_wrapped = is_wrapped<object_domain>();
     if (memory_is_wrapped && objects_are_wrapped) return;
-    if (const Locked locked; locked) untrace_all_pooled_blocks(locked);
+    if (const Locked locked; locked) untrace_pooled_blocks(locked, is_free_in_python_pool);
     if (!memory_is_wrapped) wrap<memory_domain>();
     if (!objects_are_wrapped) wrap<object_domain>();
 }

@@ -173,6 +173,19 @@ bool lies_in_python_pool(void* block) {
     return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
 }
 
+// A debug allocator's guard lies between the start of a place and its block.
+bool is_free_in_python_pool(Address block) {
+    const Address pool = python_pool_of(block);
+    if (!has_header_of_pool(reinterpret_cast<void*>(block)) || live_in_pool(pool).blocks == 0) return true;
+    const auto size = static_cast<std::size_t>(block_size_in(pool));
+    auto place = load<Address>(pool + offset::pool_free_list);
+    for (std::size_t left = pool_size / size; left > 0 && python_pool_of(place) == pool; --left) {
+        if (block - place < size) return true;
+        place = load<Address>(place);
+    }
+    return block - pool >= load<std::uint32_t>(pool + offset::pool_next_place);
+}
+
 Allocator counting_allocator(PythonDomain domain, const Allocator& below) {
     most_pooled_bytes = find_most_pooled_bytes(below);
     has_pools = most_pooled_bytes != 0;

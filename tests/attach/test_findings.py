@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from support.attaching import FOLDER, attach, attached, finish, running, steps_in, wait_until
+from support.attaching import FOLDER, attach, attached, finish, running, steps_in, steps_of, wait_until
 from support.programs import ROOT
 from support.scoring import innermost_line
 
@@ -83,13 +83,18 @@ def test_the_interpreter_is_joined_however_it_is_used(stepleak, every_python, na
 
 
 @pytest.mark.parametrize(
-    "flags", [(), ("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now"), ("-Wl,-z,norelro",), ("-l:libjemalloc.so.2",)]
+    "flags",
+    [(), ("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now"), ("-Wl,-z,norelro",), ("-l:libjemalloc.so.2",)],
 )
 def test_a_native_program_is_hooked_however_it_is_linked(stepleak, compiled, flags):
     program = compiled("attach/loop.c", "-O0", *flags)
     (finding,) = gating(record(stepleak, program, "keep").check(status=1))
     assert finding["bytes_per_unit"] == pytest.approx(20_000, rel=0.02)
-    assert [frame["function"] for frame in finding["sites"][0]["frames"][:3]] == ["new_block", "keep_block", "main"]
+    assert [frame["function"] for frame in finding["sites"][0]["frames"][:3]] == [
+        "new_block",
+        "keep_block",
+        "main",
+    ]
     record(stepleak, program, "free").check(status=0)
 
 
@@ -107,7 +112,7 @@ def test_a_library_that_loads_later_is_covered(stepleak, compiled):
 def test_children_are_taken_whenever_and_however_they_start(stepleak):
     with running(sys.executable, JOB, "family", env=PACKAGE) as job:
         with attached(stepleak, job.pid) as run:
-            wait_until(lambda: sum(len(one.at("step")) > 100 for one in run.processes()) == 4)
+            wait_until(lambda: sum(len(steps_of(one)) > 100 for one in run.processes()) == 4)
         finish(job)
     report = run.check(status=1)
     assert all(process["complete"] for process in report["processes"]) and not report["gaps"]
@@ -141,4 +146,13 @@ def test_a_second_attaching_starts_from_nothing(stepleak):
     assert (first["id"], first["holder"]["path"]) == (second["id"], second["holder"]["path"])
     assert second["bytes_per_unit"] == pytest.approx(SIZE, rel=0.02)
     assert second["holder"]["bytes"] > first["holder"]["bytes"]
-    assert runs[1].processes()[0].at("step")[0].number == 1
+    assert steps_of(runs[1].processes()[0])[0].number == 1
+
+
+def test_the_driver_and_pytorchs_cache_are_hooked_in_a_running_job(stepleak, compiled, fake_gpu):
+    program = compiled("attach/cuda_loop.cpp", *fake_gpu.include_flags, *fake_gpu.libraries)
+    report = record(stepleak, program, env=fake_gpu.env).check(status=1)
+    rates = {site["domain"]: site["bytes_per_unit"] for one in gating(report) for site in one["sites"]}
+    assert (rates["cuda"], rates["cuda_tensor"]) == (pytest.approx(1 << 16), pytest.approx(1 << 17))
+    (account,) = [account for account in report["accounts"] if account["resource"] == "device_memory"]
+    assert account["parts"]["earlier"] > 100 << 20 and account["parts"]["unexplained"] < 4 << 20

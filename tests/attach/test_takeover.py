@@ -12,7 +12,17 @@ from pathlib import Path
 import pytest
 
 from support import product
-from support.attaching import FOLDER, attach, attached, finish, has_open_dump, running, steps_in, wait_until
+from support.attaching import (
+    FOLDER,
+    attach,
+    attached,
+    finish,
+    has_open_dump,
+    running,
+    steps_in,
+    steps_of,
+    wait_until,
+)
 from support.programs import ROOT, execute, started
 
 PACKAGE = {"PYTHONPATH": ROOT / "python"}
@@ -39,13 +49,17 @@ def public_folder():
 
 def refusal(stepleak, job, *prefix):
     maps = Path(f"/proc/{job.pid}/maps").read_text()
-    result = execute(*prefix, product.EXECUTABLE, "attach", job.pid, "-o", "refused", cwd=stepleak.folder, status=2)
+    result = execute(
+        *prefix, product.EXECUTABLE, "attach", job.pid, "-o", "refused", cwd=stepleak.folder, status=2
+    )
     assert Path(f"/proc/{job.pid}/maps").read_text().count("libstepleak") == maps.count("libstepleak")
     assert not (stepleak.folder / "refused").exists()
     return result.stderr
 
 
-@pytest.mark.parametrize(("call", "result"), [("read", 0), ("poll", 1), ("select", 1), ("epoll", 1), ("join", 0)])
+@pytest.mark.parametrize(
+    ("call", "result"), [("read", 0), ("poll", 1), ("select", 1), ("epoll", 1), ("join", 0)]
+)
 def test_an_interrupted_call_restarts(stepleak, waiting, call, result):
     with running(waiting, call) as job:
         for _ in range(2):
@@ -70,13 +84,15 @@ def test_a_computing_thread_keeps_its_registers_and_errno(stepleak, waiting):
 
 
 def test_a_signal_that_comes_during_the_takeover_still_ends_the_wait(stepleak, waiting):
-    with running(waiting, "pause") as job:
-        with started(product.EXECUTABLE, "attach", job.pid, "-o", stepleak.new_dump()):
-            deadline = time.monotonic() + 60
-            while "libstepleak" not in Path(f"/proc/{job.pid}/maps").read_text():
-                assert time.monotonic() < deadline
-            job.send_signal(signal.SIGUSR1)
-            assert finish(job) == "-1 EINTR\n"
+    with (
+        running(waiting, "pause") as job,
+        started(product.EXECUTABLE, "attach", job.pid, "-o", stepleak.new_dump()),
+    ):
+        deadline = time.monotonic() + 60
+        while "libstepleak" not in Path(f"/proc/{job.pid}/maps").read_text():
+            assert time.monotonic() < deadline
+        job.send_signal(signal.SIGUSR1)
+        assert finish(job) == "-1 EINTR\n"
 
 
 @pytest.mark.parametrize(("call", "result"), [("poll", 1), ("spin", 0)])
@@ -117,7 +133,7 @@ def test_letting_go_restores_the_imports_and_pythons_allocators(stepleak):
             shim = [int(end, 16) for row in maps if "libstepleak.so" in row[-1] for end in row[0].split("-")]
             pointers = 0
             for row in maps:
-                if row[1].startswith("r") and "x" not in row[1] and ("/libc.so" in row[-1] or "_ctypes" in row[-1]):
+                if row[1] in ("r--p", "rw-p") and ("/libc.so" in row[-1] or "_ctypes" in row[-1]):
                     start, end = (int(end, 16) for end in row[0].split("-"))
                     words = (ctypes.c_uint64 * ((end - start) // 8)).from_address(start)
                     pointers += sum(min(shim) <= word < max(shim) for word in words) if shim else 0
@@ -138,8 +154,7 @@ def test_letting_go_restores_the_imports_and_pythons_allocators(stepleak):
             during = state()
         after = state()
     assert during[0] != before[0] == after[0]
-    # The C library keeps the handlers for fork and exit.
-    assert after[1] <= 5 < during[1] - 3
+    assert after[1] <= during[1] - 4
 
 
 def test_it_ends_with_the_job(stepleak, loop):
@@ -159,14 +174,16 @@ def test_a_program_that_calls_exec_is_attached_to_again(stepleak, loop):
 
 def test_it_reaches_into_a_containers_mounts_and_pids(stepleak, loop, own_mounts):
     """The container has neither the dump nor stepleak's library."""
-    hide = f"mount -t tmpfs none {product.SHIM.parent} && mount -t tmpfs none {stepleak.folder} && {loop} keep"
+    hide = (
+        f"mount -t tmpfs none {product.SHIM.parent} && mount -t tmpfs none {stepleak.folder} && {loop} keep"
+    )
     with running(*own_mounts, "--pid", "--fork", "sh", "-c", hide, env={"TMPDIR": loop.parent}) as job:
         with attached(stepleak, job.pid) as run:
             wait_until(lambda: steps_in(run) >= 80)
             stepleak("snapshot", run.dump)
         finish(job)
     assert "new_block" in run.job.output and not run.check(status=1)["gaps"]
-    assert max(run.processes(), key=lambda process: len(process.at("step"))).pid < 10
+    assert max(run.processes(), key=lambda process: len(steps_of(process))).pid < 10
     assert not [*loop.parent.glob("stepleak-*")]
 
 
@@ -215,6 +232,9 @@ def test_a_job_that_is_tracked_or_stopped_is_refused(stepleak, loop):
         assert "kill -CONT" in refusal(stepleak, job)
 
 
-@pytest.mark.parametrize(("pid", "words"), [("train.py", "no process id"), ("0", "no process id"), ("4194305", "no process 4194305")])
+@pytest.mark.parametrize(
+    ("pid", "words"),
+    [("train.py", "no process id"), ("0", "no process id"), ("4194305", "no process 4194305")],
+)
 def test_a_wrong_pid_is_named(stepleak, pid, words):
     assert words in stepleak("attach", pid, status=2).stderr

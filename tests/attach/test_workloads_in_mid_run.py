@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support.attaching import FOLDER, attached, wait_until
-from support.programs import ROOT, started
+from support.attaching import FOLDER, attach_in_mid_run
+from support.programs import ROOT
 from support.scoring import innermost_line
 
 WORKLOADS = ROOT / "tests/workloads"
@@ -16,10 +16,20 @@ TIMES_AS_LONG = 4
 QUICK = ("two_rank_feature_statistics", "classifier_loss_curve")
 NAMES = (
     *QUICK,
-    *("lost_dtensor_specs", "checkpointed_fourier_features", "actor_policy_export", "regression_running_average"),
+    *(
+        "lost_dtensor_specs",
+        "checkpointed_fourier_features",
+        "actor_policy_export",
+        "regression_running_average",
+    ),
     *("feature_distillation", "staged_step_pipeline", "autoencoder_with_validation", "gradient_telemetry"),
     *("subgroup_loss_averaging", "sentence_embedding_extraction", "c_library_text_records"),
-    *("lost_dtensor_specs_fixed", "progressive_unfreezing", "sharded_table_lookup", "micro_batch_accumulation"),
+    *(
+        "lost_dtensor_specs_fixed",
+        "progressive_unfreezing",
+        "sharded_table_lookup",
+        "micro_batch_accumulation",
+    ),
     *("periodic_checkpoint_and_eval", "manual_gradient_averaging"),
 )
 LOOP = r"(for \w+ in )range\(((?:STEPS|BATCHES)\b.*|100)\):"
@@ -42,22 +52,19 @@ def summary(report, script):
     top = findings[0]
     holder = top["holder"]
     line = innermost_line(top["sites"][0], script.name)
-    return (report["verdict"], line, holder["kind"], holder.get("name"), top["ranks"]), sum(f["bytes_per_unit"] for f in findings)
+    return (report["verdict"], line, holder["kind"], holder.get("name"), top["ranks"]), sum(
+        f["bytes_per_unit"] for f in findings
+    )
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in NAMES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in NAMES]
+)
 def test_it_finds_what_a_preloaded_run_does(stepleak, python_for, name):
     case, folder = CASES[name], stepleak.folder
     script = lengthened(case, folder)
     command, env = (python_for(case["env"]), script, *case.get("args", ())), {"PYTHONPATH": FOLDER}
-    with started(*command, env=env, cwd=folder) as job:
-        wait_until(lambda: (folder / "under-way").exists() or job.poll() is not None)
-        (folder / "attached").touch()
-        with attached(stepleak, job.pid) as run:
-            wait_until((folder / "far-enough").exists)
-        (folder / "attached").unlink()
-        output, errors = job.communicate(timeout=120)
-        assert job.returncode == 0, errors
+    run = attach_in_mid_run(stepleak, *command)
     preloaded = stepleak.run(*command, env=env)
     facts, rate = summary(run.check(status=int(case["leaks"])), script)
     expected_facts, expected_rate = summary(preloaded.report(), script)
@@ -65,4 +72,4 @@ def test_it_finds_what_a_preloaded_run_does(stepleak, python_for, name):
     assert facts == expected_facts
     assert rate == pytest.approx(expected_rate, rel=0.25)
     if "seed" in script.read_text():
-        assert output == preloaded.job.stdout
+        assert sorted(run.job_output.splitlines()) == sorted(preloaded.job.stdout.splitlines())

@@ -12,7 +12,7 @@ from support.programs import ROOT, started
 FOLDER = ROOT / "tests/attach"
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"
@@ -29,7 +29,7 @@ def running(*command, **options):
 
 def finish(job):
     """The rest of its output. It must succeed, with nothing on standard error."""
-    output, errors = job.communicate(timeout=120)
+    output, errors = job.communicate(timeout=40)
     assert (job.returncode, errors) == (0, ""), output
     return output
 
@@ -49,13 +49,32 @@ def attached(stepleak, pid, *flags, prefix=()):
         yield Run(process, dump)
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
-            process.output, errors = process.communicate(timeout=120)
+            process.output, errors = process.communicate(timeout=40)
             assert process.returncode == 0, errors
+
+
+def attach_in_mid_run(stepleak, *command, env=None):
+    """For a job whose loop goes through attach/paced.py. The result has the job's output too."""
+    folder = stepleak.folder
+    with started(*command, env={"PYTHONPATH": FOLDER} | (env or {}), cwd=folder) as job:
+        wait_until(lambda: (folder / "under-way").exists() or job.poll() is not None, 300)
+        assert job.poll() is None, job.stderr.read()
+        (folder / "attached").touch()
+        with attached(stepleak, job.pid) as run:
+            wait_until((folder / "far-enough").exists)
+        (folder / "attached").unlink()
+        run.job_output, errors = job.communicate(timeout=120)
+        assert job.returncode == 0, errors
+    return run
+
+
+def steps_of(process):
+    return process.at("explicit_step") or process.at("update")
 
 
 def steps_in(run):
     """Of the process that has the most so far."""
-    return max((len(process.at("step")) for process in run.processes()), default=0)
+    return max((len(steps_of(process)) for process in run.processes()), default=0)
 
 
 def has_open_dump(pid):
