@@ -17,11 +17,12 @@ PAGES = {
     for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 MANUAL = "\n".join(PAGES.values())
-COMMANDS = "run report check diff why peak compare watch snapshot export lib pack doctor".split()  # noqa: SIM905
+COMMANDS = "run attach report check diff why peak compare watch snapshot export lib pack doctor".split()  # noqa: SIM905
 
 # Lines with these need a cluster, PyTorch or the user's own files. Other tests run their like.
 NOT_RUN = re.compile(
     r"node_exporter|torchrun|gunicorn|jupyter|python-for|launch\.sh|gathered|benchmarks/|\bspecs\b|\bmodels\b|\bfabrics\b"
+    r"|stepleak attach"
 )
 
 TRAIN = """

@@ -3,10 +3,8 @@
 import time
 from pathlib import Path
 
-SECONDS = 5
 
-
-def steps(count):
+def steps(count, seconds=5):
     for step in range(count):
         if step == count // 4:
             Path("under-way").touch()
@@ -15,5 +13,5 @@ def steps(count):
             # Letting go takes a last object graph, which must not be the one of the job's exit.
             while Path("attached").exists():
                 time.sleep(0.01)
-        time.sleep(SECONDS / count)
+        time.sleep(seconds / count)
         yield step

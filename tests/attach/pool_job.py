@@ -14,7 +14,7 @@ else:
     array, advance = cupy.ones((1024, 1024), "float32"), lambda old: old + 1
     cupy.empty(4 << 30, "uint8")
 history = []
-for _ in paced.steps(600):
+for _ in paced.steps(600, seconds=20):
     array = advance(array)
     history.append(array)
 print(float(array.sum()))

@@ -71,6 +71,6 @@ def test_the_hazards_behave_as_they_do_alone(stepleak):
                     bare.returncode,
                     bare.stdout,
                 ):
-                    changed.append((source.name, job.returncode))
+                    changed.append((source.name, job.returncode, job.returncode is None or job.stderr.read()))
     print(cycles)
     assert changed == []

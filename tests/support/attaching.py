@@ -12,7 +12,7 @@ from support.programs import ROOT, started
 FOLDER = ROOT / "tests/attach"
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"
@@ -29,8 +29,8 @@ def running(*command, **options):
 
 def finish(job):
     """The rest of its output. It must succeed, with nothing on standard error."""
-    output, errors = job.communicate(timeout=40)
-    assert (job.returncode, errors) == (0, ""), output
+    output, errors = job.communicate(timeout=120)
+    assert (job.returncode, errors) == (0, ""), f"{job.returncode}\n{output}\n{errors}"
     return output
 
 
@@ -49,7 +49,7 @@ def attached(stepleak, pid, *flags, prefix=()):
         yield Run(process, dump)
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
-            process.output, errors = process.communicate(timeout=40)
+            process.output, errors = process.communicate(timeout=120)
             assert process.returncode == 0, errors
 
 
