@@ -18,9 +18,9 @@ NEED_LARGE_TOOLS = (
 SLOW = (
     *NEED_LARGE_TOOLS,
     # Interpreters that would be fetched for these alone.
-    r"[\[-]3\.1[13]\b",
+    r"[\[-]3\.1[134]\b",
     r"test_pythons_own_mimalloc_",
-    r"torch-2\.6",
+    r"torch-2\.(1|6|16)\b",
     r"test_a_model_that_only_a_library_holds_",
     r"test_a_cached_model_on_two_ranks_",
     r"test_cached_sharded_model_",

@@ -13,7 +13,6 @@ constexpr std::size_t largest_state = 1 << 20;
 
 constexpr std::size_t tuple_lengths = 20;
 constexpr std::size_t tuples_per_list = 2000;
-constexpr std::size_t empty_tuple_size = 24;
 
 struct CacheEntry {
     std::uint32_t type_version;
@@ -53,7 +52,7 @@ bool find_link_offset() {
     py.Py_DecRef(first);
     py.Py_DecRef(second);
     if (first == 0 || second == 0) return false;
-    link_offset = load<Address>(second) == first ? 0 : empty_tuple_size;
+    link_offset = load<Address>(second) == first ? 0 : python_layout.tuple_items;
     return load<Address>(second + link_offset) == first;
 }
 
@@ -88,7 +87,7 @@ Address probe_name_cache(const char* text) {
 
 bool list_tuples(Vector<Spare>& spares) {
     for (std::size_t i = 0; i < list_heads.size() && list_heads[i] != 0; ++i) {
-        const std::size_t size = empty_tuple_size + (i + 1) * word_size - offset::gc_header;
+        const std::size_t size = python_layout.tuple_items + (i + 1) * word_size - offset::gc_header;
         auto tuple = load<Address>(list_heads[i]);
         for (std::size_t count = 0; tuple != 0 && count < tuples_per_list; ++count) {
             if (!spares.push_back({tuple + offset::gc_header, size})) return false;

@@ -65,7 +65,7 @@ void find_interpreter() {
         Text<300> message;
         message << "this build of Python " << take_until(version, " ")
                 << " is not supported, so its lines, steps and small objects are not recorded;"
-                   " use CPython 3.10 to 3.14 with the GIL";
+                   " use CPython 3.10 to 3.15 with the GIL";
         return report_problem(Severity::blind, message.view());
     }
     // A program with the interpreter linked into it keeps its frames.

@@ -54,7 +54,7 @@ def test_a_cleared_preload(doctor):
 
 def test_an_unsupported_python(doctor, compiled):
     text = doctor("--", compiled("views/future_python.c", "-rdynamic"), status=3)
-    assert "Python 3.99.0 is not supported" in text and "; use CPython 3.10 to 3.14" in text
+    assert "Python 3.99.0 is not supported" in text and "; use CPython 3.10 to 3.15" in text
 
 
 def test_a_pytorch_whose_hooks_never_fire(doctor, tmp_path):
