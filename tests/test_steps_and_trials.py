@@ -33,7 +33,10 @@ def check_scenarios(run):
 
 @pytest.mark.parametrize(
     ("job", "torch"),
-    [("steps_job.py", "torch-2.6"), ("steps_job.py", "torch-2.14"), ("trials_job.py", "torch-2.14")],
+    [
+        *(("steps_job.py", f"torch-{version}") for version in ("2.1", "2.6", "2.14", "2.16")),
+        *(("trials_job.py", f"torch-{version}") for version in ("2.14", "2.16")),
+    ],
 )
 def test_plain_pytorch(stepleak, python_for, job, torch):
     check_scenarios(stepleak.preload(python_for(torch), JOBS / job))

@@ -144,8 +144,9 @@ Address write_property(Address /*self*/, Address arguments, Address /*keywords*/
 
 Address write_problem(Address /*self*/, Address arguments, Address /*keywords*/) {
     const char* cause_and_remedy = nullptr;
-    if (py.PyArg_ParseTuple(arguments, "y", &cause_and_remedy) == 0) return 0;
-    report_problem(format::Severity::note, cause_and_remedy);
+    int is_blind = 0;
+    if (py.PyArg_ParseTuple(arguments, "y|p", &cause_and_remedy, &is_blind) == 0) return 0;
+    report_problem(is_blind != 0 ? format::Severity::blind : format::Severity::note, cause_and_remedy);
     return none();
 }
 
@@ -313,7 +314,7 @@ void start_agent() {
     has_failed = true;
     report_problem(format::Severity::note,
                    "stepleak's agent did not start in this interpreter, so steps and trials are not found. "
-                   "Use CPython 3.10 to 3.14, or call stepleak.step() in the loop.");
+                   "Use CPython 3.10 to 3.15, or call stepleak.step() in the loop.");
 }
 
 void notice_import() { call_listener(import_listener); }

@@ -21,7 +21,7 @@ def listen_for_rests(listener: Callable[[], object], /) -> None:
     """Have `listener` called on the main thread whenever updates have paused for several steps' time."""
 
 def describe_models_with(listener: Callable[[], object], call: CodeType, /) -> None:
-    """After a new peak, `listener` is asked what roles.py gives. `call` is the code of a module's `__call__`."""
+    """After a new peak, `listener` is asked what roles.py gives. `call` is the code of `Module.__call__`."""
 
 def is_recording() -> object: ...
 def instances_of(kind: type, /) -> list[Any]:
@@ -30,7 +30,9 @@ def instances_of(kind: type, /) -> list[Any]:
 def confirm_trial(sequence: int, what: bytes, /) -> None: ...
 def add_graph_to_next_boundary() -> None: ...
 def write_property(key: str, value: bytes, /) -> None: ...
-def write_problem(cause_and_remedy: bytes, /) -> None: ...
+def write_problem(cause_and_remedy: bytes, is_blind: bool = False, /) -> None:
+    """With `is_blind`, the run cannot be clean."""
+
 def as_finalizer(function: Callable[..., object], /) -> Callable[..., None]:
     """Wrap `function` for a caller that ignores exceptions. They are raised at the job's next instruction."""
 

@@ -80,7 +80,7 @@ def _report(hook: str, error: Exception) -> None:
 def guarded(function: Callable[..., Any], always: bool = False) -> Callable[..., Any]:
     """Make `function` safe for the job to call: it is never compiled, and gives None if it fails.
 
-    No hook is ever removed, since the job may be using it. It is skipped while nothing is recorded, unless `always`.
+    No hook is removed, since the job may be using it. Unless `always`, it rests while nothing is recorded.
     """
     dynamo = compiler
     is_recording = bridge.is_recording

@@ -45,7 +45,7 @@ def is_slicing() -> bool:
 
 
 def find(kind: type, is_module: bool = False) -> Origin | None:
-    """The caller of `kind`'s constructor, or None for a module that is built as a part of another."""
+    """The caller of `kind`'s constructor, or None for a module that is a part or a trace of another."""
     own = _constructors(kind)
     if is_module and len(_module_constructors) < _MAX_CONSTRUCTORS:
         _module_constructors.update(own)
@@ -59,5 +59,7 @@ def find(kind: type, is_module: bool = False) -> Origin | None:
             if is_module and _identify(code) in _module_constructors:
                 return None
         lines.append((code.co_filename, frame.f_lineno))
+    if is_module and lines and "/torch/fx/" in lines[0][0]:
+        return None
     user_line = next((line for line in lines if not environment.is_library(line[0])), None)
     return Origin(hash(tuple(lines)), hash(user_line))

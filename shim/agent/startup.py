@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _unhooked = {
     "multiprocessing.process": ("processes", "install"),
     "torch.version": ("training", "describe_torch"),
-    "torch._dynamo.eval_frame": ("dynamo", "install"),
+    "torch._dynamo.eval_frame": ("training", "hook_dynamo"),
     "torch.nn.modules.module": ("training", "hook_modules"),
     "torch.optim.optimizer": ("training", "hook_optimizers"),
     "torch.distributed.distributed_c10d": ("ranks", "install"),

@@ -13,6 +13,7 @@ from .models import Models, Part
 from .trials import Trials
 from .turns import Turns
 
+_OLDEST, _NEWEST = (2, 1), (2, 16)
 _TRAINERS = ("Accelerator", "DeepSpeedEngine", "Fabric", "Trainer")
 # PyTorch's own keys count up from 0 and end up in pickled modules, so the agent takes none of them.
 _HOOK_KEY = -1
@@ -162,6 +163,22 @@ startup.on_letting_go.append(job.let_go)
 def describe_torch(version: ModuleType) -> None:
     environment.scan_search_path()
     bridge.write_property("torch", hooks.encode(version.__version__))
+    release = tuple(int(part) for part in version.__version__.partition("+")[0].split(".")[:2])
+    name, supported = "PyTorch {}.{}".format(*release), "{}.{} to {}.{}".format(*_OLDEST, *_NEWEST)
+    if release < _OLDEST:
+        problem = f"{name} lacks the hooks that show steps, trials and tensors; use {supported}"
+        bridge.write_problem(problem.encode(), True)
+    elif release > _NEWEST and os.environ.get("STEPLEAK_ANY_TORCH") != "1":
+        problem = (
+            f"{name} is newer than the supported {supported}, so steps, tensors and holders may be missing; "
+            "upgrade stepleak, or set STEPLEAK_ANY_TORCH=1 once you have seen it find a leak"
+        )
+        bridge.write_problem(problem.encode(), True)
+
+
+def hook_dynamo(eval_frame: ModuleType) -> None:
+    dynamo.install(eval_frame)
+    dynamo.keep_updates_visible(eval_frame, job.notice_optimizer_step)
 
 
 def hook_modules(nn: Any) -> None:
@@ -180,7 +197,7 @@ def hook_optimizers(optim: Any) -> None:
     updates.add_update_function(optim.Optimizer.profile_hook_step(id).__code__)
     # Both a new and an unpickled optimizer call this method.
     hooks.MethodWatcher(optim.Optimizer, "_patch_step_function", job.notice_optimizer)
-    optim._global_optimizer_post_hooks[_HOOK_KEY] = dynamo.Relay(job.notice_optimizer_step)
+    optim._global_optimizer_post_hooks[_HOOK_KEY] = dynamo.relay(job.notice_optimizer_step)
 
 
 def hook_trainers(library: ModuleType) -> None:

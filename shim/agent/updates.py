@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from . import bridge, hooks
@@ -64,5 +65,9 @@ def add_update_function(code: CodeType) -> None:
 
 def depth() -> int:
     """How many updates this thread is in. Wrappers and subclasses nest them."""
-    codes = (frame.f_code for frame in hooks.job_frames())
-    return sum((code.co_name, code.co_filename) in _update_functions for code in codes)
+    count = 0
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        count += (frame.f_code.co_name, frame.f_code.co_filename) in _update_functions
+        frame = frame.f_back
+    return count

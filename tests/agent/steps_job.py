@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import sys
 import threading
 
 import torch
@@ -21,7 +22,7 @@ def plain():
 @expect(update=3)
 def accumulation():
     model = mlp()
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=torch.__version__ >= "2.4")
     for _ in range(3):
         for _ in range(4):
             model(batch()).sum().backward()
@@ -168,6 +169,29 @@ def inference_in_threads():
         thread.join()
 
 
+@expect(forward=1)
+def optimizer_built_as_a_call_begins():
+    """As by another thread, between the two look-ups of _compiled_call_impl."""
+    model, lines, kept = mlp(), [], []
+
+    def trace(frame, event, _argument):
+        lines.append(event == "line")
+        if sum(lines) == 2 and not kept:
+            kept.append(sgd(model))
+        return trace if frame.f_code is nn.Module.__call__.__code__ else None
+
+    sys.settrace(trace)
+    model(batch())
+    assert kept
+
+
+@expect(trials=0)
+def symbolic_traces():
+    model = mlp()
+    for _ in range(3):
+        torch.fx.symbolic_trace(model)
+
+
 @expect(forward=3)
 def recomputation():
     model = mlp()
@@ -192,7 +216,7 @@ def compiled_in_place():
 
 @expect(forward=4)
 def traced_inference():
-    model = torch.jit.trace(mlp(), batch(), check_trace=False)
+    model = torch.jit.trace(mlp(), batch(), check_trace=False) if hasattr(torch.jit, "trace") else mlp()
     for _ in range(4):
         model(batch())
 
