@@ -173,6 +173,20 @@ def test_communicators_and_their_memory_end_together(job):
     assert process.peaks["nccl", 0][0] >= 8 * MIB
 
 
+def test_a_split_that_does_not_block_is_known_at_its_end(job):
+    (process,) = job("split_without_blocking").processes()
+    events = [tuple(record.numbers(2)) for record in process.payloads("communicator")]
+    assert events == [(0, 1), (0, 2), (0, 3), (1, 3)]
+
+
+def test_locality_domains_are_device_memory_and_new_functions_are_hooked(job):
+    run = job("use_cuda_13_4")
+    (process,) = run.processes()
+    live = process.mark("created").live
+    assert [(site.domain, site.device) for site in live if site.domain in GPU_DOMAINS] == [("cuda", 1)]
+    assert "libstepleak" in run.job.stdout and not process.problems
+
+
 def test_each_device_has_its_own_pool_and_peak(job):
     (process,) = job("peak_on_two_devices").processes()
     peaks = {device: peak for (domain, device), peak in process.peaks.items() if domain == "cuda"}

@@ -169,6 +169,7 @@ std::string symbol_for(const std::string& name, int version) {
         {"cuGraphAddNode", 12030},      {"cuDevicePrimaryCtxRelease", 11000},
         {"cuStreamBeginCapture", 10010}};
     if (name == "cuMemAllocManaged" && version >= 99000) return "cuMemAllocManaged_of_the_future";
+    if (name == "cuGraphAddNode" && version >= 13040) return name + "_v3";
     const auto form = second_forms.find(name);
     return form != second_forms.end() && version >= form->second ? name + "_v2" : name;
 }
@@ -444,6 +445,11 @@ CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* 
     return TRACED(cuGraphAddNode_v2, node, graph, after, edges, count, parameters) {
         return fresh_handle(node);
     };
+}
+
+CUresult cuGraphAddNode_v3(CUgraphNode* node, CUgraph, const CUgraphNode*, const CUgraphEdgeData*,
+                           std::size_t, CUgraphNodeParams*) {
+    return fresh_handle(node);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {

@@ -282,6 +282,27 @@ def leak_communicators():
         nccl.ncclCommSplit(world, 1, 0, byref(c_void_p()), None)
 
 
+def split_without_blocking():
+    nccl = CDLL("libnccl.so.2")
+    world, parts = communicator(nccl), (c_void_p(), c_void_p())
+    for part in parts:
+        nccl.ncclCommSplit(world, 1, 0, byref(part), b"configuration")
+        nccl.fake_finish_split(byref(part))
+    nccl.ncclCommAbort(parts[1])
+
+
+def use_cuda_13_4():
+    """Memory in the second locality domain of the second device, and whether the newest cuGraphAddNode is hooked."""
+    properties = (ctypes.c_int * 16)(1, 0, 6, 1 | 1 << 8)
+    driver.cuMemCreate(byref(c_uint64()), c_size_t(2 * MIB), properties, c_uint64(0))
+    mark("created")
+    function = c_void_p()
+    driver.cuGetProcAddress(b"cuGraphAddNode", byref(function), 13040, c_uint64(0))
+    found = (c_void_p * 4)()
+    shim.dladdr(function, found)
+    print(ctypes.string_at(found[0]).decode())
+
+
 def replace_communicators():
     nccl = CDLL("libnccl.so.2")
     for _ in steps(24):

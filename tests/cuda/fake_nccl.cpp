@@ -63,10 +63,13 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id
     return ncclSuccess;
 }
 
-ncclResult_t ncclCommSplit(ncclComm_t, int colour, int, ncclComm_t* made, ncclConfig_t*) {
-    *made = colour == NCCL_SPLIT_NOCOLOR ? nullptr : make_communicator();
-    return ncclSuccess;
+// With a configuration it does not block, and leaves `made` to be filled later.
+ncclResult_t ncclCommSplit(ncclComm_t, int colour, int, ncclComm_t* made, ncclConfig_t* config) {
+    *made = colour == NCCL_SPLIT_NOCOLOR || config != nullptr ? nullptr : make_communicator();
+    return config != nullptr ? ncclInProgress : ncclSuccess;
 }
+
+extern "C" void fake_finish_split(ncclComm_t* made) { *made = make_communicator(); }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
     ncclMemFree(communicator->device);

@@ -1,5 +1,8 @@
 #include "sources/cuda/driver.hpp"
 
+// Declares the older versions of functions too. The newest take a longer structure in some drivers of series
+// 535.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <sys/syscall.h>
 
@@ -30,11 +33,12 @@ namespace {
     X(cuStreamGetCaptureInfo_v2)    \
     X(cuThreadExchangeStreamCaptureMode)
 
-#define NVML_QUERIES(X)          \
-    X(nvmlInitWithFlags)         \
-    X(nvmlDeviceGetHandleByUUID) \
-    X(nvmlDeviceGetMemoryInfo)   \
-    X(nvmlDeviceGetComputeRunningProcesses_v3)
+#define NVML_QUERIES(X)                        \
+    X(nvmlInitWithFlags)                       \
+    X(nvmlDeviceGetHandleByUUID)               \
+    X(nvmlDeviceGetMemoryInfo)                 \
+    X(nvmlDeviceGetComputeRunningProcesses_v2) \
+    X(nvmlDeviceGetMPSComputeRunningProcesses_v2)
 
 #define DECLARE(name) Import<decltype(::name)> name;  // NOLINT(bugprone-macro-parentheses): a member
 #define FIND(name) imports.name.find(library, #name);
@@ -96,20 +100,28 @@ nvmlDevice_t handle_of(int device) {
     return handle;
 }
 
-std::optional<std::int64_t> own_share(nvmlDevice_t handle) {
+using Processes = Scoped<Vector<nvmlProcessInfo_v2_t>>;
+
+void list_processes(const auto& query, nvmlDevice_t handle, Processes& processes) {
     unsigned count = 256;
-    Scoped<Vector<nvmlProcessInfo_t>> processes;
-    if (!processes.resize(count) ||
-        !imports.nvmlDeviceGetComputeRunningProcesses_v3(handle, &count, processes.data())) {
-        return std::nullopt;
-    }
-    processes.truncate(count);
+    processes.truncate(processes.resize(count) && query(handle, &count, processes.data()) ? count : 0);
+}
+
+std::optional<std::int64_t> own_share(nvmlDevice_t handle) {
     const auto pid = static_cast<unsigned>(system_call(SYS_getpid));
+    const auto has_own_id = [pid](const nvmlProcessInfo_v2_t& process) { return process.pid == pid; };
+    Processes direct;
+    Processes clients;
+    list_processes(imports.nvmlDeviceGetComputeRunningProcesses_v2, handle, direct);
+    // Under MPS, the first list has the server in place of its clients.
+    if (std::ranges::count_if(direct, has_own_id) != 1)
+        list_processes(imports.nvmlDeviceGetMPSComputeRunningProcesses_v2, handle, clients);
+    const Processes& processes = clients.empty() ? direct : clients;
     // In a container NVML may give the host's process ids. A device's only process is this one all the same.
-    if (count > 1 && std::ranges::count(processes, pid, &nvmlProcessInfo_t::pid) != 1) return std::nullopt;
-    const nvmlProcessInfo_t* own =
-        count == 1 ? processes.begin() : std::ranges::find(processes, pid, &nvmlProcessInfo_t::pid);
-    if (own == processes.end()) return std::nullopt;
+    const bool is_alone = processes.size() == 1 && direct.size() <= 1;
+    if (!is_alone && std::ranges::count_if(processes, has_own_id) != 1) return std::nullopt;
+    const nvmlProcessInfo_v2_t* own =
+        is_alone ? processes.begin() : std::ranges::find_if(processes, has_own_id);
     const auto bytes = static_cast<std::int64_t>(own->usedGpuMemory);  // -1 stands for not available.
     return bytes > 0 ? std::optional(bytes) : std::nullopt;
 }
@@ -123,6 +135,12 @@ void connect_to_driver(const Inside&) {
         DRIVER_QUERIES(FIND)
     }
     connected.store(true, std::memory_order_release);
+}
+
+int device_of(const CUmemLocation& location) {
+    constexpr int part_of_device = 6;  // A locality domain. The lowest byte of its id is the device.
+    if (static_cast<int>(location.type) == part_of_device) return location.id & 0xff;
+    return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : host_device;
 }
 
 CUcontext current_context() {

@@ -14,6 +14,13 @@
 #include "base/guards.hpp"
 #include "base/symbols.hpp"
 
+// So that older headers build a shim for newer drivers.
+#if CUDA_VERSION < 13040
+extern "C" decltype(cuGraphAddNode_v2) cuGraphAddNode_v3;  // NOLINT(*-identifier-naming)
+inline constexpr std::uint32_t CUPTI_DRIVER_TRACE_CBID_cuGraphAddNode_v3 =
+    863;  // NOLINT(*-identifier-naming)
+#endif
+
 namespace stepleak::shim::cuda {
 
 // A function of one of NVIDIA's libraries, which the shim finds at run time and never links to. These return
@@ -42,6 +49,9 @@ inline constexpr int max_devices = 64;
 
 // Looks the functions up, once. Takes the loader's lock.
 void connect_to_driver(const Inside&);
+
+// `host_device` for the host's memory.
+int device_of(const CUmemLocation& location);
 
 CUcontext current_context();
 int current_device();

@@ -13,7 +13,8 @@ constexpr int in_progress = 7;  // ncclInProgress, from a communicator that does
 constexpr int no_colour = -1;   // NCCL_SPLIT_NOCOLOR
 
 struct LiveCommunicator {
-    Communicator handle;  // Null if NCCL fills it in later, as it does for a split inside a group.
+    Communicator handle;  // Null until NCCL fills it in, as it does late in a group or if it does not block.
+    Address variable;     // Where it does that.
     std::uint64_t id;
 };
 
@@ -22,6 +23,18 @@ constinit std::uint64_t last_id = 0;
 
 LiveCommunicator* find(Communicator handle) {
     return std::ranges::find(communicators, handle, &LiveCommunicator::handle);
+}
+
+// The variable may be gone or reused by now, so what it holds only serves to tell the unknown ones apart.
+LiveCommunicator* find_unknown(Communicator handle) {
+    LiveCommunicator* const in_variable =
+        std::ranges::find_if(communicators, [&](const LiveCommunicator& live) {
+            Communicator filled = nullptr;
+            return live.handle == nullptr &&
+                   copy_checked(static_cast<void*>(&filled), live.variable, sizeof filled) &&
+                   filled == handle;
+        });
+    return in_variable != communicators.end() ? in_variable : find(nullptr);
 }
 
 void write_event(const Locked& locked, format::CommunicatorEvent event, std::uint64_t id, SiteId site,
@@ -37,9 +50,10 @@ void record_creation(const Call& call, const Communicator* made, int count, int 
     const SiteId site = current_site(call.inside, Pool(built_in_pool("nccl")));
     const Locked locked;
     if (!locked) return;
-    for (Communicator handle : std::span(made, static_cast<std::size_t>(std::max(count, 0)))) {
+    for (const Communicator& handle : std::span(made, static_cast<std::size_t>(std::max(count, 0)))) {
         if (handle != nullptr && find(handle) != communicators.end()) continue;  // An inner wrapper saw it.
-        if (!communicators.push_back({handle, ++last_id})) stop_for_lack_of_memory();
+        if (!communicators.push_back({handle, address_of(static_cast<const void*>(&handle)), ++last_id}))
+            stop_for_lack_of_memory();
         write_event(locked, format::CommunicatorEvent::created, last_id, site, ranks);
     }
 }
@@ -81,7 +95,7 @@ void on_comm_end(const Call& call, Communicator communicator) {
     const Locked locked;
     if (!locked) return;
     LiveCommunicator* live = find(communicator);
-    if (live == communicators.end()) live = find(nullptr);
+    if (live == communicators.end()) live = find_unknown(communicator);
     if (live == communicators.end()) return;
     write_event(locked, format::CommunicatorEvent::destroyed, live->id, site, 0);
     *live = communicators.back();

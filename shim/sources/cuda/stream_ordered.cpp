@@ -39,10 +39,6 @@ void forget_graph(const void* graph) {
     effects.erase_if([&](const Effect& effect) { return effect.graph == graph; });
 }
 
-int device_of(const CUmemPoolProps& pool) {
-    return pool.location.type == CU_MEM_LOCATION_TYPE_DEVICE ? pool.location.id : host_device;
-}
-
 void plan_allocation(const Inside& inside, CUgraph graph, CUdeviceptr address, std::size_t size, int device) {
     if (address == 0 || size == 0) return;
     const Owner owner = current_owner(inside, device);
@@ -93,7 +89,7 @@ CUmemoryPool claim_next_pool(int device, std::size_t& index) {
 void on_add_alloc_node(const Call& call, CUgraphNode*, CUgraph graph, const CUgraphNode*, std::size_t,
                        CUDA_MEM_ALLOC_NODE_PARAMS* node) {
     if (call.succeeded())
-        plan_allocation(call.inside, graph, node->dptr, node->bytesize, device_of(node->poolProps));
+        plan_allocation(call.inside, graph, node->dptr, node->bytesize, device_of(node->poolProps.location));
 }
 
 void on_add_free_node(const Call& call, CUgraphNode*, CUgraph graph, const CUgraphNode*, std::size_t,
@@ -106,7 +102,7 @@ void on_add_node(const Call& call, CUgraphNode*, CUgraph graph, const CUgraphNod
     if (!call.succeeded()) return;
     if (node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
         plan_allocation(call.inside, graph, node->alloc.dptr, node->alloc.bytesize,
-                        device_of(node->alloc.poolProps));
+                        device_of(node->alloc.poolProps.location));
     } else if (node->type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
         plan_free(graph, node->free.dptr);
     }

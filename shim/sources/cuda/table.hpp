@@ -43,6 +43,7 @@
     X(cuGraphAddMemFreeNode,             11040, after,  on_add_free_node)           \
     X(cuGraphAddNode,                    12020, after,  on_add_node)                \
     X(cuGraphAddNode_v2,                 12030, after,  on_add_node_v2)             \
+    X(cuGraphAddNode_v3,                 13040, after,  on_add_node_v2)             \
     X(cuGraphInstantiate,                10000, around, on_instantiate_with_log)    \
     X(cuGraphInstantiate_v2,             11000, around, on_instantiate_with_log)    \
     X(cuGraphInstantiateWithFlags,       11040, around, on_instantiate_with_flags)  \

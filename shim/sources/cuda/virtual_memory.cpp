@@ -103,8 +103,7 @@ void remove_mappings(const Locked& locked, std::span<Mapping> found) {
 void on_create_physical(const Call& call, PhysicalHandle* handle, std::size_t size,
                         const CUmemAllocationProp* properties, unsigned long long) {
     if (properties == nullptr) return;
-    const CUmemLocation& location = properties->location;
-    const int device = location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : host_device;
+    const int device = device_of(properties->location);
     if (call.acquired(size, device)) add_physical(call.inside, *handle, size, device, false);
 }
 
