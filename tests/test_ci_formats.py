@@ -51,18 +51,23 @@ def test_sarif_points_at_the_line(render):
     assert {result["ruleId"] for result in run["results"]} <= {
         rule["id"] for rule in run["tool"]["driver"]["rules"]
     }
-    assert sorted((result["level"], "suppressions" in result) for result in run["results"]) == [
-        ("error", False),
-        ("note", False),
-        ("note", True),
-    ]
+    assert sorted(result["level"] for result in run["results"]) == ["error", "note"]
+    notes = [note["message"]["text"] for note in run["invocations"][0]["toolExecutionNotifications"]]
+    assert sum(note.startswith("Excused: ") for note in notes) == 1
     first = run["results"][0]
     place = first["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "src/a%20b%23%25%FF.py"
     assert (unquote_to_bytes(place["artifactLocation"]["uri"]), place["region"]) == (FILE, {"startLine": 12})
     assert r"\[link\]" in first["message"]["text"] and "{{0}}" in first["message"]["text"]
     finding = json.loads(render("leak", "json"))["findings"][0]
-    assert list(first["partialFingerprints"].values()) == [finding["id"]]
+    assert first["partialFingerprints"] == {
+        "primaryLocationLineHash": finding["id"] + ":1",
+        "stepleakFindingId/v1": finding["id"],
+    }
+    steps = [
+        step["location"]["physicalLocation"] for step in first["codeFlows"][0]["threadFlows"][0]["locations"]
+    ]
+    assert place in steps
 
 
 def test_markdown_keeps_names_as_text(render):

@@ -66,6 +66,16 @@ Json stack_of(const Site& site) {
     return {{"frames", frames}};
 }
 
+// GitHub shows no stacks, but it does show the steps of a flow that have a file.
+Json flow_to(const Site& site) {
+    Json steps = Json::array();
+    for (const Frame& frame : site.frames) {
+        if (steps.size() < max_frames && !frame.file.empty())
+            steps.insert(steps.begin(), Json{{"location", location_of(frame)}});
+    }
+    return steps;
+}
+
 Json result_of(const Finding& finding, const Report& report) {
     Json result = {
         {"ruleId", finding.as<Breach>() != nullptr ? "peak" : "growth"},
@@ -73,14 +83,13 @@ Json result_of(const Finding& finding, const Report& report) {
         {"message",
          message(fmt::format("{}\n{}", printable(growth_phrase(finding, report)), facts_as_text(finding)))},
         {"locations", Json::array({main_location(finding, report)})},
-        {"partialFingerprints", {{"stepleakFindingId/v1", finding.id}}},
+        {"partialFingerprints",
+         {{"primaryLocationLineHash", finding.id + ":1"}, {"stepleakFindingId/v1", finding.id}}},
     };
-    if (!finding.sites.empty()) result["stacks"] = Json::array({stack_of(finding.sites.front())});
-    if (finding.excuse) {
-        const Json suppression = {{"kind", "external"},
-                                  {"justification", printable(excuse_in_words(finding).reason)}};
-        result["suppressions"] = Json::array({suppression});
-    }
+    if (finding.sites.empty()) return result;
+    result["stacks"] = Json::array({stack_of(finding.sites.front())});
+    if (const Json steps = flow_to(finding.sites.front()); !steps.empty())
+        result["codeFlows"][0]["threadFlows"][0]["locations"] = steps;
     return result;
 }
 
@@ -101,6 +110,15 @@ Json invocation_of(const Report& report) {
                        : remark.label == "Warning" ? "warning"
                                                    : "note"},
              {"message", message(fmt::format("{}: {}", remark.label, printable(remark.text)))}});
+    }
+    // As results with `suppressions`, GitHub would still open alerts for them.
+    for (const Finding& finding : report.findings) {
+        if (!finding.excuse) continue;
+        notifications.push_back(
+            {{"level", "note"},
+             {"message", message(printable(fmt::format("Excused: {} [{}]: {}", growth_phrase(finding, report),
+                                                       finding.id, excuse_in_words(finding).reason)))},
+             {"locations", Json::array({main_location(finding, report)})}});
     }
     Json invocation = {{"executionSuccessful", report.verdict != Verdict::inconclusive},
                        {"toolExecutionNotifications", notifications},
@@ -123,7 +141,9 @@ std::string render_sarif(const Report& report, const RenderOptions& /*options*/)
     };
     run["invocations"] = Json::array({invocation_of(report)});
     run["results"] = Json::array();
-    for (const Finding& finding : report.findings) run["results"].push_back(result_of(finding, report));
+    for (const Finding& finding : report.findings) {
+        if (!finding.excuse) run["results"].push_back(result_of(finding, report));
+    }
 
     const Json log = {{"$schema", "https://json.schemastore.org/sarif-2.1.0.json"},
                       {"version", "2.1.0"},
