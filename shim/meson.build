@@ -49,6 +49,7 @@ ledger_sources = files(
 shim_sources = ledger_sources + files(
   'dump/children.cpp',
   'dump/fingerprints.cpp',
+  'dump/functions.cpp',
   'dump/identity.cpp',
   'dump/records.cpp',
   'dump/secrets.cpp',

@@ -108,7 +108,10 @@ def test_buffers_from_nccl_are_not_taken_for_communicators(job):
     assert "communicator" not in finding["summary"]
 
 
-@pytest.mark.parametrize(("env", "kind"), [({}, "device"), ({"FAKE_NVML_STRANGERS": 1}, "shared_device")])
+@pytest.mark.parametrize(
+    ("env", "kind"),
+    [({}, "device"), ({"FAKE_NVML_MPS": 1}, "device"), ({"FAKE_NVML_STRANGERS": 1}, "shared_device")],
+)
 def test_device_memory_without_a_site_gates_unless_it_may_be_anothers(job, stepleak, env, kind):
     run = job("leak_modules", env=env)
     (drift,) = memory(run.check(status=int(kind == "device")))["unexplained_growth"]

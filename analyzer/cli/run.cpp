@@ -15,6 +15,7 @@
 #include "cli/job.hpp"
 #include "cli/output.hpp"
 #include "cli/recording.hpp"
+#include "cli/run_ending.hpp"
 #include "cli/shim_path.hpp"
 #include "records/run_file.hpp"
 #include "run/endings.hpp"
@@ -67,25 +68,20 @@ std::map<std::string, std::string> job_variables(const Launch& launch) {
 void complete_dump(Launch& launch, RunFile file) {
     const std::string& folder = launch.given.folder;
     const JobEnd& end = launch.end;
-    try {
-        if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored) || !holds_files(folder))
-            return;
-        launch.has_recorded = holds_launch(folder, launch.token);
-        // Its own file has a launcher's status, but not that a signal was the cause.
-        const bool failed_at_signal = end.stop_signal != 0 && end.status == 1;
-        if (!failed_at_signal && records_its_end(folder, launch.token, end.pid, end.status, end.signal))
-            return;
-        file.token = launch.token;
-        file.program = launch.given.job.front();
-        file.duration_ns = nanoseconds_on<std::chrono::steady_clock>() - file.monotonic_ns;
-        file.job_pid = end.pid;
-        file.status = end.status;
-        file.signal = end.signal;
-        file.stop_signal = end.stop_signal;
-        write_run_file(folder, file);
-    } catch (const std::exception& error) {
-        if (!launch.is_quiet) print_message(error_message(error));
-    }
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored) || !holds_files(folder))
+        return;
+    launch.has_recorded = holds_launch(folder, launch.token);
+    // Its own file has a launcher's status, but not that a signal was the cause.
+    const bool failed_at_signal = end.stop_signal != 0 && end.status == 1;
+    if (!failed_at_signal && records_its_end(folder, launch.token, end.pid, end.status, end.signal)) return;
+    file.token = launch.token;
+    file.program = launch.given.job.front();
+    file.duration_ns = nanoseconds_on<std::chrono::steady_clock>() - file.monotonic_ns;
+    file.job_pid = end.pid;
+    file.status = end.status;
+    file.signal = end.signal;
+    file.stop_signal = end.stop_signal;
+    write_run_file(folder, file);
 }
 
 Verdict summarize(const Launch& launch, bool gates) {
@@ -149,13 +145,23 @@ int run_command(const Arguments& given) {
         // Without --check the job does not depend on the configuration, and the summary names the fault.
         if (checks) throw;
     }
+    const std::map variables = job_variables(launch);
     RunFile file;
     file.wall_clock_ns = nanoseconds_on<std::chrono::system_clock>();
     file.monotonic_ns = nanoseconds_on<std::chrono::steady_clock>();
-    const JobEnd end = launch.end = run_job(given.job, job_variables(launch));
-    complete_dump(launch, std::move(file));
+    const JobEnd end = launch.end = run_job(given.job, variables);
     const bool has_succeeded =
         (end.status == 0 && end.signal == 0) || is_stop(end.status, end.signal, given.job.front());
+    const auto attempt = [&](const auto& work) {
+        try {
+            work();
+        } catch (const std::exception& error) {
+            if (!launch.is_quiet) print_message(error_message(error));
+        }
+    };
+    attempt([&] { withdraw_from_deepspeed_file(variables); });
+    attempt([&] { complete_dump(launch, std::move(file)); });
+    if (has_succeeded) attempt([&] { wait_for_other_ranks(given.folder, launch.token, launch.is_quiet); });
     if (end.started && checks && has_succeeded) return summarize_apart(launch, true);
     if (end.started && !launch.is_quiet && !is_switched_on("STEPLEAK_DISABLE"))
         summarize_apart(launch, false);

@@ -55,7 +55,7 @@ ByStore take_stores(const Subject& subject, std::vector<Growth>& growths, bool b
         const SiteHistory& site = *subject.process.site(growth.site);
         if (site.pool.holds(Contents::arrays) || (!site.pool.is_on_host() && !site.pool.resource.device))
             continue;
-        const std::vector<Frame> frames = subject.symbolizer.frames(subject.process, site.stack);
+        const std::vector<Frame> frames = subject.symbolizer.recorded_frames(subject.process, site.stack);
         const auto store =
             std::ranges::find_if(stores, [&](const Rule* rule) { return occurs_in(*rule, frames); });
         if (store != stores.end()) found[{*store, growth.unit}].push_back(growth);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "gate/failures.hpp"
+#include "gate/waiting.hpp"
 #include "run/roles.hpp"
 #include "run/timeline.hpp"
 #include "trend/thresholds.hpp"
@@ -133,8 +134,11 @@ void find_gaps(const Dump& dump, Report& report) {
     }
     if (!names_absent_children && !report.sensitivity.contains(Unit::step) &&
         !report.sensitivity.contains(Unit::trial)) {
-        if (const Member* parent = find_parent_of_unrecorded(run))
+        if (const Member* parent = find_parent_of_unrecorded(run)) {
             report.gaps.push_back(about(*parent, Shortfall::children_unrecorded));
+        } else if (const std::optional wait = find_wait_for_other_job(dump)) {
+            report.gaps.push_back(about(*wait->parent, remark::OnlyWaited{wait->child->program}));
+        }
     }
     if (const Member* child = find_leaver_of_files(dump, report))
         report.gaps.push_back(about(*child, Shortfall::left_shared_files));

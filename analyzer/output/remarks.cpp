@@ -132,6 +132,14 @@ std::string words(const UnrecordedChildren& children) {
         children.count > 1 ? fmt::format(", and {} more", children.count - 1) : "");
 }
 
+std::string words(const OnlyWaited& wait) {
+    return fmt::format(
+        "it started {} and only waited, so the job itself was not recorded; put `stepleak run` right in "
+        "front of "
+        "the command that does the work",
+        wait.program.empty() ? "another program" : wait.program);
+}
+
 std::string words(const TooShort& run) {
     std::vector<std::string> spans;
     spans.reserve(run.warm_up.size());
@@ -180,7 +188,7 @@ std::string words(const MissingSymbols& missing) {
     if (missing.cause == MissingSymbols::Cause::bad_pack)
         return fmt::format("the pack's symbols are not used: {}; pack the dump again", missing.subject);
     return fmt::format(
-        "{} {}, so its frames are offsets; point --symbols at a copy of it", missing.subject,
+        "{} {}, so some of its frames are offsets; point --symbols at a copy of it", missing.subject,
         missing.cause == MissingSymbols::Cause::rebuilt ? "was rebuilt since the run" : "is missing");
 }
 

@@ -117,7 +117,8 @@ struct ProcessInfo {
     std::map<StepKindId, StepKind> step_kinds;
     std::map<Boundary, std::uint64_t> boundary_counts;  // The highest number of each kind.
     std::uint64_t trial_records = 0;
-    std::uint64_t duration_ns = 0;  // Up to the last snapshot.
+    std::uint64_t duration_ns = 0;                           // Up to the last snapshot.
+    std::map<std::uint64_t, std::uint64_t> processor_times;  // Each `cpu_ms`, by the time of its snapshot.
     bool ended = false;
     std::optional<int> exit_status;
     Damage damage;
@@ -149,8 +150,8 @@ struct RawFrame {
     FrameKind kind{};
     ModuleId module = 0;  // Native frames.
     std::uint64_t address = 0;
-    StringId function = 0;  // Python frames.
-    StringId file = 0;
+    StringId function = 0;  // A native frame's is its symbol, if the shim has looked that up.
+    StringId file = 0;      // Python frames.
     std::uint32_t line = 0;
     std::uint32_t fingerprint = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <sstream>
 #include <utility>
 
@@ -78,6 +79,11 @@ void read_header(Cursor fields, ProcessInfo& info) {
 void read_property(Cursor fields, ProcessInfo& info) {
     std::string key(fields.text());
     const std::string_view value = fields.text();
+    if (key == "cpu_ms" && info.processor_times.size() < max_list_size) {
+        std::uint64_t milliseconds = 0;
+        std::from_chars(value.begin(), value.end(), milliseconds);
+        info.processor_times[info.duration_ns] = milliseconds;
+    }
     if (key == "library_path") {
         if (info.library_paths.size() < max_list_size) info.library_paths.emplace_back(value);
     } else if (key.starts_with(format::version_prefix)) {
@@ -322,6 +328,8 @@ public:
                 return repeat(fields, &Loader::read_frame);
             case Type::fingerprints:
                 return repeat(fields, &Loader::read_fingerprint);
+            case Type::functions:
+                return repeat(fields, &Loader::read_function);
             case Type::stacks:
                 return repeat(fields, &Loader::read_stack);
             case Type::sites:
@@ -433,6 +441,13 @@ private:
         const auto frame = process_.frames.find(fields.id());
         const std::uint32_t fingerprint = fields.id();
         if (frame != process_.frames.end()) frame->second.fingerprint = fingerprint;
+    }
+
+    void read_function(Cursor& fields) {
+        const auto frame = process_.frames.find(fields.id());
+        const StringId symbol = fields.id();
+        if (frame != process_.frames.end() && frame->second.kind == FrameKind::native)
+            frame->second.function = symbol;
     }
 
     void require_frame(FrameId id) {

@@ -14,8 +14,8 @@ namespace stepleak::analyzer {
 // How a rule is recognised, and what follows from it.
 enum class Sign : std::uint8_t {
     // A pattern occurs in the stack of a site that holds no tensors. Such sites are a store of the library's,
-    // and one finding.
-    // A store with a bound is excused.
+    // and one finding. A store with a bound is excused. Its patterns should name a library, by its file, its
+    // namespace or its public entry, since inner functions are renamed.
     store,
     // Only a variable of a running function keeps it, in a file whose name ends so. It is a bounded store.
     passing_call,
@@ -82,7 +82,7 @@ struct Bound {
 
 struct Rule {
     Sign sign{};
-    std::array<std::string_view, 2> patterns{};
+    std::array<std::string_view, 4> patterns{};
     std::string_view unless{};
     std::string_view under{};    // How the name of the path's root starts, or that of a type on it.
     std::string_view library{};  // How the name of its file starts.

@@ -17,6 +17,7 @@
 #include "run/children.hpp"
 #include "run/endings.hpp"
 #include "run/launches.hpp"
+#include "run/liveness.hpp"
 #include "run/roles.hpp"
 #include "symbols/user_code.hpp"
 
@@ -220,6 +221,7 @@ void Dump::read(const std::vector<std::string>& files) {
 
     drop_copies(run_.members);
     link_families(run_.members);
+    drop_launchers_ranks(run_.members);
     find_absent_children(run_.members);
     choose_run(run_, selection_);
     for (const Unreadable& file : unreadable) {
@@ -283,6 +285,19 @@ bool records_its_end(const std::string& folder, const std::string& token, int pi
         return std::cmp_equal(info.pid, pid) &&
                (signal == 0 ? info.exit_status == status : info.number_property("stop_signal") == signal);
     });
+}
+
+std::vector<Member> running_members(const std::string& folder, const std::string& token) {
+    std::vector<Member> members;
+    for (const std::string& path : list_files(folder, nullptr)) {
+        if (!belongs_to_launch(path, token)) continue;
+        Member member;
+        member.info = read_process_record(DumpFile(path));
+        if (!is_seen_running(member)) continue;
+        member.info = scan_process(DumpFile(path));
+        members.push_back(std::move(member));
+    }
+    return members;
 }
 
 bool holds_launch(const std::string& folder, const std::string& token) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -250,6 +251,34 @@ void link_families(std::vector<Member>& members) {
                 member.parent = parent->second;
         }
         if (info.pid != 0) latest[{info.host, info.run, info.pid}] = index;
+    }
+}
+
+// A scheduler's variables number the pods or nodes, and a launcher on each gives its children ranks of their
+// own.
+void drop_launchers_ranks(std::vector<Member>& members) {
+    const auto claim = [&](std::size_t index) {
+        const ProcessInfo& info = members[index].info;
+        return std::array{info.property("rank"), info.property("world_size"), info.property("local_rank"),
+                          info.property("rank_source"), info.property("restart")};
+    };
+    std::vector<bool> is_launchers(members.size());
+    for (std::size_t index = members.size(); index-- > 0;) {
+        const Member& member = members[index];
+        if (!member.parent || member.info.property("rank").empty()) continue;
+        const ProcessInfo& parent = members[*member.parent].info;
+        if (is_launchers[index] || member.info.property("rank") != parent.property("rank"))
+            is_launchers[*member.parent] = true;
+    }
+    for (std::size_t index = 0; index < members.size(); ++index) {
+        const auto& [info, parent] = std::tie(members[index].info, members[index].parent);
+        const bool has_inherited_it = parent && is_launchers[*parent] && claim(index) == claim(*parent);
+        is_launchers[index] = (is_launchers[index] || has_inherited_it) &&
+                              chosen_steps(info, {}) == nullptr &&
+                              info.property("rank_source") != "torch.distributed";
+    }
+    for (std::size_t index = 0; index < members.size(); ++index) {
+        if (is_launchers[index]) members[index].info.properties.erase("rank");
     }
 }
 

@@ -12,6 +12,9 @@ namespace stepleak::analyzer {
 // Sets `parent` and `replaced`, and orders the members so that a parent comes before its children.
 void link_families(std::vector<Member>& members);
 
+// The members are linked.
+void drop_launchers_ranks(std::vector<Member>& members);
+
 // Moves the members that `keep` does not mark to `left_out`, and mends the links of the others.
 void leave_out(Run& run, const std::vector<bool>& keep);
 

@@ -98,6 +98,10 @@ struct UnrecordedChildren {
     double seconds = 0;
 };
 
+struct OnlyWaited {
+    std::string program;
+};
+
 struct TooShort {
     std::uint64_t steps = 0;
     std::uint64_t trials = 0;
@@ -121,7 +125,8 @@ struct AboutProcess {
     std::string program;
     std::uint32_t pid = 0;
     std::optional<int> rank;  // Of a main process in a job of several ranks.
-    std::variant<Problem, JobFailed, MissingChildren, UnrecordedChildren, TooShort, Shortfall> what;
+    std::variant<Problem, JobFailed, MissingChildren, UnrecordedChildren, OnlyWaited, TooShort, Shortfall>
+        what;
 };
 
 struct DamagedGraph {

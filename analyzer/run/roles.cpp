@@ -155,13 +155,45 @@ ProcessName name_of(const Member& member) {
     return name;
 }
 
+bool starts_jobs_elsewhere(std::string_view program) {
+    constexpr auto programs = std::to_array<std::string_view>({"ssh",
+                                                               "rsh",
+                                                               "pdsh",
+                                                               "clush",
+                                                               "srun",
+                                                               "sbatch",
+                                                               "salloc",
+                                                               "qsub",
+                                                               "bsub",
+                                                               "jsrun",
+                                                               "aprun",
+                                                               "flux",
+                                                               "condor_submit",
+                                                               "docker",
+                                                               "podman",
+                                                               "kubectl",
+                                                               "mpirun",
+                                                               "mpiexec",
+                                                               "orterun",
+                                                               "orted",
+                                                               "prterun",
+                                                               "prte",
+                                                               "prted",
+                                                               "prun",
+                                                               "hydra_pmi_proxy",
+                                                               "hydra_bstrap_proxy"});
+    // As in mpiexec.hydra and mpirun.openmpi.
+    return std::ranges::count(
+               programs, program.starts_with("mpi") ? program.substr(0, program.find('.')) : program) > 0;
+}
+
 bool only_launches(const ProcessInfo& info) {
-    constexpr std::array<std::string_view, 24> programs = {
-        "sh",     "bash",  "dash",    "zsh",     "ksh",     "fish", "busybox", "env",
-        "time",   "nohup", "timeout", "sudo",    "su",      "make", "xargs",   "ssh",
-        "docker", "srun",  "mpirun",  "mpiexec", "orterun", "uv",   "orted",   "prterun"};
-    return std::ranges::count(programs, base_name(info.executable)) > 0 || is_elastic_launcher(info) ||
-           info.is_run_file();
+    constexpr auto programs =
+        std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "ksh", "fish", "busybox", "env", "time",
+                                         "nohup", "timeout", "sudo", "su", "make", "xargs", "uv"});
+    const std::string_view program = base_name(info.executable);
+    return std::ranges::count(programs, program) > 0 || starts_jobs_elsewhere(program) ||
+           is_elastic_launcher(info) || info.is_run_file();
 }
 
 bool is_elastic_launcher(const ProcessInfo& info) {

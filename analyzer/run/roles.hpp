@@ -10,6 +10,9 @@ namespace stepleak::analyzer {
 // These only wait for the job. Alone in a dump, they show that the job itself was not recorded.
 bool only_launches(const ProcessInfo& info);
 
+// Whether what a program of this name starts may run on another host or in a container.
+bool starts_jobs_elsewhere(std::string_view program);
+
 ProcessName name_of(const Member& member);
 bool is_elastic_launcher(const ProcessInfo& info);
 

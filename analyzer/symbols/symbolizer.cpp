@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "records/fields.hpp"
+#include "symbols/names.hpp"
 #include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
@@ -67,6 +68,11 @@ std::string absolute_path(const ProcessInfo& info, std::string_view file) {
     if (file.empty() || file.starts_with('/') || file.starts_with('<') || directory.empty())
         return std::string(file);
     return fmt::format("{}/{}", directory, file);
+}
+
+std::string recorded_name(const Process& process, const RawFrame& raw, std::string_view module) {
+    const std::string_view symbol = process.string(raw.function);
+    return raw.function == 0 ? fmt::format("{}+{:#x}", module, raw.address) : short_function_name(symbol);
 }
 
 Frame python_frame(const Process& process, const RawFrame& raw) {
@@ -210,8 +216,8 @@ struct Symbolizer::State {
         const bool is_user = is_user_module(process.info, module->second.path);
         const std::scoped_lock lock(mutex);
         for (const SourceFrame& source : library(module->second).resolve(raw.address)) {
-            frame.function = source.function.empty() ? fmt::format("{}+{:#x}", frame.module, raw.address)
-                                                     : source.function;
+            frame.function =
+                source.function.empty() ? recorded_name(process, raw, frame.module) : source.function;
             frame.file = short_file_name(process.info, source.file);
             frame.path = source.file;
             frame.line = source.line;
@@ -238,6 +244,21 @@ std::vector<Frame> Symbolizer::frames(const Process& process, StackId stack) {
     if (std::ranges::find(frames.begin(), joint, FrameKind::python, &Frame::kind) == joint) return frames;
     for (Frame& frame : std::span(joint, frames.end()))
         frame.started_thread = std::exchange(frame.user, false);
+    return frames;
+}
+
+std::vector<Frame> Symbolizer::recorded_frames(const Process& process, StackId stack) {
+    if (process.info.property("names_functions").empty()) return frames(process, stack);
+    std::vector<Frame> frames;
+    for (const FrameId id : process.frames_of(stack)) {
+        const RawFrame& raw = process.frames.at(id);
+        if (raw.kind == FrameKind::python) frames.push_back(python_frame(process, raw));
+        const auto module = process.modules.find(raw.module);
+        if (raw.kind != FrameKind::native || module == process.modules.end()) continue;
+        Frame& frame = frames.emplace_back();
+        frame.module = base_name(module->second.path);
+        frame.function = recorded_name(process, raw, frame.module);
+    }
     return frames;
 }
 

@@ -54,6 +54,10 @@ public:
     // Innermost first, with inlined calls as frames of their own.
     std::vector<Frame> frames(const Process& process, StackId stack);
 
+    // The same with only the names that the dump has, which are the same on every machine. Those are of the
+    // sites that grew. A dump that has none needs the libraries.
+    std::vector<Frame> recorded_frames(const Process& process, StackId stack);
+
     // The same for one frame of a stack.
     std::vector<Frame> expand(const Process& process, FrameId frame);
 

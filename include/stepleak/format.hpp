@@ -61,6 +61,7 @@ enum class Record : std::uint8_t {
     sketch = 30,
     tensor_peak = 31,
     host_peak = 32,
+    functions = 33,
 };
 
 // What a thread counts for among the mappings: about what one takes that only waits, in the kernel too. No

@@ -108,6 +108,9 @@ struct Occasion {
 std::uint32_t write_snapshot(const Locked&, const Occasion& occasion, std::uint64_t number,
                              format::Coverage coverage);
 
+// For the sites that have begun to grow since the last call. It reads their libraries' files.
+void write_function_names(const Locked&);
+
 // For each pool whose peak has risen by a twentieth since it was last written, or at all if `every_rise`.
 void write_peaks(const Locked&, bool every_rise);
 

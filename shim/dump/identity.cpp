@@ -37,11 +37,22 @@ std::string_view host_name() {
     return system.nodename;
 }
 
-std::uint64_t start_ticks() {
-    // The 22nd field. The 2nd is the program's name in parentheses, which may hold anything.
+enum class StatusField : std::uint8_t { terminal = 7, start_ticks = 22 };
+
+std::uint64_t own_status(StatusField wanted) {
+    // The 2nd field is the program's name in parentheses, which may hold anything.
     std::string_view fields = last_piece(read_file("/proc/self/stat", buffer), ")");
-    for (int field = 2; field < 22; ++field) take_until(fields, " ");
+    for (int field = 2; field < static_cast<int>(wanted); ++field) take_until(fields, " ");
     return take_number(fields).value_or(0);
+}
+
+// `srun --pty` gives one task a terminal, and what is typed there is no rank of that step. The tasks of a
+// step that is started from there have the variable too, but no terminal.
+bool is_of_interactive_step(const Launcher& launcher) {
+    const std::string_view name = launcher.rank;
+    const bool is_from_slurm =
+        name == "SLURM_PROCID" || (name == "PMI_RANK" && variable(launcher.local_rank).empty());
+    return is_from_slurm && !variable("SLURM_PTY_PORT").empty() && own_status(StatusField::terminal) != 0;
 }
 
 void describe_arguments(Payload& payload) {
@@ -66,7 +77,7 @@ void write_rank(const Locked& locked) {
         // A local rank is the rank only on the first node.
         const bool is_local = std::string_view(launcher.rank) == launcher.local_rank;
         if (is_local && !node.empty() && node != "0") continue;
-        if (!copy_number(locked, "rank", launcher.rank)) continue;
+        if (is_of_interactive_step(launcher) || !copy_number(locked, "rank", launcher.rank)) continue;
         write_property(locked, "rank_source", launcher.rank);
         copy_number(locked, "world_size", launcher.world_size);
         copy_number(locked, "local_rank", launcher.local_rank);
@@ -88,7 +99,7 @@ void write_job(const Locked& locked) {
 }  // namespace
 
 void describe_process(const Locked& /*locked*/, const ProcessStart& start, Payload& payload) {
-    payload.number(system_call(SYS_getpid)).number(start.parent).number(start_ticks());
+    payload.number(system_call(SYS_getpid)).number(start.parent).number(own_status(StatusField::start_ticks));
     payload.number(start.origin).number(options.exact);
     payload.number(wall_time() - (monotonic_time() - start.monotonic)).number(start.monotonic);
     payload.text(host_name()).text(options.run);
@@ -107,6 +118,7 @@ std::string_view new_file_path(const Locked& /*locked*/) {
 
 void write_launcher_properties(const Locked& locked) {
     if (is_attached) write_property(locked, "attached", "1");
+    write_property(locked, "names_functions", "1");
     if (const auto directory = working_directory(buffer); !directory.empty())
         write_property(locked, "directory", directory);
     write_rank(locked);

@@ -11,6 +11,7 @@
 #include "base/guards.hpp"
 #include "dump/dump.hpp"
 #include "dump/fingerprints.hpp"
+#include "dump/functions.hpp"
 #include "dump/writer.hpp"
 #include "ledger/ledger.hpp"
 #include "ledger/tensor_peaks.hpp"
@@ -207,6 +208,7 @@ void define_site(const Locked& locked, SiteId site) {
 void reset_records() {
     payload.release();
     reset_fingerprints();
+    reset_functions();
     written_domain_peak = 0;
     for (Batch* batch : {&resources, &pools, &kinds_of_step, &modules, &strings, &frames, &fingerprints,
                          &stacks, &site_batch}) {
@@ -238,11 +240,19 @@ std::uint32_t write_snapshot(const Locked& locked, const Occasion& occasion, std
     for (const SiteId site : table.changed()) {
         if (payload.size() > fullest_payload) break;
         if (table[site].live != table[site].written) add_counters(locked, payload, site, table[site].live);
+        note_height(locked, site);
         ++count;
     }
     write_record(locked, format::Record::snapshot, payload);
     table.end_snapshot(count);
     return table.snapshots();
+}
+
+void write_function_names(const Locked& locked) {
+    if (!has_unnamed_functions()) return;
+    payload.clear();
+    name_functions(locked, payload, define_string);
+    write_record(locked, Record::functions, payload);
 }
 
 void write_peaks(const Locked& locked, bool every_rise) {

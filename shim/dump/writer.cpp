@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include <array>
 #include <cerrno>
@@ -104,6 +105,21 @@ int create_file(const Locked& locked) {
     return error != 0 ? error : file.append({start.data(), start.size()});
 }
 
+// Its device, inode and links, or zeros. Where fstat has an NFS client write the file back first, this does
+// not.
+struct stat identity_of(long descriptor) {
+    struct stat status{};
+    if (struct statx fields{}; system_call(SYS_statx, descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                                           STATX_INO | STATX_NLINK, &fields) == 0) {
+        status.st_dev = makedev(fields.stx_dev_major, fields.stx_dev_minor);
+        status.st_ino = fields.stx_ino;
+        status.st_nlink = fields.stx_nlink;
+    } else {
+        system_call(SYS_fstat, descriptor, &status);  // Old kernels and container profiles lack it.
+    }
+    return status;
+}
+
 void frame_in_place(std::span<std::uint8_t> record, Record type) {
     const auto length = static_cast<std::uint32_t>(record.size() - format::record_header_size);
     record[0] = format::record_sync;
@@ -161,8 +177,7 @@ int PrivateFile::open(int flags) {
     const long opened = system_call(SYS_openat, AT_FDCWD, path_.c_str(),
                                     flags | O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY, 0600);
     if (opened < 0) return static_cast<int>(-opened);
-    struct stat status{};
-    system_call(SYS_fstat, opened, &status);
+    const struct stat status = identity_of(opened);
     if (exists() && (status.st_dev != device_ || status.st_ino != inode_)) {
         system_call(SYS_close, opened);
         return ENOENT;
@@ -174,8 +189,8 @@ int PrivateFile::open(int flags) {
 }
 
 bool PrivateFile::holds_own_descriptor(bool& is_deleted) const {
-    struct stat status{};
-    if (!exists() || system_call(SYS_fstat, descriptor_, &status) != 0) return false;
+    if (!exists()) return false;
+    const struct stat status = identity_of(descriptor_);
     is_deleted = status.st_nlink == 0;
     return status.st_dev == device_ && status.st_ino == inode_;
 }

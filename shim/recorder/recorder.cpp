@@ -56,6 +56,7 @@ struct State {
     AuditSchedule audits;
     GraphSchedule graphs{GrowthLimits{}};
     TimeBudget peak_budget{50 * millisecond, 400};
+    TimeBudget names_budget{0, 400};
     Nanoseconds started_at = 0;
     Nanoseconds last_step_at = 0;
     Nanoseconds last_import_at = 0;
@@ -239,6 +240,10 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
     tell_sources(&Source::describe, locked, sequence, boundary, number);
     if (!state.starting_up || !is_routine(boundary))
         state.peak_budget.run_if(!is_routine(boundary), [&] { write_peaks(locked, !is_routine(boundary)); });
+    // The ladder keeps a process that is killed from lacking many.
+    if (!state.starting_up || !is_routine(boundary))
+        state.names_budget.run_if(!is_routine(boundary) || (number >= 8 && is_on_ladder(number, 1)),
+                                  [&] { write_function_names(locked); });
     flush_dump(locked);
 
     choose_coverage(locked, boundary);

@@ -71,6 +71,7 @@ int main(int count, char** arguments) {
     const long result = call(arguments[count - 1]);
     sigset_t blocked;
     sigprocmask(SIG_BLOCK, NULL, &blocked);
-    printf("%ld%s%s\n", result, result == -1 && errno == EINTR ? " EINTR" : "", sigisemptyset(&blocked) ? "" : " blocked");
+    printf("%ld%s%s\n", result, result == -1 && errno == EINTR ? " EINTR" : "",
+           sigisemptyset(&blocked) ? "" : " blocked");
     return 0;
 }

@@ -18,6 +18,7 @@ RECORDS = (
     *("usage", "problem", "end", "peak", "graph", "out_of_memory", "communicator", "spares"),
     *("resource", "pool", "step_kind", "fingerprints", "domain_peak", "pinned", "untouched", "copied"),
     *("child", "lost_reference", "array_census", "step_course", "sketch", "tensor_peak", "host_peak"),
+    "functions",
 )
 # Format 1 declares nothing, and numbers its domains and boundaries like this.
 DOMAINS = ("heap", "mmap", "python", "cpu_tensor", "cuda_tensor", "cuda", "pinned", "nccl")

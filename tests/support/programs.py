@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
 JOB_VARIABLES = {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
@@ -49,7 +49,7 @@ def execute(*command, status=0, input=None, timeout=300, **options):
 
 @functools.cache
 def python_for(name):
-    """The interpreter for "3.10" to "3.14", "torch-2.6", "torch-2.10" or "torch-2.14"."""
+    """The interpreter for a name that scripts/python-for knows, such as "3.14" or "torch-2.10"."""
     result = execute(ROOT / "scripts/python-for", name, status=None, timeout=3600)
     if result.returncode == 3:
         pytest.skip(result.stderr.strip())

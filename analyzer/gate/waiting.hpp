@@ -1,0 +1,19 @@
+// Finds a launcher that waits while its job runs where nothing records it. It looks like a healthy program
+// without steps.
+#pragma once
+
+#include <optional>
+
+#include "run/dump.hpp"
+
+namespace stepleak::analyzer {
+
+struct Wait {
+    const Member* parent = nullptr;
+    const Child* child = nullptr;
+};
+
+// For a run that is judged by time alone.
+std::optional<Wait> find_wait_for_other_job(const Dump& dump);
+
+}  // namespace stepleak::analyzer
