@@ -46,6 +46,7 @@ public:
         account.process = usage_.gauges.at(Gauge::device_process_bytes, device_, snapshot);
         if (!account.process) return account;
         account.context = value(Gauge::device_context_bytes, snapshot);
+        account.context_has_earlier = usage_.process.info.was_attached();
         const std::int64_t gained = *account.process - account.context;
         account.unexplained =
             std::max<std::int64_t>(gained - value(Gauge::device_tracked_bytes, snapshot), 0);

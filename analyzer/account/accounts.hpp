@@ -66,6 +66,7 @@ struct DeviceAccount {
     std::optional<std::int64_t> total;
     std::optional<std::int64_t> process;
     std::int64_t context = 0;
+    bool context_has_earlier = false;  // All that the process had before it was attached to.
     std::int64_t unexplained = 0;
     std::optional<double> explained_share;  // Of what the process gained after its context was made.
     std::optional<Forecast> forecast;

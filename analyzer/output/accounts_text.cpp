@@ -71,13 +71,14 @@ std::string suffix_for(const Report& report, const ProcessSummary& process) {
 }
 
 std::string device_in_words(const DeviceAccount& device) {
+    const char* const context = device.context_has_earlier ? "from before attaching" : "context";
     return fmt::format("GPU {} at its fullest: {}", device.device,
                        parts_in_words({{device.tensors, "tensors"},
                                        {device.cached, "cached"},
                                        {device.fragmented, "fragmented"},
                                        {device.nccl, "NCCL"},
                                        {device.other_sites, "other allocations"},
-                                       {device.context, "context"},
+                                       {device.context, context},
                                        {device.unexplained, "unexplained"}}));
 }
 
