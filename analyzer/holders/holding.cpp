@@ -13,8 +13,9 @@ namespace {
 
 constexpr std::size_t max_other_holders = 4;
 
-// Native code that keeps objects points to each. If this share has no pointer, those to the rest are stale.
-constexpr double lost_share = 1.0 / 3;
+// Native code that keeps objects points to each. If so many have no pointer, those to the rest are stale. A
+// heap that was in use before an attaching is full of those.
+double fewest_lost_of(double all) { return std::min(all / 3, std::max(all / 8, 4.0)); }
 
 // Whether a later node of the path has the type of the one that `head` leads to, as in a chain.
 bool type_repeats_later_in_path(const Graph& graph, const Path& path, Path::const_iterator head) {
@@ -32,7 +33,7 @@ HolderKind kind_of_unowned(const Ownership& owners, NodeId entry, std::span<cons
         ++counts[owners.forest.kind(peer)];
         ++all;
     }
-    if (all > 0 && counts[HolderKind::lost] >= lost_share * all) return HolderKind::lost;
+    if (all > 0 && counts[HolderKind::lost] >= fewest_lost_of(all)) return HolderKind::lost;
     return counts[HolderKind::unknown] > counts[HolderKind::native] ? HolderKind::unknown
                                                                     : HolderKind::native;
 }

@@ -95,6 +95,13 @@ TEST_CASE("the site that makes ownerless tuples leads, though free lists blame a
     CHECK(causes[0].objects.front().per_unit == 8);
 }
 
+TEST_CASE("stale pointers to most of many objects do not hide that they are lost") {
+    Builder builder;
+    builder.graph.searched = true;
+    for (int round = 0; round < 4; ++round) add_ownerless(builder, steps - 2);
+    CHECK(causes_of(builder, 3).at(0).holder.kind == HolderKind::lost);
+}
+
 TEST_CASE("nothing is called lost until that is shown") {
     Builder builder;
     HolderKind expected = HolderKind::native;
