@@ -1,6 +1,7 @@
 #include "holders/ownership.hpp"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -193,22 +194,66 @@ void place_static_data(const Graph& graph, Forest& forest, const Forest::Filter&
     forest.extend(first, passes);
 }
 
-HolderKind kind_of_unowned(const Graph& graph, const std::vector<NodeId>& members, NodeId top) {
+// The search's pointers to groups of nodes that only hold each other. The more members a group has, the
+// likelier is a stale pointer to one. An owner of many like groups points to the same member of each.
+class PointersToGroups {
+public:
+    explicit PointersToGroups(const Graph& graph) : graph_(graph) {}
+
+    void add(NodeId top, const std::vector<NodeId>& members) {
+        if (members.size() == 1) return;
+        Likes& likes = likes_[form_of(top)];
+        ++likes.groups;
+        for (const NodeId node : members) likes.pointed_to[form_of(node)] += is_pointed_to(node) ? 1 : 0;
+    }
+
+    [[nodiscard]] bool has_owner(NodeId top, const std::vector<NodeId>& members) const {
+        constexpr std::size_t many = 8;
+        const Likes* likes = members.size() > 1 ? &likes_.at(form_of(top)) : nullptr;
+        return std::ranges::any_of(members, [&](NodeId node) {
+            return is_pointed_to(node) &&
+                   (likes == nullptr || likes->groups < many ||
+                    likes->pointed_to.at(form_of(node)) >= likes->groups - likes->groups / many);
+        });
+    }
+
+private:
+    using Form = std::pair<TypeId, SiteId>;
+
+    struct Likes {
+        std::size_t groups = 0;
+        std::map<Form, std::size_t> pointed_to;
+    };
+
+    [[nodiscard]] Form form_of(NodeId node) const {
+        return {graph_.nodes[node].type, graph_.nodes[node].site};
+    }
+
+    [[nodiscard]] bool is_pointed_to(NodeId node) const {
+        return graph_.nodes[node].has(NodeFlag::pointed_at) || graph_.nodes[node].has(NodeFlag::pointed_into);
+    }
+
+    const Graph& graph_;
+    std::map<Form, Likes> likes_;
+};
+
+HolderKind kind_of_unowned(const Graph& graph, NodeId top, bool has_owner) {
     if (graph.truncated) return HolderKind::unknown;
     if (!graph.searched) return graph.is_block(top) ? HolderKind::unknown : HolderKind::native;
-    const auto is_pointed_to = [&](NodeId node) {
-        return graph.nodes[node].has(NodeFlag::pointed_at) || graph.nodes[node].has(NodeFlag::pointed_into);
-    };
-    return std::ranges::any_of(members, is_pointed_to) ? HolderKind::native : HolderKind::lost;
+    return has_owner ? HolderKind::native : HolderKind::lost;
 }
 
 void place_rest(const Graph& graph, Forest& forest) {
     std::vector<bool> rest(graph.end());
     for (NodeId node = 1; node < graph.end(); ++node) rest[node] = !forest.has(node);
     const std::size_t first = forest.order().size();
-    for (const auto& members : Components(graph, rest, true).sources()) {
-        const NodeId top = choose_top(graph, members);
-        forest.add_tree(top, kind_of_unowned(graph, members, top));
+    const auto groups = Components(graph, rest, true).sources();
+    std::vector<NodeId> tops;
+    PointersToGroups pointers(graph);
+    for (const auto& members : groups) pointers.add(tops.emplace_back(choose_top(graph, members)), members);
+    for (std::size_t group = 0; group < groups.size(); ++group) {
+        const NodeId top = tops[group];
+        forest.add_tree(top, kind_of_unowned(graph, top, pointers.has_owner(top, groups[group])));
     }
     forest.extend(first, is_certain);
     forest.extend(first, is_any);

@@ -102,6 +102,27 @@ TEST_CASE("stale pointers to most of many objects do not hide that they are lost
     CHECK(causes_of(builder, 3).at(0).holder.kind == HolderKind::lost);
 }
 
+TEST_CASE("cycles have a native owner only if it points to the same member of each") {
+    const auto kind_with = [](const auto& is_pointed_at) {
+        Builder builder;
+        builder.graph.searched = true;
+        for (std::uint32_t step = 1; step <= steps; ++step) {
+            const NodeId top = builder.add(Kind::object, "Function", 1, step);
+            builder.at(top).flags = NodeFlag::unaccounted;
+            NodeId last = top;
+            for (SiteId site = 2; site <= 3; ++site) {
+                last = builder.link(last, Edge::pointer, builder.add(Kind::block, "", site, step));
+                if (is_pointed_at(step, site)) builder.at(last).flags = NodeFlag::pointed_at;
+            }
+            builder.link(last, Edge::pointer, top);
+        }
+        return causes_of(builder, 3).at(0).holder.kind;
+    };
+    CHECK(kind_with([](std::uint32_t, SiteId site) { return site == 2; }) == HolderKind::native);
+    CHECK(kind_with([](std::uint32_t step, SiteId site) { return site == 2 + step % 2; }) ==
+          HolderKind::lost);
+}
+
 TEST_CASE("nothing is called lost until that is shown") {
     Builder builder;
     HolderKind expected = HolderKind::native;
