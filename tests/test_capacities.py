@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import TORCH_RELEASES
+
 JOBS = Path(__file__).parent / "holders"
 ITEM_BYTES = 20_033
 
@@ -134,7 +136,7 @@ def test_a_timer_is_no_bound_for_what_stays_after_it(stepleak, python_for, mode)
     assert "capacity" not in holder
 
 
-@pytest.fixture(scope="module", params=["torch-2.6", "torch-2.10", "torch-2.14"])
+@pytest.fixture(scope="module", params=TORCH_RELEASES)
 def optimizers(request, module_stepleak, python_for):
     return module_stepleak.run(python_for(request.param), JOBS / "optimizer_job.py").report()
 

@@ -6,6 +6,7 @@ import pytest
 
 from support import dumpfile
 from support.findings import held_by
+from support.programs import TORCH_RELEASES
 
 JOBS = Path(__file__).parent / "holders"
 
@@ -331,7 +332,7 @@ def test_the_frames_of_a_job_that_died_are_not_blamed_on_its_traceback(stepleak,
     assert "detail" not in group["holder"]
 
 
-@pytest.fixture(scope="module", params=["torch-2.6", "torch-2.10", "torch-2.14"])
+@pytest.fixture(scope="module", params=TORCH_RELEASES)
 def torch_report(request, module_stepleak, python_for):
     run = module_stepleak.run(
         python_for(request.param), JOBS / "torch_job.py", env={"GLOO_SOCKET_IFNAME": "lo"}

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 Namespace: "Any" = type(sys.implementation)  # types.SimpleNamespace
 
 
-def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "dict[str, Any] | None":
-    """Start the agent, and give the functions that the shim calls. An exception is one of the job's."""
+def load_startup(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "Any":
     package = Namespace(bridge=Namespace(**bridge), frameworks=Namespace(**frameworks))
     job_builtins = vars(sys.modules["builtins"])
     job_import = job_builtins["__import__"]
@@ -41,8 +40,13 @@ def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "dict[str, 
         return package
 
     agent_builtins = {**job_builtins, "__import__": import_module}
+    return load("startup")
+
+
+def start(bridge: "dict[str, Any]", frameworks: "dict[str, Any]") -> "dict[str, Any] | None":
+    """Start the agent, and give the functions that the shim calls. An exception is one of the job's."""
     try:
-        functions: dict[str, Any] = load("startup").start()
+        functions: dict[str, Any] = load_startup(bridge, frameworks).start()
     except Exception as error:
         entry = error.__traceback__
         while entry is not None and entry.tb_frame.f_code.co_filename.startswith(("<stepleak>", "<frozen")):

@@ -260,9 +260,12 @@ Address make_bridge() {
 // Gives the agent, None if it fails, or null with an exception set. What is made here lives as long as the
 // process.
 Address run_loader() {
+    // The running frame's may be others: namedtuple evaluates its code with none.
+    const Address builtins = py.PyDict_GetItemString(py.PyImport_GetModuleDict(), "builtins");
+    if (builtins == 0) return py.none;
     Address code = compile_source("__init__");
     if (code == 0) return 0;
-    Address globals = py.Py_BuildValue("{sO}", "__builtins__", py.PyEval_GetBuiltins());
+    Address globals = py.Py_BuildValue("{sO}", "__builtins__", builtins);
     if (globals == 0 || py.PyEval_EvalCode(code, globals, globals) == 0) return 0;
     return py.PyObject_CallFunction(py.PyDict_GetItemString(globals, "start"), "(NN)", make_bridge(),
                                     with_functions(py.Py_BuildValue("{}"), framework_methods()));

@@ -25,7 +25,6 @@ using AuditHook = int (*)(const char* event, void* arguments, void* context);
     X(PyErr_Fetch,                   void(Address*, Address*, Address*))                \
     X(PyErr_Restore,                 void(Address, Address, Address))                   \
     X(PyEval_EvalCode,               Address(Address, Address, Address))                \
-    X(PyEval_GetBuiltins,            Address())                                         \
     X(PyEval_RestoreThread,          void(Address))                                     \
     X(PyEval_SaveThread,             Address())                                         \
     X(PyGILState_Ensure,             int())                                             \

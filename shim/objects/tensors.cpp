@@ -41,8 +41,10 @@ bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
     }
     const Address packed = memory.word(count_at + dtype_and_device_at);
     tensor.dtype = static_cast<std::uint16_t>(packed);
-    tensor.device_type = static_cast<std::uint8_t>(packed >> 16);
-    tensor.device_index = static_cast<std::int8_t>(packed >> 24);
+    // The device is an optional, whose flag follows its two bytes. In PyTorch 2.1 it comes first.
+    const Address device = packed >> (static_cast<std::uint8_t>(packed >> 32) == 1 ? 16 : 24);
+    tensor.device_type = static_cast<std::uint8_t>(device);
+    tensor.device_index = static_cast<std::int8_t>(device >> 8);
     return elements == memory.word(count_at + element_count_at);
 }
 

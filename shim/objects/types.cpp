@@ -9,8 +9,6 @@ namespace {
 using format::graph::Edge;
 using format::graph::label;
 
-constexpr std::string_view tensor_base = "torch._C.TensorBase";
-
 struct KnownType {
     std::string_view name;
     Shape shape;
@@ -49,7 +47,8 @@ constexpr std::array known_types = {
     KnownType{"wrapper_descriptor", Shape::plain},
     KnownType{"weakref", Shape::plain},
     KnownType{"weakref.ReferenceType", Shape::plain},
-    KnownType{tensor_base, Shape::other, Kind::tensor},
+    KnownType{"torch._C.TensorBase", Shape::other, Kind::tensor},
+    KnownType{"torch._C._TensorBase", Shape::other, Kind::tensor},  // In PyTorch 2.1.
 };
 
 // A class of the job's may have any name, but no C code gives a built-in name to a heap type.
@@ -152,7 +151,7 @@ void Types::add_fields(Type& type) {
                   label(Edge::attribute, names_.add_text("__kwdefaults__")));
     }
     for (Address base = type.address; base != 0; base = field(base, offset::type_base)) {
-        if (c_name_of(base) == tensor_base) {
+        if (const KnownType* known = find_known(base); known != nullptr && known->kind == Kind::tensor) {
             // Its last two fields, which it offers through getters only.
             const auto end = field<std::ptrdiff_t>(base, offset::type_basic_size);
             add_field(end - 16, label(Edge::attribute, names_.add_text("_backward_hooks")));

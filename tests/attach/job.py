@@ -46,6 +46,10 @@ def leaking(announces=True):
         history.append(block())  # leaks
 
 
+def without_builtins():
+    eval("[history.append(block()) for _ in steps()]", {**globals(), "__builtins__": {}})
+
+
 def small_objects():
     history.extend({"loss": float(number)} for number in range(200_000))
     for step in steps():

@@ -156,3 +156,8 @@ def test_the_driver_and_pytorchs_cache_are_hooked_in_a_running_job(stepleak, com
     assert (rates["cuda"], rates["cuda_tensor"]) == (pytest.approx(1 << 16), pytest.approx(1 << 17))
     (account,) = [account for account in report["accounts"] if account["resource"] == "device_memory"]
     assert account["parts"]["earlier"] > 100 << 20 and account["parts"]["unexplained"] < 4 << 20
+
+
+def test_code_without_builtins_may_be_running_as_the_agent_starts(stepleak, every_python):
+    report = record(stepleak, every_python, JOB, "without_builtins", steps=40).check(status=1)
+    assert not [note for note in report["notes"] if "agent" in note]

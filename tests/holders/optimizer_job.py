@@ -25,9 +25,9 @@ class Remembering(torch.optim.SGD):
 
 lazy_heads, zeroed_heads, added_heads, remembered_heads = map(make_heads, (HEADS, HEADS, 1, HEADS))
 lazy = torch.optim.Adam(lazy_heads.parameters())
-zeroed = torch.optim.SGD(zeroed_heads.parameters())
+zeroed = torch.optim.SGD(zeroed_heads.parameters(), lr=1e-3)
 extended = torch.optim.Adam(added_heads.parameters())
-remembering = Remembering(remembered_heads.parameters())
+remembering = Remembering(remembered_heads.parameters(), lr=1e-3)
 stale = torch.optim.Adam(make_heads(HEADS).parameters())
 
 

@@ -6,11 +6,11 @@ import functools
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Shard, distribute_tensor
+from torch.distributed._tensor import DeviceMesh, Shard, distribute_tensor
 
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-mesh = init_device_mesh("cpu", (1,))
+# PyTorch 2.1 has it only in that private module.
+mesh = DeviceMesh("cpu", [0])
 model = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.GELU()) for _ in range(6)))
 teacher = nn.Sequential(nn.Identity())
 template = nn.Sequential(nn.Linear(100, 100))

@@ -1,17 +1,16 @@
-"""Each supported release of PyTorch, and the offsets of each CPython. `-rs` says which jobs cannot run where."""
+"""Each supported PyTorch, and the offsets of each CPython. `-rs` says which jobs cannot run where."""
 
 import json
 
 import pytest
 
-from support.programs import ROOT, execute
+from support.programs import ROOT, TORCH_RELEASES, execute
 from support.scoring import misses
 
 pytestmark = pytest.mark.slow
 
 FOLDER = ROOT / "tests/workloads"
 CASES = {case["name"]: case for case in json.loads((FOLDER / "expected.json").read_text())}
-RELEASES = ("2.1", "2.6", "2.10", "2.14", "2.16")
 HEALTHY = (
     *(
         "lost_dtensor_specs_fixed",
@@ -37,16 +36,16 @@ LEAKING = (
     *("gradient_telemetry", "sentence_embedding_extraction"),
 )
 # PyTorch itself leaks there.
-NOT_HEALTHY = {("lost_dtensor_specs_fixed", "2.6"), ("lost_dtensor_specs_fixed", "2.10")}
+NOT_HEALTHY = {("cached_sharded_model_fixed", "torch-2.6"), ("lost_dtensor_specs_fixed", "torch-2.10")}
 
 
 @pytest.mark.parametrize(
     ("name", "release"),
-    [(name, one) for one in RELEASES for name in HEALTHY + LEAKING if (name, one) not in NOT_HEALTHY],
+    [(name, one) for one in TORCH_RELEASES for name in HEALTHY + LEAKING if (name, one) not in NOT_HEALTHY],
 )
 def test_a_job_gets_the_same_answer_on_each_pytorch(stepleak, python_for, name, release):
     case = CASES[name]
-    job = (python_for(f"torch-{release}"), FOLDER / case["file"], *case.get("args", ()))
+    job = (python_for(release), FOLDER / case["file"], *case.get("args", ()))
     run = stepleak.run(*job, flags=["-q"], status=None)
     if run.job.returncode != 0 and not case["leaks"]:
         bare = execute(*job, status=None, cwd=stepleak.folder)
