@@ -121,8 +121,9 @@ def timer_holder(stepleak, python, mode):
     return max(report["findings"], key=lambda finding: finding["bytes_per_unit"])["holder"]
 
 
-def test_plain_objects_that_wait_for_a_timer_are_bounded_by_its_delay(stepleak, every_python):
-    holder = timer_holder(stepleak, every_python, "once")
+@pytest.mark.parametrize("mode", ["once", "cancelled"])
+def test_plain_objects_that_wait_for_a_timer_are_bounded_by_its_delay(stepleak, every_python, mode):
+    holder = timer_holder(stepleak, every_python, mode)
     assert "TimerHandle" in holder["path"]
     # At most 100 connections a second wait for 60 seconds, and then for the collector.
     assert holder["capacity"]["kind"] == "garbage"

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <future>
 #include <sstream>
+#include <thread>
 
 #include "attach/target.hpp"
 #include "run/liveness.hpp"
@@ -90,9 +91,11 @@ public:
     Takeover(int thread, Libraries& libraries) : thread_(thread), libraries_(libraries) {}
 
     std::optional<Reply> run(int pid, const std::string& shim, const attach::Request& request) {
-        if (::ptrace(PTRACE_SEIZE, thread_, 0, PTRACE_O_TRACESYSGOOD) != 0) {
+        // A thread that is ending is refused as if rights were missing.
+        for (int tries = 1; ::ptrace(PTRACE_SEIZE, thread_, 0, PTRACE_O_TRACESYSGOOD) != 0; ++tries) {
             if (errno == ESRCH || !look_up_process(thread_)) return std::nullopt;
-            throw lack_of_rights(pid);
+            if (tries == 20) throw lack_of_rights(pid);
+            std::this_thread::sleep_for(std::chrono::milliseconds(5));
         }
         std::optional<Reply> reply;
         if (interrupt() && stop_at_safe_point() && enter_stub() && pass_arguments(shim, request))

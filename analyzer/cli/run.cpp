@@ -159,9 +159,13 @@ int run_command(const Arguments& given) {
             if (!launch.is_quiet) print_message(error_message(error));
         }
     };
-    attempt([&] { withdraw_from_deepspeed_file(variables); });
-    attempt([&] { complete_dump(launch, std::move(file)); });
-    if (has_succeeded) attempt([&] { wait_for_other_ranks(given.folder, launch.token, launch.is_quiet); });
+    std::vector<Member> members;
+    attempt([&] {
+        complete_dump(launch, std::move(file));
+        if (launch.has_recorded) members = members_of_launch(given.folder, launch.token);
+    });
+    attempt([&] { withdraw_from_deepspeed_files(members, variables); });
+    if (has_succeeded) attempt([&] { wait_for_other_ranks(members, launch.is_quiet); });
     if (end.started && checks && has_succeeded) return summarize_apart(launch, true);
     if (end.started && !launch.is_quiet && !is_switched_on("STEPLEAK_DISABLE"))
         summarize_apart(launch, false);

@@ -137,7 +137,7 @@ void find_gaps(const Dump& dump, Report& report) {
         if (const Member* parent = find_parent_of_unrecorded(run)) {
             report.gaps.push_back(about(*parent, Shortfall::children_unrecorded));
         } else if (const std::optional wait = find_wait_for_other_job(dump)) {
-            report.gaps.push_back(about(*wait->parent, remark::OnlyWaited{wait->child->program}));
+            report.gaps.push_back(about(*wait->parent, remark::OnlyWaited{wait->program}));
         }
     }
     if (const Member* child = find_leaver_of_files(dump, report))

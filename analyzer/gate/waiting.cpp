@@ -4,6 +4,7 @@
 
 #include "run/roles.hpp"
 #include "run/timeline.hpp"
+#include "symbols/user_code.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -42,14 +43,30 @@ Activity activity_of(const Process& process) {
     return activity;
 }
 
-// One that it has started with a known launcher, and then polled or waited for.
-const Child* find_submission(const ProcessInfo& info) {
+// A known launcher that submits, that stays, or that is asked again and again. One short call of `docker` or
+// `ssh` may be for anything.
+const Child* find_submission(const ProcessInfo& info, double seconds_of_run) {
+    constexpr int calls_of_polling = 3;
+    int calls = 0;
     for (const auto& [key, child] : info.children) {
-        if (starts_jobs_elsewhere(child.program) &&
-            child.start_ns + info.duration_ns / 3 < info.duration_ns && is_idle_since(info, child.start_ns))
+        if (!starts_jobs_elsewhere(child.program)) continue;
+        if (only_submits(child.program) || ++calls == calls_of_polling ||
+            seconds(child.seen_ns - child.start_ns) > seconds_of_run / 3)
             return &child;
     }
     return nullptr;
+}
+
+// Whether a main process was there for long after that moment of its host's clock, and none did much.
+bool do_mains_idle_after(const std::vector<Member>& members, std::uint64_t moment_ns) {
+    bool has_stayed = false;
+    for (const Member& main : members) {
+        if (main.role != Role::main) continue;
+        const std::uint64_t start_ns = moment_ns - std::min(moment_ns, main.info.monotonic_ns);
+        if (!is_idle_since(main.info, start_ns)) return false;
+        has_stayed |= start_ns + main.info.duration_ns / 3 < main.info.duration_ns;
+    }
+    return has_stayed;
 }
 
 // One that did nothing here either, and whose end was what its parent waited for.
@@ -57,9 +74,12 @@ const Child* find_idle_child(const ProcessInfo& info, const Activity& activity) 
     const double silence = seconds(activity.silent_to - activity.silent_from);
     if (silence < shortest_silence || !is_idle_since(info, activity.silent_from)) return nullptr;
     for (const auto& [key, child] : info.children) {
+        const double lead = seconds(activity.silent_from) - seconds(child.start_ns);
         const bool spans_silence =
-            seconds(child.start_ns) < seconds(activity.silent_from) + shortest_silence &&
-            child.seen_ns > activity.silent_from + (activity.silent_to - activity.silent_from) / 2;
+            lead > -shortest_silence &&
+            (lead < shortest_silence || silence > seconds(info.duration_ns) / 2) &&
+            child.seen_ns > activity.silent_from + (activity.silent_to - activity.silent_from) / 2 &&
+            seconds(child.seen_ns) < seconds(activity.silent_to) + shortest_silence;
         const bool is_idle =
             static_cast<double>(child.processor_ms) / 1000 < std::max(1.0, idle_share_of_a_core * silence);
         if (spans_silence && is_idle && child.wait_status && !child.was_killed_by_parent) return &child;
@@ -75,17 +95,25 @@ std::optional<Wait> find_wait_for_other_job(const Dump& dump) {
         return member.role == Role::main && member.info.children.empty() && !is_idle_since(member.info, 0);
     };
     if (std::ranges::any_of(members, is_busy)) return std::nullopt;
+    std::uint64_t longest_ns = 0;
+    for (const Member& member : members) longest_ns = std::max(longest_ns, member.info.duration_ns);
+    for (const Member& member : members) {
+        const Child* child = find_submission(member.info, seconds(longest_ns));
+        if (child != nullptr && do_mains_idle_after(members, member.info.monotonic_ns + child->start_ns))
+            return Wait{&member, child->program};
+        // A shell's pipeline does not know its programs.
+        const std::string_view own = base_name(member.info.executable);
+        if (member.parent && only_submits(own) && do_mains_idle_after(members, member.info.monotonic_ns))
+            return Wait{&members.front(), std::string(own)};
+    }
     std::optional<Wait> wait;
     bool has_active_main = false;
     for (const Member& member : members) {
         if (member.role != Role::main && member.role != Role::launcher) continue;
         const Activity activity = activity_of(dump.load(member));
-        if (member.role == Role::main) {
-            if (const Child* child = find_submission(member.info)) return Wait{&member, child};
-            has_active_main |= activity.seconds >= min_seconds / 2;
-        }
+        has_active_main |= member.role == Role::main && activity.seconds >= min_seconds / 2;
         if (only_launches(member.info) || wait) continue;
-        if (const Child* child = find_idle_child(member.info, activity)) wait = Wait{&member, child};
+        if (const Child* child = find_idle_child(member.info, activity)) wait = Wait{&member, child->program};
     }
     return has_active_main ? std::nullopt : wait;
 }

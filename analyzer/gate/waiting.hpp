@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "run/dump.hpp"
 
@@ -10,7 +11,7 @@ namespace stepleak::analyzer {
 
 struct Wait {
     const Member* parent = nullptr;
-    const Child* child = nullptr;
+    std::string program;  // That it has started.
 };
 
 // For a run that is judged by time alone.

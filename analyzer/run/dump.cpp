@@ -17,7 +17,6 @@
 #include "run/children.hpp"
 #include "run/endings.hpp"
 #include "run/launches.hpp"
-#include "run/liveness.hpp"
 #include "run/roles.hpp"
 #include "symbols/user_code.hpp"
 
@@ -287,15 +286,11 @@ bool records_its_end(const std::string& folder, const std::string& token, int pi
     });
 }
 
-std::vector<Member> running_members(const std::string& folder, const std::string& token) {
+std::vector<Member> members_of_launch(const std::string& folder, const std::string& token) {
     std::vector<Member> members;
     for (const std::string& path : list_files(folder, nullptr)) {
         if (!belongs_to_launch(path, token)) continue;
-        Member member;
-        member.info = read_process_record(DumpFile(path));
-        if (!is_seen_running(member)) continue;
-        member.info = scan_process(DumpFile(path));
-        members.push_back(std::move(member));
+        members.emplace_back().info = scan_process(DumpFile(path));
     }
     return members;
 }

@@ -65,8 +65,8 @@ bool holds_files(const std::string& folder);
 // Whether the file of that process says that it ended with this status, or by this signal if that is not 0.
 bool records_its_end(const std::string& folder, const std::string& token, int pid, int status, int signal);
 
-// The processes with this token that still run on this host. They are not linked, and have no roles.
-std::vector<Member> running_members(const std::string& folder, const std::string& token);
+// The processes with this token. They are not linked, and have no roles.
+std::vector<Member> members_of_launch(const std::string& folder, const std::string& token);
 
 // Whether any file of the folder has this STEPLEAK_RUN token.
 bool holds_launch(const std::string& folder, const std::string& token);

@@ -8,6 +8,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <span>
 #include <tuple>
 
 #include "run/timeline.hpp"
@@ -262,12 +263,26 @@ void drop_launchers_ranks(std::vector<Member>& members) {
         return std::array{info.property("rank"), info.property("world_size"), info.property("local_rank"),
                           info.property("rank_source"), info.property("restart")};
     };
+    // Lightning's first rank starts the others with its own command.
+    const auto is_peer_of = [](const ProcessInfo& child, const ProcessInfo& parent) {
+        return child.origin == format::Origin::exec && child.property("rank_source") != "torch.distributed" &&
+               std::ranges::equal(std::span(child.arguments).subspan(child.arguments.empty() ? 0 : 1),
+                                  std::span(parent.arguments).subspan(parent.arguments.empty() ? 0 : 1));
+    };
     std::vector<bool> is_launchers(members.size());
+    std::map<std::tuple<std::string_view, std::string_view, std::uint32_t>, std::size_t> next_program;
     for (std::size_t index = members.size(); index-- > 0;) {
         const Member& member = members[index];
-        if (!member.parent || member.info.property("rank").empty()) continue;
+        const std::string_view rank = member.info.property("rank");
+        const std::size_t next =
+            std::exchange(next_program[{member.info.host, member.info.run, member.info.pid}], index);
+        if (member.replaced && (is_launchers[next] || members[next].info.property("rank") != rank))
+            is_launchers[index] = true;
+        if (!member.parent || rank.empty()) continue;
+        // What a forked child inherits before it calls exec says nothing.
         const ProcessInfo& parent = members[*member.parent].info;
-        if (is_launchers[index] || member.info.property("rank") != parent.property("rank"))
+        if (!member.replaced &&
+            (is_launchers[index] || (rank != parent.property("rank") && !is_peer_of(member.info, parent))))
             is_launchers[*member.parent] = true;
     }
     for (std::size_t index = 0; index < members.size(); ++index) {

@@ -155,20 +155,21 @@ ProcessName name_of(const Member& member) {
     return name;
 }
 
+bool only_submits(std::string_view program) {
+    constexpr auto programs = std::to_array<std::string_view>({"sbatch", "qsub", "bsub", "condor_submit"});
+    return std::ranges::count(programs, program) > 0;
+}
+
 bool starts_jobs_elsewhere(std::string_view program) {
     constexpr auto programs = std::to_array<std::string_view>({"ssh",
                                                                "rsh",
                                                                "pdsh",
                                                                "clush",
                                                                "srun",
-                                                               "sbatch",
                                                                "salloc",
-                                                               "qsub",
-                                                               "bsub",
                                                                "jsrun",
                                                                "aprun",
                                                                "flux",
-                                                               "condor_submit",
                                                                "docker",
                                                                "podman",
                                                                "kubectl",
@@ -183,8 +184,8 @@ bool starts_jobs_elsewhere(std::string_view program) {
                                                                "hydra_pmi_proxy",
                                                                "hydra_bstrap_proxy"});
     // As in mpiexec.hydra and mpirun.openmpi.
-    return std::ranges::count(
-               programs, program.starts_with("mpi") ? program.substr(0, program.find('.')) : program) > 0;
+    const std::string_view name = program.starts_with("mpi") ? program.substr(0, program.find('.')) : program;
+    return only_submits(name) || std::ranges::count(programs, name) > 0;
 }
 
 bool only_launches(const ProcessInfo& info) {

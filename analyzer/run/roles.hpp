@@ -12,6 +12,7 @@ bool only_launches(const ProcessInfo& info);
 
 // Whether what a program of this name starts may run on another host or in a container.
 bool starts_jobs_elsewhere(std::string_view program);
+bool only_submits(std::string_view program);  // Those of them that hand a job to a queue.
 
 ProcessName name_of(const Member& member);
 bool is_elastic_launcher(const ProcessInfo& info);

@@ -28,7 +28,7 @@ namespace {
 using attach::Answer;
 
 // For the interpreter to take its last object graph. Its main thread may be waiting for others.
-constexpr Nanoseconds time_to_answer = 500 * millisecond;
+constexpr Nanoseconds time_to_answer = 1500 * millisecond;
 
 // The thread that may begin or end a recording, or change the imports. No hook waits for its turn.
 constinit std::atomic<const ThreadState*> in_charge{nullptr};
@@ -57,6 +57,7 @@ constinit PathText lease;
 constinit bool is_prepared = false;
 constinit bool sees_malloc = false;
 constinit bool is_bound = false;
+constinit bool has_sent_for_last_graph = false;
 
 constinit std::atomic<bool> has_past{false};
 constinit std::atomic<std::uint32_t> recordings{0};
@@ -172,6 +173,7 @@ void begin(const Turn& turn, const attach::Request& request) {
     }
     has_past = request.has_past;
     leaving_since = 0;
+    has_sent_for_last_graph = false;
     tracking = true;
     const Inside inside;
     format::Origin origin{};
@@ -191,6 +193,15 @@ void begin(const Turn& turn, const attach::Request& request) {
     if (request_visit(catch_up_with_gil)) visit_from_own_thread_if_need_be();
 }
 
+// Whether a thread of the shim's own may still take the last graph, and then let go.
+bool awaits_last_graph(const Turn& /*turn*/, const Inside& /*inside*/) {
+    if (!tracking) return false;
+    if (has_sent_for_last_graph) return monotonic_time() - leaving_since < time_to_answer;
+    leaving_since = monotonic_time();
+    has_sent_for_last_graph = request_visit(catch_up_with_gil) && visit_from_own_thread_if_need_be();
+    return has_sent_for_last_graph;
+}
+
 Answer answer(const attach::Request& request) {
     if (!is_attached) return Answer::preloaded;
     const Turn turn;
@@ -198,6 +209,7 @@ Answer answer(const attach::Request& request) {
     if (!is_prepared && has_sanitizer()) return Answer::sanitized;
     const bool is_same_run = options.run == request.run.data();
     if (request.command == attach::Command::let_go) {
+        if (is_same_run && awaits_last_graph(turn, Inside())) return Answer::busy;
         if (is_same_run) let_go(turn, Inside());
         return Answer::done;
     }

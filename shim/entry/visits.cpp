@@ -74,15 +74,16 @@ bool request_visit(void (*work)()) {
     return true;
 }
 
-void visit_from_own_thread_if_need_be() {
+bool visit_from_own_thread_if_need_be() {
     if (Visitor none = Visitor::none;
         !has_other_threads() || !visitor.compare_exchange_strong(none, Visitor::waiting))
-        return;
+        return false;
     if (pthread_t thread{}; pthread_create(&thread, nullptr, visit_on_own_thread, nullptr) == 0) {
         pthread_detach(thread);
-    } else {
-        visitor = Visitor::none;
+        return true;
     }
+    visitor = Visitor::none;
+    return false;
 }
 
 void forget_visiting_thread() { visitor = Visitor::none; }

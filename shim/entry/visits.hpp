@@ -7,8 +7,9 @@ namespace stepleak::shim {
 bool request_visit(void (*work)());
 
 // That thread may be waiting for the others. Unless it comes soon, a thread of the shim's own does the work
-// once. A process with one thread stays that way, since its malloc takes no locks.
-void visit_from_own_thread_if_need_be();
+// once. A process with one thread stays that way, since its malloc takes no locks, and then this is false.
+// Call it only on a thread that was taken over, as others may hold the locks that a new thread needs.
+bool visit_from_own_thread_if_need_be();
 
 // In a forked child.
 void forget_visiting_thread();

@@ -160,7 +160,8 @@ private:
         walk_.check(walk_.containers.set(node, {length(table), length(table), maxsize, Limit::enforced}));
     }
 
-    // Only one that calls a method. Those of asyncio.sleep() wake a task, which may sleep again.
+    // Only one that calls a method or was cancelled. Those of asyncio.sleep() wake a task, which may sleep
+    // again.
     void add_timer(NodeId timer) {
         constexpr double max_seconds = 1e9;
         const auto has_type = [&](Address value, std::string_view name) {
@@ -169,7 +170,7 @@ private:
         bool calls_method = false;
         double when = max_seconds * 2;
         for_each_attribute(walk_, timer, [&](std::string_view name, Address value) {
-            if (name == "_callback") calls_method = has_type(value, "method");
+            if (name == "_callback") calls_method = value == py.none || has_type(value, "method");
             if (name == "_when" && has_type(value, "float")) when = field<double>(value, offset::float_value);
         });
         const double left = when - static_cast<double>(monotonic_time()) / static_cast<double>(second);

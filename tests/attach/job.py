@@ -46,6 +46,19 @@ def leaking(announces=True):
         history.append(block())  # leaks
 
 
+def on_a_thread_without_steps():
+    """No step shows the interpreter, and the main thread runs none of its code."""
+
+    def work():
+        print("under way", flush=True)
+        while not select.select([sys.stdin], [], [], 0.004)[0]:
+            history.append(block())
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
 def without_builtins():
     eval("[history.append(block()) for _ in steps()]", {**globals(), "__builtins__": {}})
 

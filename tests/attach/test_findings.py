@@ -161,3 +161,11 @@ def test_the_driver_and_pytorchs_cache_are_hooked_in_a_running_job(stepleak, com
 def test_code_without_builtins_may_be_running_as_the_agent_starts(stepleak, every_python):
     report = record(stepleak, every_python, JOB, "without_builtins", steps=40).check(status=1)
     assert not [note for note in report["notes"] if "agent" in note]
+
+
+@pytest.mark.slow
+def test_a_leak_has_its_holder_while_the_main_thread_waits(stepleak):
+    with running(sys.executable, JOB, "on_a_thread_without_steps", env=PACKAGE) as job:
+        run = attach(stepleak, job.pid, duration="11s")
+        finish(job)
+    assert gating(run.check(status=1))[0]["holder"]["name"] == "history"

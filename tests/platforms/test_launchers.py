@@ -26,13 +26,22 @@ WORK = "\nfor _ in range(1100): time.sleep(0.01), bytes(1000)"
         ("subprocess.run(['sleep', '11'])", 3),
         ("subprocess.run('sleep 11; true', shell=True)", 3),
         (f"subprocess.run(['./sbatch']){WORK}", 3),
+        (f"subprocess.run('./sbatch | cat', shell=True){WORK}", 3),
+        ("for _ in range(11): subprocess.run(['./docker']), time.sleep(1)", 3),
+        (f"subprocess.run(['./docker']){WORK}", 0),
+        (
+            "log = subprocess.Popen(['cat'], stdin=-1)\n"
+            "for _ in range(4): bytes(10**5), time.sleep(3)\nlog.communicate()",
+            0,
+        ),
         (f"logger = subprocess.Popen(['cat'], stdin=subprocess.PIPE){WORK}\nlogger.communicate()", 0),
         (f"{WORK}\nsubprocess.run(['sleep', '11'])", 0),
         ("time.sleep(11)", 0),
     ],
 )
 def test_a_launcher_that_only_waits_is_not_clean(stepleak, code, status):
-    shutil.copy(shutil.which("true"), stepleak.folder / "sbatch")
+    for name in ("sbatch", "docker"):
+        shutil.copy(shutil.which("true"), stepleak.folder / name)
     gaps = stepleak.run(sys.executable, "-c", f"import subprocess, time\n{code}").check(status=status)["gaps"]
     assert all("only waited" in gap for gap in gaps)
 
@@ -87,12 +96,23 @@ def test_two_agents_with_ranks_of_their_own_are_one_run(python_for, tmp_path):
     assert report["warnings"] == []
 
 
-def test_any_launchers_own_rank_is_left_out(stepleak):
+@pytest.mark.parametrize("wrapper", [(), ("env", "A=1"), ("sh", "-c", 'uname; exec "$@"', "sh")])
+def test_any_launchers_own_rank_is_left_out(stepleak, wrapper):
     dump = stepleak.folder / "dump"
     for pod in range(2):
-        ranks = f"for rank in {2 * pod} {2 * pod + 1}; do RANK=$rank '{sys.executable}' -c '{STEPS}'; done; uname; true"
-        stepleak("run", "-o", dump, "--", "sh", "-c", ranks, env={"RANK": pod, "WORLD_SIZE": 4})
+        job = f"'{sys.executable}' -c '{STEPS}'"
+        ranks = f"for rank in {2 * pod} {2 * pod + 1}; do RANK=$rank {job}; done; uname; true"
+        stepleak("run", "-o", dump, "--", *wrapper, "sh", "-c", ranks, env={"RANK": pod, "WORLD_SIZE": 4})
     assert [p["rank"] for p in check(dump, status=0)["processes"] if p["role"] == "main"] == [0, 1, 2, 3]
+
+
+def test_a_rank_that_starts_its_peers_keeps_its_own_without_steps(stepleak):
+    code = (
+        "import os, subprocess, sys\n"
+        "if os.environ['RANK'] == '0': subprocess.run(sys.orig_argv, env=os.environ | dict(RANK='1'))"
+    )
+    report = stepleak.run(sys.executable, "-c", code, env={"RANK": 0, "WORLD_SIZE": 2}).check(status=3)
+    assert [process["rank"] for process in report["processes"] if process["role"] == "main"] == [0, 1]
 
 
 @pytest.mark.parametrize(("has_terminal", "status"), [(True, 0), (False, 3)])
@@ -109,17 +129,23 @@ def test_run_waits_for_the_ranks_that_the_first_has_started(stepleak):
     other = f"{STEPS}print(flush=True); time.sleep(1.5)"
     first = (
         f"import subprocess, sys\n{STEPS}"
-        f"subprocess.Popen([sys.executable, '-c', {other!r}], env=os.environ | dict(RANK='1'), stdout=-1).stdout.readline()"
+        "os.environ['RANK'] = '1'\n"
+        f"subprocess.Popen([sys.executable, '-c', {other!r}], stdout=-1).stdout.readline()"
     )
     run = stepleak.run(sys.executable, "-c", first, flags=["--check"], env={"RANK": 0, "WORLD_SIZE": 2})
     assert [process["complete"] for process in run.report()["processes"]] == [True, True]
 
 
-def test_run_leaves_nothing_in_deepspeeds_file(stepleak):
-    file = stepleak.folder / ".deepspeed_env"
+@pytest.mark.parametrize(
+    ("before", "preload"), [("true", b"libm.so.6"), ("LD_PRELOAD+=:libc.so.6", b"libm.so.6:libc.so.6")]
+)
+def test_run_leaves_nothing_in_deepspeeds_file(stepleak, before, preload):
+    file = stepleak.folder / "project/.deepspeed_env"
+    file.parent.mkdir()
     file.write_bytes(b"NCCL_DEBUG=INFO\r\n")
     code = "import os; open('.deepspeed_env', 'a').writelines(f'{k}={v}\\n' for k, v in os.environ.items())"
-    stepleak.run(sys.executable, "-c", code, env={"LD_PRELOAD": "libm.so.6", "KEPT": "1"})
+    wrapper = ("bash", "-c", f'cd project; {before}; "$@"', "bash")
+    stepleak.run(*wrapper, sys.executable, "-c", code, env={"LD_PRELOAD": "libm.so.6", "KEPT": "1"})
     lines = file.read_bytes().split(b"\n")
-    assert {b"NCCL_DEBUG=INFO\r", b"KEPT=1", b"LD_PRELOAD=libm.so.6"} <= set(lines)
+    assert {b"NCCL_DEBUG=INFO\r", b"KEPT=1", b"LD_PRELOAD=" + preload} <= set(lines)
     assert not [line for line in lines if line.startswith((b"STEPLEAK_", b"ASAN_")) or b"libstepleak" in line]
