@@ -41,7 +41,10 @@ std::optional<Collector> find_collector(Read read) {
         if (!is_head(first) || !is_head(first + generation_size) || !is_head(first + 2 * generation_size) ||
             !is_head(frozen))
             continue;
-        Collector collector{read(first - 2 * word_size) >> 32 == 1, {}, {}, frozen};
+        // Up to 3.14, padding follows those ints.
+        const Address enabled =
+            python_at_least(15) ? read(first - word_size) : read(first - 2 * word_size) >> 32;
+        Collector collector{static_cast<std::uint32_t>(enabled) == 1, {}, {}, frozen};
         for (std::size_t i = 0; i < collector.thresholds.size(); ++i) {
             collector.heads[i] = first + i * generation_size;
             collector.thresholds[i] = static_cast<std::uint32_t>(read(collector.heads[i] + threshold_at));

@@ -59,7 +59,26 @@ bool holds_pointers(Contents contents) {
     return contents == Contents::heap_blocks || contents == Contents::objects;
 }
 
+// From 3.15 on, a bytearray's buffer has the form of a bytes object. It stays a plain block.
+void add_buffers_of_bytearrays(Walk& walk) {
+    for (NodeId id = 1; python_at_least(15) && id < walk.nodes.size(); ++id) {
+        const Address object = walk.object_of(id);
+        if (object == 0 || walk.type(id).shape != Shape::other || c_name_of(type_of(object)) != "bytearray")
+            continue;
+        const Address data = field(object, offset::bytearray_data);
+        Block* block =
+            std::partition_point(walk.blocks.begin() + 1, walk.blocks.end(),
+                                 [&](const Block& one) { return one.live.address + one.live.size <= data; });
+        if (block == walk.blocks.end() || block->live.address > data || block->node != 0) continue;
+        block->node = walk.add_node(block->live.address, Types::plain_block);
+        if (block->node == 0) return;
+        walk.nodes[block->node].block = block - walk.blocks.begin();
+        walk.nodes[block->node].is_buffer = true;
+    }
+}
+
 void add_block_nodes(Walk& walk) {
+    add_buffers_of_bytearrays(walk);
     for (BlockId id = 1; id < walk.blocks.size(); ++id) {
         Block& block = walk.blocks[id];
         if (block.node != 0) continue;

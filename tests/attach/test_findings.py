@@ -166,6 +166,6 @@ def test_code_without_builtins_may_be_running_as_the_agent_starts(stepleak, ever
 @pytest.mark.slow
 def test_a_leak_has_its_holder_while_the_main_thread_waits(stepleak):
     with running(sys.executable, JOB, "on_a_thread_without_steps", env=PACKAGE) as job:
-        run = attach(stepleak, job.pid, duration="11s")
+        run = attach(stepleak, job.pid, seconds=11)
         finish(job)
     assert gating(run.check(status=1))[0]["holder"]["name"] == "history"
