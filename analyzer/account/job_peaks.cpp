@@ -132,7 +132,7 @@ std::map<Kind, JobPeak> find_job_peaks(const Dump& dump) {
     };
     std::map<Kind, std::vector<Tenancy>> by_kind;
     Progress progress("finding the peaks of process", members.size());
-    for_each_in_order(members.size(), read, [&](std::vector<std::pair<Kind, Tenancy>> found) {
+    for_each_in_order(members.size(), dump.threads(), read, [&](std::vector<std::pair<Kind, Tenancy>> found) {
         progress.advance();
         for (auto& [kind, tenancy] : found) by_kind[kind].push_back(std::move(tenancy));
     });

@@ -242,7 +242,7 @@ Report measure(const Dump& dump, const Limits& limits) {
         return Family(dump, report).examine_all(main, children[main]);
     };
     Progress progress("judging process", children.size());
-    for_each_in_order(children.size(), examine_family, [&](std::vector<Outcome> outcomes) {
+    for_each_in_order(children.size(), dump.threads(), examine_family, [&](std::vector<Outcome> outcomes) {
         progress.advance();
         for (auto& [member, examination] : outcomes) {
             for (Finding& finding : examination.findings) {

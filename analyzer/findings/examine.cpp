@@ -23,13 +23,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-Sites all_sites(const Process& process) {
-    Sites sites;
-    sites.reserve(process.sites.size());
-    for (const SiteHistory& site : process.sites) sites.push_back(&site);
-    return sites;
-}
-
 Axis every_snapshot(const Process& process, const Timeline& timeline) {
     Axis axis;
     for (SnapshotIndex index = 0; index < process.snapshots.size(); ++index) {
@@ -43,16 +36,19 @@ Axis every_snapshot(const Process& process, const Timeline& timeline) {
 void describe_memory(const Subject& subject, ProcessSummary& summary) {
     const Process& process = subject.process;
     const Sampler whole_run(process, every_snapshot(process, subject.timeline));
-    for (const Sample& total : whole_run.sum(all_sites(process))) {
-        summary.peak_bytes =
-            std::max(summary.peak_bytes, static_cast<std::int64_t>(std::clamp(total.bytes, 0.0, 1e18)));
-    }
     const Sampler* steps = subject.scales.sampler(Unit::step);
     summary.curve_unit = steps != nullptr ? Unit::step : Unit::second;
     std::map<Domain, Sites> domains;
     for (const SiteHistory& site : process.sites) domains[site.pool.domain].push_back(&site);
+    std::vector<Total> all(process.snapshots.size());
     for (const auto& [domain, sites] : domains) {
-        summary.curves[domain] = thin_curve((steps != nullptr ? *steps : whole_run).sum(sites));
+        const std::vector<Total> totals = totals_of(sites, all.size());
+        summary.curves[domain] = thin_curve((steps != nullptr ? *steps : whole_run).series(totals));
+        for (std::size_t index = 0; index < all.size(); ++index) all[index].bytes += totals[index].bytes;
+    }
+    for (const Sample& total : whole_run.series(all)) {
+        summary.peak_bytes =
+            std::max(summary.peak_bytes, static_cast<std::int64_t>(std::clamp(total.bytes, 0.0, 1e18)));
     }
     const Axis& starts = subject.timeline.trial_starts;
     for (std::size_t trial = 0; trial < starts.size(); trial += 1 + starts.size() / 256) {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <span>
 #include <string>
@@ -25,16 +27,18 @@ public:
     [[nodiscard]] bool at_end() const { return rest_.empty(); }
     [[nodiscard]] std::size_t remaining() const { return rest_.size(); }
 
-    std::uint64_t number() {
-        std::uint64_t value = 0;
-        for (std::size_t i = 0; i < rest_.size() && i < 10; ++i) {
-            value |= std::uint64_t{rest_[i] & 0x7fU} << (7 * i);
-            if ((rest_[i] & 0x80U) == 0) {
-                rest_ = rest_.subspan(i + 1);
-                return value;
-            }
-        }
-        throw MalformedRecord("a number is cut short");
+    // The lengths of a snapshot's numbers cannot be predicted, so up to four bytes are joined without a
+    // branch.
+    [[gnu::always_inline]] std::uint64_t number() {
+        constexpr std::uint32_t continuations = 0x80808080;
+        std::uint32_t word = continuations;
+        if (rest_.size() >= sizeof word) std::memcpy(&word, rest_.data(), sizeof word);
+        const std::uint32_t ends = ~word & continuations;
+        if (ends == 0) [[unlikely]]
+            return long_number();
+        rest_ = rest_.subspan(std::countr_zero(ends) / 8 + 1);
+        word &= ends ^ (ends - 1);
+        return (word & 0x7f) | (word >> 1 & 0x7f << 7) | (word >> 2 & 0x7f << 14) | (word >> 3 & 0x7f << 21);
     }
 
     std::int64_t signed_number() {
@@ -49,13 +53,13 @@ public:
     // A signed count of bytes or blocks.
     std::int64_t count() {
         const std::int64_t value = signed_number();
-        if (value > max_count || value < -max_count) throw MalformedRecord("a count is out of range");
+        if (value > max_count || value < -max_count) refuse("a count is out of range");
         return value;
     }
 
     std::uint64_t at_most(std::uint64_t limit) {
         const std::uint64_t value = number();
-        if (value > limit) throw MalformedRecord("a number is out of range");
+        if (value > limit) refuse("a number is out of range");
         return value;
     }
 
@@ -65,7 +69,7 @@ public:
     }
 
     std::span<const std::uint8_t> bytes(std::size_t size) {
-        if (size > rest_.size()) throw MalformedRecord("a field is cut short");
+        if (size > rest_.size()) refuse("a field is cut short");
         const auto field = rest_.first(size);
         rest_ = rest_.subspan(size);
         return field;
@@ -77,6 +81,22 @@ public:
     }
 
 private:
+    [[noreturn, gnu::cold, gnu::noinline]] static void refuse(const char* fault) {
+        throw MalformedRecord(fault);
+    }
+
+    [[gnu::always_inline]] std::uint64_t long_number() {
+        std::uint64_t value = 0;
+        for (std::size_t i = 0; i < rest_.size() && i < 10; ++i) {
+            value |= std::uint64_t{rest_[i] & 0x7fU} << (7 * i);
+            if ((rest_[i] & 0x80U) == 0) {
+                rest_ = rest_.subspan(i + 1);
+                return value;
+            }
+        }
+        refuse("a number is cut short");
+    }
+
     std::span<const std::uint8_t> rest_;
 };
 

@@ -93,6 +93,7 @@ struct Child {
 // The small facts about a process, which are cheap to hold for a thousand files at once.
 struct ProcessInfo {
     std::string path;
+    std::uint64_t file_size = 0;
     std::uint32_t pid = 0;
     std::uint32_t parent_pid = 0;
     std::uint64_t start_ticks = 0;

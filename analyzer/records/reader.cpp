@@ -136,6 +136,7 @@ class Scanner {
 public:
     Scanner(const DumpFile& file, ProcessInfo& info) : info_(info), is_format_1_(file.version() == 1) {
         info.path = file.path();
+        info.file_size = file.size();
         for (StepKindId id = 1; is_format_1_ && id <= step_kinds_of_format_1; ++id)
             declare(id, format::built_in_step_kinds.at(id - 1));
     }
@@ -538,19 +539,38 @@ private:
         }
         const auto index = static_cast<SnapshotIndex>(snapshots.size());
         snapshots.push_back(std::move(snapshot));
+        read_changes(fields, index);
+    }
+
+    // Most of a long run's file is read here.
+    [[gnu::flatten]] void read_changes(Cursor fields, SnapshotIndex index) {
         while (!fields.at_end()) {
-            const std::size_t known_sites = process_.sites.size();
-            auto& changes = add_site(fields.id()).changes;
-            if (process_.sites.size() != known_sites) scanner_.note_undefined();
+            const SiteId id = fields.id();
+            std::optional<Recent>& recent = recent_sites_[id % recent_sites_.size()];
+            if (!recent || recent->id != id) [[unlikely]]
+                recent = {id, position_of_listed_site(id)};
+            auto& changes = process_.sites[recent->position].changes;
             const Live live{fields.count(), fields.count()};
             if (!changes.empty() && changes.back().snapshot == index) changes.pop_back();
-            if (changes.size() == changes.capacity()) {
-                const std::size_t more = changes.size() / 2 + 2;
-                charge(more * sizeof(Change));
-                changes.reserve(changes.size() + more);
-            }
-            changes.push_back({index, live});
+            if (changes.size() == changes.capacity()) [[unlikely]]
+                make_room(changes);
+            Change& change = changes.emplace_back();
+            change.snapshot = index;
+            change.live = live;
+            __builtin_prefetch(&change + 4, 1);
         }
+    }
+
+    [[gnu::noinline]] std::uint32_t position_of_listed_site(SiteId id) {
+        if (process_.site_positions.find(id) == nullptr) scanner_.note_undefined();
+        add_site(id);
+        return process_.site_positions.at(id);
+    }
+
+    [[gnu::noinline]] void make_room(std::vector<Change>& changes) {
+        const std::size_t more = changes.size() / 2 + 2;
+        charge(more * sizeof(Change));
+        changes.reserve(changes.size() + more);
     }
 
     void read_trial(Cursor& fields) {
@@ -728,8 +748,14 @@ private:
         }
     }
 
+    struct Recent {
+        SiteId id;
+        std::uint32_t position;
+    };
+
     Process& process_;
     Scanner scanner_;
+    std::array<std::optional<Recent>, 1024> recent_sites_;
     StoredGraph graph_;  // The one that is being read.
     std::size_t charged_ = 0;
     std::size_t start_up_bytes_ = 0;

@@ -77,7 +77,7 @@ std::vector<Unreadable> scan_files(const std::vector<std::string>& files,
         }
     };
     Progress progress("reading file", files.size());
-    for_each_in_order(files.size(), scan, [&](Outcome outcome) {
+    for_each_in_order(files.size(), threads_for(2 * format::max_record_size), scan, [&](Outcome outcome) {
         progress.advance();
         if (auto* info = std::get_if<ProcessInfo>(&outcome)) {
             run.members.emplace_back().info = std::move(*info);
@@ -234,6 +234,13 @@ void Dump::read(const std::vector<std::string>& files) {
     drop_short_attempts(run_);
     check_ranks(run_, selection_);
     put_mains_first(run_.members);
+}
+
+std::size_t Dump::threads() const {
+    constexpr std::uint64_t model_bytes_per_byte = 16;
+    std::uint64_t largest = 0;
+    for (const Member& member : members()) largest = std::max(largest, member.info.file_size);
+    return threads_for(model_bytes_per_byte * largest);
 }
 
 std::set<Domain> Dump::domains() const {

@@ -35,6 +35,9 @@ public:
     // The built-in ones, and those that its processes declare.
     [[nodiscard]] std::set<Domain> domains() const;
 
+    // How many may load a process each at the same time.
+    [[nodiscard]] std::size_t threads() const;
+
     [[nodiscard]] Process load(const Member& member) const;
 
     // A worker or helper is placed on the steps of the main process above it, if that takes enough for a

@@ -52,6 +52,22 @@ void keep_longest_and_highest(std::vector<Floor::Excursion>& excursions) {
 
 }  // namespace
 
+std::vector<Total> totals_of(const Sites& sites, std::size_t snapshots) {
+    std::vector<Total> totals(snapshots);
+    for (const SiteHistory* site : sites) {
+        Live before;
+        for (const Change& change : site->changes) {
+            if (change.snapshot >= snapshots) break;
+            totals[change.snapshot].bytes += static_cast<double>(change.live.bytes - before.bytes);
+            totals[change.snapshot].blocks += static_cast<double>(change.live.blocks - before.blocks);
+            before = change.live;
+        }
+    }
+    Total sum;
+    for (Total& total : totals) total = sum = {sum.bytes + total.bytes, sum.blocks + total.blocks};
+    return totals;
+}
+
 Sampler::Sampler(const Process& process, Axis axis) : axis_(std::move(axis)) {
     next_tick_.reserve(process.snapshots.size());
     for (std::uint32_t tick = 0; tick < axis_.size(); ++tick)
@@ -85,20 +101,18 @@ Series Sampler::sum(const Sites& sites) const {
         std::ranges::sort(sparse, {}, &Sample::position);
         return accumulate(sparse);
     }
-    Series dense;
-    dense.reserve(axis_.size());
-    for (const Tick& tick : axis_) dense.push_back({tick.position, 0, 0});
-    for (const SiteHistory* site : sites) {
-        Live before;
-        for (const Change& change : site->changes) {
-            if (change.snapshot >= next_tick_.size()) break;
-            Sample& sample = dense[next_tick_[change.snapshot]];
-            sample.bytes += static_cast<double>(change.live.bytes - before.bytes);
-            sample.blocks += static_cast<double>(change.live.blocks - before.blocks);
-            before = change.live;
-        }
+    return series(totals_of(sites, next_tick_.size()));
+}
+
+Series Sampler::series(const std::vector<Total>& totals) const {
+    Series series(axis_.size());
+    std::size_t count = 0;
+    for (const Tick& tick : axis_) {
+        if (count == 0 || series[count - 1].position != tick.position) ++count;
+        series[count - 1] = {tick.position, totals[tick.snapshot].bytes, totals[tick.snapshot].blocks};
     }
-    return accumulate(dense);
+    series.resize(count);
+    return series;
 }
 
 Series Sampler::lows(const Sites& sites, SnapshotIndex end) const {

@@ -33,6 +33,13 @@ const Point& point_at(const std::vector<Point>& points, double position) {
     return *(later == points.begin() ? later : std::prev(later));
 }
 
+// What some sites have together, by snapshot.
+struct Total {
+    double bytes = 0;
+    double blocks = 0;
+};
+std::vector<Total> totals_of(const Sites& sites, std::size_t snapshots);
+
 // Reads sites at the ticks of an axis. A series has a sample only where its value changes, and at both ends,
 // so the work grows with the size of the dump and not with sites times steps.
 class Sampler {
@@ -44,6 +51,7 @@ public:
 
     [[nodiscard]] Series series(const SiteHistory& site) const;
     [[nodiscard]] Series sum(const Sites& sites) const;
+    [[nodiscard]] Series series(const std::vector<Total>& totals) const;
 
     // Goes through the values of the site's series, and stops at the first that fails.
     template <typename Test>
