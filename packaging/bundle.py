@@ -12,16 +12,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|dl|m|pthread|rt|util))\.so\.\d+")
+GLIBC = re.compile(r"(ld-linux-[\w-]+|lib(c|dl|m|pthread|rt|util))\.so\.\d+")
 
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
 
 
-def libraries_of(file: Path) -> dict[str, Path]:
+def libraries_of(file: Path, ldd: str) -> dict[str, Path]:
     """The path of each library that `file` loads, directly or not, by soname. glibc is left out."""
-    listing = re.findall(r"^\s*(\S+) => (.+?)(?: \(0x\w+\))?$", output_of("ldd", file), re.MULTILINE)
+    listing = re.findall(r"^\s*(\S+) => (.+?)(?: \(0x\w+\))?$", output_of(ldd, file.absolute()), re.MULTILINE)
     libraries = {name: Path(path) for name, path in listing if not GLIBC.fullmatch(Path(name).name)}
     if missing := [name for name, path in libraries.items() if not path.is_absolute()]:
         sys.exit(f"{file} needs {', '.join(missing)}, which the loader does not find")
@@ -32,11 +32,11 @@ def private_name(soname: str) -> str:
     return "libstepleak-" + soname.removeprefix("lib")
 
 
-def copy_privately(source: Path, copy: Path, rpath: str) -> None:
+def copy_privately(source: Path, copy: Path, rpath: str, strip: str) -> None:
     shutil.copyfile(source, copy)
     copy.chmod(0o755)
     # patchelf cannot be trusted with several edits in one call, and strip cannot be trusted after patchelf.
-    output_of("strip", "--strip-unneeded", copy)
+    output_of(strip, "--strip-unneeded", copy)
     for soname in output_of("patchelf", "--print-needed", copy).split():
         if not GLIBC.fullmatch(soname):
             output_of("patchelf", "--replace-needed", soname, private_name(soname), copy)
@@ -58,6 +58,13 @@ def conda_licences(file: Path) -> dict[str, list[Path]]:
     return {}
 
 
+def installed_licences(file: Path) -> dict[str, list[Path]]:
+    """Of a library that was built from its source: PREFIX/lib/libdw-1.so has them in share/licenses/libdw."""
+    name = re.split(r"[-.]", file.name)[0]
+    texts = list(file.parents[1].glob(f"share/licenses/{name}/*"))
+    return {name: texts} if texts else {}
+
+
 def debian_licences(file: Path) -> dict[str, list[Path]]:
     if not shutil.which("dpkg-query"):
         return {}
@@ -73,7 +80,8 @@ def debian_licences(file: Path) -> dict[str, list[Path]]:
 
 
 def copy_licences(file: Path, folder: Path) -> None:
-    licences = conda_licences(file.resolve()) or debian_licences(file.resolve())
+    file = file.resolve()
+    licences = conda_licences(file) or debian_licences(file) or installed_licences(file)
     if not any(licences.values()):
         print(
             f"warning: found no licence text for {file}; add it before you distribute this", file=sys.stderr
@@ -91,14 +99,16 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="receives the libraries and the licences")
     parser.add_argument("--rpath", required=True, help="where the installed copy finds that folder")
     parser.add_argument("--licence-of", type=Path, action="append", default=[], help="another file to credit")
+    for tool in ("ldd", "strip"):
+        parser.add_argument(f"--{tool}", required=True, help="the one for the file's processor")
     args = parser.parse_args()
 
     shutil.rmtree(args.folder, ignore_errors=True)
     args.folder.mkdir()
-    libraries = libraries_of(args.source)
-    copy_privately(args.source, args.copy, args.rpath)
+    libraries = libraries_of(args.source, args.ldd)
+    copy_privately(args.source, args.copy, args.rpath, args.strip)
     for soname, library in libraries.items():
-        copy_privately(library, args.folder / private_name(soname), "$ORIGIN")
+        copy_privately(library, args.folder / private_name(soname), "$ORIGIN", args.strip)
     for file in (*libraries.values(), *args.licence_of):
         copy_licences(file, args.folder / "licences")
 

@@ -41,7 +41,7 @@ def main(wanted: str) -> None:
     if wanted == "include":
         print(*dict.fromkeys(folder_with(header, "include") for header in HEADERS), sep="\n")
     else:
-        print(folder_with(wanted, "lib", "lib64", "lib/x86_64-linux-gnu") / wanted)
+        print(folder_with(wanted, "lib", "lib64", f"lib/{os.uname().machine}-linux-gnu") / wanted)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,10 @@ cuda_headers = declare_dependency(compile_args: cuda_include_args)
 # The shim loads libunwind at run time, so it takes the headers alone.
 libunwind = dependency('libunwind-generic')
 libunwind_headers = libunwind.partial_dependency(compile_args: true, includes: true)
-libunwind_file = libunwind.get_variable('libdir') / 'libunwind-x86_64.so'
+libunwind_file = libunwind.get_variable('libdir') / 'libunwind-@0@.so'.format(host_machine.cpu_family())
 
 find_program('patchelf')
 bundle = [python, files('bundle.py')]
+foreach tool : ['ldd', 'strip']
+  bundle += ['--' + tool, find_program(tool).full_path()]
+endforeach

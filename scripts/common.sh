@@ -8,6 +8,10 @@ tools=$cache/stepleak/tools
 build=${STEPLEAK_BUILD_DIR:-$root/build}
 # nproc obeys these variables, which people set for PyTorch.
 cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+# The minor version of the glibc that wheels are built for.
+oldest_glibc=28
+# Without these, ccache skips every file that uses a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 say() { echo "== $*" >&2; }
 
@@ -26,9 +30,23 @@ lock() {
     flock 9
 }
 
+# usage: make_once FOLDER RECIPE [ARGUMENT...]
+# Calls the function RECIPE to fill FOLDER, unless the same function has done that with the same arguments.
+make_once() (
+    local folder=$1 recipe
+    recipe=$(declare -f "$2" && echo "${*:3}")
+    lock "$folder"
+    [[ $(cat "$folder/.ready" 2>/dev/null) != "$recipe" ]] || return 0
+    say "Making $folder"
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    cd "$folder"
+    "${@:2}" >&2
+    echo "$recipe" >"$folder/.ready"
+)
+
 run_ninja() {
-    # Without these, ccache skips every file that uses a precompiled header.
-    CCACHE_SLOPPINESS=pch_defines,time_macros ninja -C "$build" -j "$cores" "$@"
+    ninja -C "$build" -j "$cores" "$@"
 }
 
 # Builds the analyzer and the shim, after a plain scripts/setup.

@@ -20,6 +20,7 @@ ROOT = Path.cwd()
 CLANG_TIDY = str(Path(sys.executable).with_name("clang-tidy"))
 SOURCE_SUFFIXES = (".c", ".cpp")
 HEADER_SUFFIXES = (".h", ".hpp")
+PROCESSORS = {"aarch64", "x86_64"}
 # Clang need not know each of GCC's options, and the compiler's own warnings are the build's concern.
 CLANG_FLAGS = ("-w", "-Qunused-arguments")
 
@@ -98,7 +99,9 @@ def problems_in(unit: Unit, cache: Path) -> str:
 def main(build: Path, cache: Path, *names: Path) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     known = {path: flags for path, flags in flags_from_build(build).items() if path.is_relative_to(ROOT)}
-    files = [name.resolve() for name in names]
+    # Only a compiler for that processor has the headers that such a file needs.
+    foreign = PROCESSORS - {os.uname().machine}
+    files = [name.resolve() for name in names if name.stem not in foreign]
     units = [Unit(file, flags_for(file, known)) for file in files if file.suffix in SOURCE_SUFFIXES]
     unreached = set(files).difference(*(unit.inputs for unit in units))
     units += [
