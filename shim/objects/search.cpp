@@ -20,7 +20,7 @@ constexpr std::int64_t steps_worth_a_search = 4;
 // A container counts for more than its size, as it keeps others.
 constexpr std::size_t min_size_of_container = 2 << 10;
 
-constexpr std::size_t chunk_pages = 16;
+constexpr std::size_t chunk_size = std::size_t{64} << 10;
 
 // A pointer this near the start of a block counts as one to the block, which may have a header.
 constexpr Address max_header_size = 64;
@@ -104,7 +104,7 @@ private:
     static constexpr std::size_t max_static_size = std::size_t{1} << 20;
 
     bool prepare() {
-        if (!words_.resize(chunk_pages * page_size / word_size) || !candidates_.resize(words_.size()) ||
+        if (!words_.resize(chunk_size / word_size) || !candidates_.resize(words_.size()) ||
             !filter_.resize(filter_bits / 64)) {
             return false;
         }
@@ -139,30 +139,30 @@ private:
         const bool is_own_stack = region.start <= stack_in_use_ && stack_in_use_ < region.end;
         for (Address start = region.start; start < region.end;) {
             if (monotonic_time() > deadline_) return false;
-            const std::size_t pages = std::min(resident_.size(), (region.end - start) / page_size);
+            const std::size_t pages = std::min(resident_.size(), (region.end - start) / page_size());
             // Anonymous pages that were never touched hold nothing, and reading a file's would load them.
-            if (swapped_ || system_call(SYS_mincore, start, pages * page_size, resident_.data()) != 0)
+            if (swapped_ || system_call(SYS_mincore, start, pages * page_size(), resident_.data()) != 0)
                 resident_.fill(1);
             for (std::size_t page = 0; page < pages;) {
                 std::size_t run = 0;
-                while (run < chunk_pages && page + run < pages && (resident_[page + run] & 1) != 0 &&
-                       may_hold_pointers(start + (page + run) * page_size, is_own_stack)) {
+                while (run < chunk_size / page_size() && page + run < pages && (resident_[page + run] & 1) != 0 &&
+                       may_hold_pointers(start + (page + run) * page_size(), is_own_stack)) {
                     ++run;
                 }
-                if (run != 0) search(start + page * page_size, run * page_size);
+                if (run != 0) search(start + page * page_size(), run * page_size());
                 page += std::max<std::size_t>(run, 1);
             }
-            start += pages * page_size;
+            start += pages * page_size();
         }
         return true;
     }
 
     [[nodiscard]] bool may_hold_pointers(Address page, bool is_own_stack) const {
-        if (is_own_stack && is_dead_stack(page + page_size - 1)) return false;
+        if (is_own_stack && is_dead_stack(page + page_size() - 1)) return false;
         const Block* block = large_block_around(page);
         const bool is_tensor = block != nullptr && block->live.contents != Contents::heap_blocks &&
                                block->live.contents != Contents::objects;
-        return !(is_tensor && page + page_size <= block->live.address + block->live.size) &&
+        return !(is_tensor && page + page_size() <= block->live.address + block->live.size) &&
                !is_shim_memory(page);
     }
 
