@@ -61,7 +61,7 @@ bool connect_to_interpreter(std::string_view version, AuditHook audit_hook) {
 // then aborts on freeing it.
 void poll_interpreter_start(const Inside& /*inside*/) {
     PythonStage found = PythonStage::found;
-    if (python_stage.load(std::memory_order_relaxed) != found || is_attached ||
+    if (python_stage.load(std::memory_order_acquire) != found || is_attached ||
         py.PyGILState_GetThisThreadState() == 0)
         return;
     if (py.state_with_gil() != 0 && python_stage.compare_exchange_strong(found, PythonStage::hooked))

@@ -100,7 +100,7 @@ inline constinit std::atomic<Address (*)()> get_python_state{nullptr};
 inline Address own_python_state() {
     if (this_thread.main_python_state != 0) [[likely]]
         return this_thread.main_python_state;
-    const auto get = get_python_state.load(std::memory_order_relaxed);
+    const auto get = get_python_state.load(std::memory_order_acquire);
     return get != nullptr ? get() : 0;
 }
 
