@@ -3,7 +3,7 @@ custom_target(
   'libstepleak-unwind',
   input: libunwind_file,
   output: ['libstepleak-unwind.so', 'unwind'],
-  command: [bundle, '@INPUT@', '@OUTPUT@', '--rpath=$ORIGIN/unwind'],
+  command: [bundle, '@INPUT@', '@OUTPUT@', '--rpath=$ORIGIN/unwind', '--licence-of', '@INPUT@'],
   install: true,
   install_dir: [shim_install_dir, shim_install_dir],
 )
@@ -22,7 +22,7 @@ shim_includes = [public_includes, include_directories('.')]
 
 # The folders up to the ledger, which a test runs alone. folders.txt gives their order.
 ledger_sources = files(
-  'arch/cpu.cpp',
+  'arch/' + host_machine.cpu_family() + '.cpp',
   'base/elf_image.cpp',
   'base/guards.cpp',
   'base/options.cpp',

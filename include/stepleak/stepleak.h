@@ -6,22 +6,24 @@
 
 #include <stddef.h>
 
-#if defined(__linux__) && defined(__x86_64__) && defined(__GNUC__)
-
 /* In a program that is not position-independent, the linker would settle an ordinary weak reference as
  * null. One through the global offset table is left to the loader. */
+#if defined(__linux__) && defined(__GNUC__) && defined(__x86_64__)
+#define STEPLEAK_LOAD_ADDRESS(name) \
+    "{movq " name "@GOTPCREL(%%rip), %0|mov %0, QWORD PTR " name "@GOTPCREL[rip]}"
+#elif defined(__linux__) && defined(__GNUC__) && defined(__aarch64__)
+#define STEPLEAK_LOAD_ADDRESS(name) "adrp %0, :got:" name "\n\tldr %0, [%0, :got_lo12:" name "]"
+#endif
+
+#ifdef STEPLEAK_LOAD_ADDRESS
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
 #define STEPLEAK_CALL_SHIM(name, parameters, arguments)      \
     do {                                                     \
         void(*function) parameters;                          \
-        __asm__(".weak " #name "\n\t{movq " #name            \
-                "@GOTPCREL(%%rip), %0|"                      \
-                "mov %0, QWORD PTR " #name "@GOTPCREL[rip]}" \
-                : "=r"(function));                           \
+        __asm__(".weak " #name "\n\t" STEPLEAK_LOAD_ADDRESS(#name) : "=r"(function)); \
         if (function) function arguments;                    \
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
-
 #else
 #define STEPLEAK_CALL_SHIM(name, parameters, arguments) ((void)0)
 #endif
@@ -60,5 +62,6 @@ static __inline__ void stepleak_released(int pool, const void* block) {
 }
 
 #undef STEPLEAK_CALL_SHIM
+#undef STEPLEAK_LOAD_ADDRESS
 
 #endif

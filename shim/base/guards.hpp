@@ -25,7 +25,7 @@ inline constinit bool is_attached = false;
 // No exception may pass through it, since the shim has no clean-up code: end it before calling the job.
 class Inside {
 public:
-    Inside() : entered_(!this_thread.inside && tracking.load(std::memory_order_relaxed)) {
+    Inside() : entered_(!this_thread.inside && tracking.load(std::memory_order_acquire)) {
         if (!entered_) return;
         this_thread.inside = true;
         saved_errno_ = errno;

@@ -139,8 +139,14 @@ void prefer_huge_pages(void* start, std::size_t size) {
 
 void zero_pages(void* start, std::size_t size) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    if (system_call(SYS_mmap, start, size, PROT_READ | PROT_WRITE, flags, -1, 0) < 0)
+    const Address first = whole_pages(address_of(start));
+    const Address end = page_of(address_of(start) + size);
+    if (first >= end || system_call(SYS_mmap, first, end - first, PROT_READ | PROT_WRITE, flags, -1, 0) < 0) {
         std::memset(start, 0, size);
+        return;
+    }
+    std::memset(start, 0, first - address_of(start));
+    std::memset(reinterpret_cast<void*>(end), 0, address_of(start) + size - end);
 }
 
 std::size_t mapped_bytes() { return own_bytes; }
@@ -179,7 +185,7 @@ Nanoseconds thread_time() { return time_of(CLOCK_THREAD_CPUTIME_ID); }
 bool is_readable(Address address) {
     // The kernel reads the signal set before it rejects the operation, so the call changes nothing.
     constexpr int no_operation = -1;
-    return address >= page_size &&
+    return address >= small_page &&
            system_call(SYS_rt_sigprocmask, no_operation, address & ~Address{7}, 0, 8) == -EINVAL;
 }
 
@@ -194,7 +200,7 @@ bool copy_checked(void* to, Address from, std::size_t size) {
 
     // Some sandboxes refuse that call. This way leaves an instant in which the memory could go.
     if (from + size < from) return false;
-    for (Address page = page_of(from); page < from + size; page += page_size) {
+    for (Address page = page_of(from); page < from + size; page += page_size()) {
         if (!is_readable(page)) return false;
     }
     std::memcpy(to, local.iov_base, size);
@@ -245,12 +251,12 @@ std::size_t bytes_not_resident(Address start, std::size_t size) {
     std::array<unsigned char, 4096> pages{};
     std::size_t missing = 0;
     const Address end = page_of(start + size);
-    for (Address from = whole_pages(start); from < end; from += pages.size() * page_size) {
-        const std::size_t count = std::min(pages.size(), (end - from) / page_size);
-        if (system_call(SYS_mincore, from, count * page_size, pages.data()) != 0) return 0;
+    for (Address from = whole_pages(start); from < end; from += pages.size() * page_size()) {
+        const std::size_t count = std::min(pages.size(), (end - from) / page_size());
+        if (system_call(SYS_mincore, from, count * page_size(), pages.data()) != 0) return 0;
         for (std::size_t page = 0; page < count; ++page) missing += ~pages[page] & 1U;
     }
-    return missing * page_size;
+    return missing * page_size();
 }
 
 std::optional<std::int64_t> find_task_limit(std::span<char> buffer) {

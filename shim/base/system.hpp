@@ -27,7 +27,7 @@ void* remap_pages(void* start, std::size_t old_size, std::size_t new_size);
 void unmap_pages(void* start, std::size_t size);
 // For a large table that is used all over: a look-up then seldom misses the TLB.
 void prefer_huge_pages(void* start, std::size_t size);
-// For whole pages of zero-initialised static data. Unlike writing zeros, it brings no page into memory.
+// For zero-initialised static data. Unlike writing zeros, it brings no whole page into memory.
 void zero_pages(void* start, std::size_t size);
 std::size_t mapped_bytes();
 // Whether the address lies in those mappings or in the shim's static data.
@@ -46,8 +46,9 @@ void sleep_for(Nanoseconds time);
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
-constexpr Address page_of(Address address) { return address & ~(page_size - 1); }
-constexpr std::size_t whole_pages(std::size_t size) { return page_of(size + page_size - 1); }
+constexpr Address small_page_of(Address address) { return address & ~(small_page - 1); }
+inline Address page_of(Address address) { return address & ~(page_size() - 1); }
+inline std::size_t whole_pages(std::size_t size) { return page_of(size + page_size() - 1); }
 
 struct AddressRange {
     Address start = 0;

@@ -45,8 +45,8 @@ ThreadRecord* claim_from_ended_thread(std::uint64_t self) {
 }
 
 ThreadRecord* add_page_of_records(std::uint64_t self) {
-    constexpr std::size_t count = page_size / sizeof(ThreadRecord);
-    void* page = map_pages(page_size);
+    constexpr std::size_t count = small_page / sizeof(ThreadRecord);
+    void* page = map_pages(small_page);
     if (page == nullptr) return nullptr;
     auto* added = new (page) ThreadRecord[count];
     for (std::size_t i = 0; i + 1 < count; ++i) added[i].next = &added[i + 1];

@@ -52,9 +52,18 @@ inline ThreadRecord* claim_thread_record() {
 
 // Combines the depth of the stack at a hook's frame with the address that the hook returns to. The depth is
 // measured from the thread's control block, so that it is the same on all threads but the first.
-inline std::uint64_t hash_of_call(const void* frame) {
+inline std::uint64_t hash_of_call(const void* frame, Address return_address) {
     const Address depth = address_of(__builtin_thread_pointer()) - address_of(frame);
-    return (depth << 32) + registers_above(frame).ip * 64;
+    return (depth << 32) + return_address * 64;
+}
+inline std::uint64_t hash_of_call(const void* frame) {
+    return hash_of_call(frame, return_address_in(address_of(frame) + word_size));
+}
+
+// Another such hash, for the function that this is inlined into. It needs no frame, and a tail call leaves it
+// the same.
+[[gnu::always_inline]] inline std::uint64_t hash_of_own_call() {
+    return hash_of_call(__builtin_dwarf_cfa(), address_of(__builtin_return_address(0)));
 }
 
 // The list of all records, which only grows.

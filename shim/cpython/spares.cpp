@@ -33,7 +33,7 @@ constinit Address name_cache = 0;
 template <typename Passes>
 Address find_in_state(Address value, Passes passes) {
     for (Address at = interpreter + word_size; at < interpreter + largest_state; at += word_size) {
-        if ((at == interpreter + word_size || at % page_size == 0) && !is_readable(at + page_size)) break;
+        if ((at == interpreter + word_size || at % small_page == 0) && !is_readable(at + small_page)) break;
         if (load<Address>(at) == value && passes(at)) return at;
     }
     return 0;

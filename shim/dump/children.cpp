@@ -42,7 +42,7 @@ void write_child(const Locked& locked, const ChildRecord& child) {
     payload.number(child.pid).number(in_dump(child.started_at)).number(in_dump(child.seen_at));
     payload.number(child.status_plus_one).number(child.has_file).text(child.program.view());
     payload.number(child.was_killed_by_parent);
-    payload.number(child.work.processor_ms).number(child.work.page_faults * page_size);
+    payload.number(child.work.processor_ms).number(child.work.page_faults * page_size());
     payload.number(child.readings).number(child.readings_at_steps).number(child.processor_ms_at_last_step);
     write_record(locked, format::Record::child, payload);
 }

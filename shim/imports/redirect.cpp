@@ -26,12 +26,12 @@ void exchange(const ElfImage& image, Address slot, Address from, Address to) {
     image.for_each_data_segment([&](AddressRange segment) { is_variable |= segment.contains(slot); });
     if (!is_variable || slot % word_size != 0 || !is_readable(slot) || load<Address>(slot) != from) return;
     const bool is_sealed = !is_writable(slot);
-    if (is_sealed && system_call(SYS_mprotect, page_of(slot), page_size, PROT_READ | PROT_WRITE) != 0) {
+    if (is_sealed && system_call(SYS_mprotect, page_of(slot), page_size(), PROT_READ | PROT_WRITE) != 0) {
         has_failed = true;
         return;
     }
     std::atomic_ref(*reinterpret_cast<Address*>(slot)).compare_exchange_strong(from, to);
-    if (is_sealed) system_call(SYS_mprotect, page_of(slot), page_size, PROT_READ);
+    if (is_sealed) system_call(SYS_mprotect, page_of(slot), page_size(), PROT_READ);
 }
 
 }  // namespace

@@ -27,10 +27,10 @@ enum class CallerId : std::uint32_t {};
 inline constexpr int caller_bits = 17;
 inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
 
-// `frame` is the hook's frame address.
-inline CallerId caller_of(const void* frame, std::size_t size, std::uint32_t python_position) {
+// `call` is the hook's hash_of_call.
+inline CallerId caller_of(std::uint64_t call, std::size_t size, std::uint32_t python_position) {
     const std::uint64_t key =
-        hash_of_call(frame) + (std::uint64_t{python_position} << 14) + size_class_of(size);
+        call + (std::uint64_t{python_position} << 14) + size_class_of(size);
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 
@@ -113,7 +113,7 @@ private:
     void set_muted(CallerId caller, bool muted);
     bool age(CallerId caller, bool any_survivor_counts);
 
-    alignas(page_size) std::array<Caller, caller_count> callers_{};
+    alignas(small_page) std::array<Caller, caller_count> callers_{};
     std::array<std::atomic<std::uint64_t>, caller_count / 64> traced_{};
     std::array<std::uint64_t, caller_count / 64> muted_{};
     Vector<CallerId> listed_;  // Those with young blocks.

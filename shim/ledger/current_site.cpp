@@ -25,7 +25,7 @@ void SiteCache::remember(const Locked& /*locked*/, std::uint64_t guess, const Na
     std::size_t count = 0;
     for (std::size_t depth = frames.size(); depth-- > 0;) {
         if (count >= innermost_frames && stack.frame_at(depth) == FrameId::none) continue;
-        const std::size_t place = (return_address_slot(frames[depth].sp) - address_of(frame)) / word_size;
+        const std::size_t place = (frames[depth].return_address_slot() - address_of(frame)) / word_size;
         if (count == entry.places.size() || place > UINT16_MAX) return;
         entry.places[count++].set(place);
     }

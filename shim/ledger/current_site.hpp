@@ -86,12 +86,12 @@ private:
             const std::size_t offset = entry.places[index].get() * word_size;
             if (offset >= reach) [[unlikely]]
                 return 0;
-            hash = std::rotl(hash, 13) + load<std::uint64_t>(address_of(frame) + offset) * golden_ratio;
+            hash = std::rotl(hash, 13) + return_address_in(address_of(frame) + offset) * golden_ratio;
         }
         return hash;
     }
 
-    alignas(page_size) std::array<std::array<Relaxed<Link>, 8>, bucket_count> buckets_{};
+    alignas(small_page) std::array<std::array<Relaxed<Link>, 8>, bucket_count> buckets_{};
     std::array<Entry, entry_count> entries_{};
     std::size_t used_ = 0;
 };

@@ -120,7 +120,7 @@ private:
     bool share_cell(Address address);
     bool leave_shared_cell(Address address);
 
-    alignas(page_size) std::array<Relaxed<std::uint64_t>, cell_count / 64> filter_{};
+    alignas(small_page) std::array<Relaxed<std::uint64_t>, cell_count / 64> filter_{};
     std::array<Slot, std::size_t{1} << slot_bits> recent_{};
     Map<Block> older_;
     Map<std::uint32_t> sharers_;  // How many blocks a cell has beyond its first, by the cell's number from 1.

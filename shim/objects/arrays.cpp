@@ -68,7 +68,7 @@ private:
         for (std::size_t place = offset::size;
              walk_.object_of(owner) != 0 && place < walk_.type(owner).basic_size; place += word_size) {
             const Address word = walk_.memory.word_of(walk_.object_of(owner), place);
-            const NodeId found = word >= page_size && word < highest_user_address ? walk_.object_at(word) : 0;
+            const NodeId found = word >= small_page && word < highest_user_address ? walk_.object_at(word) : 0;
             if (walk_.object_of(found) != 0 && is_wanted(found)) return found;
         }
         return 0;
@@ -81,7 +81,7 @@ private:
 
     // Mangled, and empty unless the word points to an object of a C++ class.
     std::string_view class_at(Address word) {
-        if (word < page_size || word >= highest_user_address) return {};
+        if (word < small_page || word >= highest_user_address) return {};
         const TypeId type = walk_.types.of_block(walk_.memory.word(word));
         return walk_.names.text(walk_.types[type].name);
     }
@@ -151,7 +151,7 @@ private:
             const std::size_t size = std::min(walk_.memory.size_in_malloc(links[next]), largest_link);
             for (Address place = links[next]; place < links[next] + size; place += word_size) {
                 const Address word = walk_.memory.word(place);
-                if (word < page_size || word >= highest_user_address) continue;
+                if (word < small_page || word >= highest_user_address) continue;
                 const NodeId node = walk_.node_around(word);
                 const BlockId block = node != 0 ? walk_.nodes[node].block : 0;
                 if (block != 0 && walk_.blocks[block].live.size - shard_bytes_ <= most_padding &&

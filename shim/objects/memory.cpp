@@ -53,12 +53,12 @@ const Region* Memory::region_of(Address address) const {
 }
 
 std::span<const Address> Memory::words_at(Address address) {
-    const Address start = page_of(address);
+    const Address start = small_page_of(address);
     if (start == 0 || address % word_size != 0) return {};
-    const std::size_t slot = start / page_size % cached_pages;
+    const std::size_t slot = start / small_page % cached_pages;
     if (page_addresses_[slot] != start) {
         if (region_of(start) == nullptr) return {};
-        page_addresses_[slot] = copy_checked(&pages_[slot], start, page_size) ? start : 0;
+        page_addresses_[slot] = copy_checked(&pages_[slot], start, small_page) ? start : 0;
         if (page_addresses_[slot] == 0) return {};
     }
     return std::span(pages_[slot].words).subspan((address - start) / word_size);

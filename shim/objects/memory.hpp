@@ -43,7 +43,7 @@ public:
     // A word of a live object. Some objects are smaller than their type says, such as a datetime without a
     // time zone, so only the page in which it starts is taken to exist.
     Address word_of(Address object, std::size_t offset) {
-        return object % page_size + offset + word_size <= page_size ? field(object + offset, 0)
+        return object % small_page + offset + word_size <= small_page ? field(object + offset, 0)
                                                                     : word(object + offset);
     }
 
@@ -57,7 +57,7 @@ private:
     static constexpr std::size_t cached_pages = 256;
 
     struct Page {
-        std::array<Address, page_size / word_size> words;
+        std::array<Address, small_page / word_size> words;
     };
 
     bool read_maps();
@@ -89,15 +89,15 @@ public:
 
     // Zero where nothing was put.
     std::uint32_t at(Address address) {
-        const std::uint32_t table = find_table(address / page_size);
-        return table == 0 ? 0 : tables_[table - 1][address % page_size / granule];
+        const std::uint32_t table = find_table(address / small_page);
+        return table == 0 ? 0 : tables_[table - 1][address % small_page / granule];
     }
 
     // Valid until the next call. Null if there is no memory for it.
     std::uint32_t* slot(Address address) {
-        std::uint32_t table = find_table(address / page_size);
-        if (table == 0) table = add_table(address / page_size);
-        return table == 0 ? nullptr : &tables_[table - 1][address % page_size / granule];
+        std::uint32_t table = find_table(address / small_page);
+        if (table == 0) table = add_table(address / small_page);
+        return table == 0 ? nullptr : &tables_[table - 1][address % small_page / granule];
     }
 
     bool fill(Address start, std::size_t size, std::uint32_t value) {
@@ -113,7 +113,7 @@ private:
     // Neighbouring pages share a group, which keeps the hash table small enough to stay in the cache.
     static constexpr std::size_t group_size = 16;
     using Group = std::array<std::uint32_t, group_size>;
-    using Table = std::array<std::uint32_t, page_size / granule>;
+    using Table = std::array<std::uint32_t, small_page / granule>;
 
     std::uint32_t find_table(Address page) {
         const Address key = page / group_size + 1;

@@ -25,7 +25,7 @@ constexpr Address max_offset_in_python_block = 48;
 // further inside are mostly plain numbers, or padding that holds most of a stale pointer.
 constexpr Address max_alignment = 64;
 
-constexpr Address lowest_address = 16 * page_size;
+constexpr Address lowest_address = 16 * small_page;
 
 // Any word may be given. All instances of a type may be lost, so the walk need not have met one.
 TypeId type_at(Walk& walk, Address word) {
@@ -182,7 +182,7 @@ private:
         const std::size_t owning_size = walk_.types[source_.type].owning_size;
         const bool is_gradient_function = walk_.types[source_.type].shape == Shape::backward;
         has_passed_edges_ = false;
-        constexpr std::size_t page_words = page_size / word_size;
+        constexpr std::size_t page_words = small_page / word_size;
         std::array<Address, page_words> words;
         for (std::size_t left = size / word_size; left > 0;) {
             const auto page = walk_.memory.words_at(start);

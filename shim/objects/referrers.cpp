@@ -116,7 +116,7 @@ private:
 
     bool can_read(Address start) {
         return std::ranges::all_of(std::array{start, start + offset::type}, [&](Address word) {
-            const Address page = page_of(word);
+            const Address page = small_page_of(word);
             return page != 0 && word % word_size == 0 &&
                    (readable_pages_.find(page) != nullptr ||
                     (is_readable(page) && readable_pages_.set(page, true)));

@@ -53,7 +53,7 @@ Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
     // Older versions keep a flag before the pointer.
     for (const std::ptrdiff_t place : {16, 24}) {
         const Address impl = memory.word(object + place);
-        for (std::size_t slot = impl_object_first; impl >= page_size && slot <= impl_object_last;
+        for (std::size_t slot = impl_object_first; impl >= small_page && slot <= impl_object_last;
              slot += word_size) {
             if ((memory.word(impl + slot) & ~Address{1}) != object) continue;
             return read_sizes(memory, impl + slot + word_size, tensor) ? impl : 0;

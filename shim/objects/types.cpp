@@ -189,7 +189,7 @@ std::size_t Types::size_of(const Type& type, Address object) const {
 }
 
 TypeId Types::of_block(Address first_word) {
-    if (first_word < page_size || first_word % word_size != 0) return plain_block;
+    if (first_word < small_page || first_word % word_size != 0) return plain_block;
     if (const TypeId* known = by_virtual_table_.find(first_word)) return *known;
     const Region* region = memory_.region_of(first_word);
     if (region == nullptr || region->file.empty()) return plain_block;

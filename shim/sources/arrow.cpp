@@ -21,12 +21,20 @@ constexpr std::size_t allocate_at = table_start + 2;
 constexpr std::size_t reallocate_at = table_start + 3;
 constexpr std::size_t free_at = table_start + 4;
 
-// Each entry passes on all the registers that can hold an argument, and reads through none of them
-// unchecked. So a release with other signatures would be recorded wrongly, and would still run.
+// Like arrow::Status, it is returned in memory, whose address each processor passes in its own way.
+struct Status {
+    Address error;  // Null on success.
+
+    Status(const Status& other) : error(other.error) {}  // NOLINT(*-use-equals-default): that is the cause
+};
+
+// Each entry passes on six words, and reads through none of them unchecked. So a release with other arguments
+// would be recorded wrongly, and would still run.
 using Entry = Address (*)(Address, Address, Address, Address, Address, Address);
+using EntryWithStatus = Status (*)(Address, Address, Address, Address, Address, Address);
 
 constinit std::array<Address, 32> own_table{};
-constinit std::array<Entry, free_at + 1> originals{};
+constinit std::array<Address, free_at + 1> originals{};
 
 // The place of a result is a variable of the caller's, or else a member of some object.
 Address result_in(Address place) {
@@ -36,28 +44,25 @@ Address result_in(Address place) {
     return copy_checked(&value, place, sizeof value) ? value : 0;
 }
 
-// A Status is null on success.
-void note_result(Address status, Address place, std::size_t size) {
-    if (result_in(status) == 0) note_pool_allocation(pool, result_in(place), size);
+Status allocate(Address self, Address size, Address alignment, Address place, Address fifth, Address sixth) {
+    const auto original = reinterpret_cast<EntryWithStatus>(originals[allocate_at]);
+    Status status = original(self, size, alignment, place, fifth, sixth);
+    if (status.error == 0) note_pool_allocation(pool, result_in(place), size);
+    return status;
 }
 
-Address allocate(Address status, Address self, Address size, Address alignment, Address place, Address rest) {
-    const Address result = originals[allocate_at](status, self, size, alignment, place, rest);
-    note_result(status, place, size);
-    return result;
-}
-
-Address reallocate(Address status, Address self, Address old_size, Address size, Address alignment,
-                   Address place) {
+Status reallocate(Address self, Address old_size, Address size, Address alignment, Address place,
+                  Address sixth) {
+    const auto original = reinterpret_cast<EntryWithStatus>(originals[reallocate_at]);
     note_pool_release(pool, result_in(place));
-    const Address result = originals[reallocate_at](status, self, old_size, size, alignment, place);
-    note_pool_allocation(pool, result_in(place), result_in(status) == 0 ? size : old_size);
-    return result;
+    Status status = original(self, old_size, size, alignment, place, sixth);
+    note_pool_allocation(pool, result_in(place), status.error == 0 ? size : old_size);
+    return status;
 }
 
 Address release(Address self, Address block, Address size, Address alignment, Address fifth, Address sixth) {
     note_pool_release(pool, block);
-    return originals[free_at](self, block, size, alignment, fifth, sixth);
+    return reinterpret_cast<Entry>(originals[free_at])(self, block, size, alignment, fifth, sixth);
 }
 
 }  // namespace
@@ -65,14 +70,15 @@ Address release(Address self, Address block, Address size, Address alignment, Ad
 void watch_arrow_pool() {
     const auto default_pool = reinterpret_cast<Address* (*)()>(
         find_interposed_symbol("libarrow.so", "_ZN5arrow19default_memory_poolEv"));
-    if (default_pool == nullptr || originals[free_at] != nullptr) return;
+    if (default_pool == nullptr || originals[free_at] != 0) return;
     Address* object = default_pool();
     if (!copy_checked(own_table.data(), *object - table_start * word_size, sizeof own_table)) return;
-    for (const auto& [index, hook] : {std::pair<std::size_t, Entry>{allocate_at, allocate},
-                                      {reallocate_at, reallocate},
-                                      {free_at, release}})
-        originals[index] =
-            reinterpret_cast<Entry>(std::exchange(own_table[index], reinterpret_cast<Address>(hook)));
+    const auto replace = [](std::size_t index, auto* hook) {
+        originals[index] = std::exchange(own_table[index], reinterpret_cast<Address>(hook));
+    };
+    replace(allocate_at, allocate);
+    replace(reallocate_at, reallocate);
+    replace(free_at, release);
     std::atomic_ref(*object).store(address_of(&own_table[table_start]));
 }
 

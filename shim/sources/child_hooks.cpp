@@ -50,7 +50,7 @@ struct SpawnVersions {
     Spawn* current = nullptr;
 
     void find(const char* name) {
-        oldest = reinterpret_cast<Spawn*>(dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"));
+        oldest = reinterpret_cast<Spawn*>(dlvsym(RTLD_NEXT, name, oldest_glibc_version));
         current = reinterpret_cast<Spawn*>(dlvsym(RTLD_NEXT, name, "GLIBC_2.15"));
     }
 

@@ -82,9 +82,9 @@ constinit std::atomic<bool> wants_weighing{false};
 constinit bool* shares_memory = nullptr;
 
 void mark_memory() {
-    if (shares_memory == nullptr) shares_memory = static_cast<bool*>(map_pages(page_size));
+    if (shares_memory == nullptr) shares_memory = static_cast<bool*>(map_pages(page_size()));
     if (shares_memory != nullptr)
-        *shares_memory = system_call(SYS_madvise, shares_memory, page_size, MADV_WIPEONFORK) == 0;
+        *shares_memory = system_call(SYS_madvise, shares_memory, page_size(), MADV_WIPEONFORK) == 0;
 }
 
 // Runs `work` unless this is a child that shares or copied the tables, or the hook interrupts the shim.

@@ -74,7 +74,7 @@ Page page_at(long pagemap, Address address) {
     constexpr std::uint64_t is_of_file = std::uint64_t{1} << 61;
     constexpr std::uint64_t is_present = std::uint64_t{1} << 63;
     std::uint64_t entry = 0;
-    system_call(SYS_pread64, pagemap, &entry, sizeof entry, address / page_size * sizeof entry);
+    system_call(SYS_pread64, pagemap, &entry, sizeof entry, address / page_size() * sizeof entry);
     if ((entry & is_present) == 0) return Page::absent;
     return (entry & (is_exclusive | is_of_file)) == is_exclusive ? Page::own : Page::shared;
 }

@@ -22,10 +22,10 @@ AddressRange module_of_next(const char* name) {
 // ends at the first whole one.
 void clear_used_pages(char* start, std::size_t size) {
     while (size > 0) {
-        const std::size_t part = std::min(size, page_size - address_of(start) % page_size);
+        const std::size_t part = std::min(size, small_page - address_of(start) % small_page);
         if (start[0] != 0 || std::memcmp(start, start + 1, part - 1) != 0) {
             std::memset(start, 0, part);
-        } else if (part == page_size) {
+        } else if (part == small_page) {
             return;
         }
         start += part;

@@ -48,7 +48,7 @@ void undo_release(void* block, const std::optional<Block>& traced);
 
 // Asking the interpreter for another thread's state would cost more than all the rest.
 [[gnu::always_inline]] inline CallerId heap_caller_of(const void* frame, std::size_t size) {
-    return caller_of(frame, size, python_position_hint(this_thread.main_python_state));
+    return caller_of(hash_of_call(frame), size, python_position_hint(this_thread.main_python_state));
 }
 
 // It must be inlined into the hook itself, whose caller is where the stack starts.

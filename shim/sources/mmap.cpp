@@ -61,7 +61,7 @@ bool takes_memory(int protection, int flags, int file) {
 bool is_allocator(const void* caller) { return allocator_code.contains(address_of(caller)); }
 
 SiteId forget(void* start, std::size_t size) {
-    if (address_of(start) % page_size != 0) return SiteId::none;  // The call will fail.
+    if (address_of(start) % page_size() != 0) return SiteId::none;  // The call will fail.
     const Inside inside;
     const Locked locked;
     return locked ? remove_mappings(locked, address_of(start), whole_pages(size)) : SiteId::none;

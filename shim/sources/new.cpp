@@ -80,9 +80,9 @@ void withdraw(std::string_view name) {
     for (Elf64_Sym& symbol : shim.symbols()) {
         if (shim.name_of(symbol) != name) continue;
         const Address page = page_of(address_of(&symbol.st_value));
-        if (system_call(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE) != 0) return;
+        if (system_call(SYS_mprotect, page, page_size(), PROT_READ | PROT_WRITE) != 0) return;
         symbol.st_value = 0;  // The loader passes over a symbol with no value.
-        system_call(SYS_mprotect, page, page_size, PROT_READ);
+        system_call(SYS_mprotect, page, page_size(), PROT_READ);
     }
 }
 

@@ -168,7 +168,7 @@ void note_pool_allocation(PoolKindId kind, Address address, std::size_t size) {
     }
     // A pool may have taken its memory from the driver before the attaching.
     if (is_attached && device == host_device && !place.is_in_arena && place.own_heap_block == 0 &&
-        kind != built_in_pool("arrow"))
+        kind != built_in_pool("arrow") && kind != built_in_pool("cpu_tensor"))
         device = cuda::device_at(address).value_or(host_device);
     if (!device) return;
     const SiteId site = current_site(inside, Pool(kind, *device));

@@ -21,37 +21,45 @@ namespace {
 constinit std::array<Allocator, 3> originals{};  // What the hooks pass their calls to,
 constinit std::array<Allocator, 3> replaced{};   // and what the interpreter had before them.
 
+// The hook that the interpreter has called.
+struct Hook {
+    const void* frame;
+    std::uint64_t call;
+};
+
+[[gnu::always_inline]] inline Hook this_hook() { return {__builtin_frame_address(0), hash_of_own_call()}; }
+
 // A training loop is short of instruction cache, so these paths are laid out straight for the main thread.
-[[gnu::always_inline]] inline bool stays_untraced(const void* frame, std::size_t size, Address state) {
+[[gnu::always_inline]] inline bool stays_untraced(std::size_t size, Address state) {
     ThreadRecord* record = this_thread.record;
     if (record == nullptr || record->allocations.add(1) % allocations_per_poll == 0 ||
         size > largest_pooled_size) [[unlikely]] {
         return false;
     }
-    return !callers.is_traced(caller_of(frame, size, python_position_hint(state)));
+    return !callers.is_traced(caller_of(hash_of_own_call(), size, python_position_hint(state)));
 }
 
-void trace_if_pooled(void* block, std::size_t size, bool was_moved, const void* frame) {
+void trace_if_pooled(void* block, std::size_t size, bool was_moved, Hook hook) {
     const Inside inside;
     if (!inside || block == nullptr) return;
     poll_clock_now_and_then(inside);
     if (size == 0 || size > largest_pooled_size || !has_python_pools()) return;
     const CallerId caller =
-        options.exact ? CallerId{} : caller_of(frame, size, python_position_hint(own_python_state()));
+        options.exact ? CallerId{} : caller_of(hook.call, size, python_position_hint(own_python_state()));
     if (!callers.is_traced(caller)) return;
     if ((was_moved || size > surely_pooled_size) && !lies_in_python_pool(block)) return;
     trace_host_block(inside,
                      {address_of(block), size, pool_block_size(size), built_in_pool("python"), caller, true},
-                     frame);
+                     hook.frame);
 }
 
 // Whatever `call` takes from malloc is recorded in Python's pool there.
 template <typename Call>
-[[gnu::noinline]] void* allocate_traced(std::size_t size, bool is_move, const void* frame, Call call) {
+[[gnu::noinline]] void* allocate_traced(std::size_t size, bool is_move, Hook hook, Call call) {
     const bool was_in_allocator = std::exchange(this_thread.in_python_allocator, true);
     void* block = call();
     this_thread.in_python_allocator = was_in_allocator;
-    trace_if_pooled(block, size, is_move, frame);
+    trace_if_pooled(block, size, is_move, hook);
     return block;
 }
 
@@ -62,15 +70,14 @@ template <typename Call>
 
 template <PythonDomain domain>
 [[gnu::noinline]] void* allocate_slowly(void* context, std::size_t size) {
-    return after_call(allocate_traced(size, false, __builtin_frame_address(0),
+    return after_call(allocate_traced(size, false, this_hook(),
                                       [=] { return originals[domain].allocate(context, size); }));
 }
 
-// Both calls are tail calls, so it needs no frame, and that of allocate_slowly lies where its own would.
+// Both calls are tail calls, so it needs no frame, and allocate_slowly finds the same caller.
 template <PythonDomain domain>
 [[gnu::always_inline]] inline void* allocate_in(Address state, void* context, std::size_t size) {
-    const void* frame = STEPLEAK_WOULD_BE_FRAME();
-    if (stays_untraced(frame, size, state)) [[likely]]
+    if (stays_untraced(size, state)) [[likely]]
         return originals[domain].allocate(context, size);
     return allocate_slowly<domain>(context, size);
 }
@@ -89,22 +96,20 @@ template <PythonDomain domain>
 
 template <PythonDomain domain>
 void* allocate_zeroed(void* context, std::size_t count, std::size_t size) {
-    const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].allocate_zeroed(context, count, size); };
-    if (stays_untraced(frame, count * size, own_python_state())) [[likely]]
+    if (stays_untraced(count * size, own_python_state())) [[likely]]
         return call();
-    return after_call(allocate_traced(count * size, false, frame, call));
+    return after_call(allocate_traced(count * size, false, this_hook(), call));
 }
 
 template <PythonDomain domain>
 void* reallocate(void* context, void* old, std::size_t size) {
-    const void* frame = __builtin_frame_address(0);
     const auto call = [=] { return originals[domain].reallocate(context, old, size); };
     const bool may_be_traced = old != nullptr && host_blocks.may_have(address_of(old));
-    if (stays_untraced(frame, size, own_python_state()) && !may_be_traced) [[likely]]
+    if (stays_untraced(size, own_python_state()) && !may_be_traced) [[likely]]
         return call();
     const std::optional<Block> before = may_be_traced ? untrace(old) : std::nullopt;
-    void* block = after_call(allocate_traced(size, old != nullptr, frame, call));
+    void* block = after_call(allocate_traced(size, old != nullptr, this_hook(), call));
     if (block == nullptr && before) {
         if (const Locked locked; locked) {
             retrace_host_block(locked, address_of(old), pool_block_size(before->size), *before);
@@ -116,7 +121,7 @@ void* reallocate(void* context, void* old, std::size_t size) {
 // A dead object still names its type. The smallest blocks of some allocators have no room for one.
 bool was_code_object(Address block) {
     const Address type_field = block + offset::type;
-    return type_field % page_size != 0 && load<Address>(type_field) == py.code_type;
+    return type_field % small_page != 0 && load<Address>(type_field) == py.code_type;
 }
 
 template <PythonDomain domain>

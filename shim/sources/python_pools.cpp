@@ -163,7 +163,7 @@ void settle_now(const Locked& locked) {
 
 }  // namespace
 
-bool has_python_pools() { return has_pools.load(std::memory_order_relaxed); }
+bool has_python_pools() { return has_pools.load(std::memory_order_acquire); }
 
 bool lies_in_python_pool(void* block) {
     if (is_attached) return new_pooled_blocks.has(address_of(block));

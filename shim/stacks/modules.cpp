@@ -103,8 +103,11 @@ StringId intern_path(const Locked& locked, const char* name) {
     static constinit PathText path;
     path.clear();
     if (name == nullptr || *name == '\0') {
-        const std::string_view program = read_link("/proc/thread-self/exe", buffer);
-        if (!program.empty()) return intern_string(locked, program);
+        // The first is gone once the first thread has ended. Under an emulator, the second names that.
+        for (const char* link : {"/proc/self/exe", "/proc/thread-self/exe"}) {
+            const std::string_view program = read_link(link, buffer);
+            if (!program.empty()) return intern_string(locked, program);
+        }
         name = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
     }
     if (const auto base = *name != '/' ? working_directory(buffer) : ""; !base.empty()) path << base << '/';

@@ -3,6 +3,8 @@
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+
 #include "base/containers.hpp"
 #include "base/system.hpp"
 #include "stacks/unwind_rule.hpp"
@@ -28,19 +30,22 @@ inline bool NativeStack::step(Registers& registers, FrameId& frame) {
     frame = static_cast<FrameId>(rule.frame);
     if (kind == RuleKind::outermost) return false;
     Address sp = (kind == RuleKind::above_sp ? registers.sp : registers.bp) + rule.offset * 8L;
-    Address saved_bp = rule.saved_bp_offset != 0 ? sp + rule.saved_bp_offset * 8L : 0;
+    const SavedSlots slots = unpack_slots(rule.slots, rule.offset);
+    Address saved_bp = slots.bp != 0 ? sp + slots.bp * 8L : 0;
     if (kind == RuleKind::stored_near_bp) [[unlikely]] {
         if (sp % 8 != 0 || !can_read(sp)) return false;
         sp = load<Address>(sp);
         saved_bp = registers.bp;
     }
-    if (sp <= registers.sp || sp % 8 != 0 || !can_read(return_address_slot(sp))) return false;
+    const Address saved_ip = sp + slots.ip * 8L;
+    if (sp <= registers.sp || sp % 8 != 0 || !can_read(saved_ip)) return false;
     if (saved_bp != 0) {
         if (!readable_.contains(saved_bp)) return false;
         registers.bp = load<Address>(saved_bp);
     }
     registers.sp = sp;
-    registers.ip = load<Address>(return_address_slot(sp));
+    registers.ip = return_address_in(saved_ip);
+    registers.ip_slot = saved_ip;
     return registers.ip != 0;
 }
 
@@ -49,22 +54,27 @@ inline std::size_t NativeStack::innermost_changed_frame(std::size_t depth) const
     const Entry* entry = entries_.data() + depth;
 #pragma GCC unroll 4
     for (; entry != entries_.data(); --entry) {
-        if (load<Address>(return_address_slot(entry[-1].sp)) != entry[-1].return_address) break;
+        if (return_address_in(entry[-1].return_address_slot()) != entry[-1].return_address) break;
     }
     return entry - entries_.data();
 }
 
 void NativeStack::update(const void* frame) {
     const Address base = address_of(frame);
-    if (!readable_.contains(base)) [[unlikely]]
-        enter_stack_at(base);
+    Registers registers = registers_to_unwind_from(base);
+    if (const Address lowest = std::min(base, registers.sp); !readable_.contains(lowest)) [[unlikely]]
+        enter_stack_at(lowest);
+    for (FrameId own{}; registers.sp <= base;) {
+        if (step(registers, own)) continue;
+        depth_ = 0;
+        return;
+    }
     // A guard page or a gap lies between the thread's own stack and any other.
-    if (base < own_.start && can_read(own_.end)) own_.start = page_of(base);
+    if (base < own_.start && can_read(own_.end)) own_.start = small_page_of(base);
     const std::uint32_t generation = rule_cache::generation.load(std::memory_order_relaxed);
     std::size_t old = generation == generation_ && !is_cut_short() && own_.contains(base) ? depth_ : 0;
     generation_ = generation;
 
-    Registers registers = registers_above(frame);
     std::size_t fresh_count = 0;
     std::size_t kept = 0;
     while (fresh_count < max_depth) {
@@ -74,12 +84,13 @@ void NativeStack::update(const void* frame) {
             const std::size_t changed = innermost_changed_frame(old - 1);
             if (changed == 0) {
                 kept = old;
+                entries_[kept - 1] = Entry::of(registers);  // It may have called another function.
                 break;
             }
             old = changed - 1;
         }
         Fresh& fresh = fresh_[fresh_count++];
-        fresh.entry = {registers.sp, registers.ip};
+        fresh.entry = Entry::of(registers);
         if (!step(registers, fresh.frame)) break;
     }
 
@@ -95,8 +106,6 @@ void NativeStack::update(const void* frame) {
 }
 
 bool NativeStack::ends_at_signal() const {
-    // mov $SYS_rt_sigreturn, %rax; syscall
-    constexpr std::array<std::uint8_t, 9> signal_return = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
     std::array<std::uint8_t, signal_return.size()> code{};
     return depth_ > 0 && copy_checked(code.data(), entries_[0].return_address, code.size()) &&
            code == signal_return;
@@ -110,7 +119,7 @@ void NativeStack::start_on_this_thread() {
 
 void NativeStack::enter_stack_at(Address sp) {
     const AddressRange known = readable_;
-    readable_ = {page_of(sp), page_of(sp) + page_size};
+    readable_ = {small_page_of(sp), small_page_of(sp) + small_page};
     if (sp < known.start && can_read(known.start)) {
         readable_.end = known.end;
     } else {
@@ -120,7 +129,7 @@ void NativeStack::enter_stack_at(Address sp) {
 
 bool NativeStack::extend_to(Address address) {
     if (address - readable_.end > largest_frame) return false;
-    for (; readable_.end <= address; readable_.end += page_size) {
+    for (; readable_.end <= address; readable_.end += small_page) {
         if (!is_readable(readable_.end)) return false;
     }
     return true;

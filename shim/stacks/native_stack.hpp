@@ -22,10 +22,7 @@ class NativeStack {
 public:
     static constexpr std::size_t max_depth = 480;
 
-    struct Entry {
-        Address sp;  // The function's stack pointer at its call, just above the return address.
-        Address return_address;
-    };
+    using Entry = ActiveCall;
 
     // `frame` is __builtin_frame_address(0) of a function that is still running.
     void update(const void* frame);

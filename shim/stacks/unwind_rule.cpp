@@ -19,7 +19,8 @@ namespace {
 struct UnwindRule {
     RuleKind kind = RuleKind::outermost;
     std::int32_t offset = 0;
-    std::int32_t saved_bp_offset = 0;  // From the caller's stack pointer; 0 if bp is unchanged.
+    std::int32_t saved_ip_offset = 0;  // From the caller's stack pointer,
+    std::int32_t saved_bp_offset = 0;  // and 0 if bp is unchanged.
 };
 
 struct Libunwind {
@@ -106,13 +107,14 @@ int access_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t*
 }
 
 UnwindRule rule_from(const Probe& probe, unw_word_t ip, unw_word_t sp, unw_word_t bp) {
-    if (probe.source_of(ip) != return_address_slot(sp)) return {};
+    if (base_of(probe.source_of(ip)) != base_of(sp)) return {};
+    const auto saved_ip_offset = static_cast<std::int32_t>(probe.source_of(ip) - sp);
     if (const unw_word_t slot = probe.source_of(sp); base_of(slot) == frame_pointer) {
         if (probe.source_of(bp) != symbol(frame_pointer)) return {};
-        return {RuleKind::stored_near_bp, offset_of(slot)};
+        return {RuleKind::stored_near_bp, offset_of(slot), saved_ip_offset};
     }
     if (base_of(sp) != stack_pointer && base_of(sp) != frame_pointer) return {};
-    UnwindRule rule{base_of(sp) == stack_pointer ? RuleKind::above_sp : RuleKind::above_bp, offset_of(sp)};
+    UnwindRule rule{base_of(sp) == stack_pointer ? RuleKind::above_sp : RuleKind::above_bp, offset_of(sp), saved_ip_offset};
     if (bp == symbol(frame_pointer)) return rule;
     if (base_of(probe.source_of(bp)) != base_of(sp)) return {};
     rule.saved_bp_offset = static_cast<std::int32_t>(probe.source_of(bp) - sp);
@@ -149,8 +151,15 @@ void initialise_without_pipe() {
     for (const int descriptor : lowest) system_call(SYS_close, descriptor);
 }
 
+// Some kernels give that code a table, which describes no ordinary frame.
+bool is_signal_return(const Module& module, Address code) {
+    return module.range.contains(code + signal_return.size() - 1) &&
+           load<std::remove_const_t<decltype(signal_return)>>(code) == signal_return;
+}
+
 UnwindRule derive_unwind_rule(const Locked& /*locked*/, const Module& module, Address return_address) {
     if (libunwind.address_space == nullptr || module.unwind_index == 0) return {};
+    if (is_signal_return(module, return_address)) return {};
     Probe probe{module, return_address - 1};  // The call may be the last instruction of its function.
     unw_cursor_t cursor;
     if (libunwind.init_remote(&cursor, libunwind.address_space, &probe) < 0) return {};
@@ -159,7 +168,7 @@ UnwindRule derive_unwind_rule(const Locked& /*locked*/, const Module& module, Ad
     unw_word_t ip = 0;
     unw_word_t sp = 0;
     unw_word_t bp = 0;
-    if (libunwind.get_register(&cursor, dwarf_ip, &ip) < 0 ||
+    if (libunwind.get_register(&cursor, UNW_REG_IP, &ip) < 0 ||
         libunwind.get_register(&cursor, dwarf_sp, &sp) < 0 ||
         libunwind.get_register(&cursor, dwarf_bp, &bp) < 0) {
         return {};
@@ -185,8 +194,10 @@ CachedRule pack(const UnwindRule& rule, FrameId frame) {
     CachedRule packed{};
     packed.frame = static_cast<std::uint32_t>(frame);
     packed.offset = rule.offset / 8;
-    packed.saved_bp_offset = rule.saved_bp_offset / 8;
-    if (packed.offset * 8 == rule.offset && packed.saved_bp_offset * 8 == rule.saved_bp_offset) {
+    const SavedSlots slots{rule.saved_ip_offset / 8, rule.saved_bp_offset / 8};
+    packed.slots = pack_slots(slots, packed.offset);
+    if (packed.offset * 8 == rule.offset && rule.saved_ip_offset % 8 == 0 && rule.saved_bp_offset % 8 == 0 &&
+        unpack_slots(packed.slots, packed.offset) == slots) {
         packed.kind = static_cast<std::uint8_t>(rule.kind);
     }
     return packed;

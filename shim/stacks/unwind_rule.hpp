@@ -13,7 +13,7 @@
 
 namespace stepleak::shim {
 
-// Where the caller's stack pointer is. The return address lies just below it.
+// Where the caller's stack pointer is.
 enum class RuleKind : std::uint8_t {
     outermost,       // Or no unwind table, a signal frame, or a rule of another form.
     above_sp,        // sp + offset
@@ -27,7 +27,7 @@ bool load_libunwind();
 // Fits one word, so that a reader never sees half of one. Offsets count words.
 struct CachedRule {
     std::int64_t offset : 24;
-    std::int64_t saved_bp_offset : 12;
+    std::int64_t slots : 12;  // As pack_slots gives them.
     std::uint64_t kind : 2;
     std::uint64_t frame : 26;  // `none` if stacks leave this frame out.
 };

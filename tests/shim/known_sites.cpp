@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <stepleak/stepleak.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <barrier>
@@ -19,7 +20,7 @@ namespace {
 
 constexpr int thread_count = 4;
 constexpr int blocks_each = 500;
-constexpr std::size_t page = 4096;
+const std::size_t page = getpagesize();
 
 struct alignas(64) Aligned {
     std::array<char, 192> bytes;

@@ -73,10 +73,10 @@ void release_one(std::mt19937& random) {
 void map_or_unmap(int thread, std::mt19937& random) {
     const std::size_t first = random() % pages_each;
     const std::size_t count = 1 + random() % std::min<std::size_t>(20, pages_each - first);
-    const Address start = ((thread + 1) * pages_each + first) * page_size;
+    const Address start = ((thread + 1) * pages_each + first) * page_size();
     const bool maps = random() % 2 == 0;
     const SiteId site = maps ? current_site(Inside(), Pool(built_in_pool("mmap"))) : SiteId::none;
-    add_mapping(Locked(), site, start, count * page_size);
+    add_mapping(Locked(), site, start, count * page_size());
     std::fill_n(mapped_pages[thread].begin() + first, count, maps);
 }
 
@@ -118,7 +118,7 @@ void compare_with_model(const Locked& locked) {
 
     std::int64_t pages = 0;
     for (const auto& own : mapped_pages) pages += std::count(own.begin(), own.end(), true);
-    require(total_of(locked, Pool(built_in_pool("mmap"))).bytes == pages * std::int64_t{page_size},
+    require(total_of(locked, Pool(built_in_pool("mmap"))).bytes == pages * static_cast<std::int64_t>(page_size()),
             "mappings are miscounted");
 
     std::int64_t at_peak = 0;
@@ -137,10 +137,10 @@ void use_declared_kind() {
     for (const int device : {0, 1}) {
         const SiteId site = current_site(Inside(), Pool(kind, device));
         const Locked locked;
-        add_block(locked, site, page_size * (device + 1), 100 + device);
+        add_block(locked, site, page_size() * (device + 1), 100 + device);
         require(total_of(locked, Pool(kind, device)).peak_bytes == 100 + device, "two devices share a peak");
     }
-    require(remove_block(Locked(), kind, page_size)->contents == Contents::arrays, "a block lost its kind");
+    require(remove_block(Locked(), kind, page_size())->contents == Contents::arrays, "a block lost its kind");
 }
 
 void release_all(const Locked& locked) {

@@ -1,6 +1,7 @@
 """Live bytes and blocks by site, against programs that know theirs."""
 
 import ctypes.util
+import mmap
 
 import pytest
 
@@ -9,7 +10,7 @@ from support.programs import execute
 
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
 BLOCKS = 4 * 500
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 HEAP_SIZES = {
     "keep_malloc": 101,
     "keep_calloc": 102,

@@ -38,10 +38,10 @@ bool belongs_to_driver(const ElfImage& image) {
 
 // A page that is not in memory has never been written to, and reading it would bring it in.
 void redirect_in(const ElfImage& image, AddressRange data, const Map<const Hook*>& functions) {
-    for (Address page = page_of(data.start); page < data.end; page += page_size) {
-        if (image.sealed.contains(page) || bytes_not_resident(page, page_size) != 0 || !is_readable(page))
+    for (Address page = page_of(data.start); page < data.end; page += page_size()) {
+        if (image.sealed.contains(page) || bytes_not_resident(page, page_size()) != 0 || !is_readable(page))
             continue;
-        for (Address slot = page; slot < page + page_size; slot += word_size) {
+        for (Address slot = page; slot < page + page_size(); slot += word_size) {
             const auto function = load<Address>(slot);
             const Hook* const* hook = function != 0 ? functions.find(function) : nullptr;
             void* wrapper = hook != nullptr ? (*hook)->wrap(reinterpret_cast<void*>(function)) : nullptr;

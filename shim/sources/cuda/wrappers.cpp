@@ -144,9 +144,7 @@ std::span<const Hook> hooks() { return table; }
 #define EXPORT(symbol, version, timing, handler)                                              \
     [[gnu::used]] static constexpr auto linked_##symbol __asm__("stepleak_linked_" #symbol) = \
         &WRAPPER(symbol, handler)::linked;                                                    \
-    STEPLEAK_EXPORT [[gnu::naked]] void hook_##symbol() {                                     \
-        STEPLEAK_JUMP_THROUGH("stepleak_linked_" #symbol);                                    \
-    }                                                                                         \
+    STEPLEAK_DEFINE_JUMP("hook_" #symbol, "stepleak_linked_" #symbol);                        \
     STEPLEAK_INTERPOSE(hook_##symbol, symbol);
 STEPLEAK_DRIVER_HOOKS(EXPORT)
 STEPLEAK_NCCL_HOOKS(EXPORT)
