@@ -27,6 +27,8 @@ analyzer_sources = files(
   'account/usage.cpp',
   'attach/attachment.cpp',
   'attach/libraries.cpp',
+  'attach/machine.cpp',
+  'attach/system_call.cpp',
   'attach/takeover.cpp',
   'attach/target.cpp',
   'attach/workplace.cpp',

@@ -9,10 +9,14 @@
 
 #include <sys/user.h>
 
-#include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
+#include <vector>
+
+#include "attach/system_call.hpp"
 
 namespace stepleak::analyzer {
 
@@ -40,12 +44,16 @@ struct StubLocals {
 
 std::span<const std::uint8_t> stub_code();
 
-// As ELF names it.
+// As ELF names it, and as people do.
 std::uint16_t own_machine();
+std::string_view own_machine_name();
 
-struct SystemCall {
-    long number = 0;
-    std::array<std::uint64_t, 6> arguments{};
+// A thread that has just been interrupted.
+struct Tracee {
+    int thread;
+    std::optional<SystemCall> call_before_stop;
+    // Runs it to the next start or end of a system call. False if it has stopped for another reason.
+    std::function<bool()> step;
 };
 
 // Of a stopped thread. Each function that talks to the kernel is false if the thread is gone.
@@ -56,26 +64,34 @@ public:
 
     [[nodiscard]] Address instruction() const;
 
-    // The call that the stop has interrupted. A few calls would then fail with EINTR, and this has them
-    // restart like the rest, unless a signal's handler runs.
-    std::optional<SystemCall> restart_interrupted_call();
+    // A few calls would fail with EINTR after the stop. This has them restart like the rest, unless a signal's
+    // handler runs. False if the thread must be let go.
+    [[nodiscard]] bool restart_interrupted_call(const Tracee& tracee);
+    // What that has found.
+    [[nodiscard]] const std::optional<SystemCall>& interrupted_call() const { return call_; }
 
     // Within the stub, at the end of a system call.
     [[nodiscard]] std::int64_t result() const;
     [[nodiscard]] Address stub_locals() const;
 
-    // The registers with which the thread enters the stub, and what must then lie on its stack.
+    // Nothing if the thread has state that the stub cannot keep.
     struct Detour;
-    [[nodiscard]] Detour detour_to(Address stub) const;
+    [[nodiscard]] std::optional<Detour> detour_to(int thread, Address stub) const;
+
+    // Ends the stub's wait. Once the thread is let go, it goes on with these registers and that mask.
+    void put_back(const Tracee& tracee, const Registers& in_stub, Address stub, std::uint64_t signal_mask) const;
 
 private:
     user_regs_struct values_{};
+    std::optional<SystemCall> call_;
 };
 
+// The registers with which the thread enters the stub, and what must then lie on its stack.
 struct Registers::Detour {
     Registers registers;
+    Registers way_back;  // If a signal stops it before the stub's first system call.
     Address place = 0;
-    std::array<std::uint64_t, 32> words{};
+    std::vector<std::uint8_t> bytes;
 };
 
 }  // namespace stepleak::analyzer

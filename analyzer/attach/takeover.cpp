@@ -1,11 +1,7 @@
 #include "attach/takeover.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
-#include <linux/futex.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -13,7 +9,6 @@
 #include <csignal>
 #include <cstring>
 #include <future>
-#include <sstream>
 #include <thread>
 
 #include "attach/target.hpp"
@@ -28,56 +23,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto time_to_stop = 1s;
 constexpr auto time_to_load = 30s;
 
-// Whether a thread that is blocked in this call holds no lock of the allocator's, and loses nothing by a
-// stop. A write would return early with a part of its data, and so would a read that waits for all.
-bool only_waits(const SystemCall& call) {
-    constexpr std::uint64_t contended_lock = 2;
-    switch (call.number) {
-        case SYS_futex: {
-            const auto operation = static_cast<int>(call.arguments[1]) & FUTEX_CMD_MASK;
-            return operation == FUTEX_WAIT_BITSET ||
-                   (operation == FUTEX_WAIT &&
-                    static_cast<std::uint32_t>(call.arguments[2]) != contended_lock);
-        }
-        case SYS_recvfrom:
-            return (call.arguments[3] & MSG_WAITALL) == 0;
-        case SYS_recvmsg:
-            return (call.arguments[2] & MSG_WAITALL) == 0;
-#ifdef SYS_poll
-        case SYS_poll:
-        case SYS_select:
-        case SYS_epoll_wait:
-        case SYS_pause:
-#endif
-        case SYS_ppoll:
-        case SYS_pselect6:
-        case SYS_epoll_pwait:
-        case SYS_read:
-        case SYS_readv:
-        case SYS_accept:
-        case SYS_accept4:
-        case SYS_wait4:
-        case SYS_waitid:
-        case SYS_nanosleep:
-        case SYS_clock_nanosleep:
-        case SYS_rt_sigsuspend:
-        case SYS_rt_sigtimedwait:
-        case SYS_restart_syscall:
-            return true;
-        default:
-            return false;
-    }
-}
-
-// The file has "running", or the number and arguments of the call that the thread is blocked in.
-bool is_worth_stopping(int pid, int thread) {
-    std::istringstream fields(read_process_file(pid, fmt::format("task/{}/syscall", thread).c_str()));
-    SystemCall call;
-    if (!(fields >> call.number) || call.number < 0) return true;
-    for (std::uint64_t& argument : call.arguments) fields >> std::hex >> argument;
-    return only_waits(call);
-}
-
 // The strings follow the Call in the stub's area.
 struct Arguments {
     Call call;
@@ -88,13 +33,13 @@ struct Arguments {
 
 class Takeover {
 public:
-    Takeover(int thread, Libraries& libraries) : thread_(thread), libraries_(libraries) {}
+    Takeover(int pid, int thread, Libraries& libraries) : pid_(pid), thread_(thread), libraries_(libraries) {}
 
-    std::optional<Reply> run(int pid, const std::string& shim, const attach::Request& request) {
+    std::optional<Reply> run(const std::string& shim, const attach::Request& request) {
         // A thread that is ending is refused as if rights were missing.
         for (int tries = 1; ::ptrace(PTRACE_SEIZE, thread_, 0, PTRACE_O_TRACESYSGOOD) != 0; ++tries) {
             if (errno == ESRCH || !look_up_process(thread_)) return std::nullopt;
-            if (tries == 20) throw lack_of_rights(pid);
+            if (tries == 20) throw lack_of_rights(pid_);
             std::this_thread::sleep_for(std::chrono::milliseconds(5));
         }
         std::optional<Reply> reply;
@@ -129,18 +74,17 @@ private:
     }
 
     bool interrupt() {
+        call_before_stop_ = call_that_blocks(pid_, thread_);
         return ::ptrace(PTRACE_INTERRUPT, thread_, 0, 0) == 0 && next_stop(time_to_stop) == Stop::interrupted;
     }
 
-    // The call that it was blocked in will restart, whatever else happens.
-    std::optional<SystemCall> mend_interrupted_call(Registers& registers) const {
-        const std::optional call = registers.restart_interrupted_call();
-        return call && registers.store(thread_) ? call : std::nullopt;
+    Tracee tracee() {
+        return {thread_, call_before_stop_, [this] { return step_to_system_call() == Stop::system_call; }};
     }
 
     bool stop_at_safe_point() {
-        if (!original_.load(thread_)) return false;
-        const std::optional call = mend_interrupted_call(original_);
+        if (!original_.load(thread_) || !original_.restart_interrupted_call(tracee())) return false;
+        const std::optional call = original_.interrupted_call();
         return libraries_.is_at_safe_point(thread_, call && only_waits(*call));
     }
 
@@ -163,12 +107,13 @@ private:
     // It ends as the stub has mapped its area. A signal that comes before the stub has blocked them all must
     // find the thread as it was.
     bool enter_stub() {
-        const Registers::Detour detour = original_.detour_to(libraries_.place_for_stub());
-        if (!write_stub() || !libraries_.write(detour.place, detour.words.data(), sizeof detour.words) ||
-            !detour.registers.store(thread_))
+        const std::optional detour = original_.detour_to(thread_, libraries_.place_for_stub());
+        if (!detour || !write_stub() ||
+            !libraries_.write(detour->place, detour->bytes.data(), detour->bytes.size()) ||
+            !detour->registers.store(thread_))
             return false;
         if (step_to_system_call() != Stop::system_call) {
-            static_cast<void>(original_.store(thread_));
+            static_cast<void>(detour->way_back.store(thread_));
             return false;
         }
         constexpr int stops_to_end_of_second_call = 3;
@@ -210,7 +155,7 @@ private:
         Registers now;
         if (!interrupt() || !now.load(thread_)) return std::nullopt;
         if (now.instruction() - libraries_.place_for_stub() >= stub_code().size() || !read_locals()) {
-            mend_interrupted_call(now);
+            static_cast<void>(now.restart_interrupted_call(tracee()));
             return std::nullopt;
         }
         Reply reply{static_cast<attach::Answer>(locals.answer)};
@@ -218,13 +163,14 @@ private:
                               libraries_.read(locals.error_text + reply.loader_error.size(), &letter, 1) &&
                               letter != 0;)
             reply.loader_error += letter;
-        if (::ptrace(PTRACE_SETSIGMASK, thread_, sizeof locals.signal_mask, &locals.signal_mask) == 0)
-            static_cast<void>(original_.store(thread_));
+        original_.put_back(tracee(), now, libraries_.place_for_stub(), locals.signal_mask);
         return reply;
     }
 
+    int pid_;
     int thread_;
     Libraries& libraries_;
+    std::optional<SystemCall> call_before_stop_;
     Registers original_;
     Registers in_stub_;
     int signal_ = 0;
@@ -235,8 +181,8 @@ private:
 // A thread that is not stopped cannot be let go, except by the end of the thread that traces it.
 std::optional<Reply> take_over(int pid, int thread, Libraries& libraries, const std::string& shim,
                                const attach::Request& request) {
-    if (!is_worth_stopping(pid, thread)) return std::nullopt;
-    return std::async(std::launch::async, [&] { return Takeover(thread, libraries).run(pid, shim, request); })
+    if (const std::optional call = call_that_blocks(pid, thread); call && !only_waits(*call)) return std::nullopt;
+    return std::async(std::launch::async, [&] { return Takeover(pid, thread, libraries).run(shim, request); })
         .get();
 }
 

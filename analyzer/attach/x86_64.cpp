@@ -1,9 +1,9 @@
 #include <elf.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include <cerrno>
+#include <cstring>
 
 #include "attach/machine.hpp"
 
@@ -12,6 +12,7 @@
 // stack, which is below the thread's red zone.
 __asm__(R"(
     .pushsection .rodata
+    .globl stepleak_stub, stepleak_stub_end
 stepleak_stub:
     pushfq; cld
     push %rax; push %rcx; push %rdx; push %rsi; push %rdi; push %r8; push %r9; push %r10; push %r11
@@ -62,68 +63,53 @@ stepleak_stub_end:
     .popsection
 )");
 
-extern "C" [[gnu::visibility("hidden")]] const std::uint8_t stepleak_stub[], stepleak_stub_end[];
-
 namespace stepleak::analyzer {
 namespace {
 
 constexpr std::size_t red_zone = 128;
+constexpr std::size_t stack_of_stub = 256;
 constexpr std::size_t size_of_syscall = 2;
-
-// The kernel's own results, which only a tracer sees.
-constexpr std::int64_t restart_unless_told = -512;
-constexpr std::int64_t restart_unless_handled = -514;
-constexpr std::int64_t restart_from_block = -516;
-
-bool will_restart(const user_regs_struct& values) {
-    const auto result = static_cast<std::int64_t>(values.rax);
-    return static_cast<std::int64_t>(values.orig_rax) >= 0 && result <= restart_unless_told &&
-           result >= restart_from_block;
-}
 
 }  // namespace
 
-std::span<const std::uint8_t> stub_code() { return {stepleak_stub, stepleak_stub_end}; }
-
 std::uint16_t own_machine() { return EM_X86_64; }
 
-bool Registers::load(int thread) {
-    iovec place{&values_, sizeof values_};
-    return ::ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &place) == 0 && place.iov_len == sizeof values_;
-}
-
-bool Registers::store(int thread) const {
-    user_regs_struct copy = values_;
-    iovec place{&copy, sizeof copy};
-    return ::ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &place) == 0;
-}
+std::string_view own_machine_name() { return "x86-64"; }
 
 Address Registers::instruction() const { return values_.rip; }
 
-std::optional<SystemCall> Registers::restart_interrupted_call() {
+bool Registers::restart_interrupted_call(const Tracee& tracee) {
     const auto number = static_cast<long>(values_.orig_rax);
     if (number >= 0 && number != SYS_close && result() == -EINTR) values_.rax = restart_unless_handled;
-    if (!will_restart(values_)) return std::nullopt;
-    return SystemCall{number, {values_.rdi, values_.rsi, values_.rdx, values_.r10, values_.r8, values_.r9}};
+    if (number < 0 || !asks_for_restart(result())) return true;
+    call_ = SystemCall{number, {values_.rdi, values_.rsi, values_.rdx, values_.r10, values_.r8, values_.r9}};
+    return store(tracee.thread);
 }
 
 std::int64_t Registers::result() const { return static_cast<std::int64_t>(values_.rax); }
 
 Address Registers::stub_locals() const { return values_.rbp; }
 
-Registers::Detour Registers::detour_to(Address stub) const {
-    Detour detour{*this};
+std::optional<Registers::Detour> Registers::detour_to(int /*thread*/, Address stub) const {
+    Detour detour{*this, *this, 0, std::vector<std::uint8_t>(stack_of_stub)};
     user_regs_struct& values = detour.registers.values_;
-    detour.words.back() = values.rip;
-    if (will_restart(values_)) {
+    Address go_on_at = values.rip;
+    if (call_) {
         values.rax = result() == restart_from_block ? SYS_restart_syscall : values.orig_rax;
-        detour.words.back() -= size_of_syscall;
+        go_on_at -= size_of_syscall;
     }
-    detour.place = values.rsp - red_zone - sizeof detour.words;
+    std::memcpy(&detour.bytes[stack_of_stub - sizeof go_on_at], &go_on_at, sizeof go_on_at);
+    detour.place = values.rsp - red_zone - stack_of_stub;
     values.rsp -= red_zone + sizeof(Address);
     values.rip = stub;
     values.orig_rax = -1;
     return detour;
+}
+
+void Registers::put_back(const Tracee& tracee, const Registers& /*in_stub*/, Address /*stub*/,
+                         std::uint64_t signal_mask) const {
+    if (::ptrace(PTRACE_SETSIGMASK, tracee.thread, sizeof signal_mask, &signal_mask) == 0)
+        static_cast<void>(store(tracee.thread));
 }
 
 }  // namespace stepleak::analyzer
