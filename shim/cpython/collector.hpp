@@ -14,6 +14,8 @@ inline constexpr Address link_mask = ~Address{3};
 
 // The heads of those lists lie this near the start of the interpreter's state.
 inline constexpr std::size_t list_heads_within = 10 * 1024;
+// Debian's 3.13 does not align them to words.
+inline constexpr std::size_t list_head_alignment = 4;
 
 struct Collector {
     bool is_enabled = false;
@@ -35,9 +37,10 @@ std::optional<Collector> find_collector(Read read) {
     };
     const Address interpreter = py.PyInterpreterState_Get();
     for (Address first = interpreter + 2 * word_size; first < interpreter + list_heads_within;
-         first += word_size) {
+         first += list_head_alignment) {
         // Up to 3.13, a pointer to the youngest generation comes before the frozen one.
-        const Address frozen = first + 3 * generation_size + (python_at_least(14) ? 0 : word_size);
+        const Address after = first + 3 * generation_size;
+        const Address frozen = python_at_least(14) ? after : after + after % word_size + word_size;
         if (!is_head(first) || !is_head(first + generation_size) || !is_head(first + 2 * generation_size) ||
             !is_head(frozen))
             continue;

@@ -40,6 +40,13 @@ public:
         return words.empty() ? 0 : words.front();
     }
 
+    // The same at any address.
+    Address unaligned_word(Address address) {
+        const std::size_t shift = address % word_size * 8;
+        const Address first = address - address % word_size;
+        return shift == 0 ? word(first) : word(first) >> shift | word(first + word_size) << (64 - shift);
+    }
+
     // A word of a live object. Some objects are smaller than their type says, such as a datetime without a
     // time zone, so only the page in which it starts is taken to exist.
     Address word_of(Address object, std::size_t offset) {

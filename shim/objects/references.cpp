@@ -140,8 +140,8 @@ void label_references(Walk& walk, NodeId node) {
 constexpr std::size_t max_numbered_items = 8;
 
 bool is_list_head(Walk& walk, Address head) {
-    const Address first = walk.memory.word(head) & link_mask;
-    const Address last = walk.memory.word(head + word_size) & link_mask;
+    const Address first = walk.memory.unaligned_word(head) & link_mask;
+    const Address last = walk.memory.unaligned_word(head + word_size) & link_mask;
     if (first == head || first == 0 || last == 0) return false;
     if ((walk.memory.word(first + word_size) & link_mask) != head) return false;
     if ((walk.memory.word(last) & link_mask) != head) return false;
@@ -217,9 +217,9 @@ void name_variables(Walk& walk) {
 
 void add_tracked_objects(Walk& walk) {
     walk.collector =
-        find_collector([&](Address place) { return walk.memory.word(place); }).value_or(Collector{});
+        find_collector([&](Address place) { return walk.memory.unaligned_word(place); }).value_or(Collector{});
     const Address interpreter = py.PyInterpreterState_Get();
-    for (Address head = interpreter; head < interpreter + list_heads_within; head += word_size) {
+    for (Address head = interpreter; head < interpreter + list_heads_within; head += list_head_alignment) {
         if (is_list_head(walk, head)) add_list(walk, head);
     }
 }
