@@ -12,10 +12,10 @@ static void map_and_unmap(int number) {
 }
 
 int main(void) {
-    const size_t size = 24 * KIB;
-    char* region = map_anonymous(size + 4 * KIB, PROT_NONE);
-    CHECK(mprotect(region + 4 * KIB, size, PROT_READ | PROT_WRITE) == 0);
-    CHECK(sigaltstack(&(stack_t){.ss_sp = region + 4 * KIB, .ss_size = size}, NULL) == 0);
+    const size_t size = 24 * KIB, guard = getpagesize();
+    char* region = map_anonymous(size + guard, PROT_NONE);
+    CHECK(mprotect(region + guard, size, PROT_READ | PROT_WRITE) == 0);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = region + guard, .ss_size = size}, NULL) == 0);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = map_and_unmap, .sa_flags = SA_ONSTACK}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
     while (calls < 1000) free(opaque(malloc(64 * KIB)));

@@ -4,7 +4,8 @@
 static void on_fault(int number, siginfo_t* fault, void* context) {
     (void)number, (void)context;
     char* address = fault->si_addr;
-    if (mprotect(address - (uintptr_t)address % (4 * KIB), 4 * KIB, PROT_READ | PROT_WRITE) != 0) _exit(2);
+    const size_t page = getpagesize();
+    if (mprotect(address - (uintptr_t)address % page, page, PROT_READ | PROT_WRITE) != 0) _exit(2);
 }
 
 static void* collect(void* unused) {
@@ -12,7 +13,7 @@ static void* collect(void* unused) {
     CHECK(sigaltstack(&stack, NULL) == 0);
     char* pages = map_anonymous(MIB, PROT_NONE);
     for (int round = 0; round < 10; round++) {
-        for (size_t offset = 0; offset < MIB; offset += 4 * KIB) CHECK(pages[offset]++ == round);
+        for (size_t offset = 0; offset < MIB; offset += getpagesize()) CHECK(pages[offset]++ == round);
         churn(200);
         CHECK(mprotect(pages, MIB, round % 2 ? PROT_READ : PROT_NONE) == 0);
     }
