@@ -61,3 +61,12 @@ compile() {
     [[ -d $build/tests ]] || meson configure "$build" -Dtests=true
     run_ninja "$@"
 }
+
+# Packs the last commit into dist/, and prints the path.     (after scripts/setup --test)
+build_source_package() (
+    cd "$root"
+    mkdir -p dist
+    rm -f dist/stepleak-*.tar.gz
+    PATH=$tools/bin:$PATH python -c 'import mesonpy; mesonpy.build_sdist("dist")' >&2
+    echo "$root"/dist/stepleak-*.tar.gz
+)
