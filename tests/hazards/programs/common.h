@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -74,7 +75,8 @@ static inline void run_on_stack_of(size_t size, void* (*body)(void*)) {
     pthread_attr_t attributes;
     pthread_t thread;
     CHECK(pthread_attr_init(&attributes) == 0);
-    CHECK(pthread_attr_setstacksize(&attributes, size) == 0);
+    const size_t least = PTHREAD_STACK_MIN;
+    CHECK(pthread_attr_setstacksize(&attributes, size > least ? size : least) == 0);
     CHECK(pthread_create(&thread, &attributes, body, NULL) == 0);
     CHECK(pthread_join(thread, NULL) == 0);
     pthread_attr_destroy(&attributes);
