@@ -33,16 +33,16 @@ lock() {
 # usage: make_once FOLDER RECIPE [ARGUMENT...]
 # Calls the function RECIPE to fill FOLDER, unless the same function has done that with the same arguments.
 make_once() (
-    local folder=$1 recipe
+    local place=$1 recipe
     recipe=$(declare -f "$2" && echo "${*:3}")
-    lock "$folder"
-    [[ $(cat "$folder/.ready" 2>/dev/null) != "$recipe" ]] || return 0
-    say "Making $folder"
-    rm -rf "$folder"
-    mkdir -p "$folder"
-    cd "$folder"
+    lock "$place"
+    [[ $(cat "$place/.ready" 2>/dev/null) != "$recipe" ]] || return 0
+    say "Making $place"
+    rm -rf "$place"
+    mkdir -p "$place"
+    cd "$place"
     "${@:2}" >&2
-    echo "$recipe" >"$folder/.ready"
+    echo "$recipe" >"$place/.ready"
 )
 
 run_ninja() {

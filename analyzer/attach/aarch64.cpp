@@ -1,5 +1,5 @@
-// Three things differ from x86-64. The kernel rewinds an interrupted call before it stops the thread, and then
-// tells neither how the call would restart nor the first argument of one that has failed. No instruction
+// Three things differ from x86-64. The kernel rewinds an interrupted call before it stops the thread, and
+// then tells neither how the call would restart nor the first argument of one that has failed. No instruction
 // jumps without a register to spare. And each system call clears the upper parts of the SVE registers.
 //
 // So the tracer has the call start again, to see its end. It saves the thread in a signal frame, from which

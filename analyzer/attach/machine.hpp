@@ -64,8 +64,8 @@ public:
 
     [[nodiscard]] Address instruction() const;
 
-    // A few calls would fail with EINTR after the stop. This has them restart like the rest, unless a signal's
-    // handler runs. False if the thread must be let go.
+    // A few calls would fail with EINTR after the stop. This has them restart like the rest, unless a
+    // signal's handler runs. False if the thread must be let go.
     [[nodiscard]] bool restart_interrupted_call(const Tracee& tracee);
     // What that has found.
     [[nodiscard]] const std::optional<SystemCall>& interrupted_call() const { return call_; }
@@ -79,7 +79,8 @@ public:
     [[nodiscard]] std::optional<Detour> detour_to(int thread, Address stub) const;
 
     // Ends the stub's wait. Once the thread is let go, it goes on with these registers and that mask.
-    void put_back(const Tracee& tracee, const Registers& in_stub, Address stub, std::uint64_t signal_mask) const;
+    void put_back(const Tracee& tracee, const Registers& in_stub, Address stub,
+                  std::uint64_t signal_mask) const;
 
 private:
     user_regs_struct values_{};

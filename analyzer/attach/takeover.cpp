@@ -181,7 +181,8 @@ private:
 // A thread that is not stopped cannot be let go, except by the end of the thread that traces it.
 std::optional<Reply> take_over(int pid, int thread, Libraries& libraries, const std::string& shim,
                                const attach::Request& request) {
-    if (const std::optional call = call_that_blocks(pid, thread); call && !only_waits(*call)) return std::nullopt;
+    if (const std::optional call = call_that_blocks(pid, thread); call && !only_waits(*call))
+        return std::nullopt;
     return std::async(std::launch::async, [&] { return Takeover(pid, thread, libraries).run(shim, request); })
         .get();
 }

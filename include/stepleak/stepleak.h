@@ -17,11 +17,11 @@
 
 #ifdef STEPLEAK_LOAD_ADDRESS
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
-#define STEPLEAK_CALL_SHIM(name, parameters, arguments)      \
-    do {                                                     \
-        void(*function) parameters;                          \
+#define STEPLEAK_CALL_SHIM(name, parameters, arguments)                               \
+    do {                                                                              \
+        void(*function) parameters;                                                   \
         __asm__(".weak " #name "\n\t" STEPLEAK_LOAD_ADDRESS(#name) : "=r"(function)); \
-        if (function) function arguments;                    \
+        if (function) function arguments;                                             \
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 #else

@@ -50,12 +50,15 @@ struct ActiveCall {
     Address return_address;
     Address slot;
 
-    static ActiveCall of(const Registers& registers) { return {registers.sp, registers.ip, registers.ip_slot}; }
+    static ActiveCall of(const Registers& registers) {
+        return {registers.sp, registers.ip, registers.ip_slot};
+    }
     [[nodiscard]] Address return_address_slot() const { return slot; }
 };
 
 // A function saves the two registers side by side, near the top of its frame or near the bottom. So the
-// number has the distance from the nearer end, which is negative for the top, and a bit for the frame pointer.
+// number has the distance from the nearer end, which is negative for the top, and a bit for the frame
+// pointer.
 constexpr std::int64_t pack_slots(SavedSlots slots, std::int64_t height) {
     const std::int64_t from_bottom = height + slots.ip;
     return (from_bottom < -slots.ip ? from_bottom : slots.ip) * 2 + (slots.bp != 0 ? 1 : 0);

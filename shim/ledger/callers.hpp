@@ -29,8 +29,7 @@ inline constexpr std::size_t caller_count = std::size_t{1} << caller_bits;
 
 // `call` is the hook's hash_of_call.
 inline CallerId caller_of(std::uint64_t call, std::size_t size, std::uint32_t python_position) {
-    const std::uint64_t key =
-        call + (std::uint64_t{python_position} << 14) + size_class_of(size);
+    const std::uint64_t key = call + (std::uint64_t{python_position} << 14) + size_class_of(size);
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 

@@ -68,7 +68,8 @@ private:
         for (std::size_t place = offset::size;
              walk_.object_of(owner) != 0 && place < walk_.type(owner).basic_size; place += word_size) {
             const Address word = walk_.memory.word_of(walk_.object_of(owner), place);
-            const NodeId found = word >= small_page && word < highest_user_address ? walk_.object_at(word) : 0;
+            const NodeId found =
+                word >= small_page && word < highest_user_address ? walk_.object_at(word) : 0;
             if (walk_.object_of(found) != 0 && is_wanted(found)) return found;
         }
         return 0;

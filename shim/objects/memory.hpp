@@ -51,7 +51,7 @@ public:
     // time zone, so only the page in which it starts is taken to exist.
     Address word_of(Address object, std::size_t offset) {
         return object % small_page + offset + word_size <= small_page ? field(object + offset, 0)
-                                                                    : word(object + offset);
+                                                                      : word(object + offset);
     }
 
     // The usable size of the block of glibc's malloc that starts here and is in use, or zero.

@@ -216,8 +216,9 @@ void name_variables(Walk& walk) {
 }
 
 void add_tracked_objects(Walk& walk) {
-    walk.collector =
-        find_collector([&](Address place) { return walk.memory.unaligned_word(place); }).value_or(Collector{});
+    walk.collector = find_collector([&](Address place) {
+                         return walk.memory.unaligned_word(place);
+                     }).value_or(Collector{});
     const Address interpreter = py.PyInterpreterState_Get();
     for (Address head = interpreter; head < interpreter + list_heads_within; head += list_head_alignment) {
         if (is_list_head(walk, head)) add_list(walk, head);

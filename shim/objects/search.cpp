@@ -145,7 +145,8 @@ private:
                 resident_.fill(1);
             for (std::size_t page = 0; page < pages;) {
                 std::size_t run = 0;
-                while (run < chunk_size / page_size() && page + run < pages && (resident_[page + run] & 1) != 0 &&
+                while (run < chunk_size / page_size() && page + run < pages &&
+                       (resident_[page + run] & 1) != 0 &&
                        may_hold_pointers(start + (page + run) * page_size(), is_own_stack)) {
                     ++run;
                 }

@@ -70,8 +70,8 @@ template <typename Call>
 
 template <PythonDomain domain>
 [[gnu::noinline]] void* allocate_slowly(void* context, std::size_t size) {
-    return after_call(allocate_traced(size, false, this_hook(),
-                                      [=] { return originals[domain].allocate(context, size); }));
+    return after_call(
+        allocate_traced(size, false, this_hook(), [=] { return originals[domain].allocate(context, size); }));
 }
 
 // Both calls are tail calls, so it needs no frame, and allocate_slowly finds the same caller.

@@ -114,7 +114,8 @@ UnwindRule rule_from(const Probe& probe, unw_word_t ip, unw_word_t sp, unw_word_
         return {RuleKind::stored_near_bp, offset_of(slot), saved_ip_offset};
     }
     if (base_of(sp) != stack_pointer && base_of(sp) != frame_pointer) return {};
-    UnwindRule rule{base_of(sp) == stack_pointer ? RuleKind::above_sp : RuleKind::above_bp, offset_of(sp), saved_ip_offset};
+    UnwindRule rule{base_of(sp) == stack_pointer ? RuleKind::above_sp : RuleKind::above_bp, offset_of(sp),
+                    saved_ip_offset};
     if (bp == symbol(frame_pointer)) return rule;
     if (base_of(probe.source_of(bp)) != base_of(sp)) return {};
     rule.saved_bp_offset = static_cast<std::int32_t>(probe.source_of(bp) - sp);

@@ -1,4 +1,4 @@
-"""Builds the aarch64 wheel on x86-64, installs it under scripts/emulate, and runs other modules' tests there."""
+"""Builds the aarch64 wheel on x86-64, and runs other modules' tests on it under scripts/emulate."""
 
 import functools
 import json
@@ -23,7 +23,9 @@ HOURS = 2 * 3600
 PROCESSOR = "tests/aarch64/test_processor.py"
 # qemu-user cannot run these, even bare.
 NEED_A_KERNEL = "address_limit or errno_kept or user_namespace or waiting_for_children"
-DEPEND_ON_PAGES = "fiber or jit_frames or malloc_edges or mapping_in or operator_new or tiny_stack or write_barrier"
+DEPEND_ON_PAGES = (
+    "fiber or jit_frames or malloc_edges or mapping_in or operator_new or tiny_stack or write_barrier"
+)
 ATTACHING = "attaching or test_takeover"
 
 
@@ -38,11 +40,19 @@ class Guest:
         self.execute("pip", "--python", "venv", "install", "--no-index", wheel)
 
     def execute(self, *command, emulator="user", status=0):
-        return execute(ROOT / "scripts/emulate", emulator, self.folder, *command, status=status, timeout=HOURS)
+        return execute(
+            ROOT / "scripts/emulate", emulator, self.folder, *command, status=status, timeout=HOURS
+        )
 
     def pytest(self, emulator, *arguments):
         """Asserts that it selects tests, and that they pass."""
-        env = ("env", "--chdir", ROOT, f"STEPLEAK_TEST_EXECUTABLE={self.stepleak}", "PYTHONDONTWRITEBYTECODE=1")
+        env = (
+            "env",
+            "--chdir",
+            ROOT,
+            f"STEPLEAK_TEST_EXECUTABLE={self.stepleak}",
+            "PYTHONDONTWRITEBYTECODE=1",
+        )
         command = ("python3", "-m", "pytest", "--quiet", "-p", "no:cacheprovider", *arguments)
         output = self.execute(*env, *command, emulator=emulator).stdout
         print(output)
@@ -88,7 +98,9 @@ def test_each_processor_reads_the_others_dump(guest):
         run(executables[run], "pack", f"{name}-dump", "-o", f"{name}.steppack")
 
     def findings(run, dump):
-        return json.loads(run(executables[run], "check", dump, "--format", "json", status=1).stdout)["findings"]
+        return json.loads(run(executables[run], "check", dump, "--format", "json", status=1).stdout)[
+            "findings"
+        ]
 
     native = functools.partial(execute, cwd=guest.folder)
     executables = {native: EXECUTABLE, guest.execute: guest.stepleak}

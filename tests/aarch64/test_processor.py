@@ -47,7 +47,9 @@ def test_frames_of_every_shape_are_unwound(stepleak, compiled, flags):
     kept = {}
     for finding in stepleak.run(program).check(status=1)["findings"]:
         for site in finding["sites"]:
-            own = [frame["function"] for frame in site["frames"] if frame.get("file", "").endswith("frames.c")]
+            own = [
+                frame["function"] for frame in site["frames"] if frame.get("file", "").endswith("frames.c")
+            ]
             kept[" ".join(own)] = site["bytes_per_unit"]
     outer = "dispatch varying_frame aligned_frame compare work"
     half = pytest.approx(10_000, rel=0.1)

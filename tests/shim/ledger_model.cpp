@@ -118,8 +118,9 @@ void compare_with_model(const Locked& locked) {
 
     std::int64_t pages = 0;
     for (const auto& own : mapped_pages) pages += std::count(own.begin(), own.end(), true);
-    require(total_of(locked, Pool(built_in_pool("mmap"))).bytes == pages * static_cast<std::int64_t>(page_size()),
-            "mappings are miscounted");
+    require(
+        total_of(locked, Pool(built_in_pool("mmap"))).bytes == pages * static_cast<std::int64_t>(page_size()),
+        "mappings are miscounted");
 
     std::int64_t at_peak = 0;
     for (const auto& [site, counters] : expected) at_peak += sites(locked).at_peak(site).bytes;

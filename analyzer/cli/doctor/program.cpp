@@ -69,7 +69,8 @@ bool examine_linking(const std::string& path, Diagnosis& diagnosis) {
         return true;
     };
     if (machine != own_machine())
-        return refuse(fmt::format("is not a program for {}, which is all that this stepleak tracks", own_machine_name()),
+        return refuse(fmt::format("is not a program for {}, which is all that this stepleak tracks",
+                                  own_machine_name()),
                       "build it for that processor, or install stepleak's wheel for its own");
     if (loader.empty()) {
         return refuse("is statically linked, so no library can be preloaded into it",
