@@ -240,6 +240,9 @@ bool load_libunwind() {
     accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int {
         return -UNW_ENOINFO;
     };
+    // On aarch64, a step through code with no table calls this, set or not.
+    accessors.get_proc_name = [](unw_addr_space_t, unw_word_t, char*, std::size_t, unw_word_t*,
+                                 void*) -> int { return -UNW_ENOINFO; };
     accessors.access_mem = access_memory;
     accessors.access_reg = access_register;
     libunwind.address_space = libunwind.create_address_space(&accessors, 0);
