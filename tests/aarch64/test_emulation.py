@@ -26,7 +26,9 @@ NEED_A_KERNEL = "address_limit or errno_kept or user_namespace or waiting_for_ch
 DEPEND_ON_PAGES = (
     "fiber or jit_frames or malloc_edges or mapping_in or operator_new or tiny_stack or write_barrier"
 )
-ATTACHING = "attaching or test_takeover"
+ATTACHING = (
+    "attaching_keeps or attaching_neither or test_takeover or a_leak_has_its_line or however_it_is_linked"
+)
 
 
 class Guest:
