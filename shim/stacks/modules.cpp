@@ -47,6 +47,27 @@ struct LoadedObject {
     }
 };
 
+// Most libraries are linked to start at 0, but PyTorch's for aarch64 start at 4 MiB. The list does not say.
+std::optional<LoadedObject> find_headers(const link_map& entry) {
+    constexpr Address highest_start = 64 << 20;
+    constexpr Address start_alignment = 64 << 10;
+    const Address dynamic = address_of(entry.l_ld);
+    for (Address start = 0; start <= highest_start && start < dynamic - entry.l_addr;
+         start += start_alignment) {
+        Elf64_Ehdr header{};
+        if (!copy_checked(&header, entry.l_addr + start, sizeof header) ||
+            std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+            continue;
+        const LoadedObject object{entry, entry.l_addr + start + header.e_phoff, header.e_phnum};
+        bool is_own = false;
+        object.for_each_segment([&](const Elf64_Phdr& segment, Address place) {
+            is_own |= segment.p_type == PT_DYNAMIC && place == dynamic;
+        });
+        if (is_own) return object;
+    }
+    return std::nullopt;
+}
+
 // Another thread may be changing the list, so every read is checked.
 std::optional<LoadedObject> find_loaded_object(Address address) {
     link_map entry{};
@@ -54,16 +75,22 @@ std::optional<LoadedObject> find_loaded_object(Address address) {
     const LoadedObject program{entry, getauxval(AT_PHDR), getauxval(AT_PHNUM)};
     if (program.range().contains(address)) return program;
 
-    link_map nearest{};
+    // A library's dynamic section lies within it, so only the nearest on either side can be the one.
+    link_map above{};
+    link_map below{};
     for (int count = 0; count < most_loaded_objects && entry.l_next != nullptr; ++count) {
         if (!copy_checked(&entry, address_of(entry.l_next), sizeof entry)) break;
-        if (entry.l_addr <= address && entry.l_addr > nearest.l_addr) nearest = entry;
+        if (address_of(entry.l_ld) <= address) {
+            if (entry.l_ld > below.l_ld) below = entry;
+        } else if (above.l_ld == nullptr || entry.l_ld < above.l_ld) {
+            above = entry;
+        }
     }
-    Elf64_Ehdr header{};
-    if (!copy_checked(&header, nearest.l_addr, sizeof header)) return std::nullopt;
-    if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
-    const LoadedObject library{nearest, nearest.l_addr + header.e_phoff, header.e_phnum};
-    return library.range().contains(address) ? std::optional(library) : std::nullopt;
+    for (const link_map& candidate : {above, below}) {
+        const std::optional library = find_headers(candidate);
+        if (library && library->range().contains(address)) return library;
+    }
+    return std::nullopt;
 }
 
 // The start of a file holds its program headers and, as a rule, its build id.

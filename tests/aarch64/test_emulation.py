@@ -76,7 +76,7 @@ def test_the_unit_tests_pass():
 
 
 def test_stacks_and_pools(guest):
-    guest.pytest("user", PROCESSOR, "-k", "not attaching")
+    guest.pytest("user", PROCESSOR, "tests/shim/test_library_addresses.py", "-k", "not attaching")
 
 
 def test_hazards(guest):
