@@ -127,7 +127,7 @@ TEST_CASE("a baseline excuses what is no worse on each rank") {
 
 TEST_CASE("only a report of this schema is a baseline") {
     const auto [text, message] = GENERATE(table<std::string, std::string>({
-        {"", "unexpected end of input"},
+        {"", "parse error at line 1"},
         {"LEAK  16.8 MB per trial", "line 1"},
         {R"({"schema": 1, "from": "step:1", "sites": []})", "no list of findings"},
         {R"({"schema": 2, "findings": []})", "schema 2"},
