@@ -8,6 +8,10 @@ tools=$cache/stepleak/tools
 build=${STEPLEAK_BUILD_DIR:-$root/build}
 # nproc obeys these variables, which people set for PyTorch.
 cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+# The minor version of the glibc that wheels are built for.
+oldest_glibc=28
+# Without these, ccache skips every file that uses a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 say() { echo "== $*" >&2; }
 
@@ -26,9 +30,23 @@ lock() {
     flock 9
 }
 
+# usage: make_once FOLDER RECIPE [ARGUMENT...]
+# Calls the function RECIPE to fill FOLDER, unless the same function has done that with the same arguments.
+make_once() (
+    local place=$1 recipe
+    recipe=$(declare -f "$2" && echo "${*:3}")
+    lock "$place"
+    [[ $(cat "$place/.ready" 2>/dev/null) != "$recipe" ]] || return 0
+    say "Making $place"
+    rm -rf "$place"
+    mkdir -p "$place"
+    cd "$place"
+    "${@:2}" >&2
+    echo "$recipe" >"$place/.ready"
+)
+
 run_ninja() {
-    # Without these, ccache skips every file that uses a precompiled header.
-    CCACHE_SLOPPINESS=pch_defines,time_macros ninja -C "$build" -j "$cores" "$@"
+    ninja -C "$build" -j "$cores" "$@"
 }
 
 # Builds the analyzer and the shim, after a plain scripts/setup.
@@ -43,3 +61,12 @@ compile() {
     [[ -d $build/tests ]] || meson configure "$build" -Dtests=true
     run_ninja "$@"
 }
+
+# Packs the last commit into dist/, and prints the path.     (after scripts/setup --test)
+build_source_package() (
+    cd "$root"
+    mkdir -p dist
+    rm -f dist/stepleak-*.tar.gz
+    PATH=$tools/bin:$PATH python -c 'import mesonpy; mesonpy.build_sdist("dist")' >&2
+    echo "$root"/dist/stepleak-*.tar.gz
+)
