@@ -70,7 +70,7 @@ class _Slot:
     value: object
 
 
-def relay(notify: Callable[[Any], None]) -> Callable[..., None]:
+def relay(notify: Callable[[Any], object]) -> Callable[..., None]:
     """A hook that passes its first argument to `notify` even from compiled code.
 
     Compiled code cannot call out without a graph break, but it does replay stores to attributes. So the hook

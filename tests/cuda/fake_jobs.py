@@ -292,7 +292,7 @@ def split_without_blocking():
 
 
 def use_cuda_13_4():
-    """Memory in the second locality domain of the second device, and whether the newest cuGraphAddNode is hooked."""
+    """Memory in a locality domain of the second device, and whether the newest cuGraphAddNode is hooked."""
     properties = (ctypes.c_int * 16)(1, 0, 6, 1 | 1 << 8)
     driver.cuMemCreate(byref(c_uint64()), c_size_t(2 * MIB), properties, c_uint64(0))
     mark("created")
