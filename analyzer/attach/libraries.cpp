@@ -208,6 +208,7 @@ bool Libraries::is_at_safe_point(int thread, bool is_waiting) {
     };
     ::dwfl_getthread_frames(modules_.get(), thread, add, &stack);
     std::vector<Code> codes;
+    codes.reserve(stack.instructions.size());
     for (const Address instruction : stack.instructions) codes.push_back(code_at(instruction));
 
     // A whole stack begins in the C library, or in the program's entry just outside it.

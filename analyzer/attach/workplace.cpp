@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "stepleak/attach.hpp"
 #include "stepleak/format.hpp"

@@ -45,7 +45,9 @@ void forget_images() {
 
 void find_definitions(const ElfImage& image) {
     for (Hook& hook : hooks) {
-        if (hook.real != 0 || (hook.real = image.find(hook.name)) == 0) continue;
+        if (hook.real != 0) continue;
+        hook.real = image.find(hook.name);
+        if (hook.real == 0) continue;
         hook.is_programs = image.file.empty();
         static_cast<void>(hooks_by_real.set(hook.real, &hook - hooks.data()));
     }

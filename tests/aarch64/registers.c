@@ -1,4 +1,5 @@
 /* Fills the general and the SVE registers, spins until SIGUSR1, and says whether they are as they were. */
+#ifdef __aarch64__
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,3 +43,4 @@ int main(void) {
     copy_through_registers(before, after, &is_told);
     puts(memcmp(expected, after, size) == 0 ? "kept" : "changed");
 }
+#endif
