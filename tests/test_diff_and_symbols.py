@@ -73,7 +73,7 @@ def test_a_report_that_cannot_be_written_is_an_error(stepleak, run):
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(
+def test_a_rebuilt_or_missing_program_has_no_inlined_calls_until_a_copy_is_named(
     stepleak, compiled, tmp_path, build_id
 ):
     original = compiled(SOURCE, "-O1", *(["-Wl,--build-id=none"] if build_id == "none" else []))
@@ -91,6 +91,6 @@ def test_a_rebuilt_or_missing_program_gives_offsets_until_a_copy_is_named(
     ]:
         spoil()
         function, warnings = top_function_and_warnings()
-        assert function.startswith("known_lines+0x")
+        assert function == "shop::work"
         assert cause in warnings
     assert top_function_and_warnings("--symbols", original.parent) == ("shop::keep_inlined", "")

@@ -1,5 +1,6 @@
 #include "cli/shim_path.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,7 +37,7 @@ std::string find_shim() {
     std::vector<std::string> tried;
     for (const char* place : places) {
         const fs::path path = (folder / place / "libstepleak.so").lexically_normal();
-        if (::access(path.c_str(), R_OK) == 0) return path;
+        if (::faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) == 0) return path;
         tried.push_back(path);
     }
     throw Error(fmt::format("libstepleak.so is missing (tried {}); build or install stepleak again",

@@ -14,8 +14,10 @@ namespace {
 constexpr std::size_t max_other_holders = 4;
 
 // Native code that keeps objects points to each. If so many have no pointer, those to the rest are stale. A
-// heap that was in use before an attaching is full of those.
-double fewest_lost_of(double all) { return std::min(all / 3, std::max(all / 8, 4.0)); }
+// heap that was in use before an attaching is full of those, and static data is not.
+double fewest_lost_of(double all, bool is_in_static_data) {
+    return is_in_static_data ? all / 3 : std::min(all / 3, std::max(all / 8, 4.0));
+}
 
 // Whether a later node of the path has the type of the one that `head` leads to, as in a chain.
 bool type_repeats_later_in_path(const Graph& graph, const Path& path, Path::const_iterator head) {
@@ -33,7 +35,9 @@ HolderKind kind_of_unowned(const Ownership& owners, NodeId entry, std::span<cons
         ++counts[owners.forest.kind(peer)];
         ++all;
     }
-    if (all > 0 && counts[HolderKind::lost] >= fewest_lost_of(all)) return HolderKind::lost;
+    const bool is_in_static_data = owners.graph.nodes[owners.forest.top(entry)].origin != 0;
+    if (all > 0 && counts[HolderKind::lost] >= fewest_lost_of(all, is_in_static_data))
+        return HolderKind::lost;
     return counts[HolderKind::unknown] > counts[HolderKind::native] ? HolderKind::unknown
                                                                     : HolderKind::native;
 }

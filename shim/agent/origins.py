@@ -37,15 +37,19 @@ def _constructors(kind: type) -> set[int]:
 
 
 def is_slicing() -> bool:
-    """Whether the module that is being built is a slice of a Sequential or a ModuleList."""
+    """Whether the module that is being built borrows another's parts, as a slice or an fx trace does."""
     return any(
-        frame.f_code.co_name == "__getitem__" and frame.f_code.co_filename.endswith("nn/modules/container.py")
+        frame.f_code.co_filename.endswith("torch/fx/graph_module.py")
+        or (
+            frame.f_code.co_name == "__getitem__"
+            and frame.f_code.co_filename.endswith("nn/modules/container.py")
+        )
         for frame in itertools.islice(hooks.job_frames(), _FRAMES_OF_SLICING)
     )
 
 
 def find(kind: type, is_module: bool = False) -> Origin | None:
-    """The caller of `kind`'s constructor, or None for a module that is a part or a trace of another."""
+    """The caller of `kind`'s constructor, or None for a module that is built as a part of another."""
     own = _constructors(kind)
     if is_module and len(_module_constructors) < _MAX_CONSTRUCTORS:
         _module_constructors.update(own)
@@ -59,7 +63,5 @@ def find(kind: type, is_module: bool = False) -> Origin | None:
             if is_module and _identify(code) in _module_constructors:
                 return None
         lines.append((code.co_filename, frame.f_lineno))
-    if is_module and lines and "/torch/fx/" in lines[0][0]:
-        return None
     user_line = next((line for line in lines if not environment.is_library(line[0])), None)
     return Origin(hash(tuple(lines)), hash(user_line))

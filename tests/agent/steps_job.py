@@ -185,7 +185,7 @@ def optimizer_built_as_a_call_begins():
     assert kept
 
 
-@expect(trials=0)
+@expect()
 def symbolic_traces():
     model = mlp()
     for _ in range(3):
