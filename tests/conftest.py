@@ -26,6 +26,12 @@ SLOW = (
     r"test_cached_sharded_model_",
     r"test_a_model_that_the_users_handler_holds_at_",
     r"test_other_trainers",
+    # Each takes 10 seconds or more, and a quicker test covers most of it.
+    r"test_it_finds_what_a_preloaded_run_does\[classifier",
+    r"test_parts_agree_with_pytorchs",
+    r"test_exact_mode_gives_the_dtensor",
+    r"test_a_rerun_with_moved_lines",
+    r"test_it_gives_up_where_no_safe_point_comes",
 )
 
 
