@@ -6,7 +6,7 @@ from support.product import BUILD
 from support.programs import ROOT, execute
 
 # No target needs these.
-LEFT_OUT = ("cli/*", "doctor/*")
+LEFT_OUT = ("cli/*", "doctor/*", "attach/*")
 SANITIZERS = (
     "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr,function -fno-sanitize-recover=all"
 )
