@@ -57,7 +57,8 @@ def test_torchrun_on_two_nodes_with_equal_pids_and_a_folder_each(nodes, python_f
             "--fork",
             "--mount-proc",
         )
-        named = ("sh", "-c", f'hostname node{number} && exec "$@"', "sh")
+        # LLVM's OpenMP aborts if it finds a file with its pid in /dev/shm.
+        named = ("sh", "-c", f'hostname node{number} && mount -t tmpfs none /dev/shm && exec "$@"', "sh")
         track = (EXECUTABLE, "run", "-o", tmp_path / f"node{number}", "--", python_for("torch-2.10"))
         torchrun = ("-m", "torch.distributed.run", "--nnodes=2", f"--node-rank={number}")
         master = (f"--master-addr={ADDRESSES[0]}", f"--local-addr={ADDRESSES[number]}")

@@ -11,7 +11,6 @@ namespace stepleak::shim::graph {
 namespace {
 
 // In c10::TensorImpl. The dimension count follows the pointer to the Python object.
-constexpr std::size_t impl_storage = 16;
 constexpr std::size_t impl_object_first = 32;
 constexpr std::size_t impl_object_last = 80;
 
@@ -21,12 +20,18 @@ constexpr std::size_t max_inline_sizes = 5;
 constexpr std::size_t element_count_at = 96;
 constexpr std::size_t dtype_and_device_at = 104;
 
-// In c10::StorageImpl.
-constexpr std::size_t storage_data = 16;
-constexpr std::size_t storage_size = 48;
+// In c10::StorageImpl, from its data pointer on.
+constexpr std::size_t storage_size = 32;
 
 // In a pybind11 instance.
 constexpr std::size_t bound_value = 16;
+
+// A TensorImpl's storage or a StorageImpl's data. Two counts come before it, which in PyTorch 2.1 take a word
+// each.
+Address first_field_of(Memory& memory, Address counted) {
+    const Address word = memory.word(counted + 16);
+    return counted + (word != 0 && word < 4096 ? 24 : 16);
+}
 
 bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
     const Address count = memory.word(count_at);
@@ -63,7 +68,7 @@ Address read_tensor(Memory& memory, Address object, Tensor& tensor) {
 }
 
 AddressRange read_storage(Memory& memory, Address impl) {
-    return data_of_storage(memory, memory.word(impl + impl_storage));
+    return data_of_storage(memory, memory.word(first_field_of(memory, impl)));
 }
 
 // An int, or a tuple of them for a flattened dimension.
@@ -115,8 +120,9 @@ NameId describe_placements(Walk& walk, NodeId placements) {
 }  // namespace
 
 AddressRange data_of_storage(Memory& memory, Address storage_impl) {
-    const Address data = memory.word(storage_impl + storage_data);
-    return {data, data != 0 ? data + memory.word(storage_impl + storage_size) : 0};
+    const Address fields = first_field_of(memory, storage_impl);
+    const Address data = memory.word(fields);
+    return {data, data != 0 ? data + memory.word(fields + storage_size) : 0};
 }
 
 AddressRange storage_of(Memory& memory, Address tensor) {
