@@ -9,9 +9,13 @@
 namespace stepleak::analyzer {
 namespace {
 
-constexpr double idle_share_of_a_core = 0.05;
 // A process that allocates gets a snapshot each second.
 constexpr double shortest_silence = 2;
+
+bool is_idle(double processor_seconds, double seconds_passed) {
+    constexpr double share_of_a_core = 0.05;
+    return processor_seconds < std::max(1.0, share_of_a_core * seconds_passed);
+}
 
 // From a moment to the process's end. Its processor time is recorded only when it has grown by a quarter.
 bool is_idle_since(const ProcessInfo& info, std::uint64_t start_ns) {
@@ -20,8 +24,7 @@ bool is_idle_since(const ProcessInfo& info, std::uint64_t start_ns) {
     const double before =
         next == info.processor_times.begin() ? 0 : static_cast<double>(std::prev(next)->second);
     const double since = (static_cast<double>(info.processor_times.rbegin()->second) - 1.25 * before) / 1000;
-    return since < std::max(1.0, idle_share_of_a_core *
-                                     seconds(info.duration_ns - std::min(start_ns, info.duration_ns)));
+    return is_idle(since, seconds(info.duration_ns - std::min(start_ns, info.duration_ns)));
 }
 
 struct Activity {
@@ -80,9 +83,9 @@ const Child* find_idle_child(const ProcessInfo& info, const Activity& activity) 
             (lead < shortest_silence || silence > seconds(info.duration_ns) / 2) &&
             child.seen_ns > activity.silent_from + (activity.silent_to - activity.silent_from) / 2 &&
             seconds(child.seen_ns) < seconds(activity.silent_to) + shortest_silence;
-        const bool is_idle =
-            static_cast<double>(child.processor_ms) / 1000 < std::max(1.0, idle_share_of_a_core * silence);
-        if (spans_silence && is_idle && child.wait_status && !child.was_killed_by_parent) return &child;
+        if (spans_silence && is_idle(static_cast<double>(child.processor_ms) / 1000, silence) &&
+            child.wait_status && !child.was_killed_by_parent)
+            return &child;
     }
     return nullptr;
 }

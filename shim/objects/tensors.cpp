@@ -30,7 +30,7 @@ constexpr std::size_t bound_value = 16;
 // each.
 Address first_field_of(Memory& memory, Address counted) {
     const Address word = memory.word(counted + 16);
-    return counted + (word != 0 && word < 4096 ? 24 : 16);
+    return counted + (word != 0 && word < small_page ? 24 : 16);
 }
 
 bool read_sizes(Memory& memory, Address count_at, Tensor& tensor) {
