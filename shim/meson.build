@@ -45,6 +45,7 @@ ledger_sources = files(
   'ledger/host.cpp',
   'ledger/ledger.cpp',
   'ledger/new_blocks.cpp',
+  'ledger/steady_growth.cpp',
 )
 shim_sources = ledger_sources + files(
   'dump/children.cpp',
@@ -72,6 +73,7 @@ shim_sources = ledger_sources + files(
   'objects/walk.cpp',
   'objects/writer.cpp',
   'recorder/recorder.cpp',
+  'recorder/sleep.cpp',
   'imports/imports.cpp',
   'imports/redirect.cpp',
   'sources/array_census.cpp',

@@ -190,7 +190,7 @@ public:
         snapshot.boundary = static_cast<Boundary>(boundary);
         snapshot.number = fields.at_most(max_number);
         snapshot.time_ns = fields.at_most(max_time_ns);
-        snapshot.coverage = fields.choice(format::Coverage::all);
+        snapshot.coverage = fields.choice(format::Coverage::asleep);
         snapshot.label = fields.text();
 
         const auto kind = info_.step_kinds.find(snapshot.step_kind);

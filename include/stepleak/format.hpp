@@ -148,6 +148,7 @@ enum class Coverage : std::uint8_t {
     none,       // Start-up.
     selective,  // All but those from callers whose blocks have so far died young.
     all,
+    asleep,  // None, for at least a part of that time. Sites that grew steadily were charged for their share.
 };
 
 enum class Origin : std::uint8_t { exec, fork };

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "cpython/interpreter.hpp"
 
@@ -27,6 +28,12 @@ inline bool is_a(Address object, std::uint64_t flag) {
     return object != 0 && type_has(type_of(object), flag);
 }
 inline std::string_view c_name_of(Address type) { return field<const char*>(type, offset::type_name); }
+
+// Gives the function that the type had.
+template <typename Function>
+Function replace_slot(Address type, int place, Function hook) {
+    return std::exchange(*reinterpret_cast<Function*>(type + place), hook);
+}
 
 inline std::span<const Address> tuple_items(Address tuple) {
     if (!is_a(tuple, type_flag::is_tuple)) return {};

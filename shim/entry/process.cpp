@@ -48,11 +48,7 @@ void resume_after_fork() {
 }
 
 // The child drops all tables. They describe its parent, and another thread may have been changing them.
-void start_in_child() {
-    if (this_thread.holds_lock || this_thread.inside) tracking = false;  // Forked by a signal handler.
-    const bool tables_may_be_torn = reset_lock();
-    resume_attaching_in_child();
-    const Inside inside;
+void drop_tables(bool tables_may_be_torn) {
     const Locked locked;
     if (!locked) {
         // It may be attached to later.
@@ -67,6 +63,15 @@ void start_in_child() {
     start_dump(locked, Origin::fork, true);
     start_recorder(locked, true, sources);
     keep_pages_mapped(false);
+}
+
+void start_in_child() {
+    if (this_thread.holds_lock || this_thread.inside) tracking = false;  // Forked by a signal handler.
+    const bool tables_may_be_torn = reset_lock();
+    resume_attaching_in_child();
+    const Inside inside;
+    drop_tables(tables_may_be_torn);
+    if (inside) wake_hooks(inside);
 }
 
 void report_missing_parts(bool sees_malloc) {

@@ -32,11 +32,12 @@ bool CallerTable::age(CallerId caller, bool any_survivor_counts) {
 }
 
 void CallerTable::set_coverage(Coverage coverage) {
-    if (coverage == coverage_) return;
-    coverage_ = coverage;
+    if (coverage == coverage_.get()) return;
+    coverage_.set(coverage);
+    traces_any_.set(coverage == Coverage::selective || coverage == Coverage::all);
     for (std::size_t word = 0; word < traced_.size(); ++word) {
         const std::uint64_t selected = coverage == Coverage::all ? ~std::uint64_t{0} : ~muted_[word];
-        traced_[word].store(coverage == Coverage::none ? 0 : selected, std::memory_order_relaxed);
+        traced_[word].store(traces_any() ? selected : 0, std::memory_order_relaxed);
     }
 }
 
@@ -58,7 +59,7 @@ void CallerTable::set_muted(CallerId caller, bool muted) {
     const std::size_t word = static_cast<std::size_t>(caller) / 64;
     const std::uint64_t bit = std::uint64_t{1} << static_cast<std::size_t>(caller) % 64;
     muted_[word] = muted ? muted_[word] | bit : muted_[word] & ~bit;
-    if (coverage_ == Coverage::selective) traced_[word].store(~muted_[word], std::memory_order_relaxed);
+    if (coverage() == Coverage::selective) traced_[word].store(~muted_[word], std::memory_order_relaxed);
 }
 
 }  // namespace stepleak::shim

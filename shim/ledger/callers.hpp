@@ -33,9 +33,12 @@ inline CallerId caller_of(std::uint64_t call, std::size_t size, std::uint32_t py
     return static_cast<CallerId>((key * golden_ratio) >> (64 - caller_bits));
 }
 
-// Only is_traced and sampling_bits may be called without the lock.
+// Only coverage, traces_any, is_traced and sampling_bits may be called without the lock.
 class CallerTable {
 public:
+    // A hook asks this first, and so need not work out the caller.
+    [[nodiscard]] bool traces_any() const { return traces_any_.get(); }
+
     [[nodiscard]] bool is_traced(CallerId caller) const {
         const auto index = static_cast<std::size_t>(caller);
         return (traced_[index / 64].load(std::memory_order_relaxed) >> index % 64 & 1) != 0;
@@ -62,13 +65,15 @@ public:
     }
 
     // `birth` and the periods' starts are snapshot sequence numbers.
+    [[nodiscard]] bool is_survivor(std::uint32_t birth) const { return birth < previous_period_start_; }
+
     void note_release(CallerId caller, std::uint32_t birth) {
         Caller& state = at(caller);
         state.live.store(state.live.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
         if (birth >= period_start_) {
             --state.born_now;
             if (++state.died_young == busy_deaths && state.calm_periods >= 0) set_muted(caller, true);
-        } else if (birth >= previous_period_start_) {
+        } else if (!is_survivor(birth)) {
             --state.born_before;
         }
     }
@@ -77,7 +82,7 @@ public:
     // and go, so only a new high keeps a caller traced. With `any_survivor_counts`, each survivor does.
     void start_period(std::uint32_t next_birth, bool any_survivor_counts);
     void set_coverage(Coverage coverage);
-    [[nodiscard]] Coverage coverage() const { return coverage_; }
+    [[nodiscard]] Coverage coverage() const { return coverage_.get(); }
     // Samples all callers more thinly, for a table that has grown large.
     void set_pressure(unsigned bits) { pressure_ = bits; }
 
@@ -119,7 +124,8 @@ private:
     std::uint32_t period_start_ = 0;
     std::uint32_t previous_period_start_ = 0;
     std::atomic<unsigned> pressure_{0};
-    Coverage coverage_ = Coverage::none;
+    Relaxed<Coverage> coverage_{Coverage::none};
+    Relaxed<bool> traces_any_{};
 };
 
 inline constinit CallerTable callers;

@@ -12,11 +12,20 @@ struct Untraced {
     // these are the blocks that a sampled one stands for. In the pools, they are all traced blocks too.
     Counters in_sites;
     std::int64_t traced_while_muted = 0;  // Bytes that came, less those that went.
-    std::int64_t muted_bytes = 0;         // As of the last settling.
+    std::int64_t muted_bytes = 0;         // As of the last settling,
+    std::int64_t counted_bytes = 0;       // as is this,
+    std::uint32_t settled_for = 0;        // which was for the snapshot with this sequence number.
 };
 
 constinit Untraced heap;
 constinit Untraced pools;
+constinit std::int64_t small_traced_heap_bytes = 0;
+constinit std::int64_t bytes_of_dead_survivors = 0;
+constinit Map<std::uint32_t> counts_of_proxies;
+
+bool is_settled(const Locked& locked, const Untraced& state) {
+    return state.settled_for == sites(locked).snapshots() + 1;
+}
 
 bool is_sampled(int bits) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t draws = 0;
@@ -32,13 +41,28 @@ inline void account(const Locked& locked, const Block& block, std::size_t rounde
     const std::int64_t blocks = block.pooled != 0 ? weight : weight - sign;
     state.in_sites.bytes += blocks * static_cast<std::int64_t>(rounded_size);
     state.in_sites.blocks += blocks;
-    if (block.caller != 0 && callers.is_muted(static_cast<CallerId>(block.caller)))
+    if (block.caller == 0) return;
+    if (block.pooled == 0) small_traced_heap_bytes += sign * static_cast<std::int64_t>(rounded_size);
+    if (callers.is_muted(static_cast<CallerId>(block.caller)))
         state.traced_while_muted += weight * static_cast<std::int64_t>(rounded_size);
 }
 
-inline void leave(const Locked& locked, const Block& block, std::size_t rounded_size) {
-    account(locked, block, block.pooled != 0 ? pool_block_size(block.size) : rounded_size, -1);
-    if (block.caller != 0) callers.note_release(static_cast<CallerId>(block.caller), block.birth);
+[[gnu::noinline]] void release_proxy(const Locked& locked, Address address, const Block& block) {
+    std::uint32_t count = 0;
+    counts_of_proxies.take(address, count);
+    const UnseenBlocks gone = blocks_like(block, -std::int64_t{count});
+    bytes_of_dead_survivors -= gone.rounded_bytes;
+    charge_unseen_blocks(locked, block.site, block.pooled != 0, gone);
+}
+
+inline void leave(const Locked& locked, Address address, const Block& block, std::size_t rounded_size) {
+    if (block.pooled != 0) rounded_size = pool_block_size(block.size);
+    account(locked, block, rounded_size, -1);
+    if (block.caller == 0) return;
+    callers.note_release(static_cast<CallerId>(block.caller), block.birth);
+    if (!callers.is_survivor(block.birth)) return;
+    bytes_of_dead_survivors += static_cast<std::int64_t>(rounded_size << block.weight_bits);
+    if (block.is_proxy != 0) release_proxy(locked, address, block);
 }
 
 [[gnu::always_inline]] inline bool enter(const Locked& locked, Address address, std::size_t rounded_size,
@@ -50,7 +74,7 @@ inline void leave(const Locked& locked, const Block& block, std::size_t rounded_
     }
     // The last block at this address was freed unseen: by a signal handler, or by a call that no hook covers.
     if (place->site != SiteId::none) [[unlikely]]
-        leave(locked, *place, place->size);
+        leave(locked, address, *place, place->size);
     *place = block;
     account(locked, block, rounded_size, 1);
     if (block.caller != 0) callers.note_allocation(static_cast<CallerId>(block.caller));
@@ -60,7 +84,9 @@ inline void leave(const Locked& locked, const Block& block, std::size_t rounded_
 void settle(const Locked& locked, Untraced& state, PoolKindId kind, Counters counted) {
     const Counters untraced{counted.bytes - state.in_sites.bytes, counted.blocks - state.in_sites.blocks};
     state.muted_bytes = untraced.bytes + state.traced_while_muted;
+    state.counted_bytes = counted.bytes;
     SiteTable& table = sites(locked);
+    state.settled_for = table.snapshots() + 1;
     const SiteId id = table.untraced_site(kind);
     if (id == SiteId::none) return;
     const Counters old = table[id].live;
@@ -120,20 +146,21 @@ std::optional<Block> untrace_host_block(const Locked& locked, Address address, s
     }
     Block block{};
     if (!host_blocks.take(locked, address, block)) return std::nullopt;
-    leave(locked, block, rounded_size);
+    leave(locked, address, block, rounded_size);
     return block;
 }
 
 void retrace_host_block(const Locked& locked, Address address, std::size_t rounded_size, const Block& block) {
     Block reborn = block;
+    reborn.is_proxy = 0;
     reborn.birth = sites(locked).snapshots() + 1;
     enter(locked, address, rounded_size, reborn);
 }
 
-void untrace_pooled_blocks(const Locked& locked, bool (*is_gone)(Address block)) {
+void untrace_pooled_blocks(const Locked& locked, bool (*is_gone)(const Locked&, Address block, std::size_t size)) {
     Scoped<Vector<Address>> addresses;
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
-        if (block.pooled != 0 && is_gone(address) && !addresses.push_back(address)) stop_for_lack_of_memory();
+        if (block.pooled != 0 && is_gone(locked, address, block.size) && !addresses.push_back(address)) stop_for_lack_of_memory();
     });
     for (const Address address : addresses) untrace_host_block(locked, address, 0, true);
 }
@@ -153,7 +180,53 @@ void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
 
 std::int64_t bytes_of_muted_callers(const Locked& /*locked*/) { return heap.muted_bytes + pools.muted_bytes; }
 
+std::uint32_t weight_of(const Locked& /*locked*/, Address address, const Block& block) {
+    const std::uint32_t* more = block.is_proxy != 0 ? counts_of_proxies.find(address) : nullptr;
+    return (1U << block.weight_bits) + (more != nullptr ? *more : 0);
+}
+
+// The heap's are rounded as the C library does it, since no other allocator may be asked under the lock.
+UnseenBlocks blocks_like(const Block& block, std::int64_t count) {
+    const std::size_t rounded = block.pooled != 0
+                                    ? pool_block_size(block.size)
+                                    : std::max(pool_block_size(block.size + word_size), 4 * word_size);
+    return {{count * static_cast<std::int64_t>(block.size), count},
+            count * static_cast<std::int64_t>(rounded)};
+}
+
+// Unless the untraced site is up to date, it does not have the blocks yet.
+void charge_unseen_blocks(const Locked& locked, SiteId site, bool pooled, const UnseenBlocks& blocks) {
+    if (blocks.counters == Counters{}) return;
+    Untraced& state = pooled ? pools : heap;
+    state.in_sites.bytes += blocks.rounded_bytes;
+    state.in_sites.blocks += blocks.counters.blocks;
+    if (is_settled(locked, state)) {
+        state.muted_bytes -= blocks.rounded_bytes;
+        charge(locked, sites(locked).untraced_site(pooled ? built_in_pool("python") : built_in_pool("heap")),
+               -blocks.rounded_bytes, -blocks.counters.blocks);
+    }
+    sites(locked).charge(site, blocks.counters);
+}
+
+void make_proxy(const Locked& locked, Address address, std::uint32_t count) {
+    Block* block = host_blocks.find(locked, address);
+    std::uint32_t* own = block != nullptr && count != 0 ? counts_of_proxies.find_or_add(address) : nullptr;
+    if (own == nullptr) return;
+    *own += count;
+    block->is_proxy = 1;
+    charge_unseen_blocks(locked, block->site, block->pooled != 0, blocks_like(*block, count));
+}
+
+SmallBlocks small_blocks(const Locked& locked) {
+    SmallBlocks blocks{{}, bytes_of_dead_survivors};
+    if (is_settled(locked, heap) && (pools.settled_for == 0 || is_settled(locked, pools)))
+        blocks.live = heap.counted_bytes + small_traced_heap_bytes + pools.counted_bytes;
+    return blocks;
+}
+
 void reset_host_blocks() {
+    counts_of_proxies.release();
+    small_traced_heap_bytes = bytes_of_dead_survivors = 0;
     host_blocks.release();
     callers.release();
     heap = pools = {};

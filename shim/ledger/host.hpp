@@ -18,9 +18,10 @@ namespace stepleak::shim {
 
 // A block that has a site.
 struct Block {
-    std::uint64_t size : 42;
+    std::uint64_t size : 41;
     std::uint64_t caller : 17;      // 0 for a block that is traced whoever asks for it.
-    std::uint64_t weight_bits : 4;  // It stands for 2^weight_bits blocks.
+    std::uint64_t weight_bits : 4;  // It stands for 2^weight_bits blocks,
+    std::uint64_t is_proxy : 1;     // and with this also for some that came while the hooks slept.
     std::uint64_t pooled : 1;       // It lies in one of Python's pools, so free() never sees it.
     SiteId site;
     std::uint32_t birth;
@@ -162,7 +163,7 @@ std::optional<Block> untrace_host_block(const Locked&, Address address, std::siz
 void retrace_host_block(const Locked&, Address address, std::size_t rounded_size, const Block& block);
 
 // For when frees of pooled blocks may have been missed.
-void untrace_pooled_blocks(const Locked&, bool (*is_gone)(Address block));
+void untrace_pooled_blocks(const Locked&, bool (*is_gone)(const Locked&, Address block, std::size_t size));
 
 // Bring the untraced sites up to date.
 void settle_untraced_heap(const Locked&);
@@ -171,6 +172,31 @@ void settle_untraced_python(const Locked&, Counters in_all_pools);
 // The untraced bytes as last settled, plus those of muted callers that an audit has traced. An audit alone
 // does not change this sum, so a rise means that something untraced really grows.
 std::int64_t bytes_of_muted_callers(const Locked&);
+
+// How many blocks this one stands for.
+std::uint32_t weight_of(const Locked&, Address address, const Block& block);
+
+// Small blocks that came while the hooks slept, as they count in a site and in their allocator's total.
+struct UnseenBlocks {
+    Counters counters;
+    std::int64_t rounded_bytes = 0;
+};
+
+UnseenBlocks blocks_like(const Block& block, std::int64_t count);
+
+// Moves them from the untraced site to this one, or back if the figures are negative.
+void charge_unseen_blocks(const Locked&, SiteId site, bool pooled, const UnseenBlocks& blocks);
+
+// The same for `count` blocks like a traced one, with which they will leave.
+void make_proxy(const Locked&, Address address, std::uint32_t count);
+
+// In rounded bytes.
+struct SmallBlocks {
+    std::optional<std::int64_t> live;  // Traced or not. Empty unless they were counted for this snapshot.
+    std::int64_t dead_survivors = 0;   // So far.
+};
+
+SmallBlocks small_blocks(const Locked&);
 
 void reset_host_blocks();
 

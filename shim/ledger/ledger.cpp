@@ -31,7 +31,7 @@ Map<Block>& blocks_of(PoolKindId kind) { return blocks_by_kind[static_cast<std::
 
 LiveBlock describe(const Locked& locked, Address address, const Block& block) {
     const Contents contents = pool_kinds[sites(locked).pool_of(block.site).kind].contents;
-    return {address, block.size, block.site, contents, block.birth, 1U << block.weight_bits};
+    return {address, block.size, block.site, contents, block.birth, weight_of(locked, address, block)};
 }
 
 // Disjoint, and sorted from the highest down: the kernel hands out addresses in that order, so most new

@@ -156,7 +156,7 @@ struct LiveBlock {
     SiteId site;
     Contents contents;
     std::uint32_t birth;   // The sequence number of the first snapshot after its allocation.
-    std::uint32_t weight;  // How many blocks it stands for; 1 unless its caller is sampled.
+    std::uint32_t weight;  // How many blocks it stands for: more if it is a sample, or a proxy.
 };
 
 // The site of the calling thread's stack. The caller must not hold the lock.

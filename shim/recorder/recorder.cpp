@@ -12,12 +12,15 @@
 
 #include "base/fixed_text.hpp"
 #include "base/options.hpp"
+#include "ledger/arrays.hpp"
 #include "ledger/current_site.hpp"
 #include "ledger/host.hpp"
 #include "objects/graph.hpp"
 #include "objects/lost_references.hpp"
 #include "recorder/audits.hpp"
 #include "recorder/graph_schedule.hpp"
+#include "recorder/rests.hpp"
+#include "recorder/sleep.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -43,11 +46,12 @@ constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 // A process that was attached to also looks whether to let go.
 Nanoseconds time_between_looks_for_requests() { return (is_attached ? 100 : 500) * millisecond; }
 
-// The agent changes a class at each rest, and Python stops optimising one that has changed a thousand times.
-// So rests must be twice as long after each few.
-constexpr Nanoseconds shortest_half_of_rest = 10 * millisecond;
-constexpr int rests_of_any_length = 32;
-constexpr int rests_per_doubling = 8;
+// In a fast loop, most steps get a *light* snapshot: it has the sites that have changed, and waits in memory for
+// the next full one. Only that asks the sources.
+constexpr std::int64_t first_steps_in_full = 256;
+constexpr Nanoseconds time_between_full_snapshots = 16 * millisecond;
+
+enum class Detail : std::uint8_t { full, light };
 
 // Guarded by the lock. A forked child starts with a new one.
 struct State {
@@ -63,20 +67,19 @@ struct State {
     Nanoseconds next_tick = 0;
     Nanoseconds next_look_for_requests = 0;
     Nanoseconds awake_since = 0;
-    Nanoseconds last_turn_at = 0;            // Of the main loop.
-    Nanoseconds rest_starts_at = INT64_MAX;  // Or its second half.
-    Nanoseconds half_of_rest = 0;
-    bool is_overdue = false;  // The first half has passed.
+    Nanoseconds last_full_snapshot_at = 0;
+    RestSchedule rests{0};
     GrowingGaps calls_in_rest;
     std::int64_t tasks = 0;
     Nanoseconds last_task_at = 0;
-    Nanoseconds usual_step = 0;
-    int rests = 0;
+    std::int64_t steps_in_a_row = 0;  // With the ticks between them.
+    int ticks_since_step = 0;
     int recent_imports = 0;
     bool starting_up = false;
     bool has_stepped = false;
     bool has_declared_steps = false;
     bool auditing = false;
+    bool has_slept = false;  // Since the last snapshot.
     bool graph_follows_audit = false;
     decltype(format::StepKind::priority) last_priority = 0;
     bool has_exited = false;
@@ -103,7 +106,7 @@ void tell_sources(Member Source::* member, const Arguments&... arguments) {
 bool has_python() { return python_layout.minor_version != 0; }
 
 void update_next_poll() {
-    next_poll = std::min({state.next_tick, state.next_look_for_requests, state.rest_starts_at});
+    next_poll = std::min({state.next_tick, state.next_look_for_requests, state.rests.due_at()});
 }
 
 // Once a job marks its own steps, steps of other kinds no longer count. Where kinds take turns, as a request
@@ -132,7 +135,8 @@ void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const bool is_due =
         may_take_graphs(now) &&
         state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);
-    const bool can_wait = growth.total().left_behind == 0 && callers.coverage() == Coverage::selective;
+    const bool can_wait = growth.total().left_behind == 0 && 
+                          (callers.coverage() == Coverage::selective || is_asleep(locked));
     if (std::exchange(state.graph_follows_audit, false) || (is_due && !can_wait)) {
         graph_is_wanted = true;
     } else if (is_due) {
@@ -151,11 +155,11 @@ void end_period(const Locked& locked, Boundary boundary, Nanoseconds now) {
     if (has_python() && (state.has_stepped || state.recent_imports <= imports_in_a_burst))
         schedule_graph(locked, boundary, now);
     callers.start_period(sites(locked).snapshots() + 2, state.audits.is_searching());
-    state.auditing = state.audits.end_period(bytes_of_muted_callers(locked));
+    if (state.graph_follows_audit && is_asleep(locked)) wake(locked);
+    state.auditing = !is_asleep(locked) && state.audits.end_period(bytes_of_muted_callers(locked));
 }
 
-void choose_coverage(const Locked& locked, Boundary boundary) {
-    const Nanoseconds now = monotonic_time();
+void choose_coverage(const Locked& locked, Boundary boundary, Nanoseconds now) {
     // One module can take long to load. Yet a job may also do all its work inside an import.
     const bool imports_are_over =
         now - state.last_import_at >
@@ -167,6 +171,8 @@ void choose_coverage(const Locked& locked, Boundary boundary) {
     Coverage coverage = state.auditing || graph::needs_audit(locked) ? Coverage::all : Coverage::selective;
     if (state.starting_up || state.recent_imports > imports_in_a_burst) coverage = Coverage::none;
     if (options.exact) coverage = Coverage::all;
+    if (is_asleep(locked)) coverage = Coverage::asleep;
+    state.has_slept = is_asleep(locked) || hooks_are_out;
     callers.set_coverage(state.has_exited ? Coverage::none : coverage);
 
     const std::size_t allowance =
@@ -195,66 +201,74 @@ void schedule_tick(bool is_step, Nanoseconds now) {
     update_next_poll();
 }
 
-void schedule_rest(Nanoseconds now) {
-    const Nanoseconds step = now - std::exchange(state.last_turn_at, now);
-    const int doublings = std::min(std::max(state.rests - rests_of_any_length, 0) / rests_per_doubling, 20);
-    // A step that took in a rest says nothing about the next.
-    if (!std::exchange(state.is_overdue, false) || state.usual_step == 0 || step < state.usual_step)
-        state.usual_step = step;
-    state.half_of_rest = std::max(shortest_half_of_rest, 2 * std::min(state.usual_step, 60 * second))
-                         << doublings;
-    state.rest_starts_at = now + state.half_of_rest;
-    state.calls_in_rest = {};
-}
-
-// The second half counts from the job's next allocation. So a loop that only waited, as for its data, takes
-// its next step before a rest begins.
-bool begins_to_rest(Nanoseconds now) {
-    if (now < state.rest_starts_at) return false;
-    const bool begins = std::exchange(state.is_overdue, true);
-    state.rest_starts_at = begins ? INT64_MAX : now + state.half_of_rest;
-    state.rests += begins ? 1 : 0;
-    return begins;
-}
-
 std::uint64_t& count_of(const Occasion& occasion) {
     if (occasion.boundary == Boundary::step)
         return state.snapshots_by_step_kind[static_cast<std::size_t>(occasion.step_kind)];
     return state.snapshots_by_boundary[static_cast<std::size_t>(occasion.boundary)];
 }
 
-std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion) {
+// After a wait, the loop takes its next step before a second tick.
+void follow_with_sleep(const Locked& locked, const Occasion& occasion, bool is_period, Nanoseconds now) {
+    const bool is_step = occasion.boundary == Boundary::step;
+    state.ticks_since_step = is_step ? 0 : state.ticks_since_step + 1;
+    if (graph::needs_audit(locked)) {
+        wake_for_own_work(locked);
+    } else if (state.ticks_since_step > 1 || state.audits.is_searching() || callers.coverage() == Coverage::none ||
+               (is_step && step_kinds[occasion.step_kind].role == format::StepRole::phase)) {
+        wake(locked);
+    }
+    if (is_step && is_period)
+        end_step_of_sleep(locked, !state.auditing && !state.graph_follows_audit && !graph_is_wanted, now);
+}
+
+void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
+    tell_sources(&Source::describe, locked, sequence, boundary, number);
+    if (!state.starting_up || !is_routine(boundary)) {
+        state.peak_budget.run_if(!is_routine(boundary), [&] { write_peaks(locked, !is_routine(boundary)); });
+        // The ladder keeps a process that is killed from lacking many.
+        state.names_budget.run_if(!is_routine(boundary) || (number >= 8 && is_on_ladder(number, 1)),
+                                  [&] { write_function_names(locked); });
+    }
+    flush_dump(locked);
+}
+
+std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, Detail detail, Nanoseconds now) {
     const Boundary boundary = occasion.boundary;
+    const std::uint64_t number = ++count_of(occasion);
+    const Coverage coverage = state.has_slept ? Coverage::asleep : callers.coverage();
     state.has_exited = boundary == Boundary::exit;
-    settle_untraced_heap(locked);
-    tell_sources(&Source::settle, locked, boundary);
+    state.steps_in_a_row = is_routine(boundary) ? state.steps_in_a_row + 1 : 0;
+    if (!is_routine(boundary)) wake(locked);
+    if (detail == Detail::full) {
+        settle_untraced_heap(locked);
+        tell_sources(&Source::settle, locked, boundary);
+    }
     const bool is_period = ends_period(occasion);
     if (state.has_stepped && !is_period) growth.note_changes(sites(locked));
-    if (is_period) end_period(locked, boundary, monotonic_time());
+    if (is_period) end_period(locked, boundary, now);
     // A step that is followed is slow, and takes in ticks of the clock.
     if ((is_period && (boundary == Boundary::step || !state.has_stepped)) || state.has_exited)
         graph::review_followed_objects(locked, state.has_exited);
+    if (is_routine(boundary)) follow_with_sleep(locked, occasion, is_period, now);
+    if (is_period) growth.note_changes(sites(locked));
 
-    const std::uint64_t number = ++count_of(occasion);
-    const std::uint32_t sequence = write_snapshot(locked, occasion, number, callers.coverage());
-    tell_sources(&Source::describe, locked, sequence, boundary, number);
-    if (!state.starting_up || !is_routine(boundary))
-        state.peak_budget.run_if(!is_routine(boundary), [&] { write_peaks(locked, !is_routine(boundary)); });
-    // The ladder keeps a process that is killed from lacking many.
-    if (!state.starting_up || !is_routine(boundary))
-        state.names_budget.run_if(!is_routine(boundary) || (number >= 8 && is_on_ladder(number, 1)),
-                                  [&] { write_function_names(locked); });
-    flush_dump(locked);
-
-    choose_coverage(locked, boundary);
+    const std::uint32_t sequence = write_snapshot(locked, occasion, number, coverage);
+    if (detail == Detail::full) {
+        describe_snapshot(locked, sequence, boundary, number);
+        state.last_full_snapshot_at = now = monotonic_time();
+    }
+    choose_coverage(locked, boundary, now);
     if (is_period && boundary == Boundary::step &&
-        step_kinds[occasion.step_kind].role == format::StepRole::loop)
-        schedule_rest(monotonic_time());
-    if (is_period || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, monotonic_time());
+        step_kinds[occasion.step_kind].role == format::StepRole::loop) {
+        state.rests.note_turn(now);
+        state.calls_in_rest = {};
+    }
+    if (is_period || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, now);
     return sequence;
 }
 
 void note_trial(const Locked& locked) {
+    wake_for_trial(locked);
     state.audits.request(2);
     std::int64_t bytes = 0;
     for (const PoolTotal& total : sites(locked).totals()) bytes += total.bytes;
@@ -281,6 +295,7 @@ bool takes_graph_now() { return graph_is_wanted && holds_gil() && graph_is_wante
 
 void take_graph(const Inside& inside, std::uint32_t sequence) {
     const Nanoseconds start = monotonic_time();
+    wake_hooks(inside);
     graph::take_graph(inside, sequence);
     const Locked locked;
     if (!locked) return;
@@ -290,24 +305,24 @@ void take_graph(const Inside& inside, std::uint32_t sequence) {
     growth.note_graph();
     // The pause is no part of the job's step.
     if (state.last_step_at != 0) state.last_step_at += end - start;
-    state.last_turn_at += end - start;
-    if (state.rest_starts_at != INT64_MAX) state.rest_starts_at += end - start;
+    state.rests.postpone(end - start);
     if (!state.has_exited) state.next_tick += end - start;
     update_next_poll();
 }
 
-int take_graph_when_idle(void* /*context*/) {
+int catch_up_when_idle(void* /*context*/) {
     idle_call_is_pending = false;
+    if (const Inside inside; inside) adjust_hooks(inside);
     // In a second interpreter no graph may be possible, and asking again from here would starve it.
     if (graph_is_wanted && holds_gil()) reach_boundary({Boundary::request});
     return 0;
 }
 
 // The interpreter makes the call on its main thread, with the GIL, between two instructions.
-void call_back_for_graph() {
+void call_back() {
     // The call may have run, and cleared the flag, before this thread learns that it was queued.
     if (idle_call_is_pending.exchange(true)) return;
-    if (!is_python_running() || py.Py_AddPendingCall(take_graph_when_idle, nullptr) != 0)
+    if (!is_python_running() || py.Py_AddPendingCall(catch_up_when_idle, nullptr) != 0)
         idle_call_is_pending = false;
 }
 
@@ -322,7 +337,8 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
     bool needs_interpreter = false;
     bool has_begun_to_rest = false;
     if (const Locked locked; locked) {
-        has_begun_to_rest = begins_to_rest(now);
+        has_begun_to_rest = state.rests.begins(now);
+        if (has_begun_to_rest) wake(locked);
         if (has_new_request(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
             if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
@@ -333,18 +349,35 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
         }
         update_next_poll();
     }
-    if (needs_interpreter) call_back_for_graph();
+    if (hooks_must_return()) adjust_hooks(inside);
+    if (needs_interpreter || hooks_must_return()) call_back();
     if (has_begun_to_rest && on_rest != nullptr && is_python_running())
         py.Py_AddPendingCall(on_rest, nullptr);
 }
 
-// Calls in a rest can be many and short, so most of them are only counted.
-bool skips_snapshot(const Occasion& occasion) {
-    if (step_kinds[occasion.step_kind].role != format::StepRole::phase) return false;
+// The sources go by ladders of step numbers, and the course of one step needs its end.
+bool can_be_light(const Occasion& occasion, Nanoseconds now) {
+    return state.steps_in_a_row > first_steps_in_full &&
+           now - state.last_full_snapshot_at < time_between_full_snapshots &&
+           !is_on_ladder(count_of(occasion) + 1, Pacing::usual_rungs) && !graph_is_wanted &&
+           array_looks.followed == PoolId::none && !state.has_exited;
+}
+
+// False if the step needs a full snapshot. Calls in a rest can be many and short, so most are only counted.
+bool records_step_quickly(const Occasion& occasion) {
     const Inside inside;
-    const Locked locked;
-    if (!locked || state.calls_in_rest.is_due()) return false;
-    ++count_of(occasion);
+    if (!inside) return true;
+    if (const Locked locked; locked) {
+        if (step_kinds[occasion.step_kind].role == format::StepRole::phase) {
+            if (state.calls_in_rest.is_due()) return false;
+            ++count_of(occasion);
+            return true;
+        }
+        const Nanoseconds now = monotonic_time();
+        if (!can_be_light(occasion, now)) return false;
+        run_on_side_stack(locked, [&] { record_snapshot(locked, occasion, Detail::light, now); });
+    }
+    adjust_hooks(inside);
     return true;
 }
 
@@ -359,6 +392,7 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
     const Boundary boundary = occasion.boundary;
     const Inside inside;
     if (!inside) return 0;
+    if (!is_routine(boundary)) wake_hooks(inside);
     tell_sources(&Source::measure, inside, boundary == Boundary::exit || boundary == Boundary::request);
     std::uint32_t sequence = 0;
     if (const Locked locked; locked) {
@@ -369,7 +403,8 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
     }
     has_taken_graph = sequence != 0 && takes_graph_now();
     if (has_taken_graph) take_graph(inside, sequence);
-    if (boundary != Boundary::exit && graph_is_wanted) call_back_for_graph();
+    adjust_hooks(inside);
+    if (boundary != Boundary::exit && (graph_is_wanted || hooks_must_return())) call_back();
     return sequence;
 }
 
@@ -377,7 +412,9 @@ std::uint32_t record_boundary(const Occasion& occasion, bool& has_taken_graph) {
 
 std::uint32_t take_snapshot(const Locked& locked, const Occasion& occasion) {
     std::uint32_t sequence = 0;
-    if (!state.has_exited) run_on_side_stack(locked, [&] { sequence = record_snapshot(locked, occasion); });
+    if (!state.has_exited)
+        run_on_side_stack(
+            locked, [&] { sequence = record_snapshot(locked, occasion, Detail::full, monotonic_time()); });
     return sequence;
 }
 
@@ -395,7 +432,7 @@ std::uint32_t reach_boundary(const Occasion& occasion) {
 
 void reach_step(std::string_view kind) {
     const Occasion occasion{Boundary::step, {}, step_kinds.find(kind)};
-    if (occasion.step_kind != StepKindId::none && !skips_snapshot(occasion)) reach_boundary(occasion);
+    if (occasion.step_kind != StepKindId::none && !records_step_quickly(occasion)) reach_boundary(occasion);
 }
 
 // To the analyzer, a task's snapshot is one by time: it places the worker on its parent's steps.
@@ -428,7 +465,12 @@ void add_graph_to_next_boundary() { graph_is_wanted = true; }
 
 void request_graph() {
     graph_is_wanted = true;
-    call_back_for_graph();
+    call_back();
+}
+
+void wake_hooks(const Inside& inside) {
+    if (const Locked locked; locked) wake(locked);
+    adjust_hooks(inside);
 }
 
 void poll_clock(const Inside& inside) { poll_clock_at(inside, coarse_time()); }
@@ -451,6 +493,7 @@ void poll_clock_now_and_then(const Inside& inside) {
 void note_fork() { ++forks; }
 
 void note_import() {
+    if (const Inside inside; inside) wake_hooks(inside);
     const Locked locked;
     if (!locked || (++state.recent_imports <= imports_in_a_burst && !state.starting_up)) return;
     state.last_import_at = monotonic_time();
@@ -467,12 +510,13 @@ void start_recorder(const Locked& locked, bool is_just_forked, std::span<const S
     graph::reset_following();
     state = {};
     state.graphs = GraphSchedule(options.limits);
-    state.started_at = state.awake_since = state.next_tick = state.last_turn_at = state.last_import_at =
-        monotonic_time();
+    state.started_at = state.awake_since = state.next_tick = state.last_import_at = monotonic_time();
+    state.rests = RestSchedule(state.started_at);
+    restart_sleep(locked);
     state.next_look_for_requests = state.started_at + time_between_looks_for_requests();
     state.starting_up = has_python();
     if (is_just_forked || is_attached) state.last_import_at -= quiet_after_imports / 2;
-    choose_coverage(locked, Boundary::request);
+    choose_coverage(locked, Boundary::request, state.started_at);
     schedule_tick(false, state.started_at);
 }
 

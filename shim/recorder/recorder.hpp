@@ -11,7 +11,8 @@
 namespace stepleak::shim {
 
 // What a source of memory does around snapshots. Each member may be null. To add a source, define one of
-// these in sources/, and list it in entry/process.cpp.
+// these in sources/, and list it in entry/process.cpp. In a fast loop most steps pass without a call, but none
+// whose number is on a ladder.
 struct Source {
     // At start-up, and in a forked child, where it drops all that describes the parent.
     void (*start)() = nullptr;
@@ -55,6 +56,9 @@ void add_graph_to_next_boundary();
 
 // The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
 void request_graph();
+
+// Ends a sleep of the hooks, without the lock. With the GIL, the ledger then has no block that has gone.
+void wake_hooks(const Inside&);
 
 // Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this.
 void poll_clock(const Inside&);

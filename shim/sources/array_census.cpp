@@ -230,7 +230,10 @@ void take_census(std::uint32_t sequence, std::uint32_t step_before, bool is_last
                 state.lasting_for_sketch =
                     lasting + (++state.sketches < close_sketches ? lasting / 32 : lasting);
         }
-        if (needs_holders) graph::take_sketch(inside, sequence);
+        if (needs_holders) {
+            wake_hooks(inside);
+            graph::take_sketch(inside, sequence);
+        }
         if (const Locked locked; locked) state.budget.spend(start, monotonic_time());
     }
     py.Py_DecRef(models);

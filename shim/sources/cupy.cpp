@@ -64,11 +64,6 @@ void on_end_of_memory(Address memory) {
     deallocate_memory(memory);
 }
 
-template <typename Function>
-Function replace_slot(Address type, int place, Function hook) {
-    return std::exchange(*reinterpret_cast<Function*>(type + place), hook);
-}
-
 }  // namespace
 
 void watch_cupy_pools(Address memory_type, Address pointer_type) {

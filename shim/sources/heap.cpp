@@ -3,13 +3,16 @@
 #include <gnu/libc-version.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/options.hpp"
 #include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "ledger/new_blocks.hpp"
+#include "recorder/sleep.hpp"
 #include "sources/sources.hpp"
+#include "stacks/unwind_rule.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -60,6 +63,39 @@ bool changes_new_blocks(void* block, int sign) {
     return false;
 }
 
+// While Python's allocator has no hooks, a call from the interpreter's code is taken for that allocator's. The
+// exceptions, such as the calls of a library that is linked into it, are learnt while it has them.
+bool serves_python_allocator(const void* frame) {
+    enum class Use : std::uint8_t { unknown, other, allocator };
+    static constinit std::array<Relaxed<Use>, 4096> uses{};
+    const Address caller = return_address_in(address_of(frame) + word_size);
+    if (!interpreter_code.contains(caller)) return this_thread.in_python_allocator;
+    Relaxed<Use>& use = uses[mix(0, caller) % uses.size()];
+    if (hooks_are_out.load(std::memory_order_relaxed)) return use.get() != Use::other;
+    if (use.get() != Use::allocator && is_python_running())
+        use.set(this_thread.in_python_allocator ? Use::allocator : Use::other);
+    return this_thread.in_python_allocator;
+}
+
+[[gnu::always_inline]] inline void* note_block(void* block, std::size_t size, std::size_t kept, const void* frame,
+                                               bool must_trace) {
+    if (block == nullptr) return nullptr;
+    if (const Inside inside; inside) {
+        const bool is_large = size >= large_block_size;
+        // A poll may bring the hooks back.
+        const PoolKindId kind = serves_python_allocator(frame) ? built_in_pool("python") : built_in_pool("heap");
+        poll_clock_now_and_then(inside);
+        if (is_large) poll_clock(inside);
+        const CallerId caller = is_large || options.exact ? CallerId{} : heap_caller_of(frame, size);
+        if ((is_large || must_trace || callers.is_traced(caller)) &&
+            trace(inside, block, size, kind, caller, frame)) {
+            clear_leftovers(block, size, kept);
+            return block;
+        }
+    }
+    return count_as_untraced(block, 1);
+}
+
 }  // namespace
 
 bool identify_allocator() {
@@ -86,20 +122,12 @@ void* count_as_untraced(void* block, int sign) {
 }
 
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
-    if (block == nullptr) return nullptr;
-    if (const Inside inside; inside) {
-        const bool is_large = size >= large_block_size;
-        poll_clock_now_and_then(inside);
-        if (is_large) poll_clock(inside);
-        const CallerId caller = is_large || options.exact ? CallerId{} : heap_caller_of(frame, size);
-        const PoolKindId kind =
-            this_thread.in_python_allocator ? built_in_pool("python") : built_in_pool("heap");
-        if ((is_large || callers.is_traced(caller)) && trace(inside, block, size, kind, caller, frame)) {
-            clear_leftovers(block, size, kept);
-            return block;
-        }
-    }
-    return count_as_untraced(block, 1);
+    return note_block(block, size, kept, frame, false);
+}
+
+void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame) {
+    if (this_thread.record != nullptr) this_thread.record->allocations.add(1);
+    return note_block(block, size, kept, frame, callers.coverage() == Coverage::asleep);
 }
 
 void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {

@@ -34,7 +34,9 @@ template <typename Function, typename... Arguments>
     void* block = forward(next_realloc, old, size);
     if (block == nullptr && old != nullptr && size != 0) [[unlikely]]
         undo_release(old, traced);
-    return note_allocation(block, size, old != nullptr && old_size == 0 ? size : old_size);
+    const std::size_t kept = old != nullptr && old_size == 0 ? size : old_size;
+    if (traced) return after_call(note_regrown_block(block, size, kept, __builtin_frame_address(0)));
+    return note_allocation(block, size, kept);
 }
 
 void release_slowly(void* block) {

@@ -11,9 +11,11 @@
 #include "cpython/spares.hpp"
 #include "ledger/host.hpp"
 #include "recorder/recorder.hpp"
+#include "recorder/sleep.hpp"
 #include "sources/python_pools.hpp"
 #include "sources/sources.hpp"
 #include "stacks/python_stack.hpp"
+#include "stacks/unwind_rule.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -36,7 +38,7 @@ struct Hook {
         size > largest_pooled_size) [[unlikely]] {
         return false;
     }
-    return !callers.is_traced(caller_of(hash_of_own_call(), size, python_position_hint(state)));
+    return !callers.traces_any() || !callers.is_traced(caller_of(hash_of_own_call(), size, python_position_hint(state)));
 }
 
 void trace_if_pooled(void* block, std::size_t size, bool was_moved, Hook hook) {
@@ -118,33 +120,27 @@ void* reallocate(void* context, void* old, std::size_t size) {
     return block;
 }
 
-// A dead object still names its type. The smallest blocks of some allocators have no room for one.
-bool was_code_object(Address block) {
-    const Address type_field = block + offset::type;
-    return type_field % small_page != 0 && load<Address>(type_field) == py.code_type;
-}
-
 template <PythonDomain domain>
 [[gnu::noinline]] void release_slowly(void* context, void* block) {
-    const Address address = address_of(block);
-    if (block != nullptr) {
-        if (domain == object_domain && was_code_object(address)) note_death_of_code(address);
-        if (host_blocks.may_have(address)) untrace(block);
-    }
+    if (block != nullptr) untrace(block);
     originals[domain].release(context, block);
 }
 
 template <PythonDomain domain>
 [[gnu::hot, gnu::aligned(64)]] void release(void* context, void* block) {
-    const Address address = address_of(block);
-    if constexpr (domain == object_domain) {
-        if (block == nullptr || address % 16 != 0 || type_of(address) == py.code_type) [[unlikely]] {
-            return release_slowly<domain>(context, block);
-        }
-    }
-    if (host_blocks.may_have(address)) [[unlikely]]
+    if (host_blocks.may_have(address_of(block))) [[unlikely]]
         return release_slowly<domain>(context, block);
     originals[domain].release(context, block);
+}
+
+void watch_deaths_of_code() {
+    using Deallocate = void (*)(Address code);
+    static constinit Deallocate original = nullptr;
+    if (original != nullptr) return;
+    original = replace_slot<Deallocate>(py.code_type, offset::type_deallocate, [](Address code) {
+        note_death_of_code(code);
+        original(code);
+    });
 }
 
 // The wrapper shares the original's context, so a thread that sees half of the change is still right.
@@ -157,12 +153,17 @@ void wrap() {
     py.PyMem_SetAllocator(domain, &wrapper);
 }
 
+template <PythonDomain domain>
+bool is_on_top() {
+    Allocator current{};
+    py.PyMem_GetAllocator(domain, &current);
+    return current.release == release<domain>;
+}
+
 // Ours must stay below another wrapper.
 template <PythonDomain domain>
 void unwrap() {
-    Allocator current{};
-    py.PyMem_GetAllocator(domain, &current);
-    if (current.release == release<domain>) py.PyMem_SetAllocator(domain, &replaced[domain]);
+    if (is_on_top<domain>()) py.PyMem_SetAllocator(domain, &replaced[domain]);
 }
 
 // Another wrapper may lie above ours. Then only a call can tell: ours alone passes it to `originals`.
@@ -187,13 +188,36 @@ bool is_wrapped() {
 
 // tracemalloc.stop() removes every wrapper that came after its start. This puts ours back.
 void rewrap_if_dropped(const Inside& /*inside*/, bool /*forced*/) {
-    if (!holds_gil() || originals[object_domain].release == nullptr) return;
+    if (hooks_are_out || !holds_gil() || originals[object_domain].release == nullptr) return;
     const bool memory_is_wrapped = is_wrapped<memory_domain>();
     const bool objects_are_wrapped = is_wrapped<object_domain>();
     if (memory_is_wrapped && objects_are_wrapped) return;
     if (const Locked locked; locked) untrace_pooled_blocks(locked, is_free_in_python_pool);
     if (!memory_is_wrapped) wrap<memory_domain>();
     if (!objects_are_wrapped) wrap<object_domain>();
+}
+
+// It may run inside the allocator, which it must not call. So a change by another tool waits for the above.
+template <PythonDomain domain>
+void wrap_if_unchanged() {
+    Allocator current{};
+    py.PyMem_GetAllocator(domain, &current);
+    if (current.release == replaced[domain].release) wrap<domain>();
+}
+
+// Without the hooks, only its return address tells that malloc serves the interpreter.
+void follow_sleep(const Inside& /*inside*/) {
+    if (!holds_gil()) return;
+    if (hooks_must_return()) {
+        if (const Locked locked; locked) untrace_pooled_blocks(locked, is_free_in_python_pool);
+        wrap_if_unchanged<memory_domain>();
+        wrap_if_unchanged<object_domain>();
+        hooks_are_out = false;
+    } else if (hooks_may_go && has_python_pools() && interpreter_code.end != 0 && is_on_top<memory_domain>() &&
+               is_on_top<object_domain>()) {
+        hooks_are_out = true;
+        unwrap_python_allocators();
+    }
 }
 
 // A sampled block stands for several. As in the ledger, the others come off the untraced site.
@@ -226,6 +250,8 @@ void write_spares(const Locked& locked, std::uint32_t sequence, Boundary boundar
 }  // namespace
 
 void wrap_python_allocators() {
+    watch_deaths_of_code();
+    move_hooks = follow_sleep;
     if (!is_wrapped<memory_domain>()) wrap<memory_domain>();
     if (!is_wrapped<object_domain>()) wrap<object_domain>();
     if (has_python_pools() || !variable("PYTHONMALLOC").starts_with("mimalloc")) return;

@@ -10,6 +10,7 @@
 #include "cpython/interpreter.hpp"
 #include "ledger/host.hpp"
 #include "ledger/new_blocks.hpp"
+#include "recorder/sleep.hpp"
 #include "sources/sources.hpp"
 
 namespace stepleak::shim {
@@ -25,9 +26,10 @@ struct ArenaAllocator {
     void (*release)(void* context, void* start, std::size_t size);
 };
 
-constexpr TimeBudget fresh_budget{100 * millisecond, 400};
+// However large the heap, a late leak shows within a sixteenth of the run.
+constexpr Pacing fresh_pacing({100 * millisecond, 400}, 16);
 
-constinit TimeBudget count_budget = fresh_budget;
+constinit Pacing pacing = fresh_pacing;
 constinit ArenaAllocator original_arenas{};
 constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
 constinit std::atomic<bool> has_pools{false};
@@ -49,6 +51,8 @@ void replace_arena(Address start, bool add) {
 // The interpreter takes its frame stacks from here too. The guard keeps both out of the mmap pool.
 void* allocate_arena(void* context, std::size_t size) {
     const Inside inside;
+    // A job that allocates nothing but objects then has no other hook.
+    if (inside && hooks_are_out && size == arena_size) poll_clock(inside);
     void* start = original_arenas.allocate(context, size);
     if (start != nullptr && size == arena_size) {
         has_pools = true;
@@ -96,10 +100,18 @@ constinit std::size_t most_pooled_bytes = 0;
 constinit Relaxed<std::int64_t> new_bytes{};
 constinit Relaxed<std::int64_t> new_block_count{};
 
+bool is_header_of_pool(Address pool) {
+    return load<std::uint32_t>(pool + offset::pool_last_place) + block_size_in(pool) == std::int64_t{pool_size};
+}
+
 bool has_header_of_pool(void* block) {
     const Address pool = python_pool_of(address_of(block));
-    return is_readable(pool) && load<std::uint32_t>(pool + offset::pool_last_place) + block_size_in(pool) ==
-                                    std::int64_t{pool_size};
+    return is_readable(pool) && is_header_of_pool(pool);
+}
+
+bool lies_in_arena(const Locked& /*locked*/, Address block) {
+    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), block);
+    return after != arenas.begin() && block - after[-1] < arena_size;
 }
 
 void count(void* block, int sign) {
@@ -168,16 +180,17 @@ bool has_python_pools() { return has_pools.load(std::memory_order_acquire); }
 bool lies_in_python_pool(void* block) {
     if (is_attached) return new_pooled_blocks.has(address_of(block));
     const Locked locked;
-    if (!locked) return false;
-    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), address_of(block));
-    return after != arenas.begin() && address_of(block) - after[-1] < arena_size;
+    return locked && lies_in_arena(locked, address_of(block));
 }
 
 // A debug allocator's guard lies between the start of a place and its block.
-bool is_free_in_python_pool(Address block) {
+bool is_free_in_python_pool(const Locked& locked, Address block, std::size_t wanted) {
     const Address pool = python_pool_of(block);
-    if (!has_header_of_pool(reinterpret_cast<void*>(block)) || live_in_pool(pool).blocks == 0) return true;
+    if (!(is_attached ? is_readable(pool) : lies_in_arena(locked, block)) || !is_header_of_pool(pool) ||
+        live_in_pool(pool).blocks == 0)
+        return true;
     const auto size = static_cast<std::size_t>(block_size_in(pool));
+    if (size - pool_block_size(wanted) > largest_pooled_size - surely_pooled_size) return true;
     auto place = load<Address>(pool + offset::pool_free_list);
     for (std::size_t left = pool_size / size; left > 0 && python_pool_of(place) == pool; --left) {
         if (block - place < size) return true;
@@ -203,13 +216,14 @@ void forget_new_python_blocks(const Locked& /*locked*/) {
 // A forked child keeps its arenas, unless another thread was changing the list.
 void start_python_pools() {
     if (std::exchange(changing_list, false)) arenas.release();
-    count_budget = fresh_budget;
+    pacing = fresh_pacing;
 }
 
 void settle_python_pools(const Locked& locked, Boundary boundary) {
     if (!has_python_pools()) return;
     set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
-    count_budget.run_if(!is_routine(boundary) || options.exact, [&locked] { settle_now(locked); });
+    if (!is_routine(boundary) || options.exact) return settle_now(locked);
+    pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 
 Address python_pool_of(Address pooled_block) { return pooled_block & ~(pool_size - 1); }

@@ -27,7 +27,8 @@ enum PythonDomain : std::uint8_t { memory_domain = 1, object_domain = 2 };
 
 bool has_python_pools();
 bool lies_in_python_pool(void* block);
-bool is_free_in_python_pool(Address block);  // It needs the GIL.
+// Whether a block of this size has gone from there, as far as looking can tell. It needs the GIL.
+bool is_free_in_python_pool(const Locked&, Address block, std::size_t size);
 
 // The arenas from before an attaching are not known, so there each new block is counted as it passes. This
 // gives an allocator that does so, and passes the calls on to `below`. Call it with the GIL.

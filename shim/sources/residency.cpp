@@ -12,6 +12,7 @@
 #include "base/symbols.hpp"
 #include "base/system.hpp"
 #include "ledger/host.hpp"
+#include "recorder/sleep.hpp"
 #include "sources/heap.hpp"
 #include "sources/pools.hpp"
 #include "sources/sources.hpp"
@@ -43,6 +44,7 @@ struct State {
     std::int64_t at_start = 0;
     std::int64_t at_survey = 0;
     std::int64_t beside_live = 0;  // When free space was last surveyed.
+    std::int64_t most_beside_live = 0;
     std::int64_t most_pinned = 0;
     std::uint32_t first_birth = 0;  // Older blocks belong to the set-up.
     int pinned_rises = 0;
@@ -106,7 +108,7 @@ void survey_pinned(const Locked& locked) {
     const std::uint32_t newest = sites(locked).snapshots();
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
         if (block.birth < state.first_birth || block.birth > newest) return;
-        const std::int64_t weight = std::int64_t{1} << block.weight_bits;
+        const std::int64_t weight = weight_of(locked, address, block);
         if (block.pooled == 0)
             return add(pinned, block.site, free_chunk_before(address, readable_pages), weight);
         const Address pool = python_pool_of(address);
@@ -200,7 +202,11 @@ void ask_for_survey(const Locked& locked, bool is_first) {
     for (const PoolTotal& total : sites(locked).totals())
         beside_live -= total.pool.resource() == format::ResourceKind::host_memory ? total.bytes : 0;
     if (is_first || std::abs(beside_live - state.beside_live) >= least_move_of_free_space) {
+        // The blocks that pin may be too few to wake the hooks by their own bytes.
+        if (is_asleep(locked) && beside_live >= state.most_beside_live + least_move_of_free_space)
+            wake_for_unexplained(locked, beside_live - state.most_beside_live);
         state.beside_live = beside_live;
+        state.most_beside_live = std::max(state.most_beside_live, beside_live);
         is_free_space_due = true;
     }
     is_due = true;

@@ -38,7 +38,7 @@ inline std::uint32_t python_position_hint(Address state) {
 }
 
 // Frames are known by the address of their code object, and a new object may get the address of a dead
-// one. This number tells the two apart: the allocator's hook raises it at each death. Some addresses share
+// one. This number tells the two apart: a hook raises it at each death. Some addresses share
 // one, which only costs a fresh look at their frames.
 inline std::atomic<std::uint32_t>& generation_of_code(Address code) {
     static constinit std::array<std::atomic<std::uint32_t>, std::size_t{1} << 15> generations{};

@@ -1,0 +1,78 @@
+#include "ledger/steady_growth.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace stepleak::shim {
+namespace {
+
+constexpr int fewest_eighths = 4;
+
+void add(UnseenBlocks& sum, const UnseenBlocks& more, std::int64_t sign = 1) {
+    sum.counters.bytes += sign * more.counters.bytes;
+    sum.counters.blocks += sign * more.counters.blocks;
+    sum.rounded_bytes += sign * more.rounded_bytes;
+}
+
+UnseenBlocks scaled(const UnseenBlocks& blocks, double factor) {
+    const auto scale = [factor](std::int64_t value) {
+        return static_cast<std::int64_t>(static_cast<double>(value) * factor + 0.5);
+    };
+    return {{scale(blocks.counters.bytes), scale(blocks.counters.blocks)}, scale(blocks.rounded_bytes)};
+}
+
+}  // namespace
+
+std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
+    release();
+    births_ = births;
+    host_blocks.for_each(locked, [&](Address address, const Block& block) {
+        Share* share = is_recent(block) ? shares_.find_or_add(key_of(block)) : nullptr;
+        if (share == nullptr || !proxies_.push_back(address)) return;
+        add(share->proxies, blocks_like(block, weight_of(locked, address, block)));
+        share->eighths |= 1U << std::uint64_t{block.birth - births.first} * 8 / (births.last - births.first);
+        share->remainder = 0.5;
+        share->pooled = block.pooled != 0;
+    });
+    std::int64_t bytes = 0;
+    shares_.for_each([&](std::uint64_t key, Share& share) {
+        if (std::popcount(share.eighths) < fewest_eighths || !keys_.push_back(key)) share = {};
+        bytes += share.proxies.rounded_bytes;
+    });
+    return bytes;
+}
+
+void SteadyGrowth::charge(const Locked& locked, double factor) {
+    if (std::exchange(factor_, factor) == factor) return;
+    for (const std::uint64_t key : keys_) {
+        Share& share = *shares_.find(key);
+        UnseenBlocks change = scaled(share.proxies, factor);
+        add(change, std::exchange(share.charged, change), -1);
+        charge_unseen_blocks(locked, static_cast<SiteId>(key / 2), share.pooled, change);
+    }
+}
+
+void SteadyGrowth::hand_over_to_proxies(const Locked& locked) {
+    const double factor = factor_;
+    charge(locked, 0);
+    for (const Address address : proxies_) {
+        const Block* block = host_blocks.find(locked, address);
+        Share* share = block != nullptr && is_recent(*block) ? shares_.find(key_of(*block)) : nullptr;
+        if (share == nullptr || share->eighths == 0) continue;
+        share->remainder += factor * weight_of(locked, address, *block);
+        const auto count = static_cast<std::uint32_t>(std::min<double>(share->remainder, 1U << 30));
+        share->remainder -= count;
+        make_proxy(locked, address, count);
+    }
+    release();
+}
+
+void SteadyGrowth::release() {
+    shares_.release();
+    keys_.release();
+    proxies_.release();
+    factor_ = 0;
+}
+
+}  // namespace stepleak::shim

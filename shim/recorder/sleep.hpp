@@ -1,0 +1,44 @@
+// Lets the hooks on small blocks sleep while a loop does what it has done before. Larger blocks and arrays are
+// traced all the same. docs/architecture.md says what a sleep can miss, and what makes up for that.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/guards.hpp"
+#include "base/system.hpp"
+
+namespace stepleak::shim {
+
+// Call it at each step that ends a period, once its sources have settled. A sleep can begin only if `is_calm`.
+void end_step_of_sleep(const Locked&, bool is_calm, Nanoseconds now);
+
+bool is_asleep(const Locked&);
+
+// Each of these ends a sleep, or else puts the next one off. Call adjust_hooks soon after.
+void wake(const Locked&);
+void wake_for_own_work(const Locked&);  // The shim makes the job allocate.
+void wake_for_trial(const Locked&);
+void wake_for_unexplained(const Locked&, std::int64_t bytes);
+
+void restart_sleep(const Locked&);
+
+// True once a sleep has lasted so long that the young blocks from before it have been seen to go.
+inline constinit std::atomic<bool> hooks_may_go{false};
+
+// A source that can take its hooks out sets both. The function follows `hooks_may_go` if this thread can.
+inline constinit std::atomic<bool> hooks_are_out{false};
+inline void (*move_hooks)(const Inside&) = nullptr;
+
+inline bool hooks_must_return() {
+    return hooks_are_out.load(std::memory_order_relaxed) && !hooks_may_go.load(std::memory_order_relaxed);
+}
+
+// Without the lock.
+inline void adjust_hooks(const Inside& inside) {
+    if (hooks_are_out.load(std::memory_order_relaxed) != hooks_may_go.load(std::memory_order_relaxed) &&
+        move_hooks != nullptr)
+        move_hooks(inside);
+}
+
+}  // namespace stepleak::shim
