@@ -20,7 +20,6 @@ struct Untraced {
 constinit Untraced heap;
 constinit Untraced pools;
 constinit std::int64_t small_traced_heap_bytes = 0;
-constinit std::int64_t bytes_of_dead_survivors = 0;
 constinit Map<std::uint32_t> counts_of_proxies;
 
 bool is_settled(const Locked& locked, const Untraced& state) {
@@ -47,12 +46,14 @@ inline void account(const Locked& locked, const Block& block, std::size_t rounde
         state.traced_while_muted += weight * static_cast<std::int64_t>(rounded_size);
 }
 
-[[gnu::noinline]] void release_proxy(const Locked& locked, Address address, const Block& block) {
-    std::uint32_t count = 0;
-    counts_of_proxies.take(address, count);
-    const UnseenBlocks gone = blocks_like(block, -std::int64_t{count});
-    bytes_of_dead_survivors -= gone.rounded_bytes;
-    charge_unseen_blocks(locked, block.site, block.pooled != 0, gone);
+[[gnu::noinline]] void note_end_of_survivor(const Locked& locked, Address address, const Block& block) {
+    if (block.birth < losses.born_before) {
+        const std::int64_t bytes = blocks_like(block, weight_of(locked, address, block)).rounded_bytes;
+        losses.bytes += bytes;
+        if (std::int64_t* own = losses.by_share.find_or_add(Losses::share_of(block))) *own += bytes;
+    }
+    if (std::uint32_t count = 0; block.is_proxy != 0 && counts_of_proxies.take(address, count))
+        charge_unseen_blocks(locked, block.site, block.pooled != 0, blocks_like(block, -std::int64_t{count}));
 }
 
 inline void leave(const Locked& locked, Address address, const Block& block, std::size_t rounded_size) {
@@ -60,9 +61,7 @@ inline void leave(const Locked& locked, Address address, const Block& block, std
     account(locked, block, rounded_size, -1);
     if (block.caller == 0) return;
     callers.note_release(static_cast<CallerId>(block.caller), block.birth);
-    if (!callers.is_survivor(block.birth)) return;
-    bytes_of_dead_survivors += static_cast<std::int64_t>(rounded_size << block.weight_bits);
-    if (block.is_proxy != 0) release_proxy(locked, address, block);
+    if (callers.is_survivor(block.birth)) note_end_of_survivor(locked, address, block);
 }
 
 [[gnu::always_inline]] inline bool enter(const Locked& locked, Address address, std::size_t rounded_size,
@@ -217,16 +216,15 @@ void make_proxy(const Locked& locked, Address address, std::uint32_t count) {
     charge_unseen_blocks(locked, block->site, block->pooled != 0, blocks_like(*block, count));
 }
 
-SmallBlocks small_blocks(const Locked& locked) {
-    SmallBlocks blocks{{}, bytes_of_dead_survivors};
-    if (is_settled(locked, heap) && (pools.settled_for == 0 || is_settled(locked, pools)))
-        blocks.live = heap.counted_bytes + small_traced_heap_bytes + pools.counted_bytes;
-    return blocks;
+std::optional<std::int64_t> bytes_of_small_blocks(const Locked& locked) {
+    if (!is_settled(locked, heap) || (pools.settled_for != 0 && !is_settled(locked, pools))) return std::nullopt;
+    return heap.counted_bytes + small_traced_heap_bytes + pools.counted_bytes;
 }
 
 void reset_host_blocks() {
     counts_of_proxies.release();
-    small_traced_heap_bytes = bytes_of_dead_survivors = 0;
+    losses.restart(0);
+    small_traced_heap_bytes = 0;
     host_blocks.release();
     callers.release();
     heap = pools = {};

@@ -190,13 +190,28 @@ void charge_unseen_blocks(const Locked&, SiteId site, bool pooled, const UnseenB
 // The same for `count` blocks like a traced one, with which they will leave.
 void make_proxy(const Locked&, Address address, std::uint32_t count);
 
-// In rounded bytes.
-struct SmallBlocks {
-    std::optional<std::int64_t> live;  // Traced or not. Empty unless they were counted for this snapshot.
-    std::int64_t dead_survivors = 0;   // So far.
+// The rounded bytes of all small blocks, traced or not. Empty unless they were counted for this snapshot.
+std::optional<std::int64_t> bytes_of_small_blocks(const Locked&);
+
+// The rounded bytes of the survivors from before some snapshot that have died since. Guarded by the lock.
+struct Losses {
+    std::uint32_t born_before = 0;
+    std::int64_t bytes = 0;
+    Map<std::int64_t> by_share;
+
+    // A site of Python's has blocks in its pools, and larger ones on the heap.
+    static std::uint64_t share_of(const Block& block) {
+        return static_cast<std::uint64_t>(block.site) * 2 + block.pooled;
+    }
+
+    void restart(std::uint32_t birth) {
+        born_before = birth;
+        bytes = 0;
+        by_share.release();
+    }
 };
 
-SmallBlocks small_blocks(const Locked&);
+inline constinit Losses losses;
 
 void reset_host_blocks();
 

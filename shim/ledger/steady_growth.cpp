@@ -28,7 +28,7 @@ std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
     release();
     births_ = births;
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
-        Share* share = is_recent(block) ? shares_.find_or_add(key_of(block)) : nullptr;
+        Share* share = is_recent(block) ? shares_.find_or_add(Losses::share_of(block)) : nullptr;
         if (share == nullptr || !proxies_.push_back(address)) return;
         add(share->proxies, blocks_like(block, weight_of(locked, address, block)));
         share->eighths |= 1U << std::uint64_t{block.birth - births.first} * 8 / (births.last - births.first);
@@ -37,8 +37,13 @@ std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
     });
     std::int64_t bytes = 0;
     shares_.for_each([&](std::uint64_t key, Share& share) {
-        if (std::popcount(share.eighths) < fewest_eighths || !keys_.push_back(key)) share = {};
-        bytes += share.proxies.rounded_bytes;
+        const std::int64_t* lost = losses.by_share.find(key);
+        const std::int64_t net = share.proxies.rounded_bytes - (lost != nullptr ? *lost : 0);
+        if (std::popcount(share.eighths) < fewest_eighths || 2 * net < share.proxies.rounded_bytes ||
+            !keys_.push_back(key))
+            return;
+        share.net_part = static_cast<double>(net) / static_cast<double>(share.proxies.rounded_bytes);
+        bytes += net;
     });
     return bytes;
 }
@@ -47,7 +52,7 @@ void SteadyGrowth::charge(const Locked& locked, double factor) {
     if (std::exchange(factor_, factor) == factor) return;
     for (const std::uint64_t key : keys_) {
         Share& share = *shares_.find(key);
-        UnseenBlocks change = scaled(share.proxies, factor);
+        UnseenBlocks change = scaled(share.proxies, factor * share.net_part);
         add(change, std::exchange(share.charged, change), -1);
         charge_unseen_blocks(locked, static_cast<SiteId>(key / 2), share.pooled, change);
     }
@@ -58,9 +63,9 @@ void SteadyGrowth::hand_over_to_proxies(const Locked& locked) {
     charge(locked, 0);
     for (const Address address : proxies_) {
         const Block* block = host_blocks.find(locked, address);
-        Share* share = block != nullptr && is_recent(*block) ? shares_.find(key_of(*block)) : nullptr;
-        if (share == nullptr || share->eighths == 0) continue;
-        share->remainder += factor * weight_of(locked, address, *block);
+        Share* share = block != nullptr && is_recent(*block) ? shares_.find(Losses::share_of(*block)) : nullptr;
+        if (share == nullptr) continue;
+        share->remainder += factor * share->net_part * weight_of(locked, address, *block);
         const auto count = static_cast<std::uint32_t>(std::min<double>(share->remainder, 1U << 30));
         share->remainder -= count;
         make_proxy(locked, address, count);

@@ -19,7 +19,8 @@ public:
         std::uint32_t last = 0;
     };
 
-    // Chooses the live blocks of that time whose sites kept some throughout it. Gives their rounded bytes.
+    // Chooses the live blocks of that time whose sites kept some throughout it. Gives their rounded bytes, less
+    // the `losses` of those sites.
     std::int64_t choose_proxies(const Locked&, Births births);
 
     // Makes the charge this many times the proxies themselves.
@@ -33,15 +34,11 @@ private:
     struct Share {
         UnseenBlocks proxies;
         UnseenBlocks charged;
+        double net_part;  // Of the proxies. The others took the place of older blocks.
         double remainder;
         std::uint8_t eighths;  // A bit for each eighth of the time in which one was born.
         bool pooled;
     };
-
-    // A site of Python's has blocks in its pools, and larger ones on the heap.
-    static std::uint64_t key_of(const Block& block) {
-        return static_cast<std::uint64_t>(block.site) * 2 + block.pooled;
-    }
 
     [[nodiscard]] bool is_recent(const Block& block) const {
         return block.caller != 0 && block.birth >= births_.first && block.birth < births_.last;

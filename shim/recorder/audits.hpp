@@ -35,6 +35,9 @@ public:
         return auditing_;
     }
 
+    // The muted callers' bytes take in the error of each sleep, so its new high starts no longer audit.
+    void note_calm_sleep() { length_ = 1; }
+
     // True from an audit that a new high has started until its blocks are old enough to count as survivors.
     [[nodiscard]] bool is_searching() const { return period_ < search_ends_; }
 

@@ -40,10 +40,14 @@ public:
         }
     }
 
-    void end_period(const SiteTable& table) {
+    void end_period(const SiteTable& table, bool shows_bulk_frees) {
         ++periods_;
         growth_.left_behind = 0;
-        for (const SiteId id : changed_) note_site(histories_[static_cast<std::size_t>(id)], table[id].live);
+        for (const SiteId id : changed_) {
+            History& site = histories_[static_cast<std::size_t>(id)];
+            if (!shows_bulk_frees) site.last_blocks = 0;
+            note_site(site, table[id].live);
+        }
         changed_.clear();
     }
 

@@ -131,7 +131,8 @@ bool may_take_graphs(Nanoseconds now) {
 void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
     growth.note_changes(table);
-    growth.end_period(table);
+    // After a sleep, sites fall at once by what has died bit by bit.
+    growth.end_period(table, !follows_calm_sleep(locked));
     const bool is_due =
         may_take_graphs(now) &&
         state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);
@@ -156,6 +157,7 @@ void end_period(const Locked& locked, Boundary boundary, Nanoseconds now) {
         schedule_graph(locked, boundary, now);
     callers.start_period(sites(locked).snapshots() + 2, state.audits.is_searching());
     if (state.graph_follows_audit && is_asleep(locked)) wake(locked);
+    if (follows_calm_sleep(locked)) state.audits.note_calm_sleep();
     state.auditing = !is_asleep(locked) && state.audits.end_period(bytes_of_muted_callers(locked));
 }
 

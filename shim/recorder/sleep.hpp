@@ -15,6 +15,9 @@ void end_step_of_sleep(const Locked&, bool is_calm, Nanoseconds now);
 
 bool is_asleep(const Locked&);
 
+// True for the step after a sleep in which the total did as expected.
+bool follows_calm_sleep(const Locked&);
+
 // Each of these ends a sleep, or else puts the next one off. Call adjust_hooks soon after.
 void wake(const Locked&);
 void wake_for_own_work(const Locked&);  // The shim makes the job allocate.

@@ -30,18 +30,21 @@ public:
     bool watch(std::optional<std::int64_t> total, Nanoseconds now) {
         if (++step_ <= warm_up_steps) forget_totals();
         if (steps() == 1) started_at_ = now;
+        if (steps() > 1) step_time_ = std::max<Nanoseconds>((now - started_at_) / (steps() - 1), 1);
         if (!total || steps() == 0) return false;
         note(*total);
-        if (steps() < least_watch_ || step_ < awake_until_) return false;
-        step_time_ = std::max<Nanoseconds>((now - started_at_) / (steps() - 1), 1);
+        const std::int64_t fall = seen_.high - *total;
+        const bool has_fallen = fall > widest_swing();
+        if (!has_fallen) swing_ = std::max(swing_, fall);
+        if (!has_fallen && (steps() < least_watch_ || step_ < awake_until_)) return false;
+        if (const std::int64_t lasting = std::min(seen_.first, *total); lasting > seen_.most_expected)
+            await_next(lasting - seen_.most_expected + tolerance, seen_.first_step);
         if (const std::int64_t lump = size_of_lump(); lump > tolerance + swing_) {
             await_next(lump, seen_.lump_step);
-        } else if (swing_ <= widest_swing()) {
-            return true;
+            forget_totals();
         }
-        if (swing_ > widest_swing()) swing_ = 0;
-        forget_totals();
-        return false;
+        if (has_fallen) forget_totals();
+        return steps() > 0 && step_ >= awake_until_;
     }
 
     // Follows a watch that is over. `rate` is what steady sites keep in a step.
@@ -52,25 +55,38 @@ public:
         start_ = step_;
     }
 
-    // For a step while asleep. It may end the sleep.
-    void sleep_on(std::optional<std::int64_t> total) {
+    // For a step while asleep. It may end the sleep. `losses` are the bytes of old blocks that have died in it.
+    void sleep_on(std::optional<std::int64_t> total, std::int64_t losses) {
         ++step_;
         if (!sleep_.has_stalled) sleep_.growth += sleep_.rate;
         if (!total) return;
         const auto gain = static_cast<double>(*total - sleep_.base);
-        const auto slack = static_cast<double>(tolerance / 2 + swing_);
-        sleep_.has_stalled = sleep_.growth > gain + slack;
-        sleep_.growth = std::clamp(std::clamp(sleep_.growth, gain - slack, gain + slack), 0.0,
-                                   most_of_rate * sleep_.rate * static_cast<double>(steps()));
         sleep_.highest_gain = std::max(sleep_.highest_gain, gain);
-        const bool is_off = std::max(gain - sleep_.growth, sleep_.highest_gain - gain) >
-                            static_cast<double>(tolerance + swing_);
-        if (!is_off && steps() < sleep_.length) return;
-        if (!is_off) least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
+        sleep_.fall = sleep_.highest_gain - gain;
+        // Only the proxies can tell whether it was the steady sites that fell.
+        if (sleep_.fall > leeway()) return forget_totals();
+        const double most = gain + noise() / 2;
+        sleep_.has_stalled = sleep_.growth > most + sleep_.rate;
+        sleep_.growth = std::clamp(std::clamp(sleep_.growth, gain - leeway() / 2, most), 0.0,
+                                   most_of_rate * sleep_.rate * static_cast<double>(steps()));
+        sleep_.has_climbed = gain - sleep_.growth > leeway();
+        if (!sleep_.has_climbed && !have_made_way(losses) && steps() < sleep_.length) return;
+        if (sleep_.has_climbed) {
+            lengthen_watch();
+        } else if (steps() >= sleep_.length) {
+            least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
+        }
         interrupt();
-        if (is_off) lengthen_watch();
         note(*total);
     }
+
+    // Of the last sleep, once they are all known.
+    void note_losses(std::int64_t losses) {
+        if (have_made_way(losses)) lengthen_watch();
+    }
+
+    // Of the last sleep.
+    [[nodiscard]] bool was_as_expected() const { return sleep_.fall <= leeway() && !sleep_.has_climbed; }
 
     // The bytes that the steady sites have gained in the last sleep.
     [[nodiscard]] double growth() const { return sleep_.growth; }
@@ -79,9 +95,7 @@ public:
     void interrupt() {
         start_ = step_;
         if (!std::exchange(is_asleep_, false)) return;
-        // What came unexpectedly then counts as a lump.
-        const std::int64_t expected = sleep_.base + static_cast<std::int64_t>(sleep_.growth);
-        seen_ = {.first = expected, .high = expected, .first_step = step_, .last_step = step_};
+        seen_ = {.most_expected = sleep_.base + static_cast<std::int64_t>(sleep_.growth + leeway())};
         swing_ -= swing_ / 4;
     }
 
@@ -90,9 +104,6 @@ public:
         interrupt();
         seen_ = {};
     }
-
-    // The last sleep has missed something.
-    void lengthen_watch() { least_watch_ = std::max(std::min(4 * least_watch_, step_), shortest_watch); }
 
     // What a trial leaves behind is allocated only once, so the hooks wait for the end of another as long.
     void note_trial() {
@@ -115,6 +126,7 @@ private:
     static constexpr std::int64_t negligible_part_of_limit = 64;
 
     struct Seen {
+        std::int64_t most_expected = INT64_MAX;  // At the end of the sleep before.
         std::int64_t first = 0;
         std::int64_t high = 0;
         std::int64_t last = 0;
@@ -131,14 +143,16 @@ private:
         double rate = 0;
         double growth = 0;
         double highest_gain = 0;
+        double fall = 0;
         std::int64_t length = 0;
         bool has_stalled = false;
+        bool has_climbed = false;
     };
 
     static std::int64_t with_margin(std::int64_t steps) { return steps + steps / 4; }
 
     void note(std::int64_t total) {
-        if (seen_.first_step == 0) seen_ = {.first = total, .high = total, .first_step = step_, .last_step = step_};
+        if (seen_.first_step == 0) seen_ = {seen_.most_expected, total, total, total, step_, step_};
         const std::int64_t rise = total - seen_.high;
         const std::int64_t gap = std::max<std::int64_t>(step_ - std::exchange(seen_.last_step, step_), 1);
         if (rise > tolerance && rise / gap > seen_.lump / seen_.lump_steps) {
@@ -146,7 +160,6 @@ private:
             seen_.lump_steps = gap;
             seen_.lump_step = step_;
         }
-        swing_ = std::max(swing_, -rise);
         seen_.high = std::max(seen_.high, total);
         seen_.last = total;
     }
@@ -164,11 +177,23 @@ private:
                         static_cast<double>(limits_.per_second) * static_cast<double>(step_time_) / second);
     }
 
-    // A leak at the limit must outgrow it in half of the steps that a verdict needs, or within a second.
+    // A leak at the limit outgrows it within a few dozen steps, or in a fast loop within milliseconds.
     [[nodiscard]] std::int64_t widest_swing() const {
-        return std::max(limits_.per_step * std::clamp<std::int64_t>(step_ / 40, 10, 50),
-                        limits_.per_step * (second / 64) / step_time_);
+        return limits_.per_step *
+               std::max(std::clamp<std::int64_t>(step_ / 20, 32, 64), 16 * millisecond / step_time_);
     }
+
+    [[nodiscard]] double noise() const { return static_cast<double>(tolerance + swing_) + 2 * sleep_.rate; }
+
+    // How far the total may stray in a sleep.
+    [[nodiscard]] double leeway() const { return noise() + sleep_.growth / 16; }
+
+    // If the total has not fallen as much, untraced blocks have taken their place, as in a ring buffer.
+    [[nodiscard]] bool have_made_way(std::int64_t losses) const {
+        return static_cast<double>(losses) > leeway() + 2 * sleep_.fall;
+    }
+
+    void lengthen_watch() { least_watch_ = std::max(std::min(4 * least_watch_, step_), shortest_watch); }
 
     // It may come once in each epoch, of which one has passed. If the next takes very long, they are no leak.
     void await_next(std::int64_t lump, std::int64_t step) {

@@ -48,6 +48,7 @@ struct State {
     std::int64_t most_pinned = 0;
     std::uint32_t first_birth = 0;  // Older blocks belong to the set-up.
     int pinned_rises = 0;
+    int rises_in_sleep = 0;
     bool has_stepped = false;
     bool has_results = false;
 };
@@ -196,17 +197,24 @@ bool has_moved(std::uint64_t number) {
            state.budget.allows(monotonic_time());
 }
 
+// The blocks that pin may be too few to wake the hooks by their own bytes. A single rise is usual: the heap
+// keeps its top after one step, and gives it back after another.
+void wake_if_rising(const Locked& locked) {
+    constexpr int rises_that_wake = 3;
+    const std::int64_t rise = state.beside_live - state.most_beside_live;
+    if (rise < least_move_of_free_space) return;
+    state.most_beside_live = state.beside_live;
+    if (is_asleep(locked) && ++state.rises_in_sleep % rises_that_wake == 0) wake_for_unexplained(locked, rise);
+}
+
 // Free space is by far the slower part. Its last figures stand while the live blocks explain what moves.
 void ask_for_survey(const Locked& locked, bool is_first) {
     std::int64_t beside_live = state.resident;
     for (const PoolTotal& total : sites(locked).totals())
         beside_live -= total.pool.resource() == format::ResourceKind::host_memory ? total.bytes : 0;
     if (is_first || std::abs(beside_live - state.beside_live) >= least_move_of_free_space) {
-        // The blocks that pin may be too few to wake the hooks by their own bytes.
-        if (is_asleep(locked) && beside_live >= state.most_beside_live + least_move_of_free_space)
-            wake_for_unexplained(locked, beside_live - state.most_beside_live);
         state.beside_live = beside_live;
-        state.most_beside_live = std::max(state.most_beside_live, beside_live);
+        wake_if_rising(locked);
         is_free_space_due = true;
     }
     is_due = true;
