@@ -135,6 +135,7 @@ analyzer_sources = files(
   'records/process.cpp',
   'records/reader.cpp',
   'records/run_file.cpp',
+  'records/scanner.cpp',
   'rules/rules.cpp',
   'run/children.cpp',
   'run/dump.cpp',
@@ -155,6 +156,7 @@ analyzer_sources = files(
   'trend/scales.cpp',
   'trend/search.cpp',
   'trend/series.cpp',
+  'trend/sleeps.cpp',
   'trend/transfers.cpp',
   'trend/trend.cpp',
 )

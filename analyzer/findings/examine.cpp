@@ -18,6 +18,7 @@
 #include "findings/recompilations.hpp"
 #include "holders/explain.hpp"
 #include "trend/search.hpp"
+#include "trend/sleeps.hpp"
 #include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
@@ -57,7 +58,7 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
     }
 }
 
-// A process that slept has one jump between two snapshots, which is no rate.
+// A process that waited has one jump between two snapshots, which is no rate.
 double rate_in_later_half(const Sampler& sampler, const Floor& floor) {
     const double middle = floor.end() - floor.length() / 2;
     double largest_jump = 0;
@@ -76,7 +77,8 @@ double sensitivity(const Subject& subject, Unit unit) {
     const Axis& axis = sampler.axis();
     double smallest = subject.limits.smallest_reported(unit);
     const bool was_traced =
-        subject.process.snapshots[axis.back().snapshot].coverage != format::Coverage::none;
+        subject.process.snapshots[axis.back().snapshot].coverage != format::Coverage::none &&
+        (unit != Unit::step || !has_overslept(subject.process, axis));
     const double span = axis.back().position - axis.front().position;
     if (was_traced || span <= 0) return smallest;
     for (const SiteHistory& site : subject.process.sites) {

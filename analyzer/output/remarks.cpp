@@ -27,7 +27,7 @@ std::string words(Plain plain) {
                    "not";
         case Plain::graph_truncated:
             return fmt::format(
-                "the object graph stopped at its limit of {} million objects or {} million references, so "
+                "the heap has over {} million objects or {} million references, so its graph is partial and "
                 "holders may be missing; run the job on less data",
                 format::graph::max_nodes / 1'000'000, format::graph::max_edges / 2'000'000);
         case Plain::baseline_inconclusive:

@@ -15,7 +15,7 @@
 namespace stepleak::analyzer {
 namespace {
 
-constexpr std::size_t read_ahead = std::size_t{1} << 20;
+constexpr std::size_t read_ahead = std::size_t{128} << 10;  // It stays in the processor's cache.
 
 // Each false start in a damaged stretch costs a checksum of up to 16 MiB. Past this much, reading stops.
 constexpr std::uint64_t max_wasted_bytes = std::uint64_t{512} << 20;
@@ -38,7 +38,8 @@ public:
     // Shorter than `size` only at the end of the file.
     std::span<const std::uint8_t> at(std::uint64_t offset, std::size_t size) {
         if (offset + size > start_ + bytes_.size()) {
-            bytes_ = file_.read(offset, size + read_ahead);
+            bytes_.resize(size + read_ahead);
+            bytes_.resize(file_.read(offset, bytes_));
             start_ = offset;
         }
         const auto rest = std::span<const std::uint8_t>(bytes_).subspan(offset - start_);
@@ -58,7 +59,7 @@ struct Attempt {
     std::span<const std::uint8_t> checked;
 };
 
-Attempt try_record(Window& window, std::uint64_t offset, std::uint64_t left) {
+Attempt try_record(Window& window, std::uint64_t offset, std::uint64_t left, bool trusts_checksum) {
     const auto header = window.at(offset, std::min<std::uint64_t>(format::record_header_size, left));
     if (header.empty() || header[0] != format::record_sync) return {};
     if (header.size() < format::record_header_size) return {Framing::cut_short, {}};
@@ -69,7 +70,9 @@ Attempt try_record(Window& window, std::uint64_t offset, std::uint64_t left) {
     if (size > left) return {Framing::cut_short, {}};
     const auto record = window.at(offset, size);
     if (record.size() < size) return {Framing::cut_short, {}};
-    return {format::record_checksum(record) == checksum ? Framing::intact : Framing::invalid, record};
+    return {
+        trusts_checksum || format::record_checksum(record) == checksum ? Framing::intact : Framing::invalid,
+        record};
 }
 
 void note_fault(Damage& damage, std::string_view fault, std::uint64_t offset) {
@@ -100,6 +103,12 @@ RawFile::RawFile(std::string path, std::shared_ptr<const Pack> pack)
 std::vector<std::uint8_t> RawFile::read(std::uint64_t offset, std::size_t size) const {
     std::vector<std::uint8_t> bytes(
         std::min<std::uint64_t>(size, extent_.size - std::min(offset, extent_.size)));
+    bytes.resize(read(offset, bytes));
+    return bytes;
+}
+
+std::size_t RawFile::read(std::uint64_t offset, std::span<std::uint8_t> bytes) const {
+    bytes = bytes.first(std::min<std::uint64_t>(bytes.size(), extent_.size - std::min(offset, extent_.size)));
     const int source = pack_ ? pack_->descriptor() : descriptor_.number();
     std::size_t done = 0;
     while (done < bytes.size()) {
@@ -110,8 +119,7 @@ std::vector<std::uint8_t> RawFile::read(std::uint64_t offset, std::size_t size) 
         if (got == 0) break;
         done += static_cast<std::size_t>(got);
     }
-    bytes.resize(done);
-    return bytes;
+    return done;
 }
 
 DumpFile::DumpFile(std::string name, std::shared_ptr<const Pack> from)
@@ -136,14 +144,15 @@ DumpFile::DumpFile(std::string name, std::shared_ptr<const Pack> from)
     if (version_ == 0) throw Error(fmt::format("{} has a damaged header", path()));
 }
 
-Damage DumpFile::for_each_record(const std::function<void(const Record&)>& visit) const {
+Damage DumpFile::for_each_record(const std::function<void(const Record&)>& visit,
+                                 bool trusts_checksums) const {
     Damage damage;
     Window window(*this);
     std::uint64_t intact_until = format::file_header_size;
     std::uint64_t wasted = 0;
     bool tail_is_cut = false;
     for (std::uint64_t offset = intact_until; offset < size() && wasted < max_wasted_bytes;) {
-        const Attempt attempt = try_record(window, offset, size() - offset);
+        const Attempt attempt = try_record(window, offset, size() - offset, trusts_checksums);
         if (offset == intact_until) tail_is_cut = attempt.framing == Framing::cut_short;
         if (attempt.framing != Framing::intact) {
             wasted += attempt.checked.size() + 1;

@@ -40,6 +40,8 @@ public:
 
     // Fewer bytes come back at the end of the file.
     [[nodiscard]] std::vector<std::uint8_t> read(std::uint64_t offset, std::size_t size) const;
+    // The same into a buffer. Gives how many there were.
+    std::size_t read(std::uint64_t offset, std::span<std::uint8_t> bytes) const;
 
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] std::uint64_t size() const { return extent_.size; }  // When it was opened.
@@ -59,7 +61,8 @@ public:
     [[nodiscard]] std::uint32_t version() const { return version_; }
 
     // Visits each intact record in order. A MalformedRecord from `visit` is counted, and the walk goes on.
-    Damage for_each_record(const std::function<void(const Record&)>& visit) const;
+    Damage for_each_record(const std::function<void(const Record&)>& visit,
+                           bool trusts_checksums = false) const;
 
 private:
     std::uint32_t version_ = 0;

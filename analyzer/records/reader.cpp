@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <sstream>
 #include <utility>
 
-#include "records/fields.hpp"
+#include "records/scanner.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -17,11 +15,6 @@ using Type = format::Record;
 
 // A file beyond these is refused, so that a small hostile one cannot take much memory.
 constexpr std::size_t max_model_bytes = std::size_t{768} << 20;
-constexpr std::size_t max_list_size = 256;  // Of arguments, properties, problems and the like.
-constexpr std::size_t max_declarations = 1024;
-constexpr std::size_t max_children = std::size_t{1} << 16;
-constexpr std::size_t max_name_size = 128;
-constexpr std::size_t max_header_record = std::size_t{64} << 10;
 constexpr std::size_t table_entry_bytes = 96;
 
 // Past this much for the steps, each further 16 MiB of the model halves the share of them that is kept.
@@ -29,294 +22,13 @@ constexpr std::size_t table_entry_bytes = 96;
 constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
 constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
 
-constexpr std::uint64_t max_time_ns = std::uint64_t{1} << 62;
-constexpr std::uint64_t max_number = std::uint64_t{1} << 40;
-constexpr std::uint64_t most_devices = 1 << 12;
-
-// Format 1 declares nothing. It numbers its domains by the built-in pools, and has four boundaries for steps.
-constexpr std::size_t domains_of_format_1 = 8;
-constexpr StepKindId step_kinds_of_format_1 = 4;
-
-Place read_place(Cursor& fields) {
-    const auto value = static_cast<int>(fields.at_most(most_devices));
-    return value == 0 ? Place{} : Place{value - 1};
-}
-
-// A container without a memory limit gives a huge one.
-std::int64_t read_size(Cursor& fields) {
-    return static_cast<std::int64_t>(std::min<std::uint64_t>(fields.number(), Cursor::max_count));
-}
-
-// A value from a newer shim is taken for the last one that is known: the worst severity, or omitted frames.
-template <typename Choice>
-Choice read_up_to(Cursor& fields, Choice last) {
-    return static_cast<Choice>(std::min(fields.number(), static_cast<std::uint64_t>(last)));
-}
-
-// For a choice whose first value is the most general one.
-template <typename Choice>
-Choice read_or_first(Cursor& fields, Choice last) {
-    const std::uint64_t value = fields.number();
-    return static_cast<Choice>(value > static_cast<std::uint64_t>(last) ? 0 : value);
-}
-
-void read_header(Cursor fields, ProcessInfo& info) {
-    info.pid = fields.id();
-    info.parent_pid = fields.id();
-    info.start_ticks = fields.number();
-    info.origin = fields.choice(format::Origin::fork);
-    info.exact = fields.number() != 0;
-    info.wall_clock_ns = fields.at_most(max_time_ns);
-    info.monotonic_ns = fields.at_most(max_time_ns);
-    info.host = fields.text();
-    info.run = fields.text();
-    info.executable = fields.text();
-    for (std::uint64_t left = std::min<std::uint64_t>(fields.number(), max_list_size); left > 0; --left) {
-        info.arguments.emplace_back(fields.text());
-    }
-}
-
-void read_property(Cursor fields, ProcessInfo& info) {
-    std::string key(fields.text());
-    const std::string_view value = fields.text();
-    if (key == "cpu_ms" && info.processor_times.size() < max_list_size) {
-        std::uint64_t milliseconds = 0;
-        std::from_chars(value.begin(), value.end(), milliseconds);
-        info.processor_times[info.duration_ns] = milliseconds;
-    }
-    if (key == "library_path") {
-        if (info.library_paths.size() < max_list_size) info.library_paths.emplace_back(value);
-    } else if (key.starts_with(format::version_prefix)) {
-        constexpr std::size_t max_packages = 2048;
-        constexpr std::size_t max_size = 128;
-        if (info.versions.size() < max_packages)
-            info.versions[key.substr(format::version_prefix.size(), max_size)] = value.substr(0, max_size);
-    } else if (key.starts_with(format::cell_prefix)) {
-        constexpr std::size_t max_cells = 1024;
-        if (info.cells.size() >= max_cells || value.empty()) return;
-        std::vector<std::string>& lines = info.cells[key.substr(format::cell_prefix.size())] = {};
-        std::istringstream text{std::string(value)};
-        for (std::string line; std::getline(text, line);) lines.push_back(line);
-    } else if (info.properties.size() < max_list_size || info.properties.contains(key)) {
-        info.properties[std::move(key)] = value;
-    }
-}
-
-void read_problem(Cursor fields, ProcessInfo& info) {
-    const auto severity = read_up_to(fields, format::Severity::stopped);
-    const std::string_view message = fields.text();
-    if (info.problems.size() < max_list_size) {
-        info.problems.push_back({severity, std::string(message)});
-    } else if (severity > info.problems.back().severity) {
-        info.problems.back() = {severity, std::string(message)};
-    }
-}
-
-void read_child(Cursor fields, ProcessInfo& info) {
-    Child child;
-    child.pid = fields.id();
-    child.start_ns = fields.at_most(max_time_ns);
-    child.seen_ns = std::max(fields.at_most(max_time_ns), child.start_ns);
-    if (const auto status = fields.at_most(1 << 16); status != 0)
-        child.wait_status = static_cast<int>(status - 1);
-    child.has_file = fields.number() != 0;
-    child.program = fields.text().substr(0, max_name_size);
-    child.was_killed_by_parent = !fields.at_end() && fields.number() != 0;
-    for (std::uint64_t* figure : {&child.processor_ms, &child.touched_bytes, &child.readings,
-                                  &child.readings_at_steps, &child.processor_ms_at_last_step}) {
-        if (!fields.at_end()) *figure = fields.number();
-    }
-    const std::pair key(child.pid, child.start_ns);
-    if (info.children.size() < max_children || info.children.contains(key))
-        info.children[key] = std::move(child);
-}
-
-// Fills a ProcessInfo, and keeps the declarations that later records refer to.
-class Scanner {
-public:
-    Scanner(const DumpFile& file, ProcessInfo& info) : info_(info), is_format_1_(file.version() == 1) {
-        info.path = file.path();
-        info.file_size = file.size();
-        for (StepKindId id = 1; is_format_1_ && id <= step_kinds_of_format_1; ++id)
-            declare(id, format::built_in_step_kinds.at(id - 1));
-    }
-
-    void read(const Record& record) {
-        Cursor fields(record.payload);
-        switch (record.type) {
-            case Type::process:
-                if (record.offset == format::file_header_size + format::record_header_size)
-                    read_header(fields, info_);
-                return;
-            case Type::property:
-                return read_property(fields, info_);
-            case Type::problem:
-                return read_problem(fields, info_);
-            case Type::resource:
-                return read_resource(fields);
-            case Type::pool:
-                return read_pool(fields);
-            case Type::step_kind:
-                return read_step_kind(fields);
-            case Type::snapshot:
-                read_snapshot_head(fields);
-                return;
-            case Type::child:
-                return read_child(fields, info_);
-            case Type::trial:
-                ++info_.trial_records;
-                return;
-            case Type::end:
-                if (const auto status = fields.at_most(1 << 16); status != 0)
-                    info_.exit_status = static_cast<int>(status - 1);
-                info_.ended = true;
-                return;
-            default:
-                return;
-        }
-    }
-
-    Snapshot read_snapshot_head(Cursor& fields) {
-        Snapshot snapshot;
-        snapshot.sequence = fields.id();
-        auto boundary = static_cast<std::uint32_t>(fields.at_most(255));
-        if (!is_format_1_) {
-            snapshot.step_kind = fields.id();
-        } else if (boundary > step_kinds_of_format_1) {
-            boundary -= step_kinds_of_format_1 - 1;
-        } else if (boundary != 0) {
-            snapshot.step_kind = std::exchange(boundary, static_cast<std::uint32_t>(Boundary::step));
-        }
-        snapshot.boundary = static_cast<Boundary>(boundary);
-        snapshot.number = fields.at_most(max_number);
-        snapshot.time_ns = fields.at_most(max_time_ns);
-        snapshot.coverage = fields.choice(format::Coverage::asleep);
-        snapshot.label = fields.text();
-
-        const auto kind = info_.step_kinds.find(snapshot.step_kind);
-        if (snapshot.boundary != Boundary::step) {
-            snapshot.step_kind = 0;
-        } else if (kind != info_.step_kinds.end()) {
-            kind->second.count = std::max(kind->second.count, snapshot.number);
-        } else {
-            note_undefined();
-        }
-        auto& count = info_.boundary_counts[snapshot.boundary];
-        count = std::max(count, snapshot.number);
-        info_.duration_ns = std::max(info_.duration_ns, snapshot.time_ns);
-        return snapshot;
-    }
-
-    // The pool of a site. Format 1 gives a domain and a device in its place.
-    Pool read_site_pool(Cursor& fields) {
-        Pool pool = read_pool_id(fields);
-        if (is_format_1_) pool.resource = Resource::memory_of(read_place(fields));
-        return pool;
-    }
-
-    Pool read_pool_id(Cursor& fields) {
-        const std::uint32_t id = fields.id();
-        if (is_format_1_ && !pools_.contains(id)) {
-            const std::string name = fmt::format("domain_{}", id);
-            declare(id,
-                    id < domains_of_format_1 ? format::built_in_pools.at(id)
-                                             : format::PoolKind{name, Contents::buffers, name, name},
-                    {});
-        }
-        const auto pool = pools_.find(id);
-        if (pool != pools_.end()) return pool->second;
-        note_undefined();
-        return {};
-    }
-
-    void note_undefined() { lacks_definitions_ = true; }
-
-    // Throws Error if nothing can be used.
-    void finish(const Damage& damage) {
-        info_.damage = damage;
-        if (lacks_definitions_ && !damage.has_holes()) {
-            info_.damage.malformed_records = 1;
-            info_.damage.first_fault = "an id is used without a definition";
-        }
-        if (info_.pid != 0 || !info_.boundary_counts.empty()) return;
-        if (damage.has_holes())
-            throw Error(
-                fmt::format("{} is damaged ({}), and no snapshot is intact", info_.path, damage.first_fault));
-        throw Error(fmt::format("{} is truncated before the end of its first record", info_.path));
-    }
-
-private:
-    template <typename Table, typename Value>
-    static void add(Table& table, std::uint32_t id, const Value& value) {
-        if (table.size() == max_declarations) throw MalformedRecord("there are too many declarations");
-        table.try_emplace(id, value);
-    }
-
-    // Users write such a name in options and configurations, and it heads columns.
-    static std::string_view read_name(Cursor& fields) {
-        const std::string_view name = fields.text();
-        if (name.empty() || name.size() > max_name_size) throw MalformedRecord("a name is empty or too long");
-        return name;
-    }
-
-    static std::string_view read_words(Cursor& fields, std::string_view name) {
-        const std::string_view words = fields.text().substr(0, max_name_size);
-        return words.empty() ? name : words;
-    }
-
-    void read_resource(Cursor& fields) {
-        const std::uint32_t id = fields.id();
-        const std::string_view name = read_name(fields);
-        const auto& names = format::resource_names;
-        const auto kind =
-            static_cast<Resource::Kind>(std::find(names.begin(), names.end() - 1, name) - names.begin());
-        add(resources_, id, Resource{kind, read_place(fields)});
-    }
-
-    void read_pool(Cursor& fields) {
-        const std::uint32_t id = fields.id();
-        const auto resource = resources_.find(fields.id());
-        if (resource == resources_.end()) note_undefined();
-        const std::string_view name = read_name(fields);
-        declare(id,
-                {name, read_or_first(fields, Contents::items), read_words(fields, name),
-                 read_words(fields, name)},
-                resource != resources_.end() ? resource->second : Resource{});
-    }
-
-    void read_step_kind(Cursor& fields) {
-        const StepKindId id = fields.id();
-        if (id == 0) throw MalformedRecord("a definition has the id 0");
-        const std::string_view name = read_name(fields);
-        declare(id, {name, read_or_first(fields, StepRole::phase), fields.id(), read_words(fields, name)});
-    }
-
-    void declare(std::uint32_t id, const format::PoolKind& kind, Resource resource) {
-        if (kind.contents == Contents::items) return add(pools_, id, Pool{Domain(kind), resource});
-        auto domain = std::ranges::find(info_.domains, kind.name, &Domain::name);
-        const bool is_new = domain == info_.domains.end();
-        if (is_new && info_.domains.size() == max_list_size)
-            throw MalformedRecord("there are too many domains");
-        if (is_new) domain = info_.domains.emplace(domain, kind);
-        add(pools_, id, Pool{*domain, resource});
-    }
-
-    void declare(StepKindId id, const format::StepKind& kind) {
-        add(info_.step_kinds, id,
-            StepKind{id, std::string(kind.name), kind.role, kind.priority, std::string(kind.words)});
-    }
-
-    ProcessInfo& info_;
-    bool is_format_1_;
-    bool lacks_definitions_ = false;
-    std::map<std::uint32_t, Resource> resources_;
-    std::map<std::uint32_t, Pool> pools_;
-};
-
 // Fills a Process. An id whose definition was lost to damage gets a stand-in, so that its bytes still count.
 class Loader {
 public:
-    explicit Loader(Process& process) : process_(process), scanner_(*process.file, process.info) {}
+    Loader(Process& process, const ProcessInfo& scanned)
+        : process_(process),
+          scanner_(*process.file, process.info),
+          expected_snapshots_(scanned.count(Boundary::step) + scanned.count(Boundary::time)) {}
 
     void read(const Record& record) {
         Cursor fields(record.payload);
@@ -568,7 +280,15 @@ private:
     }
 
     [[gnu::noinline]] void make_room(std::vector<Change>& changes) {
-        const std::size_t more = changes.size() / 2 + 2;
+        // A busy site is expected to go on as it has, so that its changes are not copied again and again.
+        constexpr std::size_t busy = 16;
+        constexpr std::size_t most_ahead = 1 << 14;
+        std::size_t more = changes.size() / 2 + 2;
+        if (changes.size() >= busy && charged_ < unthinned_bytes / 8) {
+            const std::size_t expected = changes.size() * expected_snapshots_ / process_.snapshots.size();
+            more = std::max(more, std::min({expected + expected / 16 - std::min(expected, changes.size()),
+                                            16 * changes.size(), most_ahead}));
+        }
         charge(more * sizeof(Change));
         changes.reserve(changes.size() + more);
     }
@@ -755,6 +475,7 @@ private:
 
     Process& process_;
     Scanner scanner_;
+    std::uint64_t expected_snapshots_;
     std::array<std::optional<Recent>, 1024> recent_sites_;
     StoredGraph graph_;  // The one that is being read.
     std::size_t charged_ = 0;
@@ -763,25 +484,13 @@ private:
 
 }  // namespace
 
-ProcessInfo read_process_record(const DumpFile& file) {
-    const auto bytes = file.read(format::file_header_size + format::record_header_size, max_header_record);
-    ProcessInfo info;
-    read_header(Cursor(bytes), info);
-    return info;
-}
-
-ProcessInfo scan_process(const DumpFile& file) {
-    ProcessInfo info;
-    Scanner scanner(file, info);
-    scanner.finish(file.for_each_record([&](const Record& record) { scanner.read(record); }));
-    return info;
-}
-
-Process load_process(std::shared_ptr<const DumpFile> file) {
+Process load_process(std::shared_ptr<const DumpFile> file, const ProcessInfo& scanned) {
     Process process;
     process.file = std::move(file);
-    Loader loader(process);
-    loader.finish(process.file->for_each_record([&](const Record& record) { loader.read(record); }));
+    Loader loader(process, scanned);
+    const bool is_intact = !scanned.damage.is_any() && scanned.file_size == process.file->size();
+    loader.finish(
+        process.file->for_each_record([&](const Record& record) { loader.read(record); }, is_intact));
     return process;
 }
 

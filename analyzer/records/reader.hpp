@@ -1,5 +1,5 @@
-// The one place that decodes the records of a file, of any format version. docs/dump-format.md gives their
-// layout.
+// With scanner.hpp, the one place that decodes the records of a file, of any format version.
+// docs/dump-format.md gives their layout.
 #pragma once
 
 #include <memory>
@@ -17,6 +17,7 @@ ProcessInfo read_process_record(const DumpFile& file);
 // All the small facts.
 ProcessInfo scan_process(const DumpFile& file);
 
-Process load_process(std::shared_ptr<const DumpFile> file);
+// `scanned` is what a scan of that path gave, and saves computing its checksums again.
+Process load_process(std::shared_ptr<const DumpFile> file, const ProcessInfo& scanned);
 
 }  // namespace stepleak::analyzer

@@ -250,7 +250,7 @@ std::set<Domain> Dump::domains() const {
 }
 
 Process Dump::load(const Member& member) const {
-    Process process = load_process(std::make_shared<DumpFile>(member.info.path, pack_));
+    Process process = load_process(std::make_shared<DumpFile>(member.info.path, pack_), member.info);
     for (const Rule& rule : rules()) {
         if (rule.sign == Sign::under_library) move_to_library_pool(process, rule);
     }

@@ -18,7 +18,7 @@ Axis part_of(const Axis& axis, const Keep& keep) {
 }
 
 // What is kept after each epoch rises once more after the last step. With three epochs, that rise is needed.
-std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& sites, Series by_step) {
+std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& sites, const Series& by_step) {
     if (by_step.size() <= min_rises || process.snapshots.back().boundary != Boundary::exit)
         return std::nullopt;
     Sample at_exit{.position = by_step.back().position + 1};
@@ -27,8 +27,9 @@ std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& s
         at_exit.blocks += static_cast<double>(site->changes.back().live.blocks);
     }
     if (sites.front()->stack == 0 || at_exit.bytes <= by_step.back().bytes) return std::nullopt;
-    by_step.push_back(at_exit);
-    return find_trend(by_step, Unit::step);
+    Series with_exit = by_step;
+    with_exit.push_back(at_exit);
+    return find_trend(with_exit, Unit::step);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "trend/sleeps.hpp"
 #include "trend/thresholds.hpp"
 #include "trend/transfers.hpp"
 
@@ -27,13 +28,27 @@ bool keeps_its_gain(const Sampler& sampler, const SiteHistory& site) {
     });
 }
 
+// Whether the site rose again and again after the hooks had woken, by a good part of what had woken them.
+bool takes_over(const SiteHistory& site, const Change& woken) {
+    const Live before = site.at(woken.snapshot);
+    Live high = before;
+    std::size_t rises = 0;
+    for (const Change& change : site.changes) {
+        if (change.snapshot <= woken.snapshot || change.live.blocks <= high.blocks) continue;
+        high = change.live;
+        ++rises;
+    }
+    return rises + 1 >= min_rises && static_cast<double>(high.bytes - before.bytes) >=
+                                         min_share_of_gain_asleep * static_cast<double>(woken.live.bytes);
+}
+
 // One pass over a process, on its steps and trials or on its time.
 class Search {
 public:
     using Read = std::optional<Scales::Reading> (Scales::*)(const Sites&) const;
 
-    Search(const Scales& scales, Read read, const Sampler& finest, Sites candidates)
-        : scales_(scales), read_(read), finest_(finest), left_(std::move(candidates)) {}
+    Search(const Process& process, const Scales& scales, Read read, const Sampler& finest, Sites candidates)
+        : process_(process), scales_(scales), read_(read), finest_(finest), left_(std::move(candidates)) {}
 
     std::vector<Growth> run(UserLines& lines) {
         for (const SiteHistory* site : left_) {
@@ -43,6 +58,7 @@ public:
         // One line needs no more trials than one site does.
         judge_groups([&](const SiteHistory& site) { return lines.line(site.stack); }, min_rises_of_a_line, 0);
         judge_groups([](const SiteHistory&) { return FrameId{0}; }, min_rises_of_a_pool, min_rises_of_a_pool);
+        judge_with_gains_asleep();
         judge_untraced();
         return std::move(growths_);
     }
@@ -154,6 +170,25 @@ private:
         }
     }
 
+    // Growth that began in a sleep may have too few rises at its own sites: two of three epochs, say.
+    void judge_with_gains_asleep() {
+        for (const SiteHistory* untraced : left_) {
+            if (untraced->stack != 0) continue;
+            const SiteHistory asleep = gained_asleep(process_, *untraced);
+            if (asleep.changes.empty()) continue;
+            const Change& woken = asleep.changes.back();
+            Sites sites = left_;
+            std::erase_if(sites, [&](const SiteHistory* site) {
+                return site->stack == 0 || site->pool != untraced->pool || taken_.contains(site) ||
+                       !takes_over(*site, woken) || !keeps_its_gain(finest_, *site);
+            });
+            Sites all = sites;
+            all.push_back(&asleep);
+            if (const auto reading = sites.empty() ? std::nullopt : (scales_.*read_)(all))
+                add_growths(*reading, sites);
+        }
+    }
+
     void judge_untraced() {
         std::erase_if(left_, [&](const SiteHistory* site) { return taken_.contains(site); });
         for (const SiteHistory* site : left_) {
@@ -169,6 +204,7 @@ private:
         }
     }
 
+    const Process& process_;
     const Scales& scales_;
     Read read_;
     const Sampler& finest_;
@@ -207,8 +243,9 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
     const Sampler* finest = scales.sampler(Unit::trial);
     if (finest == nullptr || scales.suffices(Unit::step)) finest = scales.sampler(Unit::step);
     if (finest != nullptr) {
-        growths = Search(scales, &Scales::by_steps_or_trials, *finest, sites_without_growth(process, {}))
-                      .run(lines);
+        growths =
+            Search(process, scales, &Scales::by_steps_or_trials, *finest, sites_without_growth(process, {}))
+                .run(lines);
     }
     // A parent's steps may all fall into the start-up of a process that has none of its own.
     std::erase_if(growths, [&](const Growth& growth) {
@@ -228,7 +265,7 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
         std::erase_if(sites, [&](const SiteHistory* site) {
             return site->stack == 0 ? only_starts_up : lines.is_in_import(site->stack);
         });
-        auto timed = Search(scales, &Scales::by_time, *time, std::move(sites)).run(lines);
+        auto timed = Search(process, scales, &Scales::by_time, *time, std::move(sites)).run(lines);
         std::erase_if(timed, [&](const Growth& growth) { return is_of_imports(process, growth, lines); });
         growths.insert(growths.end(), timed.begin(), timed.end());
     }

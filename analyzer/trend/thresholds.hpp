@@ -111,6 +111,13 @@ inline constexpr double decline_error = 0.1;  // A decline is measured to a step
 inline constexpr double min_net_growth_share = 0.05;  // Of the decline. Less may be rounding of block sizes.
 inline constexpr double sampling_error = 0.1;  // Of a pool's growth. It shows as growth of the untraced site.
 
+// Sleeps of the hooks
+
+inline constexpr std::int64_t min_gain_asleep = 16 << 10;  // Less does not wake them.
+inline constexpr double min_share_of_gain_asleep = 0.1;    // A site that gains less later is not its cause.
+// A sleep ends at about twice the step of its start. A large heap is counted a little later.
+inline constexpr double max_sleep_factor = 2.5;
+
 // Notes, and growth with no site
 
 inline constexpr double levelled_off_share = 0.99;  // Of the gain. Late small rises do not move the moment.

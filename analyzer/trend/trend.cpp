@@ -269,6 +269,25 @@ bool ever_rises(const Series& series) {
                                [&](const Sample& sample) { return sample.bytes < series.back().bytes; });
 }
 
+// A quick test that spares most series their floors. Growth needs blocks that have piled up for the shortest
+// stretch, or bytes that end far above their swing.
+bool only_swings(const Series& series, Unit unit) {
+    const double end = series.back().position;
+    const Sample* late = &point_at(series, end - min_stretch(unit, end - series.front().position));
+    Sample low = series.back();
+    double swing = 0;
+    const auto go_back = [&](const Sample* first, const Sample* last) {
+        while (last-- != first) {
+            low = {0, std::min(low.bytes, last->bytes), std::min(low.blocks, last->blocks)};
+            swing = std::max(swing, last->bytes - low.bytes);
+        }
+    };
+    go_back(late, &series.back());
+    const double late_blocks = low.blocks;
+    go_back(series.data(), late);
+    return low.blocks == late_blocks && series.back().bytes - low.bytes < min_gain_over_swing * swing;
+}
+
 double median(const Series& series, Measure measure, double from, double to) {
     std::array<double, samples_per_quarter> values{};
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -296,6 +315,7 @@ double steady_loss(const Series& series, Measure measure, double from, double to
 
 std::optional<Trend> find_trend(const Series& series, Unit unit) {
     if (series.size() < min_rises || !ever_rises(series)) return std::nullopt;
+    if (unit != Unit::trial && only_swings(series, unit)) return std::nullopt;
     const Floor bytes(series, &Sample::bytes);
     // The start counts as a rise among trials.
     if (bytes.rises().size() + 1 < min_rises) return std::nullopt;

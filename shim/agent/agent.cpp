@@ -83,7 +83,8 @@ Address reach_boundary(Address /*self*/, Address arguments, Address /*keywords*/
 
 Address reach_step(Address /*self*/, Address arguments, Address /*keywords*/) {
     const char* kind = nullptr;
-    if (py.PyArg_ParseTuple(arguments, "s", &kind) == 0) return 0;
+    Address ignored = 0;
+    if (py.PyArg_ParseTuple(arguments, "s|O", &kind, &ignored) == 0) return 0;
     shim::reach_step(kind);
     return none();
 }

@@ -11,7 +11,7 @@ def compile_module(name: str, /) -> CodeType: ...
 def reach_boundary(boundary: int, label: bytes = b"", /) -> int:
     """Take a snapshot, and give its sequence number or 0."""
 
-def reach_step(kind: str, /) -> None:
+def reach_step(kind: str, ignored: object = None, /) -> None:
     """Take the snapshot of a step. `kind` is the name of a declared kind, such as one in built_in.hpp."""
 
 def reach_task() -> None:

@@ -131,11 +131,11 @@ class MethodWatcher:
         self.__wrapped__ = method = vars(owner)[name]
         self.__doc__, self.__module__ = method.__doc__, method.__module__
         # inspect.signature binds a constructor to the class itself.
-        self._notify = guarded(lambda instance: None if isinstance(instance, type) else notify(instance))
+        self.notify = guarded(lambda instance: None if isinstance(instance, type) else notify(instance))
         setattr(owner, name, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        replacement = None if instance is None else self._notify(instance)
+        replacement = None if instance is None else self.notify(instance)
         return self.__wrapped__.__get__(instance, owner) if replacement is None else replacement
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -34,6 +34,10 @@ def _identify(function: Any) -> object:
     return tuple(frame.f_lasti for frame, _ in zip(hooks.job_frames(), range(_CALLERS)))
 
 
+def _running_files() -> Iterator[str]:
+    return (frame.f_code.co_filename for frame in hooks.job_frames())
+
+
 class Loop:
     def __init__(self) -> None:
         self.restart()
@@ -51,8 +55,7 @@ class Loop:
 
     def is_in_batch(self) -> bool:
         """Whether a loop is under way that counts its own steps. One that runs out of data ends no batch."""
-        files = (frame.f_code.co_filename for frame in hooks.job_frames())
-        return bool(self.batch_file) and self.batch_file in files
+        return bool(self.batch_file) and self.batch_file in _running_files()
 
     def notice_model(self, kind: type) -> None:
         """A model of this class is about to get its weights."""

@@ -24,7 +24,7 @@ _BUSY_REQUESTS = 10
 _BUSY_SECONDS = 10
 
 _times: list[float] = []
-_is_the_loop = False
+_watchers: list[hooks.MethodWatcher] = []
 
 
 def _main_thread_serves() -> bool:
@@ -36,18 +36,19 @@ def _main_thread_serves() -> bool:
 
 
 def _notice_request(_handler: object) -> None:
-    global _is_the_loop
-    requests = 1
-    if not _is_the_loop:
-        now = sys.modules["time"].monotonic()
-        _times[:] = [*(time for time in _times if now - time < _BUSY_SECONDS), now]
-        _is_the_loop = _main_thread_serves() or len(_times) >= _BUSY_REQUESTS
-        requests = len(_times) if _is_the_loop else 0
-    for _ in range(requests):
+    now = sys.modules["time"].monotonic()
+    _times[:] = [*(time for time in _times if now - time < _BUSY_SECONDS), now]
+    if not _main_thread_serves() and len(_times) < _BUSY_REQUESTS:
+        return
+    # From now on a request runs as little of the agent's Python as it can.
+    for watcher in _watchers:
+        watcher.notify = sys.modules["functools"].partial(bridge.reach_step, "request")
+    for _ in _times:
         bridge.reach_step("request")
+    _times.clear()
 
 
 def install(module: ModuleType) -> None:
     methods = _METHODS[module.__name__.partition(".")[0]]
     (owner,) = methods.keys() & vars(module)
-    hooks.MethodWatcher(vars(module)[owner], methods[owner], _notice_request)
+    _watchers.append(hooks.MethodWatcher(vars(module)[owner], methods[owner], _notice_request))

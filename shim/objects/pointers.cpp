@@ -101,7 +101,7 @@ public:
         source_ = walk_.nodes[id];
         const Type type = walk_.types[source_.type];
         hops_ = 0;
-        if (walk_.is_sketch) {
+        if (walk_.is_sketch()) {
             if (source_.verified) add_data(type);
         } else if (type.kind >= Kind::running_frame) {
             scan(source_.address, walk_.extra(id).size);

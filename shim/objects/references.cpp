@@ -158,6 +158,22 @@ void add_list(Walk& walk, Address head) {
     }
 }
 
+constexpr std::size_t smallest_object = 48;  // That the collector tracks.
+
+std::size_t bytes_in_python_pool(const Locked& locked) {
+    const std::span totals = sites(locked).totals();
+    const auto total = std::ranges::find(totals, Pool(built_in_pool("python")), &PoolTotal::pool);
+    return total != totals.end() ? total->bytes : SIZE_MAX;
+}
+
+template <typename Visit>
+void for_each_list(Walk& walk, Visit visit) {
+    const Address interpreter = py.PyInterpreterState_Get();
+    for (Address head = interpreter; head < interpreter + list_heads_within; head += list_head_alignment) {
+        if (is_list_head(walk, head)) visit(head);
+    }
+}
+
 void add_tuple_items(Walk& walk, Address tuple) {
     const auto items = tuple_items(tuple);
     const bool numbered = items.size() <= max_numbered_items;
@@ -168,14 +184,16 @@ void add_tuple_items(Walk& walk, Address tuple) {
 void add_list_items(Walk& walk, Address list) {
     const auto* items = field<const Address*>(list, offset::list_items);
     const std::size_t count = std::min<std::size_t>(field(list, offset::size), walk.most_items);
-    for (std::size_t i = 0; i < count; ++i) walk.add_reference(items[i], label(Edge::item));
+    for (std::size_t i = 0; i < count && !walk.is_overdue; ++i)
+        walk.add_reference(items[i], label(Edge::item));
 }
 
 void add_dict_items(Walk& walk, Address dict) {
     Address key = 0;
     Address value = 0;
     std::ptrdiff_t position = 0;
-    for (std::size_t count = 0; count < walk.most_items && py.PyDict_Next(dict, &position, &key, &value) != 0;
+    for (std::size_t count = 0;
+         count < walk.most_items && !walk.is_overdue && py.PyDict_Next(dict, &position, &key, &value) != 0;
          ++count) {
         walk.add_reference(value, label(Edge::item));
         walk.add_reference(key, label(Edge::key));
@@ -185,7 +203,7 @@ void add_dict_items(Walk& walk, Address dict) {
 void add_references(Walk& walk, NodeId id) {
     const Node node = walk.nodes[id];
     const Type& type = walk.types[node.type];
-    if (!node.verified || type.is_atom()) return;
+    if (!node.verified || type.is_atom() || walk.is_overdue) return;
 
     if (type.shape == Shape::tuple && (type.built_in || !node.tracked)) {
         add_tuple_items(walk, node.address);
@@ -219,14 +237,24 @@ void add_tracked_objects(Walk& walk) {
     walk.collector = find_collector([&](Address place) {
                          return walk.memory.unaligned_word(place);
                      }).value_or(Collector{});
-    const Address interpreter = py.PyInterpreterState_Get();
-    for (Address head = interpreter; head < interpreter + list_heads_within; head += list_head_alignment) {
-        if (is_list_head(walk, head)) add_list(walk, head);
-    }
+    for_each_list(walk, [&](Address head) { add_list(walk, head); });
+}
+
+// The ledger's total spares most heaps the look.
+bool tracks_more_than(Walk& walk, std::size_t count) {
+    if (const Locked locked; locked && !is_attached && bytes_in_python_pool(locked) < count * smallest_object)
+        return false;
+    std::size_t seen = 0;
+    for_each_list(walk, [&](Address head) {
+        for (Address link = field(head, 0) & link_mask; link != head && seen <= count; ++seen)
+            link = field(link, 0) & link_mask;
+    });
+    return seen > count;
 }
 
 void follow_references(Walk& walk) {
     while (walk.references.open_node() < walk.nodes.size()) {
+        walk.references_of_node = 0;
         add_references(walk, walk.references.open_node());
         if (!walk.check(walk.references.end_node())) return;
     }

@@ -14,16 +14,19 @@ namespace stepleak::shim::graph {
 namespace {
 
 // Each root gets a part of what is left, so that a large one does not crowd out those after it.
-void make_room_in_sketch(Walk& walk) {
-    constexpr std::size_t most_nodes = 120'000;
-    walk.sketch_nodes = walk.nodes.size() + (most_nodes - std::min(walk.nodes.size(), most_nodes)) / 3;
+void make_room_for_root(Walk& walk) {
+    const std::size_t most_nodes = walk.is_sketch() ? 120'000 : format::graph::max_nodes * 3 / 4;
+    walk.first_of_root = walk.nodes.size();
+    walk.end_of_root = walk.first_of_root +
+                       (most_nodes - std::min(walk.first_of_root, most_nodes)) / (walk.is_sketch() ? 3 : 2);
+    walk.references_of_node = 0;
 }
 
 // Adds a root, to which the next references belong. Zero once the walk is full.
 // A root must be the open node while its references are added, so all nodes before it are finished first.
 NodeId open_root(Walk& walk, TypeId type, Address scanned, const Extra& extra) {
     follow_references(walk);
-    make_room_in_sketch(walk);
+    make_room_for_root(walk);
     const NodeId node = walk.add_node(scanned, type);
     if (node == 0 || walk.references.open_node() != node) return 0;
     walk.nodes[node].flags = NodeFlag::root;
@@ -73,7 +76,7 @@ void add_frame(Walk& walk, TypeId type, Address frame) {
         walk.add_reference(object, label(Edge::attribute, walk.names.add_str(variable)), reference != object);
     });
     add_namespace(walk, field(frame, python_layout.frame.locals), false);
-    if (!walk.is_sketch) add_namespace(walk, field(frame, python_layout.frame.globals), true);
+    if (!walk.is_sketch()) add_namespace(walk, field(frame, python_layout.frame.globals), true);
 }
 
 // Another thread's frames cannot change without the GIL.
@@ -224,11 +227,18 @@ void add_sketch_roots(Walk& walk) {
         const std::string_view file = text_of(dict_item(globals, "__file__"));
         if (text_of(name) == "__main__" || is_users_source(file)) walk.add_object(module);
     });
-    make_room_in_sketch(walk);
+    make_room_for_root(walk);
     follow_references(walk);
     add_modules(walk);
     add_threads(walk);
     follow_references(walk);
+}
+
+void add_all_modules(Walk& walk) {
+    for_each_item(py.PyImport_GetModuleDict(), [&](Address /*name*/, Address module) {
+        if (walk.object_at(module) == 0) walk.add_object(module);
+    });
+    make_room_for_root(walk);
 }
 
 void add_roots(Walk& walk) {

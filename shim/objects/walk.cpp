@@ -1,6 +1,7 @@
 #include "objects/walk.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -18,6 +19,10 @@ constexpr Address max_mortal_count = 1U << 29;
 
 // The most that lies between the start of a block and its object: a header and a debug allocator's guard.
 constexpr Address max_header_size = 48;
+
+// A rank that pauses stalls all the others. With more objects, a whole walk would fill up anyway.
+constexpr std::size_t most_tracked_objects = 3'000'000;
+constexpr Nanoseconds most_time_following = 4 * second;
 
 void count_instance(Walk& walk, TypeId type_id, Address object) {
     Type& type = walk.types[type_id];
@@ -43,14 +48,20 @@ bool count_atom(Walk& walk, Address object, bool borrowed) {
 // Code leads to every library.
 bool belongs_in_sketch(Walk& walk, Address object) {
     const Type& type = walk.types[walk.types.of_python(type_of(object))];
-    if (type.is_array()) return walk.nodes.size() < 2 * walk.sketch_nodes;
-    return walk.nodes.size() < walk.sketch_nodes && type.kind != Kind::module && type.kind != Kind::type &&
+    if (type.is_array()) return walk.nodes.size() < 2 * walk.end_of_root;
+    return walk.nodes.size() < walk.end_of_root && type.kind != Kind::module && type.kind != Kind::type &&
            type.kind != Kind::function && type.shape != Shape::code;
+}
+
+// A data set may be one wide container or many narrow ones, and must leave room for the job's other objects.
+bool has_room_in_overview(const Walk& walk) {
+    const bool has_half_left = 2 * walk.nodes.size() < walk.first_of_root + walk.end_of_root;
+    return walk.nodes.size() < walk.end_of_root && walk.references_of_node < (has_half_left ? 16'384U : 64U);
 }
 
 void copy_block(const LiveBlock& block, void* context) {
     auto& walk = *static_cast<Walk*>(context);
-    if (walk.is_short_of_memory || (walk.is_sketch && block.contents != Contents::arrays)) return;
+    if (walk.is_short_of_memory || (walk.is_sketch() && block.contents != Contents::arrays)) return;
     // Half of the nodes are left for objects without a site.
     walk.check(walk.blocks.size() < format::graph::max_nodes / 2 && walk.blocks.push_back({block, 0}));
 }
@@ -75,7 +86,7 @@ void drop_spares(Walk& walk) {
 // Copies the ledger's blocks, so that objects can be tied to their sites.
 void add_blocks(Walk& walk) {
     if (const Locked locked; locked) for_each_block(locked, copy_block, &walk);
-    if (!walk.is_sketch) drop_spares(walk);
+    if (!walk.is_sketch()) drop_spares(walk);
 
     std::sort(walk.blocks.begin() + 1, walk.blocks.end(), comes_first);
     const Block* end = std::unique(
@@ -122,9 +133,26 @@ void report_lack_of_memory() {
 bool run_passes(Walk& walk, std::initializer_list<void (*)(Walk&)> passes) {
     for (const auto pass : passes) {
         pass(walk);
-        if (walk.is_short_of_memory) return false;
+        if (walk.is_short_of_memory || (walk.truncated && walk.extent == Extent::whole)) return false;
     }
     return mark_reached(walk);
+}
+
+// False if the heap is too large for it.
+bool take_whole_graph(std::uint32_t sequence, Address stack_in_use) {
+    Walk walk(Extent::whole);
+    const bool has_started = walk.start();
+    if (has_started && tracks_more_than(walk, most_tracked_objects)) return false;
+    if (has_started &&
+        run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
+                          name_keys, find_limits, follow_pointers, weigh_earlier_memory})) {
+        search_memory(walk, sequence, stack_in_use);
+        write_graph(walk, sequence);
+        follow_lost_objects(walk);
+        return true;
+    }
+    if (walk.is_short_of_memory) report_lack_of_memory();
+    return !walk.truncated || walk.is_short_of_memory;
 }
 
 }  // namespace
@@ -144,6 +172,7 @@ void Walk::look_at_headroom() {
 
 bool Walk::start() {
     look_at_headroom();
+    deadline = monotonic_time() + most_time_following;
     return !is_short_of_memory && memory.open() && types.start() && references.start() && pointers.start() &&
            nodes.resize(1) && blocks.resize(1);
 }
@@ -166,9 +195,10 @@ NodeId Walk::add_object(Address object) {
 
     Node& node = nodes[id];
     node.verified = true;
-    // A sketch does not read the collector's lists. It leaves classes alone, since a static one has no
-    // header.
-    if (is_sketch && types[type].shape != Shape::type && type_has(type_of(object), type_flag::collected))
+    // Only a whole walk reads the collector's lists. A static class has no header.
+    if (extent != Extent::whole && type_has(type_of(object), type_flag::collected) &&
+        (types[type].shape != Shape::type ||
+         (extent == Extent::overview && type_has(object, type_flag::heap))))
         node.tracked = field(object, offset::gc_header) != 0;
     const Address count = field(object, 0);
     node.unaccounted = static_cast<std::int32_t>(std::min(count, max_mortal_count));
@@ -185,11 +215,18 @@ NodeId Walk::add_object(Address object) {
 }
 
 void Walk::add_reference(Address object, std::uint32_t arc_label, bool borrowed) {
-    if (object == 0 || is_short_of_memory) return;
+    if (++references_seen % (1U << 16) == 0) is_overdue |= monotonic_time() > deadline;
+    truncated |= is_overdue;
+    if (object == 0 || is_short_of_memory || is_overdue) return;
+    ++references_of_node;
     const std::uint32_t entry = index.at(object);
+    // What has a site is always followed, however large its container.
+    if (extent == Extent::overview && entry <= block_entry && !has_room_in_overview(*this) &&
+        (entry == 0 || references_of_node > 64))
+        return;
     NodeId target = (entry & block_entry) == 0 ? entry : 0;
     if (entry == block_entry || (entry == 0 && count_atom(*this, object, borrowed))) return;
-    if (target == 0 && (!is_sketch || belongs_in_sketch(*this, object))) target = add_object(object);
+    if (target == 0 && (!is_sketch() || belongs_in_sketch(*this, object))) target = add_object(object);
     if (target == 0) return;
     if (!borrowed) --nodes[target].unaccounted;
     check(references.add({target, arc_label}));
@@ -234,21 +271,27 @@ NodeId Walk::attribute(NodeId node, std::string_view name) const {
 }
 
 void take_graph(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
-    Walk walk;
-    if (walk.start() &&
-        run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
-                          name_keys, find_limits, follow_pointers, weigh_earlier_memory})) {
-        search_memory(walk, snapshot_sequence, address_of(__builtin_frame_address(0)));
-        write_graph(walk, snapshot_sequence);
-        follow_lost_objects(walk);
-    } else if (walk.is_short_of_memory) {
-        report_lack_of_memory();
+    const Address stack_in_use = address_of(__builtin_frame_address(0));
+    // A forked child has its parent's heap, so it keeps this. A heap may shrink, so a whole walk is tried
+    // again.
+    static constinit std::uint64_t overviews = 0;
+    if ((overviews == 0 || std::has_single_bit(overviews - 1)) &&
+        take_whole_graph(snapshot_sequence, stack_in_use)) {
+        overviews = 0;
+        return;
     }
+    ++overviews;
+    Walk walk(Extent::overview);
+    const bool is_done = walk.start() && run_passes(walk, {add_blocks, add_all_modules, follow_references,
+                                                           add_roots, name_variables, name_keys, find_limits,
+                                                           follow_pointers, weigh_earlier_memory});
+    walk.truncated = true;
+    if (is_done) write_graph(walk, snapshot_sequence);
+    if (walk.is_short_of_memory) report_lack_of_memory();
 }
 
 void take_sketch(const Inside& /*inside*/, std::uint32_t snapshot_sequence) {
-    Walk walk;
-    walk.is_sketch = true;
+    Walk walk(Extent::sketch);
     walk.most_items = 2048;
     if (walk.start() && run_passes(walk, {add_blocks, add_sketch_roots, name_variables, follow_pointers}))
         write_graph(walk, snapshot_sequence);

@@ -128,7 +128,16 @@ struct Earlier {
 // Only so much of a block is in the index. A pointer further inside makes no edge.
 inline constexpr std::size_t max_indexed_size = 1024;
 
+enum class Extent : std::uint8_t {
+    whole,     // All that the collector tracks, and all that this refers to.
+    overview,  // For a heap that is too large for that: what roots reach, with few items of a large
+               // container.
+    sketch,    // The ways from the user's code to arrays.
+};
+
 struct Walk {
+    explicit Walk(Extent of_extent) : extent(of_extent) {}
+
     [[nodiscard]] bool start();
 
     // Zero once the walk is full. Adding moves the nodes.
@@ -151,7 +160,8 @@ struct Walk {
     }
     [[nodiscard]] NodeId attribute(NodeId node, std::string_view name) const;
 
-    [[nodiscard]] bool is_weighed() const { return is_attached && !is_sketch; }
+    [[nodiscard]] bool is_weighed() const { return is_attached && !is_sketch(); }
+    [[nodiscard]] bool is_sketch() const { return extent == Extent::sketch; }
     void add_earlier(NodeId node, std::uint64_t bytes);
 
     // Notes that a table is full, if `added` is false.
@@ -197,11 +207,17 @@ struct Walk {
         false;  // Going on could make the kernel end the job. Nothing more is added or written.
     bool truncated = false;
     bool searched = false;
+    bool is_overdue = false;
+    std::uint32_t references_seen = 0;
+    std::size_t references_of_node = 0;
 
-    // A sketch follows so many items of a container, and adds only arrays once it has `sketch_nodes`.
-    bool is_sketch = false;
-    std::size_t most_items = SIZE_MAX;
-    std::size_t sketch_nodes = 0;
+    Extent extent;
+    std::size_t most_items = SIZE_MAX;  // Of a container that are looked at.
+    // Unless the walk is whole, the last root has the nodes between these, and then adds only what matters
+    // most.
+    std::size_t first_of_root = 0;
+    std::size_t end_of_root = 0;
+    Nanoseconds deadline = INT64_MAX;  // For following references.
 };
 
 // The passes of a walk, in the order in which they run.
@@ -209,12 +225,16 @@ void add_tracked_objects(Walk& walk);  // references.cpp: all that the collector
 void follow_references(
     Walk& walk);                    // references.cpp: gives each node its references, and adds their targets.
 void add_sketch_roots(Walk& walk);  // roots.cpp: in place of the next, and of the two before.
+void add_all_modules(Walk& walk);   // roots.cpp: for an overview, in place of the first.
 void add_roots(Walk& walk);         // roots.cpp
 void name_variables(Walk& walk);    // references.cpp: names the entries of namespaces, closures and models.
 void name_keys(Walk& walk);         // user_names.cpp: finds the keys of other dicts that are names.
 void find_limits(Walk& walk);       // limits.cpp: the lengths and capacities of containers.
 void follow_pointers(Walk& walk);   // pointers.cpp: adds the blocks that are no objects, and all pointers.
 void weigh_earlier_memory(Walk& walk);  // earlier.cpp
+
+// references.cpp: whether the collector tracks more than this.
+bool tracks_more_than(Walk& walk, std::size_t count);
 
 // search.cpp: if memory that no root reaches piles up, looks for pointers to it in the whole process. This
 // thread's stack is left out below `stack_in_use`, where the walk itself has left addresses.

@@ -43,8 +43,8 @@ public:
         pass_upwards(walk_.earlier, below, [](NodeId) { return true; });
         Scoped<Vector<NodeId>> doubtful;
         for (NodeId id = walk_.nodes.size() - 1; id > 0; --id) {
-            if (walk_.is_sketch && !walk_.reached[id]) continue;
-            const bool matters = walk_.is_sketch
+            if (walk_.is_sketch() && !walk_.reached[id]) continue;
+            const bool matters = walk_.is_sketch()
                                      ? walk_.nodes[id].block != 0 || walk_.type(id).is_array()
                                      : matters_itself(walk_.nodes[id], walk_.type(id)) || has_limit(id) ||
                                            (!below.empty() && below[id] >= least_earlier_bytes);
@@ -143,7 +143,7 @@ public:
         write_collector();
         write_containers();
         if (walk_.is_weighed()) write_earlier_bytes();
-        if (!walk_.is_sketch && knows_users_attributes()) write_users_names();
+        if (!walk_.is_sketch() && knows_users_attributes()) write_users_names();
         end_part();
         start_part();  // An empty part ends the graph.
         end_part();
@@ -161,7 +161,7 @@ private:
         if (!whole_ || !locked) return;
         for (const SiteId site : sites_in_part_) define_site(locked, site);
         sites_in_part_.clear();
-        write_record(locked, walk_.is_sketch ? format::Record::sketch : format::Record::graph, out_);
+        write_record(locked, walk_.is_sketch() ? format::Record::sketch : format::Record::graph, out_);
         flush_dump(locked);
     }
 

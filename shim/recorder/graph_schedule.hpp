@@ -53,6 +53,9 @@ public:
 
     [[nodiscard]] Growth total() const { return growth_; }
 
+    // Any site may have had one.
+    void note_unseen_rise() { unseen_rises_ = 1; }
+
     void note_graph() {
         growth_ = {};
         ++next_graph_;
@@ -64,6 +67,7 @@ public:
         growth_ = {};
         periods_ = 0;
         next_graph_ = 1;
+        unseen_rises_ = 0;
     }
 
 private:
@@ -100,7 +104,7 @@ private:
         if (more_blocks) site.block_rises = std::min(site.block_rises + 1, block_rises_to_count);
         site.high = {live.bytes, std::max(live.blocks, site.high.blocks)};
         if (site.byte_rises < byte_rises_to_count &&
-            !(more_blocks && site.block_rises == block_rises_to_count)) {
+            !(more_blocks && site.block_rises + unseen_rises_ >= block_rises_to_count)) {
             return;
         }
 
@@ -136,6 +140,7 @@ private:
     Growth growth_;
     std::uint32_t periods_ = 0;
     std::uint16_t next_graph_ = 1;
+    int unseen_rises_ = 0;
 };
 
 // Decides when an object graph is due. Exit would be too late, since many leaks are gone by then.

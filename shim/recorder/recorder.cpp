@@ -46,8 +46,8 @@ constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 // A process that was attached to also looks whether to let go.
 Nanoseconds time_between_looks_for_requests() { return (is_attached ? 100 : 500) * millisecond; }
 
-// In a fast loop, most steps get a *light* snapshot: it has the sites that have changed, and waits in memory for
-// the next full one. Only that asks the sources.
+// In a fast loop, most steps get a *light* snapshot: it has the sites that have changed, and asks no source.
+// Once writing each would take too much of the job's time, it waits in memory for the next.
 constexpr std::int64_t first_steps_in_full = 256;
 constexpr Nanoseconds time_between_full_snapshots = 16 * millisecond;
 
@@ -61,6 +61,7 @@ struct State {
     GraphSchedule graphs{GrowthLimits{}};
     TimeBudget peak_budget{50 * millisecond, 400};
     TimeBudget names_budget{0, 400};
+    TimeBudget flush_budget{50 * millisecond, 400};
     Nanoseconds started_at = 0;
     Nanoseconds last_step_at = 0;
     Nanoseconds last_import_at = 0;
@@ -131,13 +132,14 @@ bool may_take_graphs(Nanoseconds now) {
 void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
     growth.note_changes(table);
+    if (has_missed_growth_asleep(locked)) growth.note_unseen_rise();
     // After a sleep, sites fall at once by what has died bit by bit.
     growth.end_period(table, !follows_calm_sleep(locked));
     const bool is_due =
         may_take_graphs(now) &&
         state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);
-    const bool can_wait = growth.total().left_behind == 0 && 
-                          (callers.coverage() == Coverage::selective || is_asleep(locked));
+    const bool can_wait =
+        growth.total().left_behind == 0 && (callers.coverage() == Coverage::selective || is_asleep(locked));
     if (std::exchange(state.graph_follows_audit, false) || (is_due && !can_wait)) {
         graph_is_wanted = true;
     } else if (is_due) {
@@ -215,7 +217,8 @@ void follow_with_sleep(const Locked& locked, const Occasion& occasion, bool is_p
     state.ticks_since_step = is_step ? 0 : state.ticks_since_step + 1;
     if (graph::needs_audit(locked)) {
         wake_for_own_work(locked);
-    } else if (state.ticks_since_step > 1 || state.audits.is_searching() || callers.coverage() == Coverage::none ||
+    } else if (state.ticks_since_step > 1 || state.audits.is_searching() ||
+               callers.coverage() == Coverage::none ||
                (is_step && step_kinds[occasion.step_kind].role == format::StepRole::phase)) {
         wake(locked);
     }
@@ -223,7 +226,8 @@ void follow_with_sleep(const Locked& locked, const Occasion& occasion, bool is_p
         end_step_of_sleep(locked, !state.auditing && !state.graph_follows_audit && !graph_is_wanted, now);
 }
 
-void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary boundary, std::uint64_t number) {
+void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary boundary,
+                       std::uint64_t number) {
     tell_sources(&Source::describe, locked, sequence, boundary, number);
     if (!state.starting_up || !is_routine(boundary)) {
         state.peak_budget.run_if(!is_routine(boundary), [&] { write_peaks(locked, !is_routine(boundary)); });
@@ -234,7 +238,8 @@ void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary bo
     flush_dump(locked);
 }
 
-std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, Detail detail, Nanoseconds now) {
+std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, Detail detail,
+                              Nanoseconds now) {
     const Boundary boundary = occasion.boundary;
     const std::uint64_t number = ++count_of(occasion);
     const Coverage coverage = state.has_slept ? Coverage::asleep : callers.coverage();
@@ -258,6 +263,8 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, De
     if (detail == Detail::full) {
         describe_snapshot(locked, sequence, boundary, number);
         state.last_full_snapshot_at = now = monotonic_time();
+    } else if (state.flush_budget.allows(now)) {
+        state.flush_budget.run_if(true, [&] { flush_dump(locked); });
     }
     choose_coverage(locked, boundary, now);
     if (is_period && boundary == Boundary::step &&

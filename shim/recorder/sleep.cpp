@@ -57,8 +57,7 @@ void sleep_on(const Locked& locked, bool is_calm) {
     state.schedule.sleep_on(bytes_of_small_blocks(locked), losses.bytes);
     if (state.bytes_of_proxies > 0)
         steady_growth.charge(locked, state.schedule.growth() / static_cast<double>(state.bytes_of_proxies));
-    if (!is_calm || sites(locked).size() != state.sites)
-        state.schedule.interrupt();
+    if (!is_calm || sites(locked).size() != state.sites) state.schedule.interrupt();
     follow_schedule(locked);
 }
 
@@ -77,6 +76,8 @@ bool is_asleep(const Locked& /*locked*/) { return state.schedule.is_asleep(); }
 bool follows_calm_sleep(const Locked& /*locked*/) {
     return state.has_slept && !state.schedule.is_asleep() && state.schedule.was_as_expected();
 }
+
+bool has_missed_growth_asleep(const Locked& /*locked*/) { return state.schedule.has_missed_growth(); }
 
 void wake(const Locked& locked) {
     state.schedule.interrupt();

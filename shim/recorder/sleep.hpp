@@ -1,5 +1,5 @@
-// Lets the hooks on small blocks sleep while a loop does what it has done before. Larger blocks and arrays are
-// traced all the same. docs/architecture.md says what a sleep can miss, and what makes up for that.
+// Lets the hooks on small blocks sleep while a loop does what it has done before. Larger blocks and arrays
+// are traced all the same. docs/architecture.md says what a sleep can miss, and what makes up for that.
 #pragma once
 
 #include <atomic>
@@ -10,13 +10,16 @@
 
 namespace stepleak::shim {
 
-// Call it at each step that ends a period, once its sources have settled. A sleep can begin only if `is_calm`.
+// Call it at each step that ends a period, once its sources have settled. A sleep can begin only if
+// `is_calm`.
 void end_step_of_sleep(const Locked&, bool is_calm, Nanoseconds now);
 
 bool is_asleep(const Locked&);
 
 // True for the step after a sleep in which the total did as expected.
 bool follows_calm_sleep(const Locked&);
+
+bool has_missed_growth_asleep(const Locked&);
 
 // Each of these ends a sleep, or else puts the next one off. Call adjust_hooks soon after.
 void wake(const Locked&);

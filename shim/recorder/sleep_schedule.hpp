@@ -37,8 +37,10 @@ public:
         const bool has_fallen = fall > widest_swing();
         if (!has_fallen) swing_ = std::max(swing_, fall);
         if (!has_fallen && (steps() < least_watch_ || step_ < awake_until_)) return false;
-        if (const std::int64_t lasting = std::min(seen_.first, *total); lasting > seen_.most_expected)
+        if (const std::int64_t lasting = std::min(seen_.first, *total); lasting > seen_.most_expected) {
+            has_missed_growth_ = true;
             await_next(lasting - seen_.most_expected + tolerance, seen_.first_step);
+        }
         if (const std::int64_t lump = size_of_lump(); lump > tolerance + swing_) {
             await_next(lump, seen_.lump_step);
             forget_totals();
@@ -55,7 +57,8 @@ public:
         start_ = step_;
     }
 
-    // For a step while asleep. It may end the sleep. `losses` are the bytes of old blocks that have died in it.
+    // For a step while asleep. It may end the sleep. `losses` are the bytes of old blocks that have died in
+    // it.
     void sleep_on(std::optional<std::int64_t> total, std::int64_t losses) {
         ++step_;
         if (!sleep_.has_stalled) sleep_.growth += sleep_.rate;
@@ -84,6 +87,9 @@ public:
     void note_losses(std::int64_t losses) {
         if (have_made_way(losses)) lengthen_watch();
     }
+
+    // Whether any sleep has left lasting blocks that no site has.
+    [[nodiscard]] bool has_missed_growth() const { return has_missed_growth_; }
 
     // Of the last sleep.
     [[nodiscard]] bool was_as_expected() const { return sleep_.fall <= leeway() && !sleep_.has_climbed; }
@@ -166,7 +172,8 @@ private:
 
     // Beyond what even growth brings.
     [[nodiscard]] std::int64_t size_of_lump() const {
-        const std::int64_t others = std::max<std::int64_t>(seen_.last_step - seen_.first_step - seen_.lump_steps, 1);
+        const std::int64_t others =
+            std::max<std::int64_t>(seen_.last_step - seen_.first_step - seen_.lump_steps, 1);
         const std::int64_t usual = (seen_.high - seen_.first - seen_.lump) / others * seen_.lump_steps;
         return std::min(seen_.lump - 2 * usual, seen_.last - seen_.first);
     }
@@ -215,6 +222,7 @@ private:
     Nanoseconds started_at_ = 0;
     Nanoseconds step_time_ = second;
     bool is_asleep_ = false;
+    bool has_missed_growth_ = false;
 };
 
 }  // namespace stepleak::shim

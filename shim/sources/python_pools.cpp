@@ -30,6 +30,7 @@ struct ArenaAllocator {
 constexpr Pacing fresh_pacing({100 * millisecond, 400}, 16);
 
 constinit Pacing pacing = fresh_pacing;
+constinit std::size_t arenas_at_count = 0;
 constinit ArenaAllocator original_arenas{};
 constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
 constinit std::atomic<bool> has_pools{false};
@@ -101,7 +102,8 @@ constinit Relaxed<std::int64_t> new_bytes{};
 constinit Relaxed<std::int64_t> new_block_count{};
 
 bool is_header_of_pool(Address pool) {
-    return load<std::uint32_t>(pool + offset::pool_last_place) + block_size_in(pool) == std::int64_t{pool_size};
+    return load<std::uint32_t>(pool + offset::pool_last_place) + block_size_in(pool) ==
+           std::int64_t{pool_size};
 }
 
 bool has_header_of_pool(void* block) {
@@ -168,6 +170,7 @@ std::size_t find_most_pooled_bytes(const Allocator& allocator) {
 
 void settle_now(const Locked& locked) {
     const Counters live = is_attached ? Counters{new_bytes.get(), new_block_count.get()} : count_pools();
+    arenas_at_count = arenas.size();
     settle_untraced_python(locked, live);
     set_gauge(format::Gauge::python_slack_bytes,
               std::max<std::int64_t>(static_cast<std::int64_t>(arenas.size() * arena_size) - live.bytes, 0));
@@ -222,7 +225,8 @@ void start_python_pools() {
 void settle_python_pools(const Locked& locked, Boundary boundary) {
     if (!has_python_pools()) return;
     set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
-    if (!is_routine(boundary) || options.exact) return settle_now(locked);
+    const bool has_leapt = hooks_are_out && arenas.size() >= arenas_at_count + 2 + arenas_at_count / 256;
+    if (!is_routine(boundary) || options.exact || has_leapt) return settle_now(locked);
     pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 

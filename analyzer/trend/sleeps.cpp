@@ -1,0 +1,62 @@
+#include "trend/sleeps.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "trend/thresholds.hpp"
+
+namespace stepleak::analyzer {
+namespace {
+
+bool is_asleep(const Snapshot& snapshot) { return snapshot.coverage == format::Coverage::asleep; }
+
+// The lowest values from each change on.
+SiteHistory floor_of(SiteHistory site) {
+    for (std::size_t index = site.changes.size(); index-- > 1;) {
+        Live& live = site.changes[index - 1].live;
+        const Live& next = site.changes[index].live;
+        live = {std::min(live.bytes, next.bytes), std::min(live.blocks, next.blocks)};
+    }
+    return site;
+}
+
+}  // namespace
+
+SiteHistory gained_asleep(const Process& process, const SiteHistory& untraced) {
+    SiteHistory gained;
+    const auto& snapshots = process.snapshots;
+    auto start = std::ranges::find_if(snapshots, is_asleep);
+    if (start == snapshots.end()) return gained;
+    const SiteHistory floor = floor_of(untraced);
+    for (Live sum; start != snapshots.end();) {
+        const auto end = std::find_if_not(start, snapshots.end(), is_asleep);
+        const auto from = [&](auto snapshot) {
+            return std::ranges::lower_bound(floor.changes, snapshot - snapshots.begin(), {},
+                                            &Change::snapshot);
+        };
+        // Python's pools are not counted at each snapshot, so the first change after a sleep belongs to it.
+        const auto first = from(start);
+        const auto last = std::min(from(end - 1), floor.changes.end() - (floor.changes.empty() ? 0 : 1));
+        start = std::find_if(end, snapshots.end(), is_asleep);
+        if (first == floor.changes.begin() || first > last) continue;
+        const Live before = std::prev(first)->live;
+        if (last->live.bytes - before.bytes < thresholds::min_gain_asleep) continue;
+        for (auto change = first; change <= last; ++change) {
+            if (!gained.changes.empty() && gained.changes.back().snapshot >= change->snapshot) continue;
+            sum.bytes += change->live.bytes - std::prev(change)->live.bytes;
+            sum.blocks += change->live.blocks - std::prev(change)->live.blocks;
+            gained.changes.push_back({change->snapshot, sum});
+        }
+    }
+    return gained;
+}
+
+bool has_overslept(const Process& process, const Axis& axis) {
+    const auto awake = std::find_if_not(axis.rbegin(), axis.rend(), [&](const Tick& tick) {
+        return is_asleep(process.snapshots[tick.snapshot]);
+    });
+    const double start = awake != axis.rend() ? awake->position : axis.front().position;
+    return axis.back().position > thresholds::max_sleep_factor * start && awake != axis.rbegin();
+}
+
+}  // namespace stepleak::analyzer
