@@ -43,8 +43,9 @@ void describe_memory(const Subject& subject, ProcessSummary& summary) {
     for (const SiteHistory& site : process.sites) domains[site.pool.domain].push_back(&site);
     std::vector<Total> all(process.snapshots.size());
     for (const auto& [domain, sites] : domains) {
-        const std::vector<Total> totals = totals_of(sites, all.size());
-        summary.curves[domain] = thin_curve((steps != nullptr ? *steps : whole_run).series(totals));
+        const Sampler& sampler = steps != nullptr ? *steps : whole_run;
+        const std::vector<Total> totals = sampler.totals_of(sites);
+        summary.curves[domain] = thin_curve(sampler.series(totals));
         for (std::size_t index = 0; index < all.size(); ++index) all[index].bytes += totals[index].bytes;
     }
     for (const Sample& total : whole_run.series(all)) {
@@ -240,7 +241,6 @@ Examination examine(const Process& process, const Timeline& timeline, const Limi
     UserLines lines(process);
     const Subject subject{process, timeline, scales, limits, lines, symbolizer};
     const ProcessUsage usage{process, timeline, scales};
-    describe_memory(subject, summary);
     for (const Unit unit : all_units) {
         if (scales.suffices(unit)) summary.sensitivity[unit] = sensitivity(subject, unit);
         summary.seconds_per[unit] = usage.seconds_per(unit);
@@ -249,6 +249,7 @@ Examination examine(const Process& process, const Timeline& timeline, const Limi
     Stretch all = judge_stretch(subject, find_growth(process, scales, lines), load_parent);
     for (const PartOfRun& part : find_phases(subject)) judge_phase(subject, part, load_parent, all);
     judge_garbage_of_trials(subject, load_parent, all);
+    describe_memory(subject, summary);
     summary.accounts =
         build_accounts(usage, all.judgement, all.growths, fillings_of(all.findings, usage), symbolizer);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +16,10 @@
 #include "stepleak/format.hpp"
 
 namespace stepleak::analyzer {
+
+inline std::int64_t without_zigzag(std::uint64_t value) {
+    return static_cast<std::int64_t>((value >> 1) ^ (0 - (value & 1)));
+}
 
 // Decodes the fields of one payload, which it does not own. A bad field throws MalformedRecord.
 class Cursor {
@@ -41,10 +46,30 @@ public:
         return (word & 0x7f) | (word >> 1 & 0x7f << 7) | (word >> 2 & 0x7f << 14) | (word >> 3 & 0x7f << 21);
     }
 
-    std::int64_t signed_number() {
-        const std::uint64_t value = number();
-        return static_cast<std::int64_t>((value >> 1) ^ (0 - (value & 1)));
+    // Three numbers at once, if they lie within eight bytes and are each below 2^28.
+    [[gnu::always_inline]] bool read_small(std::array<std::uint64_t, 3>& numbers) {
+        std::uint64_t word = 0;
+        if (rest_.size() < sizeof word) return false;
+        std::memcpy(&word, rest_.data(), sizeof word);
+        std::uint64_t ends = ~word & 0x8080808080808080;
+        // Joins the bytes' seven bits.
+        word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+        word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+        word = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+        std::size_t size = 0;
+        for (std::uint64_t& value : numbers) {
+            if (ends == 0) return false;
+            const std::size_t end = std::countr_zero(ends) / 8 + 1;
+            value = (word & ((std::uint64_t{1} << 7 * end) - 1)) >> 7 * size;
+            size = end;
+            ends &= ends - 1;
+        }
+        if ((numbers[0] | numbers[1] | numbers[2]) >> 28 != 0) return false;
+        rest_ = rest_.subspan(size);
+        return true;
     }
+
+    std::int64_t signed_number() { return without_zigzag(number()); }
 
     std::uint32_t id() {
         return static_cast<std::uint32_t>(at_most(std::numeric_limits<std::uint32_t>::max()));

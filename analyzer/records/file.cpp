@@ -4,13 +4,12 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
-
-#include "stepleak/checksum.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -24,6 +23,12 @@ std::uint32_t little_endian(std::span<const std::uint8_t> bytes) {
     std::uint32_t value = 0;
     std::memcpy(&value, bytes.data(), sizeof value);
     return value;
+}
+
+// Of the type, the length and the payload.
+std::uint32_t checksum_of(std::span<const std::uint8_t> record) {
+    const auto payload = record.subspan(format::record_header_size);
+    return ::crc32_z(::crc32_z(0, &record[1], 5), payload.data(), payload.size());
 }
 
 Error unreadable(const std::string& path) {
@@ -71,7 +76,7 @@ Attempt try_record(Window& window, std::uint64_t offset, std::uint64_t left, boo
     const auto record = window.at(offset, size);
     if (record.size() < size) return {Framing::cut_short, {}};
     return {
-        trusts_checksum || format::record_checksum(record) == checksum ? Framing::intact : Framing::invalid,
+        trusts_checksum || checksum_of(record) == checksum ? Framing::intact : Framing::invalid,
         record};
 }
 

@@ -22,6 +22,13 @@ constexpr std::size_t table_entry_bytes = 96;
 constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
 constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
 
+std::pair<SiteId, Live> read_change(Cursor& fields) {
+    if (std::array<std::uint64_t, 3> small{}; fields.read_small(small)) [[likely]]
+        return {static_cast<SiteId>(small[0]), {without_zigzag(small[1]), without_zigzag(small[2])}};
+    const SiteId id = fields.id();
+    return {id, {fields.count(), fields.count()}};
+}
+
 // Fills a Process. An id whose definition was lost to damage gets a stand-in, so that its bytes still count.
 class Loader {
 public:
@@ -257,12 +264,11 @@ private:
     // Most of a long run's file is read here.
     [[gnu::flatten]] void read_changes(Cursor fields, SnapshotIndex index) {
         while (!fields.at_end()) {
-            const SiteId id = fields.id();
+            const auto [id, live] = read_change(fields);
             std::optional<Recent>& recent = recent_sites_[id % recent_sites_.size()];
             if (!recent || recent->id != id) [[unlikely]]
                 recent = {id, position_of_listed_site(id)};
             auto& changes = process_.sites[recent->position].changes;
-            const Live live{fields.count(), fields.count()};
             if (!changes.empty() && changes.back().snapshot == index) changes.pop_back();
             if (changes.size() == changes.capacity()) [[unlikely]]
                 make_room(changes);

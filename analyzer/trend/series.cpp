@@ -9,6 +9,36 @@ namespace {
 
 // A sum with fewer changes than one in so many ticks is faster to sort than to write out for every tick.
 constexpr std::size_t ticks_per_change = 8;
+constexpr std::size_t changes_of_kept_sum = 2;  // For each snapshot. It then takes less memory than they do.
+constexpr std::size_t changes_ahead = 64;       // Are fetched into the cache.
+
+std::size_t count_changes(const Sites& sites) {
+    std::size_t changes = 0;
+    for (const SiteHistory* site : sites) changes += site->changes.size();
+    return changes;
+}
+
+void add(Total& total, const Total& more) { total = {total.bytes + more.bytes, total.blocks + more.blocks}; }
+
+std::vector<Total> add_up(const Sites& sites, std::size_t snapshots) {
+    std::vector<Total> totals(snapshots);
+    for (const SiteHistory* site : sites) {
+        Live before;
+        for (const Change& change : site->changes) {
+            if (change.snapshot >= snapshots) break;
+            __builtin_prefetch(&change + changes_ahead);
+            add(totals[change.snapshot], {static_cast<double>(change.live.bytes - before.bytes),
+                                          static_cast<double>(change.live.blocks - before.blocks)});
+            before = change.live;
+        }
+    }
+    Total sum;
+    for (Total& total : totals) {
+        add(sum, total);
+        total = sum;
+    }
+    return totals;
+}
 
 Sample sample_of(double position, Live live) {
     return {position, static_cast<double>(live.bytes), static_cast<double>(live.blocks)};
@@ -52,36 +82,41 @@ void keep_longest_and_highest(std::vector<Floor::Excursion>& excursions) {
 
 }  // namespace
 
-std::vector<Total> totals_of(const Sites& sites, std::size_t snapshots) {
-    std::vector<Total> totals(snapshots);
-    for (const SiteHistory* site : sites) {
-        Live before;
-        for (const Change& change : site->changes) {
-            if (change.snapshot >= snapshots) break;
-            totals[change.snapshot].bytes += static_cast<double>(change.live.bytes - before.bytes);
-            totals[change.snapshot].blocks += static_cast<double>(change.live.blocks - before.blocks);
-            before = change.live;
-        }
+Sampler::Sampler(const Process& process, Axis axis) : process_(&process), axis_(std::move(axis)) {
+    next_tick_.reserve(process.snapshots.size());
+    for (std::uint32_t tick = 0; tick < axis_.size(); ++tick) {
+        while (next_tick_.size() <= axis_[tick].snapshot) next_tick_.push_back(tick);
     }
-    Total sum;
-    for (Total& total : totals) total = sum = {sum.bytes + total.bytes, sum.blocks + total.blocks};
+}
+
+std::vector<Total> Sampler::totals_of(const Sites& sites) const {
+    Sites left = sites;
+    std::ranges::sort(left);
+    std::vector<const Sum*> parts;
+    for (const Sum& sum : sums_) {
+        if (!std::ranges::binary_search(left, sum.sites.front()) || !std::ranges::includes(left, sum.sites)) continue;
+        std::erase_if(left, [&](const SiteHistory* site) { return std::ranges::binary_search(sum.sites, site); });
+        parts.push_back(&sum);
+    }
+    std::vector<Total> totals = add_up(left, process_->snapshots.size());
+    for (const Sum* part : parts) {
+        for (std::size_t index = 0; index < totals.size(); ++index) add(totals[index], part->totals[index]);
+    }
+    // Any other site may be gone before the next call.
+    const auto is_own = [&](const SiteHistory* site) { return process_->site(site->id) == site; };
+    if (parts.empty() && count_changes(left) > changes_of_kept_sum * totals.size() && std::ranges::all_of(left, is_own))
+        sums_.push_back({std::move(left), totals});
     return totals;
 }
 
-Sampler::Sampler(const Process& process, Axis axis) : axis_(std::move(axis)) {
-    next_tick_.reserve(process.snapshots.size());
-    for (std::uint32_t tick = 0; tick < axis_.size(); ++tick)
-        next_tick_.resize(axis_[tick].snapshot + 1, tick);
-}
-
 Series Sampler::series(const SiteHistory& site) const {
-    Series series;
-    series.reserve(site.changes.size() + 2);
-    series.resize(site.changes.size() + 1, {axis_.front().position, 0, 0});
+    Series series(site.changes.size() + 2);
+    series.front().position = axis_.front().position;
     std::size_t last = 0;
     std::uint32_t last_tick = 0;
     for (const Change& change : site.changes) {
         if (change.snapshot >= next_tick_.size()) break;
+        __builtin_prefetch(&change + changes_ahead);
         const std::uint32_t tick = next_tick_[change.snapshot];
         last += std::exchange(last_tick, tick) != tick ? 1 : 0;
         series[last] = sample_of(axis_[tick].position, change.live);
@@ -93,15 +128,13 @@ Series Sampler::series(const SiteHistory& site) const {
 
 Series Sampler::sum(const Sites& sites) const {
     if (sites.size() == 1) return series(*sites.front());
-    std::size_t changes = 0;
-    for (const SiteHistory* site : sites) changes += site->changes.size();
-    if (changes < axis_.size() / ticks_per_change) {
+    if (count_changes(sites) < axis_.size() / ticks_per_change) {
         Series sparse = {{axis_.front().position, 0, 0}, {axis_.back().position, 0, 0}};
         for (const SiteHistory* site : sites) add_changes(series(*site), sparse);
         std::ranges::sort(sparse, {}, &Sample::position);
         return accumulate(sparse);
     }
-    return series(totals_of(sites, next_tick_.size()));
+    return series(totals_of(sites));
 }
 
 Series Sampler::series(const std::vector<Total>& totals) const {

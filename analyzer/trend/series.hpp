@@ -38,7 +38,6 @@ struct Total {
     double bytes = 0;
     double blocks = 0;
 };
-std::vector<Total> totals_of(const Sites& sites, std::size_t snapshots);
 
 // Reads sites at the ticks of an axis. A series has a sample only where its value changes, and at both ends,
 // so the work grows with the size of the dump and not with sites times steps.
@@ -52,6 +51,7 @@ public:
     [[nodiscard]] Series series(const SiteHistory& site) const;
     [[nodiscard]] Series sum(const Sites& sites) const;
     [[nodiscard]] Series series(const std::vector<Total>& totals) const;
+    [[nodiscard]] std::vector<Total> totals_of(const Sites& sites) const;
 
     // Goes through the values of the site's series, and stops at the first that fails.
     template <typename Test>
@@ -75,8 +75,17 @@ public:
     }
 
 private:
+    // A long run's changes do not fit the processor's cache, so sums of busy sites are kept, and larger sums are
+    // made of them.
+    struct Sum {
+        Sites sites;  // Sorted.
+        std::vector<Total> totals;
+    };
+
+    const Process* process_;
     Axis axis_;
     std::vector<std::uint32_t> next_tick_;  // By snapshot.
+    mutable std::vector<Sum> sums_;
 };
 
 // The floor of a series at a position is the lowest value from there on: what was live then and never went
