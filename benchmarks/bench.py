@@ -8,12 +8,15 @@ import attaching
 import footprint
 import micro
 import ranks
+import service
+import serving
 import steps
 from common import Setup
 
 import frameworks
 
-PARTS = ("gpt", "small_ops", "micro", "footprint", "ranks", "attach")
+PARTS = ("gpt", "small_ops", "small_ops_healthy", "loader", "micro", "footprint", "ranks", "attach")
+OTHER_PARTS = (*frameworks.WORKLOADS, *service.APPS)
 TRACKERS = ("default", "exact", "heaptrack", "memray", "memray-native", "tracemalloc", "torch-history")
 
 
@@ -23,7 +26,7 @@ def main() -> None:
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"of {', '.join(PARTS)} (default: all), or of {', '.join(frameworks.WORKLOADS)}",
+        help=f"of {', '.join(PARTS)} (default: all), or of {', '.join(OTHER_PARTS)}",
     )
     parser.add_argument("--stepleak", default="stepleak", help="the command to measure")
     parser.add_argument("--against", help="another stepleak, to measure beside it in step time and ranks")
@@ -38,7 +41,7 @@ def main() -> None:
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
     parser.add_argument("--lanes", type=int, default=1, help="rounds of training at once, on two cores each")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - {*PARTS, *frameworks.WORKLOADS}:
+    if unknown := set(arguments.parts) - {*PARTS, *OTHER_PARTS}:
         parser.error(f"no such part: {', '.join(unknown)}")
     if arguments.core + 2 * (arguments.lanes - 1) >= len(os.sched_getaffinity(0)):
         parser.error("this machine has too few cores: lower --core or --lanes")
@@ -54,6 +57,8 @@ def main() -> None:
             attaching.measure(setup, "memray" in arguments.trackers, arguments.steps)
         elif part == "ranks":
             ranks.measure(setup, arguments.ranks)
+        elif part in service.APPS:
+            serving.measure(setup, part)
         else:
             steps.measure(setup, part, arguments.trackers, arguments.steps, arguments.lanes)
 

@@ -5,11 +5,8 @@ Their steps take a millisecond or less, which is a tracker's worst case. Twenty 
 
 import contextlib
 import functools
-import http.client
 import os
-import socket
 import sys
-import threading
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -83,27 +80,6 @@ def arrow(_: contextlib.ExitStack) -> Step:
     return repeated(lambda: compute.sum(table.filter(compute.greater(table["a"], 100))["b"]))
 
 
-def service(cleanup: contextlib.ExitStack) -> Step:
-    """uvicorn, with its client in the same process."""
-
-    async def answer(_scope: object, _receive: object, send: Any) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": []})
-        await send({"type": "http.response.body", "body": b"ok"})
-
-    uvicorn = import_module("uvicorn")
-    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(answer, lifespan="off", log_level="error", timeout_keep_alive=600)
-    threading.Thread(target=uvicorn.Server(config).run, args=[[listener]], daemon=True).start()
-    connection = http.client.HTTPConnection(*listener.getsockname())
-
-    def call() -> None:
-        connection.request("GET", "/")
-        connection.getresponse().read()
-
-    return repeated(call)
-
-
 def ray(cleanup: contextlib.ExitStack) -> Step:
     library = cleanup.enter_context(lone_ray.started())
     task = library.remote(lambda size: bytes(size))
@@ -116,7 +92,7 @@ def notebook(_: contextlib.ExitStack) -> Step:
     return repeated(lambda: shell.run_cell("total = sum(range(10_000))", store_history=True))
 
 
-WORKLOADS = {one.__name__: one for one in (jax, tensorflow, keras, cupy, arrow, service, ray, notebook)}
+WORKLOADS = {one.__name__: one for one in (jax, tensorflow, keras, cupy, arrow, ray, notebook)}
 
 if __name__ == "__main__":
     with contextlib.ExitStack() as stack:

@@ -1,7 +1,7 @@
 """Mean step time over bare, pauses included, in the second half of a run.
 
-One process for each tracker is alive at the same time, on the same cores. They take turns of a few
-steps, so a machine whose speed drifts slows them all alike. Each round starts new processes.
+One process for each tracker is alive at the same time, on the same cores. In that half they take turns
+of a few steps, so a machine whose speed drifts slows them all alike. Each round starts new processes.
 """
 
 import contextlib
@@ -48,7 +48,13 @@ class Job:
         self._setup.pin(self.pid)
 
     def take_turn(self) -> None:
-        print(STEPS_PER_TURN, file=self._process.stdin, flush=True)
+        self.start_steps(STEPS_PER_TURN)
+        self.wait_for_steps()
+
+    def start_steps(self, count: int) -> None:
+        print(count, file=self._process.stdin, flush=True)
+
+    def wait_for_steps(self) -> None:
         self.times += map(float, self.answer("times"))
 
     def end(self) -> None:
@@ -61,7 +67,10 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
         jobs = {tracker: Job(setup, workload, tracker, cleanup) for tracker in trackers}
         for job in jobs.values():
             job.wait_until_ready()
-        for turn in range(steps // STEPS_PER_TURN):
+            job.start_steps(steps // 2)
+        for job in jobs.values():
+            job.wait_for_steps()
+        for turn in range(steps // 2 // STEPS_PER_TURN):
             for tracker in rotated(trackers, turn):
                 jobs[tracker].take_turn()
         for job in jobs.values():
@@ -84,14 +93,18 @@ def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int, la
 
     with ThreadPoolExecutor(lanes) as pool:
         rounds = [means for lane in pool.map(run_lane, range(lanes)) for means in lane]
+    print_ratios(workload, rounds, trackers)
+    for mode in compared:
+        ratios = [means[mode] / means[f"other-{mode}"] for means in rounds]
+        print_row(f"{workload}: {mode} over other-{mode}", spread(ratios, 3))
+
+
+def print_ratios(workload: str, rounds: Sequence[dict[str, float]], trackers: Sequence[str]) -> None:
     bare = [(means["bare"] + means["bare-again"]) / 2 for means in rounds]
-    print_row(f"{workload}: bare step, ms", spread(1000 * seconds for seconds in bare))
+    print_row(f"{workload}: bare step, ms", spread((1000 * seconds for seconds in bare), 3))
     print_row(
         f"{workload}: bare over bare", spread((means["bare-again"] / means["bare"] for means in rounds), 3)
     )
     for tracker in trackers:
         ratios = [means[tracker] / seconds for means, seconds in zip(rounds, bare)]
         print_row(f"{workload}: {tracker} over bare", spread(ratios, 3))
-    for mode in compared:
-        ratios = [means[mode] / means[f"other-{mode}"] for means in rounds]
-        print_row(f"{workload}: {mode} over other-{mode}", spread(ratios, 3))

@@ -1,15 +1,18 @@
-"""The two training workloads.
+"""The training workloads.
 
 gpt        a decoder of GPT-2 small's size (scaled down on a CPU): the time goes mostly to kernels.
 small_ops  40 small FSDP2 layers: the time goes to the host, so it is a tracker's worst case.
+           With PyTorch 2.10 or 2.11 its fused AdamW leaks. small_ops_healthy has the plain one.
+loader     a small model that waits for four workers, whose samples are made in Python. A step is 20 batches.
 """
 
 import argparse
 import contextlib
 import importlib
+import json
 import tempfile
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.distributed as dist
@@ -52,6 +55,26 @@ def small_ops(cleanup: contextlib.ExitStack) -> Workload:
     return model, lambda: model(torch.randn(4, 256, device=DEVICE)).sum()
 
 
+class Sentences(torch.utils.data.Dataset[torch.Tensor]):
+    def __len__(self) -> int:
+        return 1 << 20
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        record = json.loads(json.dumps({"id": index, "text": " ".join(f"w{index % n}" for n in range(1, 257))}))
+        return torch.tensor([int(word[1:]) for word in record["text"].split()]).float() / 256
+
+
+def loader(_: contextlib.ExitStack) -> Workload:
+    def batches() -> Iterator[torch.Tensor]:
+        yield from torch.utils.data.DataLoader(Sentences(), batch_size=32, num_workers=4)
+
+    model, data = nn.Linear(256, 1).to(DEVICE), batches()
+    return model, lambda: model(next(data).to(DEVICE)).square().mean()
+
+
+WORKLOADS = {"gpt": gpt, "small_ops": small_ops, "small_ops_healthy": small_ops, "loader": loader}
+
+
 def start_tracker(name: str, cleanup: contextlib.ExitStack) -> None:
     """For the trackers that a job has to start by itself."""
     if name == "tracemalloc":
@@ -71,18 +94,20 @@ def start_tracker(name: str, cleanup: contextlib.ExitStack) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workload", choices=("gpt", "small_ops"))
+    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("tracker")
     arguments = parser.parse_args()
     with contextlib.ExitStack() as cleanup:
-        model, loss = {"gpt": gpt, "small_ops": small_ops}[arguments.workload](cleanup)
-        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+        model, loss = WORKLOADS[arguments.workload](cleanup)
+        fused = arguments.workload != "small_ops_healthy"
+        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused, foreach=not fused)
         start_tracker(arguments.tracker, cleanup)
 
         def step() -> None:
-            loss().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            for _ in range(20 if arguments.workload == "loader" else 1):
+                loss().backward()
+                optimizer.step()
+                optimizer.zero_grad()
             if DEVICE == "cuda":
                 torch.cuda.synchronize()
 

@@ -26,9 +26,10 @@ std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
         const Live before = site->at(last_step);
         Live most = before;
         std::size_t rises = 0;
-        for (const Change& change : site->changes) {
-            if (change.snapshot <= last_step || change.live.blocks <= most.blocks) continue;
-            most = change.live;
+        for (auto change = std::ranges::upper_bound(site->changes, last_step, {}, &Change::snapshot);
+             change != site->changes.end(); ++change) {
+            if (change->live.blocks <= most.blocks) continue;
+            most = change->live;
             ++rises;
         }
         if (rises < thresholds::min_rises ||

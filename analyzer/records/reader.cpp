@@ -22,13 +22,6 @@ constexpr std::size_t table_entry_bytes = 96;
 constexpr std::size_t unthinned_bytes = std::size_t{256} << 20;
 constexpr std::size_t uncounted_start_up_bytes = std::size_t{384} << 20;
 
-std::pair<SiteId, Live> read_change(Cursor& fields) {
-    if (std::array<std::uint64_t, 3> small{}; fields.read_small(small)) [[likely]]
-        return {static_cast<SiteId>(small[0]), {without_zigzag(small[1]), without_zigzag(small[2])}};
-    const SiteId id = fields.id();
-    return {id, {fields.count(), fields.count()}};
-}
-
 // Fills a Process. An id whose definition was lost to damage gets a stand-in, so that its bytes still count.
 class Loader {
 public:
@@ -105,6 +98,12 @@ public:
     }
 
 private:
+    struct Recent {
+        std::uint64_t id = UINT64_MAX;
+        std::uint32_t position = 0;
+        SnapshotIndex last_snapshot = UINT32_MAX;
+    };
+
     void repeat(Cursor& fields, void (Loader::*read_entry)(Cursor&)) {
         while (!fields.at_end()) (this->*read_entry)(fields);
     }
@@ -263,26 +262,38 @@ private:
 
     // Most of a long run's file is read here.
     [[gnu::flatten]] void read_changes(Cursor fields, SnapshotIndex index) {
-        while (!fields.at_end()) {
-            const auto [id, live] = read_change(fields);
-            std::optional<Recent>& recent = recent_sites_[id % recent_sites_.size()];
-            if (!recent || recent->id != id) [[unlikely]]
-                recent = {id, position_of_listed_site(id)};
-            auto& changes = process_.sites[recent->position].changes;
-            if (!changes.empty() && changes.back().snapshot == index) changes.pop_back();
-            if (changes.size() == changes.capacity()) [[unlikely]]
-                make_room(changes);
-            Change& change = changes.emplace_back();
-            change.snapshot = index;
-            change.live = live;
-            __builtin_prefetch(&change + 4, 1);
+        for (std::array<std::uint64_t, 3> small{}; !fields.at_end();) {
+            if (fields.read_small(small)) [[likely]] {
+                add_change(static_cast<SiteId>(small[0]), index, without_zigzag(small[1]), without_zigzag(small[2]));
+            } else {
+                const SiteId id = fields.id();
+                const std::int64_t bytes = fields.count();
+                add_change(id, index, bytes, fields.count());
+            }
         }
     }
 
-    [[gnu::noinline]] std::uint32_t position_of_listed_site(SiteId id) {
+    // It reads nothing of the changes before, which have left the processor's cache.
+    void add_change(SiteId id, SnapshotIndex index, std::int64_t bytes, std::int64_t blocks) {
+        Recent& recent = recent_sites_[id % recent_sites_.size()];
+        if (recent.id != id) [[unlikely]]
+            recent = look_up(id);
+        auto& changes = process_.sites[recent.position].changes;
+        if (std::exchange(recent.last_snapshot, index) == index) [[unlikely]]
+            changes.pop_back();
+        if (changes.size() == changes.capacity()) [[unlikely]]
+            make_room(changes);
+        Change& change = changes.emplace_back();
+        change.snapshot = index;
+        change.live.bytes = bytes;
+        change.live.blocks = blocks;
+        __builtin_prefetch(&change + 5, 1);
+    }
+
+    [[gnu::noinline]] Recent look_up(SiteId id) {
         if (process_.site_positions.find(id) == nullptr) scanner_.note_undefined();
-        add_site(id);
-        return process_.site_positions.at(id);
+        const std::vector<Change>& changes = add_site(id).changes;
+        return {id, process_.site_positions.at(id), changes.empty() ? Recent{}.last_snapshot : changes.back().snapshot};
     }
 
     [[gnu::noinline]] void make_room(std::vector<Change>& changes) {
@@ -474,15 +485,10 @@ private:
         }
     }
 
-    struct Recent {
-        SiteId id;
-        std::uint32_t position;
-    };
-
     Process& process_;
     Scanner scanner_;
     std::uint64_t expected_snapshots_;
-    std::array<std::optional<Recent>, 1024> recent_sites_;
+    std::array<Recent, 1024> recent_sites_;
     StoredGraph graph_;  // The one that is being read.
     std::size_t charged_ = 0;
     std::size_t start_up_bytes_ = 0;

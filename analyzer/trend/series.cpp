@@ -174,23 +174,18 @@ Floor::Floor(const Series& series, Measure measure)
     : start_(series.front().position), end_(series.back().position) {
     double level = series.back().*measure;
     double touched_at = end_;
-    Excursion excursion;
     levels_.push_back({end_, level});
-    for (std::size_t index = series.size(); index-- > 0;) {
-        const Sample& sample = series[index];
-        const double value = sample.*measure;
-        if (value > level) {
-            excursion = {touched_at - sample.position, std::max(excursion.height, value - level)};
-        } else {
-            if (excursion.height > 0) excursions_.push_back(excursion);
-            if (value < level) levels_.push_back({0, value});
-            excursion = {};
-            level = value;
-            touched_at = sample.position;
+    for (auto sample = series.rbegin(); sample != series.rend(); ++sample) {
+        double top = level;
+        for (; sample != series.rend() && (*sample).*measure > level; ++sample) top = std::max(top, (*sample).*measure);
+        if (top > level) {
+            levels_.back().position = std::prev(sample)->position;
+            excursions_.push_back({touched_at - std::prev(sample)->position, top - level});
         }
-        levels_.back().position = sample.position;
+        if (sample == series.rend()) break;
+        if ((*sample).*measure < level) levels_.push_back({0, level = (*sample).*measure});
+        levels_.back().position = touched_at = sample->position;
     }
-    if (excursion.height > 0) excursions_.push_back(excursion);
     std::reverse(levels_.begin(), levels_.end());
     keep_longest_and_highest(excursions_);
     find_trusted_end();
