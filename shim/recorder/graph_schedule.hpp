@@ -53,8 +53,8 @@ public:
 
     [[nodiscard]] Growth total() const { return growth_; }
 
-    // Any site may have had one.
-    void note_unseen_rise() { unseen_rises_ = 1; }
+    // It counts for any site that rises by a good part of it.
+    void note_unseen_rise(std::int64_t bytes) { unseen_rise_ = bytes; }
 
     void note_graph() {
         growth_ = {};
@@ -67,7 +67,7 @@ public:
         growth_ = {};
         periods_ = 0;
         next_graph_ = 1;
-        unseen_rises_ = 0;
+        unseen_rise_ = 0;
     }
 
 private:
@@ -75,6 +75,8 @@ private:
     // Batches of varying size set a few new highs in bytes by chance, but none in blocks.
     static constexpr int block_rises_to_count = 3;
     static constexpr int byte_rises_to_count = 7;
+
+    static constexpr std::int64_t least_unseen_rise = 128 << 10;
 
     // A bulk free also takes a third of the site's blocks. Only a site's first few are looked at.
     static constexpr std::uint32_t fewest_blocks_in_bulk_free = 8;
@@ -103,8 +105,9 @@ private:
         site.byte_rises = std::min(site.byte_rises + 1, byte_rises_to_count);
         if (more_blocks) site.block_rises = std::min(site.block_rises + 1, block_rises_to_count);
         site.high = {live.bytes, std::max(live.blocks, site.high.blocks)};
+        const bool had_unseen_rise = unseen_rise_ >= least_unseen_rise && rise >= unseen_rise_ / 10;
         if (site.byte_rises < byte_rises_to_count &&
-            !(more_blocks && site.block_rises + unseen_rises_ >= block_rises_to_count)) {
+            !(more_blocks && site.block_rises + (had_unseen_rise ? 1 : 0) >= block_rises_to_count)) {
             return;
         }
 
@@ -140,7 +143,7 @@ private:
     Growth growth_;
     std::uint32_t periods_ = 0;
     std::uint16_t next_graph_ = 1;
-    int unseen_rises_ = 0;
+    std::int64_t unseen_rise_ = 0;
 };
 
 // Decides when an object graph is due. Exit would be too late, since many leaks are gone by then.

@@ -132,9 +132,8 @@ bool may_take_graphs(Nanoseconds now) {
 void schedule_graph(const Locked& locked, Boundary boundary, Nanoseconds now) {
     const SiteTable& table = sites(locked);
     growth.note_changes(table);
-    if (has_missed_growth_asleep(locked)) growth.note_unseen_rise();
-    // After a sleep, sites fall at once by what has died bit by bit.
-    growth.end_period(table, !follows_calm_sleep(locked));
+    growth.note_unseen_rise(most_missed_in_a_sleep(locked));
+    growth.end_period(table, !sees_deaths_late(locked));
     const bool is_due =
         may_take_graphs(now) &&
         state.graphs.is_due_after_period(growth.total(), boundary == Boundary::step, options.exact, now);

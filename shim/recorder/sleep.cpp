@@ -1,6 +1,8 @@
 #include "recorder/sleep.hpp"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/options.hpp"
 #include "ledger/host.hpp"
@@ -19,6 +21,7 @@ struct State {
     std::array<std::uint32_t, young_steps + 1> births{};  // The first of the next step, and of those before.
     std::int64_t bytes_of_proxies = 0;
     std::size_t sites = 0;
+    int steps_with_late_deaths = 0;
     bool has_proxies = false;
     bool has_slept = false;  // Up to this watch.
 };
@@ -67,7 +70,9 @@ void sleep_on(const Locked& locked, bool is_calm) {
 void end_step_of_sleep(const Locked& locked, bool is_calm, Nanoseconds now) {
     if (options.exact || is_attached) return;
     state.births = {sites(locked).snapshots() + 2, state.births[0], state.births[1]};
-    if (state.schedule.is_asleep()) return sleep_on(locked, is_calm);
+    constexpr int steps_to_settle = 48;
+    state.steps_with_late_deaths = is_asleep(locked) ? steps_to_settle : std::max(state.steps_with_late_deaths - 1, 0);
+    if (is_asleep(locked)) return sleep_on(locked, is_calm);
     watch(locked, is_calm, now);
 }
 
@@ -77,7 +82,9 @@ bool follows_calm_sleep(const Locked& /*locked*/) {
     return state.has_slept && !state.schedule.is_asleep() && state.schedule.was_as_expected();
 }
 
-bool has_missed_growth_asleep(const Locked& /*locked*/) { return state.schedule.has_missed_growth(); }
+bool sees_deaths_late(const Locked& /*locked*/) { return state.steps_with_late_deaths > 0; }
+
+std::int64_t most_missed_in_a_sleep(const Locked& /*locked*/) { return state.schedule.missed_bytes(); }
 
 void wake(const Locked& locked) {
     state.schedule.interrupt();

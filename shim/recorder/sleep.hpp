@@ -16,10 +16,13 @@ void end_step_of_sleep(const Locked&, bool is_calm, Nanoseconds now);
 
 bool is_asleep(const Locked&);
 
-// True for the step after a sleep in which the total did as expected.
+// For the step after a sleep in which the total did as expected.
 bool follows_calm_sleep(const Locked&);
 
-bool has_missed_growth_asleep(const Locked&);
+// In a sleep and for a while after it, sites fall at once by what has died bit by bit.
+bool sees_deaths_late(const Locked&);
+
+std::int64_t most_missed_in_a_sleep(const Locked&);
 
 // Each of these ends a sleep, or else puts the next one off. Call adjust_hooks soon after.
 void wake(const Locked&);

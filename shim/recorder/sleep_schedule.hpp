@@ -38,7 +38,7 @@ public:
         if (!has_fallen) swing_ = std::max(swing_, fall);
         if (!has_fallen && (steps() < least_watch_ || step_ < awake_until_)) return false;
         if (const std::int64_t lasting = std::min(seen_.first, *total); lasting > seen_.most_expected) {
-            has_missed_growth_ = true;
+            missed_bytes_ = std::max(missed_bytes_, lasting - seen_.most_expected);
             await_next(lasting - seen_.most_expected + tolerance, seen_.first_step);
         }
         if (const std::int64_t lump = size_of_lump(); lump > tolerance + swing_) {
@@ -66,8 +66,7 @@ public:
         const auto gain = static_cast<double>(*total - sleep_.base);
         sleep_.highest_gain = std::max(sleep_.highest_gain, gain);
         sleep_.fall = sleep_.highest_gain - gain;
-        // Only the proxies can tell whether it was the steady sites that fell.
-        if (sleep_.fall > leeway()) return forget_totals();
+        if (sleep_.fall > leeway()) return end_with_fall();
         const double most = gain + noise() / 2;
         sleep_.has_stalled = sleep_.growth > most + sleep_.rate;
         sleep_.growth = std::clamp(std::clamp(sleep_.growth, gain - leeway() / 2, most), 0.0,
@@ -88,8 +87,8 @@ public:
         if (have_made_way(losses)) lengthen_watch();
     }
 
-    // Whether any sleep has left lasting blocks that no site has.
-    [[nodiscard]] bool has_missed_growth() const { return has_missed_growth_; }
+    // The most that a sleep has left in lasting blocks that no site has.
+    [[nodiscard]] std::int64_t missed_bytes() const { return missed_bytes_; }
 
     // Of the last sleep.
     [[nodiscard]] bool was_as_expected() const { return sleep_.fall <= leeway() && !sleep_.has_climbed; }
@@ -129,7 +128,6 @@ private:
     static constexpr std::int64_t usual_sleep = 256;
     static constexpr Nanoseconds sleep_time = 4 * second;  // Waking takes milliseconds in a large heap.
     static constexpr double most_of_rate = 1.25;
-    static constexpr std::int64_t negligible_part_of_limit = 64;
 
     struct Seen {
         std::int64_t most_expected = INT64_MAX;  // At the end of the sleep before.
@@ -178,10 +176,10 @@ private:
         return std::min(seen_.lump - 2 * usual, seen_.last - seen_.first);
     }
 
-    // A fast loop fills memory with less in each step.
-    [[nodiscard]] double limit_per_step() const {
-        return std::min(static_cast<double>(limits_.per_step),
-                        static_cast<double>(limits_.per_second) * static_cast<double>(step_time_) / second);
+    // In a step. A fast loop can fill the machine far below the limit.
+    [[nodiscard]] double harmless_growth() const {
+        const double seconds = static_cast<double>(step_time_) / second;
+        return std::min(static_cast<double>(limits_.per_step) / 16, static_cast<double>(limits_.per_second) / 4 * seconds);
     }
 
     // A leak at the limit outgrows it within a few dozen steps, or in a fast loop within milliseconds.
@@ -200,11 +198,19 @@ private:
         return static_cast<double>(losses) > leeway() + 2 * sleep_.fall;
     }
 
+    // Only the proxies can tell whether it was the steady sites that fell. If so, a buffer has been emptied, and
+    // the next time should be seen: a leak may share its sites.
+    void end_with_fall() {
+        if (2 * sleep_.rate > static_cast<double>(limits_.per_step) && 3 * sleep_.fall > sleep_.growth)
+            await_next(static_cast<std::int64_t>(sleep_.fall), step_);
+        forget_totals();
+    }
+
     void lengthen_watch() { least_watch_ = std::max(std::min(4 * least_watch_, step_), shortest_watch); }
 
     // It may come once in each epoch, of which one has passed. If the next takes very long, they are no leak.
     void await_next(std::int64_t lump, std::int64_t step) {
-        const double steps = static_cast<double>(lump * negligible_part_of_limit) / (limit_per_step() + 1e-3);
+        const double steps = static_cast<double>(lump) / (harmless_growth() + 1e-6);
         stay_awake(step + static_cast<std::int64_t>(std::min(steps, static_cast<double>(with_margin(step)))));
     }
 
@@ -218,11 +224,11 @@ private:
     std::int64_t trial_step_ = 0;
     std::int64_t least_watch_ = shortest_watch;
     std::int64_t awake_until_ = 2 * warm_up_steps;
+    std::int64_t missed_bytes_ = 0;
     std::int64_t swing_ = 0;  // How far the total falls from its highs.
     Nanoseconds started_at_ = 0;
     Nanoseconds step_time_ = second;
     bool is_asleep_ = false;
-    bool has_missed_growth_ = false;
 };
 
 }  // namespace stepleak::shim

@@ -27,7 +27,7 @@ struct ArenaAllocator {
 };
 
 // However large the heap, a late leak shows within a sixteenth of the run.
-constexpr Pacing fresh_pacing({100 * millisecond, 400}, 16);
+constexpr Pacing fresh_pacing({30 * millisecond, 400}, 16);
 
 constinit Pacing pacing = fresh_pacing;
 constinit std::size_t arenas_at_count = 0;
