@@ -28,7 +28,8 @@ bool keeps_its_gain(const Sampler& sampler, const SiteHistory& site) {
     });
 }
 
-// Whether the site rose again and again after the hooks had woken, by a good part of what had woken them.
+// Whether the site had little when the hooks woke, and then rose again and again by a good part of what had
+// woken them.
 bool takes_over(const SiteHistory& site, const Change& woken) {
     const Live before = site.at(woken.snapshot);
     Live high = before;
@@ -38,8 +39,9 @@ bool takes_over(const SiteHistory& site, const Change& woken) {
         high = change.live;
         ++rises;
     }
-    return rises + 1 >= min_rises && static_cast<double>(high.bytes - before.bytes) >=
-                                         min_share_of_gain_asleep * static_cast<double>(woken.live.bytes);
+    return rises + 1 >= min_rises && before.bytes < high.bytes / 2 &&
+           static_cast<double>(high.bytes - before.bytes) >=
+               min_share_of_gain_asleep * static_cast<double>(woken.live.bytes);
 }
 
 // One pass over a process, on its steps and trials or on its time.
@@ -170,23 +172,39 @@ private:
         }
     }
 
-    // Growth that began in a sleep may have too few rises at its own sites: two of three epochs, say.
+    // Growth that began in a sleep lacks its start at its own sites: one of three epochs, say.
     void judge_with_gains_asleep() {
         for (const SiteHistory* untraced : left_) {
             if (untraced->stack != 0) continue;
             const SiteHistory asleep = gained_asleep(process_, *untraced);
             if (asleep.changes.empty()) continue;
-            const Change& woken = asleep.changes.back();
             Sites sites = left_;
+            std::erase_if(sites, [&](const SiteHistory* site) { return taken_.contains(site); });
+            for (const Growth& growth : growths_) sites.push_back(process_.site(growth.site));
             std::erase_if(sites, [&](const SiteHistory* site) {
-                return site->stack == 0 || site->pool != untraced->pool || taken_.contains(site) ||
-                       !takes_over(*site, woken) || !keeps_its_gain(finest_, *site);
+                return site->stack == 0 || site->pool != untraced->pool ||
+                       !takes_over(*site, asleep.changes.back()) || !keeps_its_gain(finest_, *site);
             });
             Sites all = sites;
             all.push_back(&asleep);
             if (const auto reading = sites.empty() ? std::nullopt : (scales_.*read_)(all))
-                add_growths(*reading, sites);
+                raise_growths(*reading, sites);
         }
+    }
+
+    // Unless the sites have about that rate already.
+    void raise_growths(const Scales::Reading& reading, const Sites& sites) {
+        const auto is_theirs = [&](const Growth& growth) {
+            return std::ranges::count(sites, growth.site, &SiteHistory::id) > 0;
+        };
+        double known = 0;
+        for (const Growth& growth : growths_) {
+            if (is_theirs(growth) && growth.unit != reading.unit) return;
+            known += is_theirs(growth) ? growth.bytes_per_unit : 0;
+        }
+        if (reading.trend.bytes_per_unit <= (1 + rate_error) * known) return;
+        std::erase_if(growths_, is_theirs);
+        add_growths(reading, sites);
     }
 
     void judge_untraced() {

@@ -28,6 +28,7 @@ SiteHistory gained_asleep(const Process& process, const SiteHistory& untraced) {
     auto start = std::ranges::find_if(snapshots, is_asleep);
     if (start == snapshots.end()) return gained;
     const SiteHistory floor = floor_of(untraced);
+    auto unused = floor.changes.begin();
     for (Live sum; start != snapshots.end();) {
         const auto end = std::find_if_not(start, snapshots.end(), is_asleep);
         const auto from = [&](auto snapshot) {
@@ -41,11 +42,11 @@ SiteHistory gained_asleep(const Process& process, const SiteHistory& untraced) {
         if (first == floor.changes.begin() || first > last) continue;
         const Live before = std::prev(first)->live;
         if (last->live.bytes - before.bytes < thresholds::min_gain_asleep) continue;
-        for (auto change = first; change <= last; ++change) {
-            if (!gained.changes.empty() && gained.changes.back().snapshot >= change->snapshot) continue;
+        for (auto change = std::max(first, unused); change <= last; unused = ++change) {
             sum.bytes += change->live.bytes - std::prev(change)->live.bytes;
             sum.blocks += change->live.blocks - std::prev(change)->live.blocks;
-            gained.changes.push_back({change->snapshot, sum});
+            const auto last_asleep = static_cast<SnapshotIndex>(end - 1 - snapshots.begin());
+            gained.changes.push_back({std::min(change->snapshot, last_asleep), sum});
         }
     }
     return gained;

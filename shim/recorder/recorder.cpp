@@ -525,6 +525,7 @@ void start_recorder(const Locked& locked, bool is_just_forked, std::span<const S
     state.starting_up = has_python();
     if (is_just_forked || is_attached) state.last_import_at -= quiet_after_imports / 2;
     choose_coverage(locked, Boundary::request, state.started_at);
+    state.has_slept = false;
     schedule_tick(false, state.started_at);
 }
 

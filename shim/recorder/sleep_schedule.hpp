@@ -170,8 +170,8 @@ private:
 
     // Beyond what even growth brings.
     [[nodiscard]] std::int64_t size_of_lump() const {
-        const std::int64_t others =
-            std::max<std::int64_t>(seen_.last_step - seen_.first_step - seen_.lump_steps, 1);
+        const std::int64_t others = seen_.last_step - seen_.first_step - seen_.lump_steps;
+        if (others < seen_.lump_steps) return 0;  // The totals are too few to tell.
         const std::int64_t usual = (seen_.high - seen_.first - seen_.lump) / others * seen_.lump_steps;
         return std::min(seen_.lump - 2 * usual, seen_.last - seen_.first);
     }

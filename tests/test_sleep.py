@@ -1,0 +1,171 @@
+"""The hooks on small blocks sleep in a flat or evenly growing loop, and no leak is lost to that."""
+
+import json
+
+import pytest
+
+from support import scenes
+from support.dumpwriter import ProcessWriter
+from support.programs import ROOT
+
+JOB = ROOT / "tests/programs/late_leaks.py"
+START = 5000
+OBJECTS = 100 * (100 + 8)  # In each step: their own bytes, and their places in a list.
+
+
+def line_of(name):
+    (number,) = (n for n, line in enumerate(JOB.read_text().splitlines(), 1) if line.endswith(f"# {name}"))
+    return number
+
+
+def share_asleep(run, first=1, last=START):
+    steps = run.processes()[0].at("explicit_step")[first - 1 : last]
+    return sum(step.coverage == "asleep" for step in steps) / len(steps)
+
+
+def by_line(report):
+    return {scenes.blamed_line(one): one for one in report["findings"] if one["gating"]}
+
+
+@pytest.fixture
+def track(stepleak, python_for):
+    def run(*arguments, python="3.12", **options):
+        return stepleak.preload(python_for(python), JOB, *arguments, **options)
+
+    return run
+
+
+def test_a_flat_loop_sleeps_and_every_step_is_recorded(stepleak, every_python):
+    run = stepleak.preload(every_python, JOB, "flat")
+    assert share_asleep(run) > 0.8
+    assert [step.number for step in run.processes()[0].at("explicit_step")] == list(range(1, START + 401))
+    assert run.check(status=0)["findings"] == []
+
+
+def test_exact_mode_never_sleeps(track):
+    assert share_asleep(track("flat", "500", exact=True)) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "python", "rate", "holder"),
+    [
+        ("python_objects", "3.12", OBJECTS, "__main__.kept"),
+        ("objects_of_a_calm_caller", "3.12", OBJECTS, "__main__.kept"),
+        ("small_blocks", "3.12", 10_000, None),
+        ("tensors", "torch-2.10", 10_000, "__main__.kept"),
+        ("device_memory", "3.12", 2 << 20, None),
+    ],
+)
+def test_a_late_leak_has_its_line_rate_and_holder(track, fake_gpu, name, python, rate, holder):
+    run = track(name, python=python, env=fake_gpu.env)
+    assert share_asleep(run) > 0.7
+    findings = by_line(run.check(status=1))
+    assert list(findings) == [line_of(name)]
+    finding = findings[line_of(name)]
+    assert finding["bytes_per_unit"] == pytest.approx(rate, rel=0.1)
+    assert holder in finding["holder"]["path"] if holder else finding["holder"]["kind"] in ("lost", "native")
+
+
+def test_late_fragmentation_is_laid_to_the_blocks_that_pin(track):
+    run = track("fragmentation", str(START + 500))
+    assert share_asleep(run) > 0.7
+    (finding,) = by_line(run.check(status=1)).values()
+    assert (finding["mechanism"], scenes.blamed_line(finding)) == ("fragmentation", line_of("fragmentation"))
+    assert finding["bytes_per_unit"] == pytest.approx(105_000, rel=0.2)
+
+
+@pytest.mark.parametrize("epochs", [3, 6])
+def test_a_leak_that_comes_once_an_epoch_is_found_though_the_first_was_slept_through(track, epochs):
+    run = track("once_an_epoch", str(1000 * epochs + 50))
+    assert share_asleep(run, 1000, 1000) == 1
+    finding = by_line(run.check(status=1))[line_of("once_an_epoch")]
+    assert finding["bytes_per_unit"] == pytest.approx(20 * (500 + 8), rel=0.15)
+    assert "__main__.kept" in finding["holder"]["path"]
+
+
+def test_an_even_leak_sleeps_and_its_rate_diff_and_peak_are_right(track, stepleak):
+    run = track("steady")
+    assert share_asleep(run) > 0.7
+    findings = by_line(run.check(status=1))
+    assert list(findings) == [line_of("steady")]
+    assert findings[line_of("steady")]["bytes_per_unit"] == pytest.approx(OBJECTS, rel=0.05)
+    assert "__main__.kept" in findings[line_of("steady")]["holder"]["path"]
+
+    def bytes_of_line(sites):
+        return sum(site["bytes"] for site in sites if line_of("steady") in (one.get("line") for one in site["frames"]))
+
+    assert bytes_of_line(run.diff("step:3001", "step:4001")["sites"]) == pytest.approx(1000 * OBJECTS, rel=0.07)
+    (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
+    (peak,) = (one for one in process["peaks"] if one["domain"] == "python")
+    assert bytes_of_line(peak["sites"]) == pytest.approx((START + 400) * OBJECTS, rel=0.05)
+
+
+def test_a_second_leak_is_not_charged_to_the_first(track):
+    run = track("second_leak", str(START + 1000))
+    assert share_asleep(run) > 0.7
+    rates = {line: one["bytes_per_unit"] for line, one in by_line(run.check(status=1)).items()}
+    assert rates == pytest.approx({line_of("steady"): OBJECTS, line_of("second_leak"): 40 * 508}, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "name", ["steady_then_flat", "freed_at_two_thirds", "emptied_each_epoch", "python_ring", "malloc_ring", "garbage"]
+)
+def test_growth_that_ends_or_turns_over_passes(track, name):
+    run = track(name)
+    assert share_asleep(run) > 0
+    run.check(status=0)
+
+
+def test_what_is_freed_takes_the_charge_of_a_sleep_with_it(track):
+    (process,) = track("freed_at_two_thirds").processes()
+    held = [
+        step.total("python", lambda site: any(frame.line == line_of("steady") for frame in site.frames)).bytes
+        for step in (process.at("explicit_step")[3000], process.at("exit")[0])
+    ]
+    assert held == pytest.approx([1800 * OBJECTS, 0], abs=0.07 * 1800 * OBJECTS)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("growing_lists", 8000), ("large_objects", 20_000)])
+def test_pythons_larger_blocks_keep_their_site_and_domain(track, name, rate):
+    finding = by_line(track(name, "1500").check(status=1))[line_of(name)]
+    assert (finding["domains"], finding["bytes_per_unit"]) == (["python"], pytest.approx(rate, rel=0.15))
+
+
+def test_code_that_died_in_a_sleep_lends_no_name_to_new_code(stepleak, every_python):
+    run = stepleak.preload(every_python, JOB, "new_code", "600")
+    assert share_asleep(run) > 0.3
+    for step in run.processes()[0].at("explicit_step"):
+        large = (site.frames[0] for site, live in step.live.items() if site.frames and live.bytes >= 20_000)
+        assert [frame.line for frame in large if frame.file == "made.py"] == [(step.number - 1) % 3 + 1]
+
+
+def test_tracemalloc_may_start_in_a_sleep(track):
+    finding = by_line(track("with_tracemalloc").check(status=1))[line_of("python_objects")]
+    assert finding["bytes_per_unit"] == pytest.approx(OBJECTS, rel=0.1)
+
+
+def test_a_child_that_is_forked_in_a_sleep_has_its_hooks(track):
+    run = track("forks")
+    assert share_asleep(run, START, START) == 1
+    (mark,) = run.processes()[1].at("mark")
+    assert mark.total("python", lambda site: any(frame.line == line_of("forks") for frame in site.frames)).blocks >= 3000
+
+
+def test_work_after_the_steps_wakes_the_hooks_though_it_never_calls_malloc(track):
+    run = track("only_objects_after_the_steps", "1500")
+    assert share_asleep(run, 1499, 1499) == 1
+    (process,) = run.processes()
+    line = line_of("only_objects_after_the_steps")
+    last = process.at("explicit_step")[-1]
+    traced = last.total("python", lambda site: any(frame.line == line for frame in site.frames)).bytes
+    assert traced > 0.7 * (last.total("python").bytes - process.at("explicit_step")[-2].total("python").bytes)
+
+
+@pytest.mark.parametrize(("last_awake", "status"), [(60, 0), (20, 3)])
+def test_a_run_that_slept_too_long_to_show_a_leak_is_not_clean(tmp_path, last_awake, status):
+    writer = ProcessWriter()
+    untraced = writer.site("heap")
+    for step in range(1, 101):
+        live = {untraced: (10**6 * (1 + step % 7), 1000)}
+        writer.snapshot(live, coverage="selective" if step <= last_awake else "asleep")
+    scenes.check(writer.end().save(tmp_path), status=status)
