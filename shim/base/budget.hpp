@@ -63,6 +63,9 @@ public:
         budget_.run_if(is_on_ladder(++chances_[is_step ? 1 : 0], rungs_), work);
     }
 
+    // The rungs are close again.
+    void restart_ladder() { chances_ = {}; }
+
 private:
     TimeBudget budget_;
     std::uint64_t rungs_;

@@ -367,6 +367,7 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
 bool can_be_light(const Occasion& occasion, Nanoseconds now) {
     return state.steps_in_a_row > first_steps_in_full &&
            now - state.last_full_snapshot_at < time_between_full_snapshots &&
+           !is_on_ladder(state.steps_in_a_row, Pacing::usual_rungs) &&
            !is_on_ladder(count_of(occasion) + 1, Pacing::usual_rungs) && !graph_is_wanted &&
            array_looks.followed == PoolId::none && !state.has_exited;
 }
@@ -475,6 +476,8 @@ void request_graph() {
     graph_is_wanted = true;
     call_back();
 }
+
+void ask_for_full_snapshots(const Locked& /*locked*/) { state.steps_in_a_row = 0; }
 
 void wake_hooks(const Inside& inside) {
     if (const Locked locked; locked) wake(locked);

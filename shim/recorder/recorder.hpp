@@ -11,8 +11,8 @@
 namespace stepleak::shim {
 
 // What a source of memory does around snapshots. Each member may be null. To add a source, define one of
-// these in sources/, and list it in entry/process.cpp. In a fast loop most steps pass without a call, but none
-// whose number is on a ladder.
+// these in sources/, and list it in entry/process.cpp. In a fast loop most steps pass without a call, but
+// none whose number is on a ladder.
 struct Source {
     // At start-up, and in a forked child, where it drops all that describes the parent.
     void (*start)() = nullptr;
@@ -56,6 +56,9 @@ void add_graph_to_next_boundary();
 
 // The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
 void request_graph();
+
+// The sources are called at each of the next steps, however fast the loop, and then at growing gaps.
+void ask_for_full_snapshots(const Locked&);
 
 // Ends a sleep of the hooks, without the lock. With the GIL, the ledger then has no block that has gone.
 void wake_hooks(const Inside&);

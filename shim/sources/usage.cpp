@@ -28,6 +28,8 @@ constexpr Pacing fresh_pacing({50 * millisecond, 400});
 constinit Pacing pacing = fresh_pacing;
 constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
+constinit std::uint32_t snapshot_of_rise = 0;
+constinit std::int64_t bytes_at_rise = 0;
 constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t earlier_own_ms = 0;
 constinit std::int64_t earlier_peak = 0;
@@ -97,6 +99,16 @@ void measure(const Inside& /*inside*/, bool forced) {
     is_measuring = false;
 }
 
+// Growth that starts late in a fast loop would get too few readings for a trend.
+void look_closer_if_rise_begins(const Locked& locked, std::uint32_t snapshot, std::int64_t bytes) {
+    constexpr std::int64_t least_rise = 1 << 20;
+    if (bytes < bytes_at_rise + least_rise) return;
+    bytes_at_rise = bytes;
+    if (snapshot - std::exchange(snapshot_of_rise, snapshot) < snapshot / 8) return;
+    pacing.restart_ladder();
+    ask_for_full_snapshots(locked);
+}
+
 void describe(const Locked& locked, std::uint32_t snapshot, Boundary boundary, std::uint64_t /*number*/) {
     if (!is_routine(boundary)) return write_usage(locked, snapshot);
     pacing.run_if_due(boundary == Boundary::step, [&] { write_usage(locked, snapshot); });
@@ -111,7 +123,8 @@ void start() {
     started_at = monotonic_time();
     waited_before = time_waited();
     next_own_ms = 0;
-    last_described = 0;
+    last_described = snapshot_of_rise = 0;
+    bytes_at_rise = 0;
 }
 
 // The children's time shows a job that was started without the shim.
@@ -131,7 +144,9 @@ void write_usage(const Locked& locked, std::uint32_t snapshot) {
     const std::string_view status = read_status();
     const std::int64_t resident = field_of(status, "VmRSS:");
     const std::int64_t anonymous = sum_of(status, "RssAnon:", "VmSwap:");
-    note_resident_bytes(locked, anonymous != not_measured ? anonymous : resident);
+    const std::int64_t judged = anonymous != not_measured ? anonymous : resident;
+    note_resident_bytes(locked, judged);
+    look_closer_if_rise_begins(locked, snapshot, judged);
     set_gauge(Gauge::resident_bytes, resident);
     if (const std::int64_t peak = field_of(status, "VmHWM:"); peak > earlier_peak)
         set_gauge(Gauge::most_resident_bytes, peak);
