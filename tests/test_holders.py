@@ -244,6 +244,31 @@ def test_a_global_with_no_recorded_name_gets_no_advice_to_empty_its_module(stepl
     assert finding["advice"].startswith("stop adding to it,")
 
 
+@pytest.mark.parametrize(
+    "data", ["[[] for _ in range(3_200_000)]", "[[[] for _ in range(80)] for _ in range(40_000)]"]
+)
+def test_holders_are_found_beside_a_data_set_that_is_too_large_for_a_whole_walk(stepleak, python_for, data):
+    script = f"""if True:
+        import ctypes, gc
+        gc.disable()
+        data = {data}
+        class Registry:
+            entries = []
+        def train():
+            history = []
+            for step in range(40):
+                Registry.entries.append(bytes(20_000))
+                history.append(bytes(30_000))
+                ctypes.PyDLL(None).stepleak_step()
+        train()
+    """
+    run = stepleak.preload(python_for("3.12"), "-c", script)
+    report = run.check(status=1)
+    assert why(stepleak, run.dump)["truncated"]
+    paths = [" ".join(finding["holder"]["path"]) for finding in report["findings"] if finding["gating"]]
+    assert len(paths) == 2 and "history" in paths[0] and "entries" in paths[1], paths
+
+
 def test_a_walk_that_fills_up_inside_a_large_dict_ends_in_time(stepleak, python_for):
     script = """if True:
         import collections, ctypes

@@ -96,7 +96,7 @@ public:
 
 private:
     static constexpr std::size_t cell_count = std::size_t{1} << 26;
-    static constexpr int slot_bits = 12;
+    static constexpr int slot_bits = 14;
 
     struct alignas(32) Slot {
         Address address;
@@ -109,7 +109,10 @@ private:
         return ((address >> 4) + (address >> 30 << 16)) % cell_count;
     }
 
-    static std::size_t slot_of(Address address) { return (address * golden_ratio) >> (64 - slot_bits); }
+    // The blocks of one page have neighbouring slots, and so take none from each other.
+    static std::size_t slot_of(Address address) {
+        return ((address / small_page * golden_ratio >> (64 - slot_bits)) + address / 16) % (1U << slot_bits);
+    }
 
     void set_bit(Address address, bool is_set) {
         const std::size_t cell = cell_of(address);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -111,7 +112,7 @@ struct State {
     std::array<FrameId, max_python_depth + 1> line{};
     std::size_t depth = 0;
     Witnesses witnesses{};
-    std::array<Address, 256> youngest{};  // As the last event found them.
+    std::array<Address, 128> youngest{};  // As the last event found them.
 };
 
 constinit State state;
@@ -129,11 +130,20 @@ void add_witness(Witnesses& witnesses, SiteId site) {
     *std::min(place, &witnesses.back()) = site;
 }
 
+// Of an object that may have gone. This runs at each line, and with the GIL an arena stays.
+bool read_words(const Locked& locked, Address start, std::span<Address> words) {
+    if (lies_in_python_arena == nullptr || !lies_in_python_arena(locked, start) ||
+        !lies_in_python_arena(locked, start + words.size_bytes() - 1))
+        return copy_checked(words.data(), start, words.size_bytes());
+    std::memcpy(words.data(), reinterpret_cast<const void*>(start), words.size_bytes());
+    return true;
+}
+
 // Zero if the object has died. Under the lock, a block that the ledger has cannot be freed.
 std::int64_t count_of(const Locked& locked, const Followed& one) {
     std::array<Address, 2> head{};  // Its count and its type.
     if (one.maker->site == SiteId::none) {
-        if (!copy_checked(head.data(), one.object, sizeof head)) return 0;
+        if (!read_words(locked, one.object, head)) return 0;
     } else if (const auto block = find_host_block(locked, one.object - one.maker->header);
                block && block->site == one.maker->site) {
         head = {field(one.object, 0), type_of(one.object)};
@@ -143,15 +153,15 @@ std::int64_t count_of(const Locked& locked, const Followed& one) {
 }
 
 // An object may die and come back from a free list within one line. This word of it then most likely differs.
-Address mark_of(const Followed& one) {
+Address mark_of(const Locked& locked, const Followed& one) {
     const std::string_view type = c_name_of(one.maker->type);
     const int place = type == "tuple"   ? python_layout.tuple_items
                       : type == "float" ? offset::float_value
                       : type == "list"  ? offset::list_items
                       : type == "dict"  ? offset::dict_keys
                                         : offset::type;
-    Address word = 0;
-    return copy_checked(&word, one.object + place, sizeof word) ? word : 0;
+    std::array<Address, 1> word{};
+    return read_words(locked, one.object + place, word) ? word[0] : 0;
 }
 
 // Of the outermost frames of the line that runs.
@@ -215,8 +225,9 @@ void follow_new_containers() {
         if (link == head) break;
         link = field(link, word_size) & link_mask;
     }
-    const auto* known = std::ranges::find_if(
-        state.youngest, [&](Address one) { return one != 0 && std::ranges::count(before, one) > 0; });
+    const auto* known = std::ranges::find_if(state.youngest, [&](Address one) {
+        return one != 0 && std::ranges::find(before, one) != before.end();
+    });
     if (known == state.youngest.end()) return;
     for (const Address young : std::span(std::as_const(state.youngest).data(), known)) {
         const Address object = young - offset::gc_header;
@@ -249,9 +260,10 @@ public:
     explicit Check(const Locked& locked) {
         for (std::size_t i = 0; i < counts_.size(); ++i) {
             Followed& one = state.followed[i];
-            const std::int64_t count = one.maker != nullptr ? count_of(locked, one) : 0;
+            if (one.maker == nullptr) continue;
+            const std::int64_t count = count_of(locked, one);
             // Only a list or dict that Python can still reach may change it.
-            const Address mark = count != 0 ? mark_of(one) : 0;
+            const Address mark = count != 0 ? mark_of(locked, one) : 0;
             const bool is_another = count != 0 && one.excess != 0 && mark != one.mark &&
                                     (one.is_alone() || type_has(one.maker->type, type_flag::is_tuple));
             one.mark = mark;

@@ -5,6 +5,9 @@
 
 namespace stepleak::shim::graph {
 
+// The source that knows the arenas sets this.
+inline bool (*lies_in_python_arena)(const Locked&, Address address) = nullptr;
+
 // Call it after a graph, with the GIL and neither guard. It does nothing unless that showed lost objects.
 void start_following();
 

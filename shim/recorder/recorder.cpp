@@ -346,7 +346,7 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
     bool has_begun_to_rest = false;
     if (const Locked locked; locked) {
         has_begun_to_rest = state.rests.begins(now);
-        if (has_begun_to_rest) wake(locked);
+        wake_if_sites_are_new(locked);
         if (has_new_request(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
             if (!needs_interpreter) take_snapshot(locked, {Boundary::request});

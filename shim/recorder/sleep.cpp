@@ -55,7 +55,6 @@ void follow_schedule(const Locked& locked) {
     if (callers.coverage() == Coverage::asleep) callers.set_coverage(Coverage::selective);
 }
 
-// A new site shows that the job does something new.
 void sleep_on(const Locked& locked, bool is_calm) {
     state.schedule.sleep_on(bytes_of_small_blocks(locked), losses.bytes);
     if (state.bytes_of_proxies > 0)
@@ -71,7 +70,8 @@ void end_step_of_sleep(const Locked& locked, bool is_calm, Nanoseconds now) {
     if (options.exact || is_attached) return;
     state.births = {sites(locked).snapshots() + 2, state.births[0], state.births[1]};
     constexpr int steps_to_settle = 48;
-    state.steps_with_late_deaths = is_asleep(locked) ? steps_to_settle : std::max(state.steps_with_late_deaths - 1, 0);
+    state.steps_with_late_deaths =
+        is_asleep(locked) ? steps_to_settle : std::max(state.steps_with_late_deaths - 1, 0);
     if (is_asleep(locked)) return sleep_on(locked, is_calm);
     watch(locked, is_calm, now);
 }
@@ -104,6 +104,10 @@ void wake_for_trial(const Locked& locked) {
 void wake_for_unexplained(const Locked& locked, std::int64_t bytes) {
     state.schedule.note_unexplained(bytes);
     follow_schedule(locked);
+}
+
+void wake_if_sites_are_new(const Locked& locked) {
+    if (is_asleep(locked) && sites(locked).size() != state.sites) wake(locked);
 }
 
 void restart_sleep(const Locked& /*locked*/) {

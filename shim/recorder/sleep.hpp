@@ -30,6 +30,9 @@ void wake_for_own_work(const Locked&);  // The shim makes the job allocate.
 void wake_for_trial(const Locked&);
 void wake_for_unexplained(const Locked&, std::int64_t bytes);
 
+// A new site shows that the job does something new.
+void wake_if_sites_are_new(const Locked&);
+
 void restart_sleep(const Locked&);
 
 // True once a sleep has lasted so long that the young blocks from before it have been seen to go.

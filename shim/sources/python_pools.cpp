@@ -10,6 +10,7 @@
 #include "cpython/interpreter.hpp"
 #include "ledger/host.hpp"
 #include "ledger/new_blocks.hpp"
+#include "objects/lost_references.hpp"
 #include "recorder/sleep.hpp"
 #include "sources/sources.hpp"
 
@@ -27,7 +28,7 @@ struct ArenaAllocator {
 };
 
 // However large the heap, a late leak shows within a sixteenth of the run.
-constexpr Pacing fresh_pacing({30 * millisecond, 400}, 16);
+constexpr Pacing fresh_pacing({30 * millisecond, 1000}, 16);
 
 constinit Pacing pacing = fresh_pacing;
 constinit std::size_t arenas_at_count = 0;
@@ -237,6 +238,7 @@ std::int64_t free_bytes_in_pool(Address pool) {
 }
 
 void watch_python_arenas() {
+    graph::lies_in_python_arena = lies_in_arena;
     py.PyObject_GetArenaAllocator(&original_arenas);
     ArenaAllocator wrapper{original_arenas.context, allocate_arena, release_arena};
     py.PyObject_SetArenaAllocator(&wrapper);
