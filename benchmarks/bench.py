@@ -6,6 +6,7 @@ import sys
 
 import attaching
 import footprint
+import instructions
 import micro
 import ranks
 import service
@@ -40,6 +41,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1024, help="of the generated dump")
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
     parser.add_argument("--lanes", type=int, default=1, help="rounds of training at once, on two cores each")
+    parser.add_argument("--instructions", action="store_true", help="count a step's, with Valgrind, in place of time")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {*PARTS, *OTHER_PARTS}:
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -48,6 +50,8 @@ def main() -> None:
 
     os.environ.update(OMP_NUM_THREADS="1", PYTHONHASHSEED="0")
     setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds, arguments.against)
+    others = [f"other-{mode}" for mode in TRACKERS[:2] if arguments.against and mode in arguments.trackers]
+    trackers = [*arguments.trackers, *others]
     for part in arguments.parts or PARTS:
         if part == "micro":
             micro.measure(setup)
@@ -59,8 +63,10 @@ def main() -> None:
             ranks.measure(setup, arguments.ranks)
         elif part in service.APPS:
             serving.measure(setup, part)
+        elif arguments.instructions:
+            instructions.measure(setup, part, trackers)
         else:
-            steps.measure(setup, part, arguments.trackers, arguments.steps, arguments.lanes)
+            steps.measure(setup, part, trackers, arguments.steps, arguments.lanes)
 
 
 if __name__ == "__main__":

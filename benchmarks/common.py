@@ -18,6 +18,7 @@ class Setup:
     core: int  # Training steps are pinned to this core and the next.
     rounds: int
     against: str | None  # Another build of stepleak, which is measured beside this one.
+    wrapper: Sequence[str] = ()  # A command that runs the job, inside the tracker.
 
     def pin(self, process: int) -> None:
         cores = sorted(os.sched_getaffinity(0))[self.core :][:2]
@@ -34,7 +35,7 @@ class Setup:
             "other-exact": [str(self.against), "run", "-o", "dump", "--exact", "--"],
             "heaptrack": ["heaptrack", "--raw", "-o", "heaptrack"],
         }
-        return [*launcher.get(tracker, []), *map(str, job)]
+        return [*launcher.get(tracker, []), *self.wrapper, *map(str, job)]
 
 
 def spread(values: Iterable[float], digits: int = 2) -> str:

@@ -61,6 +61,9 @@ class Job:
         assert self._process.stdin is not None
         self._process.stdin.close()
 
+    def wait(self) -> None:
+        self._process.wait()
+
 
 def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) -> dict[str, float]:
     with contextlib.ExitStack() as cleanup:
@@ -82,8 +85,7 @@ def run_round(setup: Setup, workload: str, trackers: Sequence[str], steps: int) 
 
 def measure(setup: Setup, workload: str, trackers: Sequence[str], steps: int, lanes: int) -> None:
     # The second bare process shows how much two equal ones differ.
-    compared = [mode for mode in ("default", "exact") if setup.against and mode in trackers]
-    trackers = [*trackers, *(f"other-{mode}" for mode in compared)]
+    compared = [mode for mode in ("default", "exact") if f"other-{mode}" in trackers]
     everyone = ["bare", "bare-again", *trackers]
 
     def run_lane(lane: int) -> list[dict[str, float]]:
