@@ -53,6 +53,11 @@ public:
 
     [[nodiscard]] Growth total() const { return growth_; }
 
+    [[nodiscard]] bool is_covered(SiteId id) const {
+        const auto index = static_cast<std::size_t>(id);
+        return index < histories_.size() && histories_[index].graphs >= 2 && next_graph_ > 2;
+    }
+
     // It counts for any site that rises by a good part of it.
     void note_unseen_rise(std::int64_t bytes) { unseen_rise_ = bytes; }
 

@@ -472,6 +472,8 @@ void confirm_trial(std::uint32_t sequence, std::string_view what) {
 
 void add_graph_to_next_boundary() { graph_is_wanted = true; }
 
+bool has_graphs_of(const Locked& /*locked*/, SiteId site) { return growth.is_covered(site); }
+
 void request_graph() {
     graph_is_wanted = true;
     call_back();

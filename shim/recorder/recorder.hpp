@@ -54,7 +54,10 @@ void confirm_trial(std::uint32_t sequence, std::string_view what);
 // Asks for an object graph at the next boundary.
 void add_graph_to_next_boundary();
 
-// The same, or sooner if the interpreter gets to it. Safe in any hook, without the lock.
+// Whether two graphs were taken while the site grew.
+bool has_graphs_of(const Locked&, SiteId site);
+
+// Asks for a graph now if the interpreter gets to it. Safe in any hook, without the lock.
 void request_graph();
 
 // The sources are called at each of the next steps, however fast the loop, and then at growing gaps.

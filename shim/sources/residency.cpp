@@ -169,16 +169,18 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     state.budget.spend(thread_time() - start);
 }
 
-void note_pinned() {
+void note_pinned(const Locked& locked) {
     std::int64_t bytes = 0;
-    pinned.for_each([&bytes](std::uint64_t /*site*/, Counters counters) { bytes += counters.bytes; });
+    pinned.for_each([&](std::uint64_t site, Counters counters) {
+        if (!has_graphs_of(locked, static_cast<SiteId>(site))) bytes += counters.bytes;
+    });
     if (bytes < state.most_pinned + least_move_of_free_space) return;
     state.most_pinned = bytes;
     if (std::ranges::count(pinned_rises_with_graph, ++state.pinned_rises) > 0) add_graph_to_next_boundary();
 }
 
 void write_results(const Locked& locked, std::uint32_t sequence) {
-    note_pinned();
+    note_pinned(locked);
     Scoped<Payload> record;
     write_census(locked, format::Record::pinned, record.number(0).number(sequence), pinned);
     record.clear();
@@ -204,7 +206,8 @@ void wake_if_rising(const Locked& locked) {
     const std::int64_t rise = state.beside_live - state.most_beside_live;
     if (rise < least_move_of_free_space) return;
     state.most_beside_live = state.beside_live;
-    if (is_asleep(locked) && ++state.rises_in_sleep % rises_that_wake == 0) wake_for_unexplained(locked, rise);
+    if (is_asleep(locked) && ++state.rises_in_sleep % rises_that_wake == 0)
+        wake_for_unexplained(locked, rise);
 }
 
 // Free space is by far the slower part. Its last figures stand while the live blocks explain what moves.
