@@ -1,22 +1,30 @@
-"""The time of a request under `wrk` over bare's. The servers take turns on one core, and `wrk` has the next."""
+"""The processor time of a request under `wrk` over bare's, for a whole run.
+
+The servers work at the same time on one core, each under a `wrk` of its own on the next.
+"""
 
 import contextlib
 import os
 import re
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from subprocess import PIPE
 
 from common import HERE, Setup, rotated
 from steps import print_ratios
 
-FIRST_TURNS, TIMED_TURNS = 4, 12  # Of a second each.
+SECONDS = 40
 
 
-def start(setup: Setup, app: str, tracker: str, core: int, cleanup: contextlib.ExitStack) -> str:
-    """Gives the address."""
+def seconds_on_core(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def start(setup: Setup, app: str, tracker: str, cleanup: contextlib.ExitStack) -> tuple[int, int]:
+    """Gives the process and its port."""
     folder = cleanup.enter_context(tempfile.TemporaryDirectory())
     command = setup.tracked(tracker, setup.python, HERE / "service.py", app)
     server = subprocess.Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE, stderr=subprocess.DEVNULL)
@@ -24,24 +32,23 @@ def start(setup: Setup, app: str, tracker: str, core: int, cleanup: contextlib.E
     cleanup.enter_context(server)
     cleanup.callback(server.stdin.close)
     pid, port = map(int, server.stdout.readline().split())
-    os.sched_setaffinity(pid, [core])
-    return f"http://127.0.0.1:{port}/score/7"
-
-
-def requests_per_second(address: str, core: int) -> float:
-    command = ["taskset", "-c", str(core), "wrk", "--threads=1", "--connections=16", "--duration=1s", address]
-    return float(re.findall(r"Requests/sec: *(\S+)", subprocess.check_output(command, text=True))[0])
+    return pid, port
 
 
 def run_round(setup: Setup, app: str, trackers: Sequence[str]) -> dict[str, float]:
     own, other = sorted(os.sched_getaffinity(0))[setup.core :][:2]
-    rates: dict[str, list[float]] = {tracker: [] for tracker in trackers}
-    with contextlib.ExitStack() as cleanup:
-        addresses = {tracker: start(setup, app, tracker, own, cleanup) for tracker in trackers}
-        for turn in range(FIRST_TURNS + TIMED_TURNS):
-            for tracker in rotated(trackers, turn):
-                rates[tracker].append(requests_per_second(addresses[tracker], other))
-    return {tracker: 1 / statistics.mean(own[FIRST_TURNS:]) for tracker, own in rates.items()}
+
+    def load(server: tuple[int, int]) -> float:
+        pid, port = server
+        os.sched_setaffinity(pid, [own])
+        before = seconds_on_core(pid)
+        wrk = ["wrk", "-t1", "-c16", f"-d{SECONDS}s", f"http://127.0.0.1:{port}/score/7"]
+        summary = subprocess.check_output(["taskset", "-c", str(other), *wrk], text=True)
+        return (seconds_on_core(pid) - before) / int(re.findall(r"(\d+) requests in", summary)[0])
+
+    with contextlib.ExitStack() as cleanup, ThreadPoolExecutor(len(trackers)) as pool:
+        servers = [start(setup, app, tracker, cleanup) for tracker in trackers]
+        return dict(zip(trackers, pool.map(load, servers)))
 
 
 def measure(setup: Setup, app: str) -> None:

@@ -28,24 +28,23 @@ SiteHistory gained_asleep(const Process& process, const SiteHistory& untraced) {
     auto start = std::ranges::find_if(snapshots, is_asleep);
     if (start == snapshots.end()) return gained;
     const SiteHistory floor = floor_of(untraced);
-    auto unused = floor.changes.begin();
     for (Live sum; start != snapshots.end();) {
         const auto end = std::find_if_not(start, snapshots.end(), is_asleep);
         const auto from = [&](auto snapshot) {
             return std::ranges::lower_bound(floor.changes, snapshot - snapshots.begin(), {},
                                             &Change::snapshot);
         };
-        // Python's pools are not counted at each snapshot, so the first change after a sleep belongs to it.
         const auto first = from(start);
-        const auto last = std::min(from(end - 1), floor.changes.end() - (floor.changes.empty() ? 0 : 1));
         start = std::find_if(end, snapshots.end(), is_asleep);
-        if (first == floor.changes.begin() || first > last) continue;
-        const Live before = std::prev(first)->live;
-        if (last->live.bytes - before.bytes < thresholds::min_gain_asleep) continue;
-        for (auto change = std::max(first, unused); change <= last; unused = ++change) {
+        // Python's pools are not counted at each snapshot, so the first change of the watch belongs to it too.
+        const auto last = from(end - 1) < from(start) ? from(end - 1) + 1 : from(start);
+        if (first == floor.changes.begin() || first == last ||
+            std::prev(last)->live.bytes - std::prev(first)->live.bytes < thresholds::min_gain_asleep)
+            continue;
+        const auto last_asleep = static_cast<SnapshotIndex>(end - 1 - snapshots.begin());
+        for (auto change = first; change != last; ++change) {
             sum.bytes += change->live.bytes - std::prev(change)->live.bytes;
             sum.blocks += change->live.blocks - std::prev(change)->live.blocks;
-            const auto last_asleep = static_cast<SnapshotIndex>(end - 1 - snapshots.begin());
             gained.changes.push_back({std::min(change->snapshot, last_asleep), sum});
         }
     }

@@ -35,7 +35,7 @@ public:
         note(*total);
         const std::int64_t fall = seen_.high - *total;
         const bool has_fallen = fall > widest_swing();
-        if (!has_fallen) swing_ = std::max(swing_, fall);
+        if (!has_fallen) swing_ = std::max({swing_, fall, least_swing()});
         if (!has_fallen && (steps() < least_watch_ || step_ < awake_until_)) return false;
         if (const std::int64_t lasting = std::min(seen_.first, *total); lasting > seen_.most_expected) {
             missed_bytes_ = std::max(missed_bytes_, lasting - seen_.most_expected);
@@ -180,6 +180,11 @@ private:
     [[nodiscard]] double harmless_growth() const {
         const double seconds = static_cast<double>(step_time_) / second;
         return std::min(static_cast<double>(limits_.per_step) / 16, static_cast<double>(limits_.per_second) / 4 * seconds);
+    }
+
+    // A short watch of a service does not see how much its open requests vary.
+    [[nodiscard]] std::int64_t least_swing() const {
+        return limits_.per_step * std::min<std::int64_t>(4 * millisecond / step_time_, 32);
     }
 
     // A leak at the limit outgrows it within a few dozen steps, or in a fast loop within milliseconds.
