@@ -1,6 +1,6 @@
 """A service for `wrk` to load. usage: service.py fastapi|asgi
 
-It prints its port on the loopback interface, and ends when its input does.
+It prints its pid and its port on the loopback interface, then the requests so far for each line of input.
 """
 
 import os
@@ -37,11 +37,12 @@ def main() -> None:
     uvicorn = import_module("uvicorn")
     server = uvicorn.Server(uvicorn.Config(APPS[sys.argv[1]](), lifespan="off", log_level="error"))
 
-    def stop_with_input() -> None:
-        sys.stdin.read()
+    def follow_input() -> None:
+        for _ in sys.stdin:
+            print(server.server_state.total_requests, flush=True)
         server.should_exit = True
 
-    threading.Thread(target=stop_with_input, daemon=True).start()
+    threading.Thread(target=follow_input, daemon=True).start()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         print(os.getpid(), listener.getsockname()[1], flush=True)

@@ -66,6 +66,8 @@ public:
         const auto gain = static_cast<double>(*total - sleep_.base);
         sleep_.highest_gain = std::max(sleep_.highest_gain, gain);
         sleep_.fall = sleep_.highest_gain - gain;
+        if (const auto fall = static_cast<std::int64_t>(sleep_.fall); fall <= widest_swing())
+            swing_ = std::max(swing_, fall);
         if (sleep_.fall > leeway()) return end_with_fall();
         const double most = gain + noise() / 2;
         sleep_.has_stalled = sleep_.growth > most + sleep_.rate;
@@ -73,7 +75,7 @@ public:
                                    most_of_rate * sleep_.rate * static_cast<double>(steps()));
         sleep_.has_climbed = gain - sleep_.growth > leeway();
         if (!sleep_.has_climbed && !have_made_way(losses) && steps() < sleep_.length) return;
-        if (sleep_.has_climbed) {
+        if (gain - sleep_.growth > leeway() + harmless_gain()) {
             lengthen_watch();
         } else if (steps() >= sleep_.length) {
             least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
@@ -98,9 +100,10 @@ public:
 
     // Ends a sleep, or starts the watch again.
     void interrupt() {
+        const double most_gain = sleep_.growth + leeway() + harmless_gain();
         start_ = step_;
         if (!std::exchange(is_asleep_, false)) return;
-        seen_ = {.most_expected = sleep_.base + static_cast<std::int64_t>(sleep_.growth + leeway())};
+        seen_ = {.most_expected = sleep_.base + static_cast<std::int64_t>(most_gain)};
         swing_ -= swing_ / 4;
     }
 
@@ -179,8 +182,11 @@ private:
     // In a step. A fast loop can fill the machine far below the limit.
     [[nodiscard]] double harmless_growth() const {
         const double seconds = static_cast<double>(step_time_) / second;
-        return std::min(static_cast<double>(limits_.per_step) / 16, static_cast<double>(limits_.per_second) / 4 * seconds);
+        return std::min(static_cast<double>(limits_.per_step) / 16,
+                        static_cast<double>(limits_.per_second) / 4 * seconds);
     }
+
+    [[nodiscard]] double harmless_gain() const { return harmless_growth() * static_cast<double>(steps()); }
 
     // A short watch of a service does not see how much its open requests vary.
     [[nodiscard]] std::int64_t least_swing() const {
@@ -203,8 +209,8 @@ private:
         return static_cast<double>(losses) > leeway() + 2 * sleep_.fall;
     }
 
-    // Only the proxies can tell whether it was the steady sites that fell. If so, a buffer has been emptied, and
-    // the next time should be seen: a leak may share its sites.
+    // Only the proxies can tell whether it was the steady sites that fell. If so, a buffer has been emptied,
+    // and the next time should be seen: a leak may share its sites.
     void end_with_fall() {
         if (2 * sleep_.rate > static_cast<double>(limits_.per_step) && 3 * sleep_.fall > sleep_.growth)
             await_next(static_cast<std::int64_t>(sleep_.fall), step_);

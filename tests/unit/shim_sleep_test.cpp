@@ -78,8 +78,8 @@ TEST_CASE("After one lump that it has missed, a schedule is awake for those of t
 }
 
 TEST_CASE("A single lump delays sleep only for as long as another would matter") {
-    const auto asleep = play(10'000, [](int step) { return step < 5000 ? 0 : 50'000; });
-    CHECK(share(asleep, 5001, 5100) == 0);
+    const auto asleep = play(10'000, [](int step) { return step < 5000 ? 0 : 100'000; });
+    CHECK(share(asleep, 5001, 5050) == 0);
     CHECK(share(asleep, 5500, 10'000) > 0.9);
 }
 
