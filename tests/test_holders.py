@@ -245,7 +245,7 @@ def test_a_global_with_no_recorded_name_gets_no_advice_to_empty_its_module(stepl
 
 
 @pytest.mark.parametrize(
-    "data", ["[[] for _ in range(3_200_000)]", "[[[] for _ in range(80)] for _ in range(40_000)]"]
+    "data", ["[[] for _ in range(4_100_000)]", "[[[] for _ in range(80)] for _ in range(52_000)]"]
 )
 def test_holders_are_found_beside_a_data_set_that_is_too_large_for_a_whole_walk(stepleak, python_for, data):
     script = f"""if True:

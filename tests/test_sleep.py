@@ -51,6 +51,7 @@ def test_exact_mode_never_sleeps(track):
     [
         ("python_objects", "3.12", OBJECTS, "__main__.kept"),
         ("objects_of_a_calm_caller", "3.12", OBJECTS, "__main__.kept"),
+        ("leak_beside_full_ring", "3.12", OBJECTS, "__main__.kept"),
         ("small_blocks", "3.12", 10_000, None),
         ("tensors", "torch-2.10", 10_000, "__main__.kept"),
         ("device_memory", "3.12", 2 << 20, None),
@@ -58,10 +59,9 @@ def test_exact_mode_never_sleeps(track):
 )
 def test_a_late_leak_has_its_line_rate_and_holder(track, fake_gpu, name, python, rate, holder):
     run = track(name, python=python, env=fake_gpu.env)
-    assert share_asleep(run) > 0.7
-    findings = by_line(run.check(status=1))
-    assert list(findings) == [line_of(name)]
-    finding = findings[line_of(name)]
+    assert share_asleep(run) > (0.1 if "ring" in name else 0.7)
+    ((line, finding),) = by_line(run.check(status=1)).items()
+    assert line == line_of("python_objects" if "ring" in name else name)
     assert finding["bytes_per_unit"] == pytest.approx(rate, rel=0.1)
     assert holder in finding["holder"]["path"] if holder else finding["holder"]["kind"] in ("lost", "native")
 
@@ -98,6 +98,24 @@ def test_an_even_leak_sleeps_and_its_rate_diff_and_peak_are_right(track, steplea
     (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
     (peak,) = (one for one in process["peaks"] if one["domain"] == "python")
     assert bytes_of_line(peak["sites"]) == pytest.approx((START + 400) * OBJECTS, rel=0.05)
+
+
+def test_a_leak_that_takes_over_from_a_ring_at_the_same_rate_has_its_own_line(track):
+    assert list(by_line(track("leak_after_ring_fills", "2400").check(status=1))) == [line_of("leak_after_ring_fills")]
+
+
+def test_a_surge_wakes_the_hooks_within_its_step(track):
+    run = track("one_surge")
+    assert share_asleep(run, START, START) == 1
+    first = run.diff("step:4900", "step:5100")["sites"][0]
+    assert line_of("one_surge") in (frame.get("line") for frame in first["frames"])
+    assert first["bytes"] > 0.8 * 40_000 * 500
+
+
+def test_a_chain_of_autograd_nodes_keeps_its_holder_through_sleeps(track):
+    run = track("chained_loss", "3000", python="torch-2.10")
+    assert share_asleep(run, 1001, 3000) > 0.3
+    assert "__main__.other" in run.check(status=1)["findings"][0]["holder"]["path"]
 
 
 def test_a_second_leak_is_not_charged_to_the_first(track):

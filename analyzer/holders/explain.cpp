@@ -168,25 +168,37 @@ private:
         return std::pow(std::clamp(lasting / std::max(gained_by(growth, stored.snapshot), 1.0), 0.1, 1.0), 4);
     }
 
+    [[nodiscard]] bool has_slept(SnapshotIndex from, SnapshotIndex to) const {
+        return from < to && std::ranges::count(std::span(process_.snapshots).subspan(from, to - from),
+                                               format::Coverage::asleep, &Snapshot::coverage) > 0;
+    }
+
     [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
         const StoredGraph* best = nullptr;
         double best_score = 0;
+        double best_fitness = 0;
         bool is_shown_in_time = false;
         for (const StoredGraph& stored : process_.graphs) {
             double score = 0;
+            double fitness = 0;
             double shown = 0;
             for (const std::size_t i : open) {
-                score += growths_[i].bytes_per_unit * progress(growths_[i], stored) *
-                         weight_of_lasting(growths_[i], stored);
+                const double lasting = growths_[i].bytes_per_unit * weight_of_lasting(growths_[i], stored);
+                fitness += lasting;
+                score += lasting * progress(growths_[i], stored);
                 if (shows(growths_[i], stored)) shown += growths_[i].bytes_per_unit;
             }
             if (score <= 0 || std::ranges::count(used_, &stored) > 0) continue;
             // At exit, what the job's functions held has become garbage or is gone.
             if (is_at_exit(stored) && is_shown_in_time) continue;
+            // A chain of native blocks breaks at those that came in a sleep.
+            if (is_shown_in_time && fitness < 2 * best_fitness && has_slept(best->snapshot, stored.snapshot))
+                continue;
             is_shown_in_time |= shown >= rate(open) / 2;
             if (score >= best_score) {
                 best = &stored;
                 best_score = score;
+                best_fitness = fitness;
             }
         }
         return best;

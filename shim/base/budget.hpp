@@ -17,9 +17,6 @@ public:
 
     [[nodiscard]] bool allows(Nanoseconds now) const { return now >= repaid_at_ - allowance_ * divisor_; }
 
-    // Whether all the work so far fits the share alone, without the allowance.
-    [[nodiscard]] bool is_repaid(Nanoseconds now) const { return now >= repaid_at_; }
-
     void spend(Nanoseconds start, Nanoseconds end) {
         repaid_at_ = std::max(repaid_at_, start) + (end - start) * divisor_;
     }

@@ -20,8 +20,7 @@ constexpr Address max_mortal_count = 1U << 29;
 // The most that lies between the start of a block and its object: a header and a debug allocator's guard.
 constexpr Address max_header_size = 48;
 
-// A rank that pauses stalls all the others. With more objects, a whole walk would fill up anyway.
-constexpr std::size_t most_tracked_objects = 3'000'000;
+// A rank that pauses stalls all the others.
 constexpr Nanoseconds most_time_following = 4 * second;
 
 void count_instance(Walk& walk, TypeId type_id, Address object) {
@@ -142,7 +141,7 @@ bool run_passes(Walk& walk, std::initializer_list<void (*)(Walk&)> passes) {
 bool take_whole_graph(std::uint32_t sequence, Address stack_in_use) {
     Walk walk(Extent::whole);
     const bool has_started = walk.start();
-    if (has_started && tracks_more_than(walk, most_tracked_objects)) return false;
+    if (has_started && tracks_more_than(walk, format::graph::max_nodes)) return false;
     if (has_started &&
         run_passes(walk, {add_blocks, add_tracked_objects, follow_references, add_roots, name_variables,
                           name_keys, find_limits, follow_pointers, weigh_earlier_memory})) {

@@ -177,7 +177,7 @@ public:
         if (periods_ == periods_per_window || !can_afford(now)) return false;  // The first is warm-up.
         const std::int64_t least = exact ? usual / 16 : usual;
         const bool is_stale = graphs_ > 0 && last_graph_is_stale();
-        if (is_stale && goes_on_as_before(growth, least) && !budget_.is_repaid(now)) return false;
+        if (is_stale && goes_on_as_before(growth, least) && !stale_budget_.allows(now)) return false;
         return stands_out(recent, least) || (recent.fresh > 0 && stands_out(growth, slow_growth_)) ||
                (is_stale && last_window_ > least);
     }
@@ -211,6 +211,7 @@ public:
         ++graphs_;
         period_of_last_graph_ = periods_;
         budget_.spend(start, end);
+        stale_budget_.spend(start, end);
         before_window_ = {};
         window_before_graph_ = last_window_;
         pace_ = {0, last_window_};
@@ -239,6 +240,7 @@ private:
     std::int64_t growth_per_second_;
     std::int64_t slow_growth_;  // So much in all gets a graph, however slowly it came.
     TimeBudget budget_{2 * second, 100};
+    TimeBudget stale_budget_{0, 500};  // For a leak that goes on as before.
     std::int64_t periods_ = 0;
     std::int64_t period_of_last_graph_ = 0;
     Growth before_window_;

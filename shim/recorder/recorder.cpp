@@ -500,6 +500,7 @@ void poll_clock_now_and_then(const Inside& inside) {
     this_thread.poll_gap = is_slow ? 1 : std::min(2 * this_thread.poll_gap, allocations_per_poll);
     record->allocations.add((2 * allocations_per_poll - since_multiple - this_thread.poll_gap) %
                             allocations_per_poll);
+    watch_for_surge(inside, *record);
     poll_clock_at(inside, now);
 }
 

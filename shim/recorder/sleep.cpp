@@ -28,6 +28,7 @@ struct State {
 
 constinit State state;
 constinit SteadyGrowth steady_growth;
+constinit Relaxed<std::uint32_t> steps{};
 
 void fall_asleep(const Locked& locked) {
     state.bytes_of_proxies = steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()});
@@ -68,6 +69,7 @@ void sleep_on(const Locked& locked, bool is_calm) {
 // A process that was attached to counts its blocks in the hooks.
 void end_step_of_sleep(const Locked& locked, bool is_calm, Nanoseconds now) {
     if (options.exact || is_attached) return;
+    steps.add(1);
     state.births = {sites(locked).snapshots() + 2, state.births[0], state.births[1]};
     constexpr int steps_to_settle = 48;
     state.steps_with_late_deaths =
@@ -108,6 +110,30 @@ void wake_for_unexplained(const Locked& locked, std::int64_t bytes) {
 
 void wake_if_sites_are_new(const Locked& locked) {
     if (is_asleep(locked) && sites(locked).size() != state.sites) wake(locked);
+}
+
+void wake_at_new_site(const Inside& inside) {
+    if (callers.coverage() != Coverage::asleep) return;
+    if (const Locked locked; locked) wake_if_sites_are_new(locked);
+    if (hooks_must_return()) adjust_hooks(inside);
+}
+
+void wake_at_surge(const Inside& inside, std::int64_t bytes) {
+    if (const Locked locked; locked && is_asleep(locked)) wake_for_unexplained(locked, bytes);
+    if (hooks_must_return()) adjust_hooks(inside);
+}
+
+void watch_for_surge(const Inside& inside, const ThreadRecord& record) {
+    constexpr std::int64_t least_surge = 2 << 20;
+    struct Start {
+        std::uint32_t step;
+        std::int64_t bytes;
+    };
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local Start start{};
+    if (callers.coverage() != Coverage::asleep) return;
+    if (start.step != steps.get()) start = {steps.get(), record.untraced_bytes.get()};
+    if (const std::int64_t gain = record.untraced_bytes.get() - start.bytes; gain > least_surge)
+        wake_at_surge(inside, gain);
 }
 
 void restart_sleep(const Locked& /*locked*/) {

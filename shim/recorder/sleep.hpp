@@ -33,6 +33,14 @@ void wake_for_unexplained(const Locked&, std::int64_t bytes);
 // A new site shows that the job does something new.
 void wake_if_sites_are_new(const Locked&);
 
+// For hooks, in the middle of a step and without the lock. The first is for a block that has got a site, and
+// the second for a gain of small blocks that was not expected.
+void wake_at_new_site(const Inside&);
+void wake_at_surge(const Inside&, std::int64_t bytes);
+
+// Call it now and then on a thread that takes small blocks from malloc.
+void watch_for_surge(const Inside&, const ThreadRecord& record);
+
 void restart_sleep(const Locked&);
 
 // True once a sleep has lasted so long that the young blocks from before it have been seen to go.

@@ -49,10 +49,16 @@ public:
         return steps() > 0 && step_ >= awake_until_;
     }
 
-    // Follows a watch that is over. `rate` is what steady sites keep in a step.
+    // Follows a watch that is over. `rate` is what steady sites keep in a step. Those of a full ring buffer seem
+    // to as well, if what they drop came in a sleep, so the total must bear it out.
     void fall_asleep(double rate) {
-        sleep_ = {.base = seen_.last, .rate = rate};
+        const auto span = static_cast<double>(seen_.last_step - seen_.first_step);
+        const bool is_refuted = 2 * static_cast<double>(seen_.last - seen_.first + tolerance + swing_) < rate * span;
+        sleep_ = {.base = seen_.last, .rate = is_refuted ? 0 : rate};
         sleep_.length = std::min(step_, std::max({usual_sleep, 16 * least_watch_, sleep_time / step_time_}));
+        // Other growth could take over at the same rate.
+        if (sleep_.rate > harmless_growth())
+            sleep_.length = std::min(sleep_.length, std::max(usual_sleep / 2, step_ / 4));
         is_asleep_ = true;
         start_ = step_;
     }
@@ -61,7 +67,7 @@ public:
     // it.
     void sleep_on(std::optional<std::int64_t> total, std::int64_t losses) {
         ++step_;
-        if (!sleep_.has_stalled) sleep_.growth += sleep_.rate;
+        sleep_.growth += sleep_.rate;
         if (!total) return;
         const auto gain = static_cast<double>(*total - sleep_.base);
         sleep_.highest_gain = std::max(sleep_.highest_gain, gain);
@@ -69,13 +75,14 @@ public:
         if (const auto fall = static_cast<std::int64_t>(sleep_.fall); fall <= widest_swing())
             swing_ = std::max(swing_, fall);
         if (sleep_.fall > leeway()) return end_with_fall();
-        const double most = gain + noise() / 2;
-        sleep_.has_stalled = sleep_.growth > most + sleep_.rate;
-        sleep_.growth = std::clamp(std::clamp(sleep_.growth, gain - leeway() / 2, most), 0.0,
-                                   most_of_rate * sleep_.rate * static_cast<double>(steps()));
+        const double foreseen = sleep_.rate * static_cast<double>(steps());
+        sleep_.growth = std::clamp(std::clamp(sleep_.growth, gain - leeway() / 2, gain + noise() / 2), 0.0,
+                                   most_of_rate * foreseen);
         sleep_.has_climbed = gain - sleep_.growth > leeway();
-        if (!sleep_.has_climbed && !have_made_way(losses) && steps() < sleep_.length) return;
-        if (gain - sleep_.growth > leeway() + harmless_gain()) {
+        // Later growth would be charged to sites that have stopped.
+        const bool has_stalled = foreseen - most_of_rate * most_of_rate * gain > noise();
+        if (!sleep_.has_climbed && !has_stalled && !have_made_way(losses) && steps() < sleep_.length) return;
+        if (gain - sleep_.growth > leeway() + harmless_gain() || (has_stalled && sleep_.rate > harmless_growth())) {
             lengthen_watch();
         } else if (steps() >= sleep_.length) {
             least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
@@ -152,7 +159,6 @@ private:
         double highest_gain = 0;
         double fall = 0;
         std::int64_t length = 0;
-        bool has_stalled = false;
         bool has_climbed = false;
     };
 
@@ -212,7 +218,7 @@ private:
     // Only the proxies can tell whether it was the steady sites that fell. If so, a buffer has been emptied,
     // and the next time should be seen: a leak may share its sites.
     void end_with_fall() {
-        if (2 * sleep_.rate > static_cast<double>(limits_.per_step) && 3 * sleep_.fall > sleep_.growth)
+        if (2 * sleep_.rate > static_cast<double>(limits_.per_step) && sleep_.fall > std::max(sleep_.growth / 2, 32 * sleep_.rate))
             await_next(static_cast<std::int64_t>(sleep_.fall), step_);
         forget_totals();
     }

@@ -90,6 +90,7 @@ bool serves_python_allocator(const void* frame) {
         if ((is_large || must_trace || callers.is_traced(caller)) &&
             trace(inside, block, size, kind, caller, frame)) {
             clear_leftovers(block, size, kept);
+            if (is_large) wake_at_new_site(inside);
             return block;
         }
     }

@@ -30,6 +30,8 @@ struct ArenaAllocator {
 // However large the heap, a late leak shows within a sixteenth of the run.
 constexpr Pacing fresh_pacing({30 * millisecond, 1000}, 16);
 
+constexpr std::size_t arenas_of_surge = 2;  // Since the last count.
+
 constinit Pacing pacing = fresh_pacing;
 constinit std::size_t arenas_at_count = 0;
 constinit ArenaAllocator original_arenas{};
@@ -50,11 +52,19 @@ void replace_arena(Address start, bool add) {
     changing_list = false;
 }
 
+bool is_surge() {
+    const Locked locked;
+    return locked && arenas.size() >= arenas_at_count + arenas_of_surge;
+}
+
 // The interpreter takes its frame stacks from here too. The guard keeps both out of the mmap pool.
 void* allocate_arena(void* context, std::size_t size) {
     const Inside inside;
     // A job that allocates nothing but objects then has no other hook.
-    if (inside && hooks_are_out && size == arena_size) poll_clock(inside);
+    if (inside && hooks_are_out && size == arena_size) {
+        if (is_surge()) wake_at_surge(inside, arenas_of_surge * arena_size);
+        poll_clock(inside);
+    }
     void* start = original_arenas.allocate(context, size);
     if (start != nullptr && size == arena_size) {
         has_pools = true;
@@ -226,8 +236,9 @@ void start_python_pools() {
 void settle_python_pools(const Locked& locked, Boundary boundary) {
     if (!has_python_pools()) return;
     set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
-    const bool has_leapt = hooks_are_out && arenas.size() >= arenas_at_count + 2 + arenas_at_count / 256;
-    if (!is_routine(boundary) || options.exact || has_leapt) return settle_now(locked);
+    // Even growth must not pass for a surge. A count takes less time than filling an arena, in any but a huge heap.
+    const bool has_new_arena = hooks_are_out && arenas.size() > arenas_at_count && arenas.size() < 4096;
+    if (!is_routine(boundary) || options.exact || has_new_arena) return settle_now(locked);
     pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 

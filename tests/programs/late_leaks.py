@@ -116,6 +116,28 @@ def python_ring(_step):
     ring.append([bytes(dice.randrange(40, 400)) for _ in range(100)])
 
 
+def leak_beside_full_ring(step):
+    ring.append([bytes(67) for _ in range(100)])
+    python_objects(step)
+
+
+def leak_after_ring_fills(step):
+    ring.append([bytes(67) for _ in range(100)])
+    if step >= ring.maxlen:
+        kept.extend(bytes(67) for _ in range(100))  # leak_after_ring_fills
+
+
+def one_surge(step):
+    if step == START:
+        for _ in range(40_000):
+            other[:] = [(*other, bytes(467))]  # one_surge
+
+
+def chained_loss(step):
+    loss = (sys.modules["torch"].ones(2000, requires_grad=True) * 2).sum()  # chained_loss
+    other[:] = [loss + other[0] if step >= 1000 else loss]
+
+
 def malloc_ring(_step):
     for block in ring[0] if len(ring) == ring.maxlen else ():
         process.free(block)
@@ -170,7 +192,7 @@ def only_objects_after_the_steps(step):
 
 
 job = globals()[sys.argv[1]]
-if job is tensors:
+if job in (tensors, chained_loss):
     __import__("torch")
 gc.collect()
 for number in range(steps):

@@ -63,11 +63,11 @@ TEST_CASE("A late climb is audited at once, even far below the level of start-up
     CHECK(count_audits(schedule, 0, 10, [](int period) { return 1'000'000 + period * 8192; }) >= 3);
 }
 
-TEST_CASE("A steady leak gets two graphs, and more only at a hundredth of the job's time") {
-    const auto taken = steps_with_graphs(10'000, [](int) { return Growth{0, 40'000}; });
+TEST_CASE("A steady leak gets two graphs, and more only at 1/500 of the job's time") {
+    const auto taken = steps_with_graphs(40'000, [](int) { return Growth{0, 40'000}; });
     REQUIRE(taken.size() == 3);
     CHECK(taken[1] == 18);
-    CHECK(taken[2] > 3900);
+    CHECK(taken[2] > 19'900);
 }
 
 TEST_CASE("One jump beside a steady leak gets no graph") {
