@@ -24,7 +24,7 @@ UnseenBlocks scaled(const UnseenBlocks& blocks, double factor) {
 
 }  // namespace
 
-std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
+SteadyGrowth::Bytes SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
     release();
     births_ = births;
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
@@ -35,7 +35,7 @@ std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
         share->remainder = 0.5;
         share->pooled = block.pooled != 0;
     });
-    std::int64_t bytes = 0;
+    Bytes bytes;
     shares_.for_each([&](std::uint64_t key, Share& share) {
         const std::int64_t* lost = losses.by_share.find(key);
         const std::int64_t net = share.proxies.rounded_bytes - (lost != nullptr ? *lost : 0);
@@ -43,7 +43,9 @@ std::int64_t SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
             !keys_.push_back(key))
             return;
         share.net_part = static_cast<double>(net) / static_cast<double>(share.proxies.rounded_bytes);
-        bytes += net;
+        bytes.all += net;
+        if (sites(locked).pool_of(static_cast<SiteId>(key / 2)).kind == built_in_pool("heap"))
+            bytes.native += net;
     });
     return bytes;
 }
@@ -63,7 +65,8 @@ void SteadyGrowth::hand_over_to_proxies(const Locked& locked) {
     charge(locked, 0);
     for (const Address address : proxies_) {
         const Block* block = host_blocks.find(locked, address);
-        Share* share = block != nullptr && is_recent(*block) ? shares_.find(Losses::share_of(*block)) : nullptr;
+        Share* share =
+            block != nullptr && is_recent(*block) ? shares_.find(Losses::share_of(*block)) : nullptr;
         if (share == nullptr) continue;
         share->remainder += factor * share->net_part * weight_of(locked, address, *block);
         const auto count = static_cast<std::uint32_t>(std::min<double>(share->remainder, 1U << 30));

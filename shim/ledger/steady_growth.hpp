@@ -1,7 +1,7 @@
 // Keeps the sites that grew steadily before the hooks fell asleep growing while they sleep.
 //
-// Their recent survivors are *proxies* for the blocks that come unseen. The sites are charged as the sleep goes
-// on. At its end each proxy takes its share as a weight, so that the charge leaves when the proxy does.
+// Their recent survivors are *proxies* for the blocks that come unseen. The sites are charged as the sleep
+// goes on. At its end each proxy takes its share as a weight, so that the charge leaves when the proxy does.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,14 @@ public:
         std::uint32_t last = 0;
     };
 
-    // Chooses the live blocks of that time whose sites kept some throughout it. Gives their rounded bytes, less
-    // the `losses` of those sites.
-    std::int64_t choose_proxies(const Locked&, Births births);
+    struct Bytes {
+        std::int64_t all = 0;
+        std::int64_t native = 0;
+    };
+
+    // Chooses the live blocks of that time whose sites kept some throughout it. Gives their rounded bytes,
+    // less the `losses` of those sites.
+    Bytes choose_proxies(const Locked&, Births births);
 
     // Makes the charge this many times the proxies themselves.
     void charge(const Locked&, double factor);

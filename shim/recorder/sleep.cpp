@@ -28,15 +28,21 @@ struct State {
 
 constinit State state;
 constinit SteadyGrowth steady_growth;
-constinit Relaxed<std::uint32_t> steps{};
+constinit Relaxed<std::uint32_t> step_count{};
 
 void fall_asleep(const Locked& locked) {
-    state.bytes_of_proxies = steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()});
+    const SteadyGrowth::Bytes bytes =
+        steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()});
+    const auto steps = static_cast<double>(state.schedule.steps() - 1 - young_steps);
+    // A graph finds native blocks only through pointers in traced ones, so a chain of them must have no gap.
+    if (4 * bytes.native > bytes.all &&
+        static_cast<double>(bytes.native) / steps > state.schedule.harmless_growth())
+        return state.schedule.put_off();
+    state.bytes_of_proxies = bytes.all;
     losses.restart(losses.born_before);
     state.sites = sites(locked).size();
     state.has_proxies = state.has_slept = true;
-    state.schedule.fall_asleep(static_cast<double>(state.bytes_of_proxies) /
-                               static_cast<double>(state.schedule.steps() - 1 - young_steps));
+    state.schedule.fall_asleep(static_cast<double>(bytes.all) / steps);
 }
 
 // Python's blocks that died in a sleep are found only after it. The watch's first step is left for that.
@@ -69,7 +75,7 @@ void sleep_on(const Locked& locked, bool is_calm) {
 // A process that was attached to counts its blocks in the hooks.
 void end_step_of_sleep(const Locked& locked, bool is_calm, Nanoseconds now) {
     if (options.exact || is_attached) return;
-    steps.add(1);
+    step_count.add(1);
     state.births = {sites(locked).snapshots() + 2, state.births[0], state.births[1]};
     constexpr int steps_to_settle = 48;
     state.steps_with_late_deaths =
@@ -131,7 +137,7 @@ void watch_for_surge(const Inside& inside, const ThreadRecord& record) {
     };
     [[gnu::tls_model("initial-exec")]] static constinit thread_local Start start{};
     if (callers.coverage() != Coverage::asleep) return;
-    if (start.step != steps.get()) start = {steps.get(), record.untraced_bytes.get()};
+    if (start.step != step_count.get()) start = {step_count.get(), record.untraced_bytes.get()};
     if (const std::int64_t gain = record.untraced_bytes.get() - start.bytes; gain > least_surge)
         wake_at_surge(inside, gain);
 }

@@ -49,11 +49,12 @@ public:
         return steps() > 0 && step_ >= awake_until_;
     }
 
-    // Follows a watch that is over. `rate` is what steady sites keep in a step. Those of a full ring buffer seem
-    // to as well, if what they drop came in a sleep, so the total must bear it out.
+    // Follows a watch that is over. `rate` is what steady sites keep in a step. Those of a full ring buffer
+    // seem to as well, if what they drop came in a sleep, so the total must bear it out.
     void fall_asleep(double rate) {
         const auto span = static_cast<double>(seen_.last_step - seen_.first_step);
-        const bool is_refuted = 2 * static_cast<double>(seen_.last - seen_.first + tolerance + swing_) < rate * span;
+        const bool is_refuted =
+            2 * static_cast<double>(seen_.last - seen_.first + tolerance + swing_) < rate * span;
         sleep_ = {.base = seen_.last, .rate = is_refuted ? 0 : rate};
         sleep_.length = std::min(step_, std::max({usual_sleep, 16 * least_watch_, sleep_time / step_time_}));
         // Other growth could take over at the same rate.
@@ -82,7 +83,8 @@ public:
         // Later growth would be charged to sites that have stopped.
         const bool has_stalled = foreseen - most_of_rate * most_of_rate * gain > noise();
         if (!sleep_.has_climbed && !has_stalled && !have_made_way(losses) && steps() < sleep_.length) return;
-        if (gain - sleep_.growth > leeway() + harmless_gain() || (has_stalled && sleep_.rate > harmless_growth())) {
+        if (gain - sleep_.growth > leeway() + harmless_gain() ||
+            (has_stalled && sleep_.rate > harmless_growth())) {
             lengthen_watch();
         } else if (steps() >= sleep_.length) {
             least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
@@ -126,10 +128,23 @@ public:
         interrupt();
     }
 
+    // In place of falling asleep.
+    void put_off() {
+        stay_awake(with_margin(step_));
+        forget_totals();
+    }
+
     // The process has gained so much that no site has.
     void note_unexplained(std::int64_t bytes) {
         await_next(bytes, step_);
         interrupt();
+    }
+
+    // In a step. A fast loop can fill the machine far below the limit.
+    [[nodiscard]] double harmless_growth() const {
+        const double seconds = static_cast<double>(step_time_) / second;
+        return std::min(static_cast<double>(limits_.per_step) / 16,
+                        static_cast<double>(limits_.per_second) / 4 * seconds);
     }
 
 private:
@@ -185,13 +200,6 @@ private:
         return std::min(seen_.lump - 2 * usual, seen_.last - seen_.first);
     }
 
-    // In a step. A fast loop can fill the machine far below the limit.
-    [[nodiscard]] double harmless_growth() const {
-        const double seconds = static_cast<double>(step_time_) / second;
-        return std::min(static_cast<double>(limits_.per_step) / 16,
-                        static_cast<double>(limits_.per_second) / 4 * seconds);
-    }
-
     [[nodiscard]] double harmless_gain() const { return harmless_growth() * static_cast<double>(steps()); }
 
     // A short watch of a service does not see how much its open requests vary.
@@ -218,7 +226,8 @@ private:
     // Only the proxies can tell whether it was the steady sites that fell. If so, a buffer has been emptied,
     // and the next time should be seen: a leak may share its sites.
     void end_with_fall() {
-        if (2 * sleep_.rate > static_cast<double>(limits_.per_step) && sleep_.fall > std::max(sleep_.growth / 2, 32 * sleep_.rate))
+        if (2 * sleep_.rate > static_cast<double>(limits_.per_step) &&
+            sleep_.fall > std::max(sleep_.growth / 2, 32 * sleep_.rate))
             await_next(static_cast<std::int64_t>(sleep_.fall), step_);
         forget_totals();
     }
