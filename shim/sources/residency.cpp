@@ -199,15 +199,17 @@ bool has_moved(std::uint64_t number) {
            state.budget.allows(monotonic_time());
 }
 
-// The blocks that pin may be too few to wake the hooks by their own bytes. A single rise is usual: the heap
+// The blocks that pin may be too few to wake the hooks by their own bytes. A few rises are usual: the heap
 // keeps its top after one step, and gives it back after another.
 void wake_if_rising(const Locked& locked) {
-    constexpr int rises_that_wake = 3;
+    constexpr int rises_that_wake = 2;
+    constexpr int rises_that_keep_awake = 8;
     const std::int64_t rise = state.beside_live - state.most_beside_live;
     if (rise < least_move_of_free_space) return;
     state.most_beside_live = state.beside_live;
-    if (is_asleep(locked) && ++state.rises_in_sleep % rises_that_wake == 0)
-        wake_for_unexplained(locked, rise);
+    if (!is_asleep(locked)) return;
+    if (++state.rises_in_sleep % rises_that_keep_awake == 0) wake_for_unexplained(locked, rise);
+    if (state.rises_in_sleep % rises_that_wake == 0) wake(locked);
 }
 
 // Free space is by far the slower part. Its last figures stand while the live blocks explain what moves.
