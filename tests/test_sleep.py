@@ -42,6 +42,11 @@ def test_a_flat_loop_sleeps_and_every_step_is_recorded(stepleak, every_python):
     assert run.check(status=0)["findings"] == []
 
 
+def test_a_loop_that_waits_sleeps_on(track):
+    steps = track("waits", "500").processes()[0].at("explicit_step")
+    assert [steps[number].coverage for number in (352, 402, 452)].count("asleep") >= 2
+
+
 def test_exact_mode_never_sleeps(track):
     assert share_asleep(track("flat", "500", exact=True)) == 0
 

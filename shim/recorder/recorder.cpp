@@ -74,7 +74,8 @@ struct State {
     std::int64_t tasks = 0;
     Nanoseconds last_task_at = 0;
     std::int64_t steps_in_a_row = 0;  // With the ticks between them.
-    int ticks_since_step = 0;
+    std::int64_t ticks_since_step = 0;
+    std::int64_t calls_since_step = 0;
     int recent_imports = 0;
     bool starting_up = false;
     bool has_stepped = false;
@@ -210,16 +211,23 @@ std::uint64_t& count_of(const Occasion& occasion) {
     return state.snapshots_by_boundary[static_cast<std::size_t>(occasion.boundary)];
 }
 
-// After a wait, the loop takes its next step before a second tick.
+// A loop that only waits, as for its data, has ticks too, and may have one call that passes for an
+// evaluation.
 void follow_with_sleep(const Locked& locked, const Occasion& occasion, bool is_period, Nanoseconds now) {
-    const bool is_step = occasion.boundary == Boundary::step;
-    state.ticks_since_step = is_step ? 0 : state.ticks_since_step + 1;
+    constexpr int most_ticks = 16;
+    constexpr int most_calls = 2;
+    const bool is_call =
+        occasion.boundary == Boundary::step && step_kinds[occasion.step_kind].role == format::StepRole::phase;
+    const bool is_step = occasion.boundary == Boundary::step && !is_call;
+    state.ticks_since_step = is_step ? 0 : state.ticks_since_step + (is_call ? 0 : 1);
+    state.calls_since_step = is_step ? 0 : state.calls_since_step + (is_call ? 1 : 0);
     if (graph::needs_audit(locked)) {
         wake_for_own_work(locked);
-    } else if (state.ticks_since_step > 1 || state.audits.is_searching() ||
-               callers.coverage() == Coverage::none ||
-               (is_step && step_kinds[occasion.step_kind].role == format::StepRole::phase)) {
+    } else if (state.ticks_since_step > most_ticks || state.calls_since_step > most_calls ||
+               state.audits.is_searching() || callers.coverage() == Coverage::none) {
         wake(locked);
+    } else if (state.ticks_since_step > 1) {
+        wake_if_total_has_climbed(locked);
     }
     if (is_step && is_period)
         end_step_of_sleep(locked, !state.auditing && !state.graph_follows_audit && !graph_is_wanted, now);

@@ -114,6 +114,11 @@ void wake_for_unexplained(const Locked& locked, std::int64_t bytes) {
     follow_schedule(locked);
 }
 
+void wake_if_total_has_climbed(const Locked& locked) {
+    const std::optional total = bytes_of_small_blocks(locked);
+    if (total && is_asleep(locked) && state.schedule.is_above_expected(*total)) wake(locked);
+}
+
 void wake_if_sites_are_new(const Locked& locked) {
     if (is_asleep(locked) && sites(locked).size() != state.sites) wake(locked);
 }

@@ -30,6 +30,9 @@ void wake_for_own_work(const Locked&);  // The shim makes the job allocate.
 void wake_for_trial(const Locked&);
 void wake_for_unexplained(const Locked&, std::int64_t bytes);
 
+// For a snapshot between steps.
+void wake_if_total_has_climbed(const Locked&);
+
 // A new site shows that the job does something new.
 void wake_if_sites_are_new(const Locked&);
 

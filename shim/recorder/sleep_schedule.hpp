@@ -93,6 +93,10 @@ public:
         note(*total);
     }
 
+    [[nodiscard]] bool is_above_expected(std::int64_t total) const {
+        return static_cast<double>(total - sleep_.base) > sleep_.growth + leeway();
+    }
+
     // Of the last sleep, once they are all known.
     void note_losses(std::int64_t losses) {
         if (have_made_way(losses)) lengthen_watch();

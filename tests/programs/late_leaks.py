@@ -10,6 +10,7 @@ import json
 import os
 import random
 import sys
+import threading
 import time
 import tracemalloc
 
@@ -180,6 +181,20 @@ def forks(step):
         kept.extend(bytes(67) for _ in range(3000))  # forks
         process.stepleak_mark(b"child")
         os._exit(0)
+
+
+def waits(step):
+    """Another thread allocates meanwhile, as NCCL's watchdog does."""
+
+    def watchdog():
+        while True:
+            process.free(process.malloc(100_000))
+            time.sleep(0.005)
+
+    if step == 0:
+        threading.Thread(target=watchdog, daemon=True).start()
+    if step > 300 and step % 50 == 0:
+        time.sleep(0.2)
 
 
 def only_objects_after_the_steps(step):
