@@ -489,6 +489,8 @@ void request_graph() {
 
 void ask_for_full_snapshots(const Locked& /*locked*/) { state.steps_in_a_row = 0; }
 
+void ask_for_full_snapshot(const Locked& /*locked*/) { state.last_full_snapshot_at = 0; }
+
 void wake_hooks(const Inside& inside) {
     if (const Locked locked; locked) wake(locked);
     adjust_hooks(inside);

@@ -63,6 +63,9 @@ void request_graph();
 // The sources are called at each of the next steps, however fast the loop, and then at growing gaps.
 void ask_for_full_snapshots(const Locked&);
 
+// The same for the next step alone.
+void ask_for_full_snapshot(const Locked&);
+
 // Ends a sleep of the hooks, without the lock. With the GIL, the ledger then has no block that has gone.
 void wake_hooks(const Inside&);
 

@@ -52,8 +52,10 @@ void replace_arena(Address start, bool add) {
     changing_list = false;
 }
 
+// Otherwise the end of the step counts the pools.
 bool is_surge() {
     const Locked locked;
+    if (locked) ask_for_full_snapshot(locked);
     return locked && arenas.size() >= arenas_at_count + arenas_of_surge;
 }
 
@@ -236,7 +238,8 @@ void start_python_pools() {
 void settle_python_pools(const Locked& locked, Boundary boundary) {
     if (!has_python_pools()) return;
     set_gauge(format::Gauge::python_slack_bytes, -1);  // An earlier count does not describe this snapshot.
-    // Even growth must not pass for a surge. A count takes less time than filling an arena, in any but a huge heap.
+    // Even growth must not pass for a surge. A count takes less time than filling an arena, in any but a huge
+    // heap.
     const bool has_new_arena = hooks_are_out && arenas.size() > arenas_at_count && arenas.size() < 4096;
     if (!is_routine(boundary) || options.exact || has_new_arena) return settle_now(locked);
     pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
