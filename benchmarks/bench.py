@@ -41,7 +41,9 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1024, help="of the generated dump")
     parser.add_argument("--core", type=int, default=0, help="pin jobs to this core and the next")
     parser.add_argument("--lanes", type=int, default=1, help="rounds of training at once, on two cores each")
-    parser.add_argument("--instructions", action="store_true", help="count a step's, with Valgrind, in place of time")
+    parser.add_argument(
+        "--instructions", action="store_true", help="count a step's, with Valgrind, in place of time"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {*PARTS, *OTHER_PARTS}:
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -25,11 +25,15 @@ def count(setup: Setup, workload: str, tracker: str) -> float:
             subprocess.run(command, check=True, capture_output=True)
         job.end()
         job.wait()
-        return int(re.findall(r"^totals: (\d+)", (job.folder / "counts").read_text(), re.MULTILINE)[0]) / STEPS
+        return (
+            int(re.findall(r"^totals: (\d+)", (job.folder / "counts").read_text(), re.MULTILINE)[0]) / STEPS
+        )
 
 
 def measure(setup: Setup, workload: str, trackers: Sequence[str]) -> None:
     bare = count(setup, workload, "bare")
     print_row(f"{workload}: millions of instructions in a bare step", f"{bare / 1e6:.1f}")
     for tracker in trackers:
-        print_row(f"{workload}: instructions, {tracker} over bare", f"{count(setup, workload, tracker) / bare:.3f}")
+        print_row(
+            f"{workload}: instructions, {tracker} over bare", f"{count(setup, workload, tracker) / bare:.3f}"
+        )

@@ -46,8 +46,8 @@ def run_round(setup: Setup, app: str, trackers: Sequence[str]) -> dict[str, floa
             for _ in range(2):
                 time.sleep(SECONDS / 2)
                 halves.append(server.seconds_and_requests())
-        seconds, requests = (last - first for first, last in zip(*halves))
-        return seconds / requests
+        (earlier_seconds, earlier_requests), (seconds, requests) = halves
+        return (seconds - earlier_seconds) / (requests - earlier_requests)
 
     with contextlib.ExitStack() as cleanup, ThreadPoolExecutor(len(trackers)) as pool:
         servers = [Server(setup, app, tracker, cleanup) for tracker in trackers]

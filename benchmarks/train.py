@@ -55,12 +55,14 @@ def small_ops(cleanup: contextlib.ExitStack) -> Workload:
     return model, lambda: model(torch.randn(4, 256, device=DEVICE)).sum()
 
 
-class Sentences(torch.utils.data.Dataset[torch.Tensor]):
+class Sentences:
     def __len__(self) -> int:
         return 1 << 20
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        record = json.loads(json.dumps({"id": index, "text": " ".join(f"w{index % n}" for n in range(1, 257))}))
+        record = json.loads(
+            json.dumps({"id": index, "text": " ".join(f"w{index % n}" for n in range(1, 257))})
+        )
         return torch.tensor([int(word[1:]) for word in record["text"].split()]).float() / 256
 
 

@@ -75,9 +75,7 @@ Attempt try_record(Window& window, std::uint64_t offset, std::uint64_t left, boo
     if (size > left) return {Framing::cut_short, {}};
     const auto record = window.at(offset, size);
     if (record.size() < size) return {Framing::cut_short, {}};
-    return {
-        trusts_checksum || checksum_of(record) == checksum ? Framing::intact : Framing::invalid,
-        record};
+    return {trusts_checksum || checksum_of(record) == checksum ? Framing::intact : Framing::invalid, record};
 }
 
 void note_fault(Damage& damage, std::string_view fault, std::uint64_t offset) {

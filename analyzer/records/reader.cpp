@@ -264,7 +264,8 @@ private:
     [[gnu::flatten]] void read_changes(Cursor fields, SnapshotIndex index) {
         for (std::array<std::uint64_t, 3> small{}; !fields.at_end();) {
             if (fields.read_small(small)) [[likely]] {
-                add_change(static_cast<SiteId>(small[0]), index, without_zigzag(small[1]), without_zigzag(small[2]));
+                add_change(static_cast<SiteId>(small[0]), index, without_zigzag(small[1]),
+                           without_zigzag(small[2]));
             } else {
                 const SiteId id = fields.id();
                 const std::int64_t bytes = fields.count();
@@ -293,7 +294,8 @@ private:
     [[gnu::noinline]] Recent look_up(SiteId id) {
         if (process_.site_positions.find(id) == nullptr) scanner_.note_undefined();
         const std::vector<Change>& changes = add_site(id).changes;
-        return {id, process_.site_positions.at(id), changes.empty() ? Recent{}.last_snapshot : changes.back().snapshot};
+        return {id, process_.site_positions.at(id),
+                changes.empty() ? Recent{}.last_snapshot : changes.back().snapshot};
     }
 
     [[gnu::noinline]] void make_room(std::vector<Change>& changes) {

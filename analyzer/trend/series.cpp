@@ -94,8 +94,10 @@ std::vector<Total> Sampler::totals_of(const Sites& sites) const {
     std::ranges::sort(left);
     std::vector<const Sum*> parts;
     for (const Sum& sum : sums_) {
-        if (!std::ranges::binary_search(left, sum.sites.front()) || !std::ranges::includes(left, sum.sites)) continue;
-        std::erase_if(left, [&](const SiteHistory* site) { return std::ranges::binary_search(sum.sites, site); });
+        if (!std::ranges::binary_search(left, sum.sites.front()) || !std::ranges::includes(left, sum.sites))
+            continue;
+        std::erase_if(left,
+                      [&](const SiteHistory* site) { return std::ranges::binary_search(sum.sites, site); });
         parts.push_back(&sum);
     }
     std::vector<Total> totals = add_up(left, process_->snapshots.size());
@@ -104,7 +106,8 @@ std::vector<Total> Sampler::totals_of(const Sites& sites) const {
     }
     // Any other site may be gone before the next call.
     const auto is_own = [&](const SiteHistory* site) { return process_->site(site->id) == site; };
-    if (parts.empty() && count_changes(left) > changes_of_kept_sum * totals.size() && std::ranges::all_of(left, is_own))
+    if (parts.empty() && count_changes(left) > changes_of_kept_sum * totals.size() &&
+        std::ranges::all_of(left, is_own))
         sums_.push_back({std::move(left), totals});
     return totals;
 }
@@ -177,7 +180,8 @@ Floor::Floor(const Series& series, Measure measure)
     levels_.push_back({end_, level});
     for (auto sample = series.rbegin(); sample != series.rend(); ++sample) {
         double top = level;
-        for (; sample != series.rend() && (*sample).*measure > level; ++sample) top = std::max(top, (*sample).*measure);
+        for (; sample != series.rend() && (*sample).*measure > level; ++sample)
+            top = std::max(top, (*sample).*measure);
         if (top > level) {
             levels_.back().position = std::prev(sample)->position;
             excursions_.push_back({touched_at - std::prev(sample)->position, top - level});

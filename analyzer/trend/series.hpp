@@ -75,8 +75,8 @@ public:
     }
 
 private:
-    // A long run's changes do not fit the processor's cache, so sums of busy sites are kept, and larger sums are
-    // made of them.
+    // A long run's changes do not fit the processor's cache, so sums of busy sites are kept, and larger sums
+    // are made of them.
     struct Sum {
         Sites sites;  // Sorted.
         std::vector<Total> totals;

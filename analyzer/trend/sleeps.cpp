@@ -36,7 +36,8 @@ SiteHistory gained_asleep(const Process& process, const SiteHistory& untraced) {
         };
         const auto first = from(start);
         start = std::find_if(end, snapshots.end(), is_asleep);
-        // Python's pools are not counted at each snapshot, so the first change of the watch belongs to it too.
+        // Python's pools are not counted at each snapshot, so the first change of the watch belongs to it
+        // too.
         const auto last = from(end - 1) < from(start) ? from(end - 1) + 1 : from(start);
         if (first == floor.changes.begin() || first == last ||
             std::prev(last)->live.bytes - std::prev(first)->live.bytes < thresholds::min_gain_asleep)

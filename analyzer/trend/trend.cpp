@@ -339,7 +339,8 @@ std::optional<Trend> find_trend_before_cleanup(const Series& series, Unit unit) 
     const double end = series.back().position;
     const double cleanup = cleanup_length(unit, end - series.front().position);
     const auto is_lower = [](const Sample& a, const Sample& b) { return a.bytes < b.bytes; };
-    const auto early = std::make_reverse_iterator(series.begin() + (&point_at(series, end - cleanup) - series.data()));
+    const auto early =
+        std::make_reverse_iterator(series.begin() + (&point_at(series, end - cleanup) - series.data()));
     const auto peak = std::max_element(series.rbegin(), early, is_lower);
     if (std::any_of(early, series.rend(), [&](const Sample& sample) { return is_lower(*peak, sample); }))
         return std::nullopt;

@@ -156,10 +156,12 @@ void retrace_host_block(const Locked& locked, Address address, std::size_t round
     enter(locked, address, rounded_size, reborn);
 }
 
-void untrace_pooled_blocks(const Locked& locked, bool (*is_gone)(const Locked&, Address block, std::size_t size)) {
+void untrace_pooled_blocks(const Locked& locked,
+                           bool (*is_gone)(const Locked&, Address block, std::size_t size)) {
     Scoped<Vector<Address>> addresses;
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
-        if (block.pooled != 0 && is_gone(locked, address, block.size) && !addresses.push_back(address)) stop_for_lack_of_memory();
+        if (block.pooled != 0 && is_gone(locked, address, block.size) && !addresses.push_back(address))
+            stop_for_lack_of_memory();
     });
     for (const Address address : addresses) untrace_host_block(locked, address, 0, true);
 }
@@ -217,7 +219,8 @@ void make_proxy(const Locked& locked, Address address, std::uint32_t count) {
 }
 
 std::optional<std::int64_t> bytes_of_small_blocks(const Locked& locked) {
-    if (!is_settled(locked, heap) || (pools.settled_for != 0 && !is_settled(locked, pools))) return std::nullopt;
+    if (!is_settled(locked, heap) || (pools.settled_for != 0 && !is_settled(locked, pools)))
+        return std::nullopt;
     return heap.counted_bytes + small_traced_heap_bytes + pools.counted_bytes;
 }
 

@@ -17,7 +17,7 @@ void add(UnseenBlocks& sum, const UnseenBlocks& more, std::int64_t sign = 1) {
 
 UnseenBlocks scaled(const UnseenBlocks& blocks, double factor) {
     const auto scale = [factor](std::int64_t value) {
-        return static_cast<std::int64_t>(static_cast<double>(value) * factor + 0.5);
+        return static_cast<std::int64_t>(static_cast<double>(value) * factor);
     };
     return {{scale(blocks.counters.bytes), scale(blocks.counters.blocks)}, scale(blocks.rounded_bytes)};
 }

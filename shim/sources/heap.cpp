@@ -63,8 +63,8 @@ bool changes_new_blocks(void* block, int sign) {
     return false;
 }
 
-// While Python's allocator has no hooks, a call from the interpreter's code is taken for that allocator's. The
-// exceptions, such as the calls of a library that is linked into it, are learnt while it has them.
+// While Python's allocator has no hooks, a call from the interpreter's code is taken for that allocator's.
+// The exceptions, such as the calls of a library that is linked into it, are learnt while it has them.
 bool serves_python_allocator(const void* frame) {
     enum class Use : std::uint8_t { unknown, other, allocator };
     static constinit std::array<Relaxed<Use>, 4096> uses{};
@@ -77,13 +77,14 @@ bool serves_python_allocator(const void* frame) {
     return this_thread.in_python_allocator;
 }
 
-[[gnu::always_inline]] inline void* note_block(void* block, std::size_t size, std::size_t kept, const void* frame,
-                                               bool must_trace) {
+[[gnu::always_inline]] inline void* note_block(void* block, std::size_t size, std::size_t kept,
+                                               const void* frame, bool must_trace) {
     if (block == nullptr) return nullptr;
     if (const Inside inside; inside) {
         const bool is_large = size >= large_block_size;
         // A poll may bring the hooks back.
-        const PoolKindId kind = serves_python_allocator(frame) ? built_in_pool("python") : built_in_pool("heap");
+        const PoolKindId kind =
+            serves_python_allocator(frame) ? built_in_pool("python") : built_in_pool("heap");
         poll_clock_now_and_then(inside);
         if (is_large) poll_clock(inside);
         const CallerId caller = is_large || options.exact ? CallerId{} : heap_caller_of(frame, size);

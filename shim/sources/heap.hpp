@@ -42,7 +42,8 @@ inline std::int64_t rounded_size_of(void* block) {
 
 // `kept` bytes at the start of the block hold data already.
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame);
-// For a block that realloc has made of a traced one. A buffer that grows keeps its site while the hooks sleep.
+// For a block that realloc has made of a traced one. A buffer that grows keeps its site while the hooks
+// sleep.
 void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame);
 // Returns `block`. `sign` is 1 as it comes and -1 as it goes.
 void* count_as_untraced(void* block, int sign);
@@ -58,7 +59,8 @@ void undo_release(void* block, const std::optional<Block>& traced);
     const void* frame = __builtin_frame_address(0);
     ThreadRecord* record = this_thread.record;
     if (block == nullptr || record == nullptr || record->allocations.add(1) % allocations_per_poll == 0 ||
-        size >= large_block_size || (callers.traces_any() && callers.is_traced(heap_caller_of(frame, size)))) [[unlikely]] {
+        size >= large_block_size || (callers.traces_any() && callers.is_traced(heap_caller_of(frame, size))))
+        [[unlikely]] {
         return after_call(note_allocation_slowly(block, size, kept, frame));
     }
     if (counts_slowly) [[unlikely]]

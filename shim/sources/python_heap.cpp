@@ -38,7 +38,8 @@ struct Hook {
         size > largest_pooled_size) [[unlikely]] {
         return false;
     }
-    return !callers.traces_any() || !callers.is_traced(caller_of(hash_of_own_call(), size, python_position_hint(state)));
+    return !callers.traces_any() ||
+           !callers.is_traced(caller_of(hash_of_own_call(), size, python_position_hint(state)));
 }
 
 void trace_if_pooled(void* block, std::size_t size, bool was_moved, Hook hook) {
@@ -213,8 +214,8 @@ void follow_sleep(const Inside& /*inside*/) {
         wrap_if_unchanged<memory_domain>();
         wrap_if_unchanged<object_domain>();
         hooks_are_out = false;
-    } else if (hooks_may_go && has_python_pools() && interpreter_code.end != 0 && is_on_top<memory_domain>() &&
-               is_on_top<object_domain>()) {
+    } else if (hooks_may_go && has_python_pools() && interpreter_code.end != 0 &&
+               is_on_top<memory_domain>() && is_on_top<object_domain>()) {
         hooks_are_out = true;
         unwrap_python_allocators();
     }
