@@ -55,7 +55,8 @@ def main() -> None:
     )
     print(
         f"{len(data):,} items in {resident:.0f} MB: gc.collect() {statistics.median(collections):.2f} s, "
-        f"graph {statistics.median(graphs):.2f} s (at most {max(graphs):.2f}), {megabytes('VmHWM') - resident:.0f} MB borrowed"
+        f"graph {statistics.median(graphs):.2f} s (at most {max(graphs):.2f}), "
+        f"{megabytes('VmHWM') - resident:.0f} MB borrowed"
     )
 
 

@@ -1,4 +1,4 @@
-"""The instructions of a step over bare's, as Callgrind counts them. They show what timing is too noisy for."""
+"""The instructions of a step over bare's, as Callgrind counts them, where timing is too noisy."""
 
 import contextlib
 import dataclasses
