@@ -71,9 +71,14 @@ Growth from_first_rise(const Process& process, Growth growth) {
     const auto after = [&](SnapshotIndex snapshot) {
         return std::ranges::upper_bound(site->changes, snapshot, {}, &Change::snapshot);
     };
+    // What a sleep charges need not be whole blocks, and is put right after it.
+    const auto is_estimate = [&](const Change& change) {
+        return process.snapshots[change.snapshot].coverage == format::Coverage::asleep;
+    };
     auto first = after(growth.first);
     while (first != site->changes.begin() &&
-           (first == site->changes.end() || (first - 1)->live.blocks < first->live.blocks))
+           (first == site->changes.end() || (first - 1)->live.blocks < first->live.blocks ||
+            is_estimate(*(first - 1)) || is_estimate(*first)))
         --first;
     const auto has_rises_before = [&](const StoredGraph& stored) {
         return process.snapshots[stored.snapshot].boundary != Boundary::exit &&

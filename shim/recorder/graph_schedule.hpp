@@ -8,6 +8,7 @@
 #include "base/budget.hpp"
 #include "base/containers.hpp"
 #include "base/options.hpp"
+#include "ledger/host.hpp"
 #include "ledger/ledger.hpp"
 
 namespace stepleak::shim {
@@ -40,12 +41,13 @@ public:
         }
     }
 
-    void end_period(const SiteTable& table, bool shows_bulk_frees) {
+    void end_period(const SiteTable& table, bool sees_small_deaths) {
         ++periods_;
         growth_.left_behind = 0;
         for (const SiteId id : changed_) {
             History& site = histories_[static_cast<std::size_t>(id)];
-            if (!shows_bulk_frees) site.last_blocks = 0;
+            const bool has_small_blocks = site.high.bytes < site.high.blocks * std::int64_t{large_block_size};
+            if (has_small_blocks && !sees_small_deaths) site.last_blocks = 0;
             note_site(site, table[id].live);
         }
         changed_.clear();

@@ -77,18 +77,28 @@ bool serves_python_allocator(const void* frame) {
     return this_thread.in_python_allocator;
 }
 
+// Python's realloc jumps to the C library's, so the return address is that of its own caller.
+PoolKindId pool_for(const void* frame, SiteId before) {
+    bool is_pythons = serves_python_allocator(frame);
+    if (before != SiteId::none && hooks_are_out.load(std::memory_order_relaxed)) {
+        if (const Locked locked; locked)
+            is_pythons = sites(locked).pool_of(before).kind == built_in_pool("python");
+    }
+    return is_pythons ? built_in_pool("python") : built_in_pool("heap");
+}
+
+// `before` is the site of a block that this one replaces in a sleep.
 [[gnu::always_inline]] inline void* note_block(void* block, std::size_t size, std::size_t kept,
-                                               const void* frame, bool must_trace) {
+                                               const void* frame, SiteId before) {
     if (block == nullptr) return nullptr;
     if (const Inside inside; inside) {
         const bool is_large = size >= large_block_size;
         // A poll may bring the hooks back.
-        const PoolKindId kind =
-            serves_python_allocator(frame) ? built_in_pool("python") : built_in_pool("heap");
+        const PoolKindId kind = pool_for(frame, before);
         poll_clock_now_and_then(inside);
         if (is_large) poll_clock(inside);
         const CallerId caller = is_large || options.exact ? CallerId{} : heap_caller_of(frame, size);
-        if ((is_large || must_trace || callers.is_traced(caller)) &&
+        if ((is_large || before != SiteId::none || callers.is_traced(caller)) &&
             trace(inside, block, size, kind, caller, frame)) {
             clear_leftovers(block, size, kept);
             if (is_large) wake_at_new_site(inside);
@@ -124,12 +134,14 @@ void* count_as_untraced(void* block, int sign) {
 }
 
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame) {
-    return note_block(block, size, kept, frame, false);
+    return note_block(block, size, kept, frame, SiteId::none);
 }
 
-void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame) {
+void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame, SiteId before) {
     if (this_thread.record != nullptr) this_thread.record->allocations.add(1);
-    return note_block(block, size, kept, frame, callers.coverage() == Coverage::asleep);
+    const bool is_asleep =
+        callers.coverage() == Coverage::asleep || hooks_are_out.load(std::memory_order_relaxed);
+    return note_block(block, size, kept, frame, is_asleep ? before : SiteId::none);
 }
 
 void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {

@@ -44,7 +44,7 @@ inline std::int64_t rounded_size_of(void* block) {
 void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, const void* frame);
 // For a block that realloc has made of a traced one. A buffer that grows keeps its site while the hooks
 // sleep.
-void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame);
+void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame, SiteId before);
 // Returns `block`. `sign` is 1 as it comes and -1 as it goes.
 void* count_as_untraced(void* block, int sign);
 void undo_release(void* block, const std::optional<Block>& traced);

@@ -35,7 +35,8 @@ template <typename Function, typename... Arguments>
     if (block == nullptr && old != nullptr && size != 0) [[unlikely]]
         undo_release(old, traced);
     const std::size_t kept = old != nullptr && old_size == 0 ? size : old_size;
-    if (traced) return after_call(note_regrown_block(block, size, kept, __builtin_frame_address(0)));
+    if (traced)
+        return after_call(note_regrown_block(block, size, kept, __builtin_frame_address(0), traced->site));
     return note_allocation(block, size, kept);
 }
 
