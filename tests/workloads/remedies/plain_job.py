@@ -97,6 +97,7 @@ def children():
     for _ in steps(30):
         child = multiprocessing.Process(target=signal.pause, daemon=True)
         child.start()
+        child._popen.finalizer()  # Closes its two pipes, since descriptors may run out first on this machine.
         if remedy == "join":
             child.terminate()
             child.join()
