@@ -108,6 +108,7 @@ def test_an_even_leak_sleeps_and_its_rate_diff_and_peak_are_right(track, steplea
     )
     (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
     (peak,) = (one for one in process["peaks"] if one["domain"] == "python")
+    assert peak["bytes"] <= 1.02 * run.processes()[0].at("exit")[0].total("python").bytes
     assert bytes_of_line(peak["sites"]) == pytest.approx((START + 400) * OBJECTS, rel=0.05)
 
 

@@ -201,12 +201,15 @@ void charge_unseen_blocks(const Locked& locked, SiteId site, bool pooled, const 
     Untraced& state = pooled ? pools : heap;
     state.in_sites.bytes += blocks.rounded_bytes;
     state.in_sites.blocks += blocks.counters.blocks;
+    // Whichever site loses goes first, or the pool would seem to peak.
+    const bool is_gain = blocks.rounded_bytes > 0;
+    if (!is_gain) sites(locked).charge(site, blocks.counters);
     if (is_settled(locked, state)) {
         state.muted_bytes -= blocks.rounded_bytes;
         charge(locked, sites(locked).untraced_site(pooled ? built_in_pool("python") : built_in_pool("heap")),
                -blocks.rounded_bytes, -blocks.counters.blocks);
     }
-    sites(locked).charge(site, blocks.counters);
+    if (is_gain) sites(locked).charge(site, blocks.counters);
 }
 
 void make_proxy(const Locked& locked, Address address, std::uint32_t count) {

@@ -96,6 +96,7 @@ def fork_handlers():
 def children():
     for _ in steps(30):
         child = multiprocessing.Process(target=signal.pause, daemon=True)
+        child.notes = bytes(10_000)  # Enough growth for an object graph.
         child.start()
         child._popen.finalizer()  # Closes its two pipes, since descriptors may run out first on this machine.
         if remedy == "join":
