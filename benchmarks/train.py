@@ -2,7 +2,7 @@
 
 gpt        a decoder of GPT-2 small's size (scaled down on a CPU): the time goes mostly to kernels.
 small_ops  40 small FSDP2 layers: the time goes to the host, so it is a tracker's worst case.
-           With PyTorch 2.10 or 2.11 its fused AdamW leaks. small_ops_healthy has the plain one.
+           With PyTorch 2.10 or 2.11 its fused AdamW leaks. small_ops_healthy has SGD, which does not.
 loader     a small model that waits for four workers, whose samples are made in Python. A step is 20 batches.
 """
 
@@ -70,6 +70,7 @@ def loader(_: contextlib.ExitStack) -> Workload:
     def batches() -> Iterator[torch.Tensor]:
         yield from torch.utils.data.DataLoader(Sentences(), batch_size=32, num_workers=4)
 
+    torch.set_num_threads(1)  # Idle threads spin, and would take the workers' cores.
     model, data = nn.Linear(256, 1).to(DEVICE), batches()
     return model, lambda: model(next(data).to(DEVICE)).square().mean()
 
@@ -101,8 +102,11 @@ def main() -> None:
     arguments = parser.parse_args()
     with contextlib.ExitStack() as cleanup:
         model, loss = WORKLOADS[arguments.workload](cleanup)
-        fused = arguments.workload != "small_ops_healthy"
-        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused, foreach=not fused)
+        optimizer = (
+            torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, foreach=False)
+            if arguments.workload == "small_ops_healthy"
+            else torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+        )
         start_tracker(arguments.tracker, cleanup)
 
         def step() -> None:

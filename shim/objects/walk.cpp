@@ -20,8 +20,10 @@ constexpr Address max_mortal_count = 1U << 29;
 // The most that lies between the start of a block and its object: a header and a debug allocator's guard.
 constexpr Address max_header_size = 48;
 
-// A rank that pauses stalls all the others.
-constexpr Nanoseconds most_time_following = 4 * second;
+// A rank that pauses stalls all the others. An overview may follow a whole walk that has run out of time.
+constexpr Nanoseconds most_time_following(Extent extent) {
+    return (extent == Extent::whole ? 4 : 2) * second;
+}
 
 void count_instance(Walk& walk, TypeId type_id, Address object) {
     Type& type = walk.types[type_id];
@@ -171,7 +173,7 @@ void Walk::look_at_headroom() {
 
 bool Walk::start() {
     look_at_headroom();
-    deadline = monotonic_time() + most_time_following;
+    deadline = monotonic_time() + most_time_following(extent);
     return !is_short_of_memory && memory.open() && types.start() && references.start() && pointers.start() &&
            nodes.resize(1) && blocks.resize(1);
 }

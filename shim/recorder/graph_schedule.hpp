@@ -34,7 +34,7 @@ public:
     void note_changes(const SiteTable& table) {
         for (const SiteId id : table.changed()) {
             const auto index = static_cast<std::size_t>(id);
-            if (table[id].stack == StackId::none ||
+            if (table[id].live == table[id].written || table[id].stack == StackId::none ||
                 (index >= histories_.size() && !histories_.resize(index + 1)))
                 continue;
             if (!histories_[index].has_changed) histories_[index].has_changed = changed_.push_back(id);

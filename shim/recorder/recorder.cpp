@@ -1,16 +1,11 @@
 #include "recorder/recorder.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <utility>
 
-#include "base/fixed_text.hpp"
 #include "base/options.hpp"
 #include "ledger/arrays.hpp"
 #include "ledger/current_site.hpp"
@@ -19,8 +14,11 @@
 #include "objects/lost_references.hpp"
 #include "recorder/audits.hpp"
 #include "recorder/graph_schedule.hpp"
+#include "recorder/light_steps.hpp"
+#include "recorder/requests.hpp"
 #include "recorder/rests.hpp"
 #include "recorder/sleep.hpp"
+#include "recorder/ticks.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -43,14 +41,6 @@ constexpr Nanoseconds time_between_tasks = 10 * millisecond;
 constexpr std::uint32_t first_workers = 8;
 constexpr Nanoseconds life_of_lasting_worker = 2 * second;
 
-// A process that was attached to also looks whether to let go.
-Nanoseconds time_between_looks_for_requests() { return (is_attached ? 100 : 500) * millisecond; }
-
-// In a fast loop, most steps get a *light* snapshot: it has the sites that have changed, and asks no source.
-// Once writing each would take too much of the job's time, it waits in memory for the next.
-constexpr std::int64_t first_steps_in_full = 256;
-constexpr Nanoseconds time_between_full_snapshots = 16 * millisecond;
-
 enum class Detail : std::uint8_t { full, light };
 
 // Guarded by the lock. A forked child starts with a new one.
@@ -61,19 +51,14 @@ struct State {
     GraphSchedule graphs{GrowthLimits{}};
     TimeBudget peak_budget{50 * millisecond, 400};
     TimeBudget names_budget{0, 400};
-    TimeBudget flush_budget{50 * millisecond, 400};
+    LightSteps light_steps;
+    TickSchedule ticks{0};
     Nanoseconds started_at = 0;
-    Nanoseconds last_step_at = 0;
     Nanoseconds last_import_at = 0;
-    Nanoseconds next_tick = 0;
-    Nanoseconds next_look_for_requests = 0;
-    Nanoseconds awake_since = 0;
-    Nanoseconds last_full_snapshot_at = 0;
     RestSchedule rests{0};
     GrowingGaps calls_in_rest;
     std::int64_t tasks = 0;
     Nanoseconds last_task_at = 0;
-    std::int64_t steps_in_a_row = 0;  // With the ticks between them.
     std::int64_t ticks_since_step = 0;
     std::int64_t calls_since_step = 0;
     int recent_imports = 0;
@@ -89,7 +74,7 @@ struct State {
 
 constinit State state;
 constinit GrowthSinceGraph growth;
-constinit Nanoseconds last_request = 0;
+constinit Requests requests;
 constinit std::atomic<std::uint32_t> forks{0};
 constinit std::uint32_t place_among_forks = 0;  // From 1, among its parent's.
 constinit std::span<const Source* const> all_sources;
@@ -108,7 +93,8 @@ void tell_sources(Member Source::* member, const Arguments&... arguments) {
 bool has_python() { return python_layout.minor_version != 0; }
 
 void update_next_poll() {
-    next_poll = std::min({state.next_tick, state.next_look_for_requests, state.rests.due_at()});
+    next_poll = std::min(
+        {state.has_exited ? INT64_MAX : state.ticks.due_at(), requests.due_at(), state.rests.due_at()});
 }
 
 // Once a job marks its own steps, steps of other kinds no longer count. Where kinds take turns, as a request
@@ -189,22 +175,6 @@ void choose_coverage(const Locked& locked, Boundary boundary, Nanoseconds now) {
     callers.set_pressure(std::min<unsigned>(2 * (host_blocks.size(locked) / block_allowance), 8));
 }
 
-// Ticks are frequent at first, so that a short process has enough of them. After a step, the next tick
-// comes only if the following step takes much longer.
-void schedule_tick(bool is_step, Nanoseconds now) {
-    // A parent that has waited for its child to start up does its own work only now.
-    if (!state.has_stepped &&
-        now - state.next_tick > std::max(500 * millisecond, (now - state.awake_since) / 4))
-        state.awake_since = now;
-    Nanoseconds gap = std::clamp((now - state.awake_since) / 16, 20 * millisecond, second);
-    if (is_step) {
-        gap = std::max(gap, 4 * (now - (state.last_step_at != 0 ? state.last_step_at : state.started_at)));
-        state.last_step_at = now;
-    }
-    state.next_tick = state.has_exited ? INT64_MAX : now + std::min(gap, 300 * second);
-    update_next_poll();
-}
-
 std::uint64_t& count_of(const Occasion& occasion) {
     if (occasion.boundary == Boundary::step)
         return state.snapshots_by_step_kind[static_cast<std::size_t>(occasion.step_kind)];
@@ -245,14 +215,25 @@ void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary bo
     flush_dump(locked);
 }
 
+void note_time_of_step(const Occasion& occasion, Nanoseconds now) {
+    state.ticks.note_step(now);
+    if (step_kinds[occasion.step_kind].role != format::StepRole::loop) return;
+    state.rests.note_turn(now);
+    state.calls_in_rest = {};
+}
+
 std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, Detail detail,
                               Nanoseconds now) {
     const Boundary boundary = occasion.boundary;
     const std::uint64_t number = ++count_of(occasion);
     const Coverage coverage = state.has_slept ? Coverage::asleep : callers.coverage();
     state.has_exited = boundary == Boundary::exit;
-    state.steps_in_a_row = is_routine(boundary) ? state.steps_in_a_row + 1 : 0;
-    if (!is_routine(boundary)) wake(locked);
+    if (is_routine(boundary)) {
+        state.light_steps.note_routine_snapshot();
+    } else {
+        state.light_steps.start_over();
+        wake(locked);
+    }
     if (detail == Detail::full) {
         settle_untraced_heap(locked);
         tell_sources(&Source::settle, locked, boundary);
@@ -264,22 +245,20 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, De
     if ((is_period && (boundary == Boundary::step || !state.has_stepped)) || state.has_exited)
         graph::review_followed_objects(locked, state.has_exited);
     if (is_routine(boundary)) follow_with_sleep(locked, occasion, is_period, now);
-    if (is_period) growth.note_changes(sites(locked));
+    if (is_period && state.has_slept) growth.note_changes(sites(locked));  // Those of its charge.
 
     const std::uint32_t sequence = write_snapshot(locked, occasion, number, coverage);
     if (detail == Detail::full) {
         describe_snapshot(locked, sequence, boundary, number);
-        state.last_full_snapshot_at = now = monotonic_time();
-    } else if (state.flush_budget.allows(now)) {
-        state.flush_budget.run_if(true, [&] { flush_dump(locked); });
+        now = monotonic_time();
+        state.light_steps.note_full_snapshot(now);
+    } else {
+        state.light_steps.flush_if_cheap(now, [&] { flush_dump(locked); });
     }
     choose_coverage(locked, boundary, now);
-    if (is_period && boundary == Boundary::step &&
-        step_kinds[occasion.step_kind].role == format::StepRole::loop) {
-        state.rests.note_turn(now);
-        state.calls_in_rest = {};
-    }
-    if (is_period || boundary == Boundary::time) schedule_tick(boundary == Boundary::step, now);
+    if (boundary == Boundary::time) state.ticks.note_tick(now);
+    if (is_period && boundary == Boundary::step) note_time_of_step(occasion, now);
+    update_next_poll();
     return sequence;
 }
 
@@ -289,22 +268,6 @@ void note_trial(const Locked& locked) {
     std::int64_t bytes = 0;
     for (const PoolTotal& total : sites(locked).totals()) bytes += total.bytes;
     if (has_python() && state.graphs.is_due_in_trial(bytes, monotonic_time())) graph_is_wanted = true;
-}
-
-// `stepleak snapshot` asks by touching a file in the dump. This is its modification time, or 0.
-Nanoseconds time_of_request() {
-    static constinit PathText path;
-    path.clear() << options.directory << '/' << format::request_file;
-    struct stat status{};
-    system_call(SYS_newfstatat, AT_FDCWD, path.c_str(), &status, 0);
-    return status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec;
-}
-
-bool has_new_request(const Locked& /*locked*/, Nanoseconds now) {
-    if (now < state.next_look_for_requests) return false;
-    state.next_look_for_requests = now + time_between_looks_for_requests();
-    const Nanoseconds request = time_of_request();
-    return std::exchange(last_request, request) != request && request != 0;
 }
 
 bool takes_graph_now() { return graph_is_wanted && holds_gil() && graph_is_wanted.exchange(false); }
@@ -319,10 +282,8 @@ void take_graph(const Inside& inside, std::uint32_t sequence) {
     const Nanoseconds end = monotonic_time();
     state.graphs.note_graph(start, end);
     growth.note_graph();
-    // The pause is no part of the job's step.
-    if (state.last_step_at != 0) state.last_step_at += end - start;
+    state.ticks.postpone(end - start);
     state.rests.postpone(end - start);
-    if (!state.has_exited) state.next_tick += end - start;
     update_next_poll();
 }
 
@@ -355,11 +316,11 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
     if (const Locked locked; locked) {
         has_begun_to_rest = state.rests.begins(now);
         wake_if_sites_are_new(locked);
-        if (has_new_request(locked, now)) {
+        if (requests.has_new(locked, now)) {
             needs_interpreter = graph_is_wanted = is_python_running();
             if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
         }
-        if (now >= state.next_tick) {
+        if (now >= state.ticks.due_at() && !state.has_exited) {
             take_snapshot(locked, {Boundary::time});
             needs_interpreter = graph_is_wanted;
         }
@@ -371,12 +332,9 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
         py.Py_AddPendingCall(on_rest, nullptr);
 }
 
-// The sources go by ladders of step numbers, and the course of one step needs its end.
+// The course of one step needs its end.
 bool can_be_light(const Occasion& occasion, Nanoseconds now) {
-    return state.steps_in_a_row > first_steps_in_full &&
-           now - state.last_full_snapshot_at < time_between_full_snapshots &&
-           !is_on_ladder(state.steps_in_a_row, Pacing::usual_rungs) &&
-           !is_on_ladder(count_of(occasion) + 1, Pacing::usual_rungs) && !graph_is_wanted &&
+    return state.light_steps.allow(count_of(occasion) + 1, now) && !graph_is_wanted &&
            array_looks.followed == PoolId::none && !state.has_exited;
 }
 
@@ -487,9 +445,9 @@ void request_graph() {
     call_back();
 }
 
-void ask_for_full_snapshots(const Locked& /*locked*/) { state.steps_in_a_row = 0; }
+void look_closely_at_next_steps(const Locked& /*locked*/) { state.light_steps.start_over(); }
 
-void ask_for_full_snapshot(const Locked& /*locked*/) { state.last_full_snapshot_at = 0; }
+void ask_for_full_snapshot(const Locked& /*locked*/) { state.light_steps.make_next_full(); }
 
 void wake_hooks(const Inside& inside) {
     if (const Locked locked; locked) wake(locked);
@@ -528,21 +486,21 @@ void start_recorder(const Locked& locked, bool is_just_forked, std::span<const S
     all_sources = sources;
     tell_sources(&Source::start);
     graph_is_wanted = idle_call_is_pending = false;
-    if (!is_just_forked) last_request = time_of_request();
     place_among_forks = forks.exchange(0);
     growth.restart();
     graph::reset_following();
     state = {};
     state.graphs = GraphSchedule(options.limits);
-    state.started_at = state.awake_since = state.next_tick = state.last_import_at = monotonic_time();
+    state.started_at = state.last_import_at = monotonic_time();
+    state.ticks = TickSchedule(state.started_at);
     state.rests = RestSchedule(state.started_at);
     restart_sleep(locked);
-    state.next_look_for_requests = state.started_at + time_between_looks_for_requests();
+    requests.restart(locked, is_just_forked, state.started_at);
     state.starting_up = has_python();
     if (is_just_forked || is_attached) state.last_import_at -= quiet_after_imports / 2;
     choose_coverage(locked, Boundary::request, state.started_at);
     state.has_slept = false;
-    schedule_tick(false, state.started_at);
+    update_next_poll();
 }
 
 void take_last_graph() {

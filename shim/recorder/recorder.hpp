@@ -61,7 +61,7 @@ bool has_graphs_of(const Locked&, SiteId site);
 void request_graph();
 
 // The sources are called at each of the next steps, however fast the loop, and then at growing gaps.
-void ask_for_full_snapshots(const Locked&);
+void look_closely_at_next_steps(const Locked&);
 
 // The same for the next step alone.
 void ask_for_full_snapshot(const Locked&);

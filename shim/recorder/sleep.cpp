@@ -22,7 +22,6 @@ struct State {
     std::int64_t bytes_of_proxies = 0;
     std::size_t sites = 0;
     int steps_with_late_deaths = 0;
-    bool has_proxies = false;
     bool has_slept = false;  // Up to this watch.
 };
 
@@ -34,15 +33,16 @@ void fall_asleep(const Locked& locked) {
     const SteadyGrowth::Bytes bytes =
         steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()});
     const auto steps = static_cast<double>(state.schedule.steps() - 1 - young_steps);
+    const double rate = static_cast<double>(bytes.all) / steps;
     // A graph finds native blocks only through pointers in traced ones, so a chain of them must have no gap.
-    if (4 * bytes.native > bytes.all &&
+    if (!state.schedule.refutes(rate) && 4 * bytes.native > bytes.all &&
         static_cast<double>(bytes.native) / steps > state.schedule.harmless_growth())
         return state.schedule.put_off();
     state.bytes_of_proxies = bytes.all;
     losses.restart(losses.born_before);
     state.sites = sites(locked).size();
-    state.has_proxies = state.has_slept = true;
-    state.schedule.fall_asleep(static_cast<double>(bytes.all) / steps);
+    state.has_slept = true;
+    state.schedule.fall_asleep(rate);
 }
 
 // Python's blocks that died in a sleep are found only after it. The watch's first step is left for that.
@@ -57,16 +57,18 @@ void watch(const Locked& locked, bool is_calm, Nanoseconds now) {
 
 void follow_schedule(const Locked& locked) {
     hooks_may_go = state.schedule.is_asleep() && state.schedule.steps() >= young_steps;
-    if (state.schedule.is_asleep() || !std::exchange(state.has_proxies, false)) return;
+    if (state.schedule.is_asleep()) return;
     steady_growth.hand_over_to_proxies(locked);
     if (callers.coverage() == Coverage::asleep) callers.set_coverage(Coverage::selective);
 }
+
+bool has_new_sites(const Locked& locked) { return sites(locked).size() != state.sites; }
 
 void sleep_on(const Locked& locked, bool is_calm) {
     state.schedule.sleep_on(bytes_of_small_blocks(locked), losses.bytes);
     if (state.bytes_of_proxies > 0)
         steady_growth.charge(locked, state.schedule.growth() / static_cast<double>(state.bytes_of_proxies));
-    if (!is_calm || sites(locked).size() != state.sites) state.schedule.interrupt();
+    if (!is_calm || has_new_sites(locked)) state.schedule.interrupt();
     follow_schedule(locked);
 }
 
@@ -120,7 +122,7 @@ void wake_if_total_has_climbed(const Locked& locked) {
 }
 
 void wake_if_sites_are_new(const Locked& locked) {
-    if (is_asleep(locked) && sites(locked).size() != state.sites) wake(locked);
+    if (is_asleep(locked) && has_new_sites(locked)) wake(locked);
 }
 
 void wake_at_new_site(const Inside& inside) {

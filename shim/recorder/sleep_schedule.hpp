@@ -49,13 +49,21 @@ public:
         return steps() > 0 && step_ >= awake_until_;
     }
 
-    // Follows a watch that is over. `rate` is what steady sites keep in a step. Those of a full ring buffer
-    // seem to as well, if what they drop came in a sleep, so the total must bear it out.
+    // `rate` is what steady sites keep in a step of the watch. Those of a full ring buffer seem to as well,
+    // if what they drop came in a sleep, and so do those of a cache that is swept now and then.
+    [[nodiscard]] bool refutes(double rate) const {
+        const auto gain_since = [&](std::int64_t step) {
+            return rate * static_cast<double>(seen_.last_step - step);
+        };
+        return gain_since(seen_.first_step) >
+                   2 * static_cast<double>(seen_.last - seen_.first + tolerance + swing_) ||
+               (plateau_.first_step < seen_.first_step &&
+                gain_since(plateau_.first_step) > static_cast<double>(2 * tolerance + swing_));
+    }
+
+    // Follows a watch that is over.
     void fall_asleep(double rate) {
-        const auto span = static_cast<double>(seen_.last_step - seen_.first_step);
-        const bool is_refuted =
-            2 * static_cast<double>(seen_.last - seen_.first + tolerance + swing_) < rate * span;
-        sleep_ = {.base = seen_.last, .rate = is_refuted ? 0 : rate};
+        sleep_ = {.base = seen_.last, .rate = refutes(rate) ? 0 : rate};
         sleep_.length = std::min(step_, std::max({usual_sleep, 16 * least_watch_, sleep_time / step_time_}));
         // Other growth could take over at the same rate.
         if (sleep_.rate > harmless_growth())
@@ -70,6 +78,7 @@ public:
         ++step_;
         sleep_.growth += sleep_.rate;
         if (!total) return;
+        follow_plateau(*total);
         const auto gain = static_cast<double>(*total - sleep_.base);
         sleep_.highest_gain = std::max(sleep_.highest_gain, gain);
         sleep_.fall = sleep_.highest_gain - gain;
@@ -89,6 +98,7 @@ public:
         } else if (steps() >= sleep_.length) {
             least_watch_ = std::max({shortest_watch, steps() / 32, least_watch_ / 2});
         }
+        if (sleep_.has_climbed) plateau_ = {*total, step_};
         interrupt();
         note(*total);
     }
@@ -113,11 +123,12 @@ public:
 
     // Ends a sleep, or starts the watch again.
     void interrupt() {
-        const double most_gain = sleep_.growth + leeway() + harmless_gain();
+        if (std::exchange(is_asleep_, false)) {
+            const double most_gain = sleep_.growth + leeway() + harmless_gain();
+            seen_ = {.most_expected = sleep_.base + static_cast<std::int64_t>(most_gain)};
+            swing_ -= swing_ / 4;
+        }
         start_ = step_;
-        if (!std::exchange(is_asleep_, false)) return;
-        seen_ = {.most_expected = sleep_.base + static_cast<std::int64_t>(most_gain)};
-        swing_ -= swing_ / 4;
     }
 
     // For steps whose totals say nothing about the job.
@@ -171,6 +182,12 @@ private:
         std::int64_t lump_step = 0;
     };
 
+    // Since that step the total has stayed below this, give or take its swing.
+    struct Plateau {
+        std::int64_t level = 0;
+        std::int64_t first_step = 0;
+    };
+
     struct Sleep {
         std::int64_t base = 0;
         double rate = 0;
@@ -183,7 +200,13 @@ private:
 
     static std::int64_t with_margin(std::int64_t steps) { return steps + steps / 4; }
 
+    void follow_plateau(std::int64_t total) {
+        if (total > plateau_.level + tolerance || total < plateau_.level - tolerance - swing_)
+            plateau_ = {total, step_};
+    }
+
     void note(std::int64_t total) {
+        follow_plateau(total);
         if (seen_.first_step == 0) seen_ = {seen_.most_expected, total, total, total, step_, step_};
         const std::int64_t rise = total - seen_.high;
         const std::int64_t gap = std::max<std::int64_t>(step_ - std::exchange(seen_.last_step, step_), 1);
@@ -248,6 +271,7 @@ private:
 
     GrowthLimits limits_;
     Seen seen_;
+    Plateau plateau_;
     Sleep sleep_;
     std::int64_t step_ = 0;
     std::int64_t start_ = 0;

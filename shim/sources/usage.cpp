@@ -19,17 +19,19 @@ namespace {
 using format::Gauge;
 
 constexpr std::int64_t not_measured = -1;
+constexpr std::int64_t least_rise = 1 << 20;
 
 // The figures without a device that the next usage record carries, each plus 1.
 constinit std::array<std::atomic<std::int64_t>, format::gauge_count> gauges{};
 
 constinit TimeBudget slow_gauge_budget{20 * millisecond, 2000};
-constexpr Pacing fresh_pacing({50 * millisecond, 400});
+constexpr Pacing fresh_pacing({10 * millisecond, 2000});
 constinit Pacing pacing = fresh_pacing;
 constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
 constinit std::uint32_t snapshot_of_rise = 0;
 constinit std::int64_t bytes_at_rise = 0;
+constinit std::int64_t noted_peak = 0;
 constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t earlier_own_ms = 0;
 constinit std::int64_t earlier_peak = 0;
@@ -101,16 +103,26 @@ void measure(const Inside& /*inside*/, bool forced) {
 
 // Growth that starts late in a fast loop would get too few readings for a trend.
 void look_closer_if_rise_begins(const Locked& locked, std::uint32_t snapshot, std::int64_t bytes) {
-    constexpr std::int64_t least_rise = 1 << 20;
     if (bytes < bytes_at_rise + least_rise) return;
     bytes_at_rise = bytes;
     if (snapshot - std::exchange(snapshot_of_rise, snapshot) < snapshot / 8) return;
     pacing.restart_ladder();
-    ask_for_full_snapshots(locked);
+    look_closely_at_next_steps(locked);
+}
+
+// This takes far less time than a reading.
+bool has_new_peak() {
+    rusage usage{};
+    system_call(SYS_getrusage, RUSAGE_THREAD, &usage);
+    const std::int64_t peak = usage.ru_maxrss << 10;
+    if (peak < noted_peak + least_rise) return false;
+    noted_peak = peak;
+    return true;
 }
 
 void describe(const Locked& locked, std::uint32_t snapshot, Boundary boundary, std::uint64_t /*number*/) {
     if (!is_routine(boundary)) return write_usage(locked, snapshot);
+    if (has_new_peak()) write_usage(locked, snapshot);
     pacing.run_if_due(boundary == Boundary::step, [&] { write_usage(locked, snapshot); });
 }
 
@@ -124,7 +136,7 @@ void start() {
     waited_before = time_waited();
     next_own_ms = 0;
     last_described = snapshot_of_rise = 0;
-    bytes_at_rise = 0;
+    bytes_at_rise = noted_peak = 0;
 }
 
 // The children's time shows a job that was started without the shim.

@@ -64,6 +64,26 @@ TEST_CASE("Even growth sleeps, with the noise of a real job") {
     CHECK(share(play(5000, total, 40'000), 1000, 5000) > 0.9);
 }
 
+TEST_CASE("A cache that is swept now and then does not pass for growth") {
+    const auto cache = [](int step) { return step % 128 * 350L; };
+    CHECK(share(play(5000, cache, 350, 3 * millisecond), 1000, 5000) > 0.95);
+}
+
+TEST_CASE("Growth that begins below an earlier level is believed once it has woken the hooks") {
+    SleepSchedule schedule{GrowthLimits{}};
+    int refuted = 0;
+    for (int step = 0; step < 3000; ++step) {
+        const std::int64_t total = level + (step < 1000 ? 0 : (step - 1000) * 100L - 100'000);
+        if (schedule.is_asleep()) {
+            schedule.sleep_on(total, 0);
+        } else if (schedule.watch(total, (step + 1) * 50 * millisecond)) {
+            refuted += step > 1000 && schedule.refutes(100) ? 1 : 0;
+            schedule.fall_asleep(step < 1000 ? 0 : 100);
+        }
+    }
+    CHECK(refuted <= 1);
+}
+
 TEST_CASE("A leak at the limit wakes the hooks within a few steps, wherever it starts") {
     for (int start = 5000; start < 5300; start += 7) {
         const auto asleep = play(start + 60, [&](int step) { return std::max(step - start, 0) * 4096L; });
