@@ -2,6 +2,7 @@ analyzer_includes = [public_includes, include_directories('.')]
 analyzer_libraries = [
   compiler.find_library('dl'),
   dependency('fmt'),
+  dependency('libdeflate'),
   dependency('libdw'),
   dependency('libelf'),
   dependency('libutf8proc'),
@@ -9,7 +10,6 @@ analyzer_libraries = [
   dependency('nlohmann_json'),
   dependency('threads'),
   dependency('tomlplusplus', default_options: ['default_library=static']),
-  dependency('zlib'),
 ]
 
 analyzer_sources = files(
@@ -179,13 +179,18 @@ analyzer_dependency = declare_dependency(
 )
 
 # The parser is large and runs once: optimising it would only slow the build.
-stepleak = executable(
-  'stepleak',
+parser_library = static_library(
+  'parser',
   'cli/main.cpp',
   dependencies: [analyzer_libraries, dependency('CLI11')],
   include_directories: analyzer_includes,
-  # Nothing refers to the file of an output format.
-  link_whole: analyzer_library,
   override_options: ['optimization=0'],
+)
+
+stepleak = executable(
+  'stepleak',
+  dependencies: analyzer_libraries,
+  # Nothing refers to the file of an output format. Of an inline function the linker keeps the first copy.
+  link_whole: [analyzer_library, parser_library],
   install: not is_wheel,
 )

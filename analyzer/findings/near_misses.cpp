@@ -7,6 +7,7 @@
 
 #include "holders/explain.hpp"
 #include "holders/transfer.hpp"
+#include "trend/search.hpp"
 #include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
@@ -23,15 +24,7 @@ std::int64_t gain_after_steps(const Subject& subject, const Sites& sites) {
     std::int64_t gain = 0;
     for (const SiteHistory* site : sites) {
         if (subject.lines.is_in_import(site->stack)) continue;
-        const Live before = site->at(last_step);
-        Live most = before;
-        std::size_t rises = 0;
-        for (auto change = std::ranges::upper_bound(site->changes, last_step, {}, &Change::snapshot);
-             change != site->changes.end(); ++change) {
-            if (change->live.blocks <= most.blocks) continue;
-            most = change->live;
-            ++rises;
-        }
+        const auto [before, most, rises] = climb_after(*site, last_step);
         if (rises < thresholds::min_rises ||
             most.blocks - before.blocks < static_cast<std::int64_t>(min_steps))
             continue;

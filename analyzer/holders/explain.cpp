@@ -14,6 +14,7 @@
 #include "holders/doubtful_pointers.hpp"
 #include "holders/instances.hpp"
 #include "symbols/user_code.hpp"
+#include "trend/sleeps.hpp"
 #include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
@@ -73,7 +74,7 @@ Growth from_first_rise(const Process& process, Growth growth) {
     };
     // What a sleep charges need not be whole blocks, and is put right after it.
     const auto is_estimate = [&](const Change& change) {
-        return process.snapshots[change.snapshot].coverage == format::Coverage::asleep;
+        return is_asleep(process.snapshots[change.snapshot]);
     };
     auto first = after(growth.first);
     while (first != site->changes.begin() &&
@@ -174,8 +175,8 @@ private:
     }
 
     [[nodiscard]] bool has_slept(SnapshotIndex from, SnapshotIndex to) const {
-        return from < to && std::ranges::count(std::span(process_.snapshots).subspan(from, to - from),
-                                               format::Coverage::asleep, &Snapshot::coverage) > 0;
+        return from < to &&
+               std::ranges::any_of(std::span(process_.snapshots).subspan(from, to - from), is_asleep);
     }
 
     [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <libdeflate.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -25,10 +25,10 @@ std::uint32_t little_endian(std::span<const std::uint8_t> bytes) {
     return value;
 }
 
-// Of the type, the length and the payload.
+// As format::record_checksum, but with the processor's own instructions.
 std::uint32_t checksum_of(std::span<const std::uint8_t> record) {
     const auto payload = record.subspan(format::record_header_size);
-    return ::crc32_z(::crc32_z(0, &record[1], 5), payload.data(), payload.size());
+    return ::libdeflate_crc32(::libdeflate_crc32(0, &record[1], 5), payload.data(), payload.size());
 }
 
 Error unreadable(const std::string& path) {

@@ -31,14 +31,7 @@ bool keeps_its_gain(const Sampler& sampler, const SiteHistory& site) {
 // Whether the site had little when the hooks woke, and then rose again and again by a good part of what had
 // woken them.
 bool takes_over(const SiteHistory& site, const Change& woken) {
-    const Live before = site.at(woken.snapshot);
-    Live high = before;
-    std::size_t rises = 0;
-    for (const Change& change : site.changes) {
-        if (change.snapshot <= woken.snapshot || change.live.blocks <= high.blocks) continue;
-        high = change.live;
-        ++rises;
-    }
+    const auto [before, high, rises] = climb_after(site, woken.snapshot);
     return rises + 1 >= min_rises && before.bytes < high.bytes / 2 &&
            static_cast<double>(high.bytes - before.bytes) >=
                min_share_of_gain_asleep * static_cast<double>(woken.live.bytes);
@@ -255,6 +248,17 @@ Sites sites_without_growth(const Process& process, const std::vector<Growth>& gr
 }
 
 }  // namespace
+
+Climb climb_after(const SiteHistory& site, SnapshotIndex snapshot) {
+    Climb climb{site.at(snapshot), site.at(snapshot)};
+    for (auto change = std::ranges::upper_bound(site.changes, snapshot, {}, &Change::snapshot);
+         change != site.changes.end(); ++change) {
+        if (change->live.blocks <= climb.high.blocks) continue;
+        climb.high = change->live;
+        ++climb.rises;
+    }
+    return climb;
+}
 
 std::vector<Growth> find_growth(const Process& process, const Scales& scales, UserLines& lines) {
     std::vector<Growth> growths;

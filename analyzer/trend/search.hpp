@@ -29,4 +29,13 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
 std::map<FrameId, Sites> sites_at_rest(const Process& process, const std::vector<Growth>& growths,
                                        UserLines& lines);
 
+// The new highs of a site's blocks.
+struct Climb {
+    Live before;
+    Live high;
+    std::size_t rises = 0;
+};
+
+Climb climb_after(const SiteHistory& site, SnapshotIndex snapshot);
+
 }  // namespace stepleak::analyzer

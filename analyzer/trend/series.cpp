@@ -1,5 +1,7 @@
 #include "trend/series.hpp"
 
+#include <array>
+#include <bit>
 #include <utility>
 
 #include "trend/thresholds.hpp"
@@ -20,22 +22,27 @@ std::size_t count_changes(const Sites& sites) {
 
 void add(Total& total, const Total& more) { total = {total.bytes + more.bytes, total.blocks + more.blocks}; }
 
+// Integers add up faster. Only those of a damaged file wrap around.
 std::vector<Total> add_up(const Sites& sites, std::size_t snapshots) {
-    std::vector<Total> totals(snapshots);
+    using Pair = std::array<std::uint64_t, 2>;
+    std::vector<Pair> gains(snapshots);
     for (const SiteHistory* site : sites) {
-        Live before;
+        Pair before{};
         for (const Change& change : site->changes) {
-            if (change.snapshot >= snapshots) break;
             __builtin_prefetch(&change + changes_ahead);
-            add(totals[change.snapshot], {static_cast<double>(change.live.bytes - before.bytes),
-                                          static_cast<double>(change.live.blocks - before.blocks)});
-            before = change.live;
+            const auto live = std::bit_cast<Pair>(change.live);
+            Pair& gain = gains[change.snapshot];
+            gain = {gain[0] + live[0] - before[0], gain[1] + live[1] - before[1]};
+            before = live;
         }
     }
-    Total sum;
-    for (Total& total : totals) {
-        add(sum, total);
-        total = sum;
+    std::vector<Total> totals;
+    totals.reserve(snapshots);
+    Pair sum{};
+    for (const Pair& gain : gains) {
+        sum = {sum[0] + gain[0], sum[1] + gain[1]};
+        const auto live = std::bit_cast<Live>(sum);
+        totals.push_back({static_cast<double>(live.bytes), static_cast<double>(live.blocks)});
     }
     return totals;
 }
@@ -68,6 +75,18 @@ void add_changes(const Series& series, Series& changes) {
         if (change.bytes != 0 || change.blocks != 0) changes.push_back(change);
         before = sample;
     }
+}
+
+// Moves past the samples above the level, and gives the highest. Inlined, GCC keeps that in memory.
+[[gnu::noinline]] double pass_excursion(Series::const_reverse_iterator& sample,
+                                        const Series::const_reverse_iterator& end, Measure measure,
+                                        double level) {
+    double top = level;
+    sample = std::find_if(sample, end, [&](const Sample& one) {
+        top = std::max(top, one.*measure);
+        return one.*measure <= level;
+    });
+    return top;
 }
 
 // Keeps those that no other exceeds in both ways, by falling duration and rising height.
@@ -179,10 +198,7 @@ Floor::Floor(const Series& series, Measure measure)
     double touched_at = end_;
     levels_.push_back({end_, level});
     for (auto sample = series.rbegin(); sample != series.rend(); ++sample) {
-        double top = level;
-        for (; sample != series.rend() && (*sample).*measure > level; ++sample)
-            top = std::max(top, (*sample).*measure);
-        if (top > level) {
+        if (const double top = pass_excursion(sample, series.rend(), measure, level); top > level) {
             levels_.back().position = std::prev(sample)->position;
             excursions_.push_back({touched_at - std::prev(sample)->position, top - level});
         }

@@ -8,8 +8,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-bool is_asleep(const Snapshot& snapshot) { return snapshot.coverage == format::Coverage::asleep; }
-
 // The lowest values from each change on.
 SiteHistory floor_of(SiteHistory site) {
     for (std::size_t index = site.changes.size(); index-- > 1;) {

@@ -47,7 +47,7 @@ def build(optimised):
         f"flags = -std=c++20 {level} -w {version} {checks} {includes} {toml_flags}",
         RULES,
     ]
-    lines.append(f"libraries = -lfmt -ldw -lelf -lzstd -lz -lutf8proc {toml_library}")
+    lines.append(f"libraries = -lfmt -ldw -lelf -lzstd -ldeflate -lutf8proc {toml_library}")
     lines.append(f"build headers.pch: precompile {escaped(ROOT / 'analyzer/precompiled/common.hpp')}")
 
     def objects(sources):

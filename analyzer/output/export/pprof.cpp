@@ -1,7 +1,8 @@
 // The field numbers are those of pprof's profile.proto.
 #define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
+#include <memory>
 #include <new>
 #include <unordered_map>
 
@@ -38,19 +39,12 @@ enum : unsigned { id = 1, name, file = 4 };
 }
 
 std::string gzipped(const std::string& bytes) {
-    constexpr int gzip_window = MAX_WBITS + 16;
-    z_stream stream{};
-    if (bytes.size() > INT32_MAX) throw Error("the profile is over 2 GiB; choose some ranks with --ranks");
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, gzip_window, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-        throw std::bad_alloc();
-    std::string result(deflateBound(&stream, bytes.size()), '\0');
-    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-    stream.avail_in = bytes.size();
-    stream.next_out = reinterpret_cast<Bytef*>(result.data());
-    stream.avail_out = result.size();
-    deflate(&stream, Z_FINISH);
-    result.resize(stream.total_out);
-    deflateEnd(&stream);
+    const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
+        libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+    if (!compressor) throw std::bad_alloc();
+    std::string result(libdeflate_gzip_compress_bound(compressor.get(), bytes.size()), '\0');
+    result.resize(
+        libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(), result.data(), result.size()));
     return result;
 }
 
