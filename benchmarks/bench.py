@@ -51,6 +51,8 @@ def main() -> None:
         parser.error("this machine has too few cores: lower --core or --lanes")
 
     os.environ.update(OMP_NUM_THREADS="1", PYTHONHASHSEED="0")
+    # By chance, one of two equal processes gives the top of its heap back in each step, and is slower for it.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(1 << 30), MALLOC_MMAP_THRESHOLD_=str(32 << 20))
     setup = Setup(arguments.stepleak, arguments.python, arguments.core, arguments.rounds, arguments.against)
     others = [f"other-{mode}" for mode in TRACKERS[:2] if arguments.against and mode in arguments.trackers]
     trackers = [*arguments.trackers, *others]

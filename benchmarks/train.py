@@ -70,7 +70,6 @@ def loader(_: contextlib.ExitStack) -> Workload:
     def batches() -> Iterator[torch.Tensor]:
         yield from torch.utils.data.DataLoader(Sentences(), batch_size=32, num_workers=4)
 
-    torch.set_num_threads(1)  # Idle threads spin, and would take the workers' cores.
     model, data = nn.Linear(256, 1).to(DEVICE), batches()
     return model, lambda: model(next(data).to(DEVICE)).square().mean()
 
