@@ -57,6 +57,7 @@ def test_exact_mode_never_sleeps(track):
         ("python_objects", "3.12", OBJECTS, "__main__.kept"),
         ("objects_of_a_calm_caller", "3.12", OBJECTS, "__main__.kept"),
         ("leak_beside_full_ring", "3.12", OBJECTS, "__main__.kept"),
+        ("leak_beside_swept_cache", "3.12", OBJECTS, "__main__.kept"),
         ("small_blocks", "3.12", 10_000, None),
         ("tensors", "torch-2.10", 10_000, "__main__.kept"),
         ("device_memory", "3.12", 2 << 20, None),
@@ -66,7 +67,7 @@ def test_a_late_leak_has_its_line_rate_and_holder(track, fake_gpu, name, python,
     run = track(name, python=python, env=fake_gpu.env)
     assert share_asleep(run) > (0.1 if "ring" in name else 0.7)
     ((line, finding),) = by_line(run.check(status=1)).items()
-    assert line == line_of("python_objects" if "ring" in name else name)
+    assert line == line_of("python_objects" if "beside" in name else name)
     assert finding["bytes_per_unit"] == pytest.approx(rate, rel=0.1)
     assert holder in finding["holder"]["path"] if holder else finding["holder"]["kind"] in ("lost", "native")
 
@@ -148,6 +149,7 @@ def test_a_second_leak_is_not_charged_to_the_first(track):
         "python_ring",
         "malloc_ring",
         "garbage",
+        "swept_cache",
     ],
 )
 def test_growth_that_ends_or_turns_over_passes(track, name):

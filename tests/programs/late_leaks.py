@@ -151,6 +151,17 @@ def garbage(_step):
     other[:] = [*other[-20:], cycle]
 
 
+def swept_cache(step):
+    other.append(bytes(267))
+    if step % 128 == 127:
+        other.clear()
+
+
+def leak_beside_swept_cache(step):
+    swept_cache(step)
+    python_objects(step)
+
+
 def growing_lists(step):
     if step == 0:
         kept.extend([] for _ in range(1000))

@@ -7,7 +7,7 @@ policy_tests = files('config_test.cpp', 'quantity_test.cpp', 'suppressions_test.
 suites += {'policy': {'sources': policy_tests, 'dependencies': analyzer_dependency}}
 
 # The shim's suites.
-suites += {'shim': {'sources': files('shim_recorder_test.cpp', 'shim_sleep_test.cpp'), 'include_directories': shim_includes}}
+suites += {'shim': {'sources': files('shim_recorder_test.cpp', 'shim_schedules_test.cpp', 'shim_sleep_test.cpp'), 'include_directories': shim_includes}}
 
 # The object graph's suites.
 suites += {'explain': {'sources': files('doubtful_pointers_test.cpp', 'explain_test.cpp', 'transfer_test.cpp'), 'dependencies': analyzer_dependency}}
