@@ -31,7 +31,7 @@ constinit std::atomic<bool> is_measuring{false};
 constinit std::uint32_t last_described = 0;
 constinit std::uint32_t snapshot_of_rise = 0;
 constinit std::int64_t bytes_at_rise = 0;
-constinit std::int64_t noted_peak = 0;
+constinit std::int64_t recent_low = 0;
 constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t earlier_own_ms = 0;
 constinit std::int64_t earlier_peak = 0;
@@ -111,18 +111,18 @@ void look_closer_if_rise_begins(const Locked& locked, std::uint32_t snapshot, st
 }
 
 // This takes far less time than a reading.
-bool has_new_peak() {
-    rusage usage{};
-    system_call(SYS_getrusage, RUSAGE_THREAD, &usage);
-    const std::int64_t peak = usage.ru_maxrss << 10;
-    if (peak < noted_peak + least_rise) return false;
-    noted_peak = peak;
-    return true;
+bool has_resident_risen() {
+    std::array<char, 128> buffer{};
+    const std::int64_t pages = number_after(read_file("/proc/self/statm", buffer), " ").value_or(0);
+    const std::int64_t bytes = pages * static_cast<std::int64_t>(page_size());
+    const bool has_risen = bytes >= recent_low + least_rise;
+    recent_low = has_risen ? bytes : std::min(recent_low, bytes);
+    return has_risen;
 }
 
 void describe(const Locked& locked, std::uint32_t snapshot, Boundary boundary, std::uint64_t /*number*/) {
     if (!is_routine(boundary)) return write_usage(locked, snapshot);
-    if (has_new_peak()) write_usage(locked, snapshot);
+    if (has_resident_risen()) write_usage(locked, snapshot);
     pacing.run_if_due(boundary == Boundary::step, [&] { write_usage(locked, snapshot); });
 }
 
@@ -136,7 +136,7 @@ void start() {
     waited_before = time_waited();
     next_own_ms = 0;
     last_described = snapshot_of_rise = 0;
-    bytes_at_rise = noted_peak = 0;
+    bytes_at_rise = recent_low = 0;
 }
 
 // The children's time shows a job that was started without the shim.
