@@ -68,11 +68,16 @@ void write_number(const Locked& locked, std::string_view key, std::int64_t value
     write_record(locked, format::Record::property, payload.text(key).text((number << value).view()));
 }
 
-// How long the main thread has waited for a core. 0 on a kernel that does not say.
-Nanoseconds time_waited() {
+// 0 on a kernel that does not say.
+std::int64_t second_number_in(const char* path) {
     std::array<char, 128> buffer{};
-    return number_after(read_file("/proc/self/schedstat", buffer), " ").value_or(0);
+    std::string_view numbers = read_file(path, buffer);
+    take_until(numbers, " ");
+    return static_cast<std::int64_t>(take_number(numbers).value_or(0));
 }
+
+// How long the main thread has waited for a core.
+Nanoseconds time_waited() { return second_number_in("/proc/self/schedstat"); }
 
 void write_own_time(const Locked& locked, std::int64_t own_ms) {
     write_number(locked, "cpu_ms", own_ms);
@@ -112,9 +117,7 @@ void look_closer_if_rise_begins(const Locked& locked, std::uint32_t snapshot, st
 
 // This takes far less time than a reading.
 bool has_resident_risen() {
-    std::array<char, 128> buffer{};
-    const std::int64_t pages = number_after(read_file("/proc/self/statm", buffer), " ").value_or(0);
-    const std::int64_t bytes = pages * static_cast<std::int64_t>(page_size());
+    const std::int64_t bytes = second_number_in("/proc/self/statm") * static_cast<std::int64_t>(page_size());
     const bool has_risen = bytes >= recent_low + least_rise;
     recent_low = has_risen ? bytes : std::min(recent_low, bytes);
     return has_risen;
