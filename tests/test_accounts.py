@@ -1,8 +1,6 @@
 """What the analyzer says of GPU memory, peaks and growth that has no site."""
 
 import json
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -231,20 +229,3 @@ def test_peak_names_the_cause_of_wrong_usage(stepleak, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "no recorded memory" in stepleak("peak", "empty", status=2).stderr
     assert "--top 'many'" in stepleak("peak", "empty", "--top", "many", status=2).stderr
-
-
-SHARING_A_CORE = """
-import os, time
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-child = os.fork()
-while time.process_time() < 0.4:
-    pass
-if child:
-    os.wait()
-"""
-
-
-@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="this kernel does not count waits")
-def test_a_process_records_how_long_it_waited_for_a_core(stepleak):
-    for process in stepleak.preload(sys.executable, "-c", SHARING_A_CORE).processes():
-        assert 25 <= int(process.properties["waiting_percent"]) <= 100

@@ -119,6 +119,16 @@ def test_a_leak_that_takes_over_from_a_ring_at_the_same_rate_has_its_own_line(tr
     ]
 
 
+def test_a_swept_cache_takes_no_share_of_a_leak_just_over_the_limit(track):
+    name = "small_leak_beside_large_cache"
+    finding = by_line(track(name, "2000").check(status=1))[line_of(name)]
+    assert finding["bytes_per_unit"] == pytest.approx(25 * 208, rel=0.08)
+
+
+def test_descriptors_that_pile_up_late_in_a_fast_loop_are_found(track):
+    assert list(by_line(track("descriptors", str(START + 600)).check(status=1))) == [line_of("descriptors")]
+
+
 def test_a_surge_wakes_the_hooks_within_its_step(track):
     run = track("one_surge")
     assert share_asleep(run) > 0.7

@@ -334,14 +334,6 @@ def test_no_note_or_warning_is_cut(stepleak, tmp_path):
     assert "Note: 27 more, which --all lists" in stepleak("report", tmp_path).stdout
 
 
-@pytest.mark.parametrize(("waiting", "rate"), [(5, 50_000), (50, 100_000), (99, 200_000)])
-def test_time_spent_waiting_for_a_core_does_not_lower_a_rate(tmp_path, waiting, rate):
-    writer = job({7: leak(5000)}, 150, "time", 10**8)
-    writer.record("property", "waiting_percent", str(waiting))
-    report = check(writer.end().save(tmp_path), status=int(waiting > 5))
-    assert report["findings"][0]["bytes_per_unit"] == pytest.approx(rate)
-
-
 def test_a_total_that_rises_until_the_end_is_not_clean_without_a_trend_on_any_line(tmp_path):
     def uneven(tick):
         return MB * (tick // 5 if tick < 40 else 8 + tick // 38), 1

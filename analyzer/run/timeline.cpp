@@ -134,22 +134,13 @@ SnapshotIndex find_mark(const Process& process, std::string_view label) {
 }  // namespace
 
 double Timeline::position(const Process& process, Unit unit, SnapshotIndex snapshot) const {
-    if (unit == Unit::second)
-        return seconds(process.snapshots.at(snapshot).time_ns) * working_share(process.info);
+    if (unit == Unit::second) return seconds(process.snapshots.at(snapshot).time_ns);
     if (unit == Unit::trial) {
         const Tick* point = tick_at(trial_points, snapshot);
         if (point != nullptr && point->snapshot == snapshot) return point->position;
     }
     const Tick* tick = tick_at(unit == Unit::step ? steps : trial_starts, snapshot);
     return tick == nullptr ? 0 : tick->position;
-}
-
-double working_share(const ProcessInfo& info) {
-    // Any job waits a little. Past the upper figure, one that keeps to a clock would seem far too fast.
-    constexpr int least_percent = 15;
-    constexpr int most_percent = 75;
-    const int waiting = info.number_property("waiting_percent").value_or(0);
-    return waiting < least_percent ? 1 : 1 - std::min(waiting, most_percent) / 100.0;
 }
 
 const StepKind* chosen_steps(const ProcessInfo& info, const Selection& selection) {

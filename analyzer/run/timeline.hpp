@@ -80,7 +80,4 @@ SnapshotIndex snapshot_at_time(const Process& process, std::uint64_t time_ns);
 // Finds `step:10`, `trial:2`, `mark:NAME`, `time:1.5`, `start` or `end`. Throws Error and says what there is.
 SnapshotIndex find_snapshot(const Process& process, const Timeline& timeline, std::string_view moment);
 
-// The part of its time in which a process did not wait for a core. Only that counts where time is the ruler.
-double working_share(const ProcessInfo& info);
-
 }  // namespace stepleak::analyzer

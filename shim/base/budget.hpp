@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "base/system.hpp"
 
@@ -41,9 +42,14 @@ private:
     Nanoseconds repaid_at_ = 0;
 };
 
-// True for `rungs` evenly spaced numbers in each doubling. `rungs` is a power of two.
+// A ladder has `rungs` evenly spaced numbers in each doubling, which is a power of two.
+constexpr std::uint64_t last_rung_up_to(std::uint64_t number, std::uint64_t rungs) {
+    const int low_bits = std::max(std::countl_zero(rungs) - std::countl_zero(number), 0);
+    return number >> low_bits << low_bits;
+}
+
 constexpr bool is_on_ladder(std::uint64_t number, std::uint64_t rungs) {
-    return number != 0 && number >> std::countr_zero(number) < 2 * rungs;
+    return number != 0 && number == last_rung_up_to(number, rungs);
 }
 
 // For a figure that is judged. A busy machine uses a budget up at once, so the ladder keeps the readings
@@ -52,12 +58,22 @@ class Pacing {
 public:
     static constexpr std::uint64_t usual_rungs = 32;
 
+    // Those at which nothing was read also climb the ladder. Guarded by the lock.
+    static inline constinit std::uint64_t steps_passed_over = 0;
+
     constexpr explicit Pacing(TimeBudget budget, std::uint64_t rungs = usual_rungs)
         : budget_(budget), rungs_(rungs) {}
 
     template <typename Work>
     void run_if_due(bool is_step, Work work) {
-        budget_.run_if(is_on_ladder(++chances_[is_step ? 1 : 0], rungs_), work);
+        std::uint64_t& chances = chances_[is_step ? 1 : 0];
+        const std::uint64_t before = chances++;
+        if (is_step) {
+            const std::uint64_t passed =
+                steps_passed_over - std::exchange(passed_over_before_, steps_passed_over);
+            chances += before != 0 ? passed : 0;
+        }
+        budget_.run_if(last_rung_up_to(chances, rungs_) > before, work);
     }
 
     // The rungs are close again.
@@ -67,6 +83,7 @@ private:
     TimeBudget budget_;
     std::uint64_t rungs_;
     std::array<std::uint64_t, 2> chances_{};
+    std::uint64_t passed_over_before_ = 0;
 };
 
 // Says yes the first 80 times that it is asked, and then ever more rarely, down to one time in sixteen.

@@ -253,6 +253,7 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, De
         now = monotonic_time();
         state.light_steps.note_full_snapshot(now);
     } else {
+        ++Pacing::steps_passed_over;
         state.light_steps.flush_if_cheap(now, [&] { flush_dump(locked); });
     }
     choose_coverage(locked, boundary, now);

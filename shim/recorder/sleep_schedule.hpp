@@ -91,8 +91,11 @@ public:
         sleep_.has_climbed = gain - sleep_.growth > leeway();
         // Later growth would be charged to sites that have stopped.
         const bool has_stalled = foreseen - most_of_rate * most_of_rate * gain > noise();
-        if (!sleep_.has_climbed && !has_stalled && !have_made_way(losses) && steps() < sleep_.length) return;
-        if (gain - sleep_.growth > leeway() + harmless_gain() ||
+        const bool is_unsure = is_diluted(gain, foreseen);
+        if (!sleep_.has_climbed && !has_stalled && !is_unsure && !have_made_way(losses) &&
+            steps() < sleep_.length)
+            return;
+        if (is_unsure || gain - sleep_.growth > leeway() + harmless_gain() ||
             (has_stalled && sleep_.rate > harmless_growth())) {
             lengthen_watch();
         } else if (steps() >= sleep_.length) {
@@ -244,6 +247,14 @@ private:
 
     // How far the total may stray in a sleep.
     [[nodiscard]] double leeway() const { return noise() + sleep_.growth / 16; }
+
+    // The sites share a shortfall alike, though one may be a leak and another a cache that is swept. Near the
+    // limit, that could change the verdict.
+    [[nodiscard]] bool is_diluted(double gain, double foreseen) const {
+        const double limits = sleep_.rate / static_cast<double>(limits_.per_step);
+        const double shortfall = foreseen - gain - tolerance - 2 * sleep_.rate;
+        return limits > 0.5 && shortfall > foreseen / (limits < 4 ? 16 : 4);
+    }
 
     // If the total has not fallen as much, untraced blocks have taken their place, as in a ring buffer.
     [[nodiscard]] bool have_made_way(std::int64_t losses) const {

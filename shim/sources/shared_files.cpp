@@ -20,7 +20,7 @@ namespace {
 
 constexpr const char* shared_folder = "/dev/shm";
 constexpr Pool pool(built_in_pool("shared_file"), format::ResourceKind::shared_memory);
-constexpr Pacing fresh_pacing({10 * millisecond, 2000});
+constexpr Pacing fresh_pacing({50 * millisecond, 400});
 constexpr std::int64_t bytes_per_block = 512;
 
 // After each so many files, half as many are followed, as when a data set is unpacked there.

@@ -36,8 +36,6 @@ constinit std::int64_t earlier_children_ms = 0;
 constinit std::int64_t earlier_own_ms = 0;
 constinit std::int64_t earlier_peak = 0;
 constinit std::int64_t next_own_ms = 0;
-constinit Nanoseconds started_at = 0;
-constinit Nanoseconds waited_before = 0;
 
 std::int64_t field_of(std::string_view text, std::string_view label) {
     return number_after(text, label).value_or(not_measured);
@@ -68,29 +66,12 @@ void write_number(const Locked& locked, std::string_view key, std::int64_t value
     write_record(locked, format::Record::property, payload.text(key).text((number << value).view()));
 }
 
-// 0 on a kernel that does not say.
-std::int64_t second_number_in(const char* path) {
-    std::array<char, 128> buffer{};
-    std::string_view numbers = read_file(path, buffer);
-    take_until(numbers, " ");
-    return static_cast<std::int64_t>(take_number(numbers).value_or(0));
-}
-
-// How long the main thread has waited for a core.
-Nanoseconds time_waited() { return second_number_in("/proc/self/schedstat"); }
-
-void write_own_time(const Locked& locked, std::int64_t own_ms) {
-    write_number(locked, "cpu_ms", own_ms);
-    write_number(locked, "waiting_percent",
-                 100 * (time_waited() - waited_before) / (monotonic_time() - started_at + 1));
-}
-
 // It is written again whenever it has grown by a quarter, so that a killed process leaves a recent figure.
 void update_processor_time(const Locked& locked) {
     const std::int64_t own_ms = processor_milliseconds(RUSAGE_SELF) - earlier_own_ms;
     if (own_ms < next_own_ms) return;
     next_own_ms = own_ms + own_ms / 4 + 50;
-    write_own_time(locked, own_ms);
+    write_number(locked, "cpu_ms", own_ms);
 }
 
 void measure_slow_gauges() {
@@ -117,7 +98,10 @@ void look_closer_if_rise_begins(const Locked& locked, std::uint32_t snapshot, st
 
 // This takes far less time than a reading.
 bool has_resident_risen() {
-    const std::int64_t bytes = second_number_in("/proc/self/statm") * static_cast<std::int64_t>(page_size());
+    std::array<char, 128> buffer{};
+    std::string_view pages = read_file("/proc/self/statm", buffer);
+    take_until(pages, " ");
+    const auto bytes = static_cast<std::int64_t>(take_number(pages).value_or(0) * page_size());
     const bool has_risen = bytes >= recent_low + least_rise;
     recent_low = has_risen ? bytes : std::min(recent_low, bytes);
     return has_risen;
@@ -135,8 +119,6 @@ void start() {
     earlier_children_ms = processor_milliseconds(RUSAGE_CHILDREN);  // It survives exec.
     earlier_own_ms = is_attached ? processor_milliseconds(RUSAGE_SELF) : 0;
     earlier_peak = is_attached ? field_of(read_status(), "VmHWM:") : 0;
-    started_at = monotonic_time();
-    waited_before = time_waited();
     next_own_ms = 0;
     last_described = snapshot_of_rise = 0;
     bytes_at_rise = recent_low = 0;
@@ -145,7 +127,7 @@ void start() {
 // The children's time shows a job that was started without the shim.
 void write_processor_times(const Locked& locked) {
     const std::int64_t children_ms = processor_milliseconds(RUSAGE_CHILDREN) - earlier_children_ms;
-    write_own_time(locked, processor_milliseconds(RUSAGE_SELF) - earlier_own_ms);
+    write_number(locked, "cpu_ms", processor_milliseconds(RUSAGE_SELF) - earlier_own_ms);
     write_number(locked, "children_cpu_ms", children_ms);
     if (children_ms > 0) report_if_folder_is_closed(locked);
 }

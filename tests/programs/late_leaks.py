@@ -162,6 +162,19 @@ def leak_beside_swept_cache(step):
     python_objects(step)
 
 
+def small_leak_beside_large_cache(step):
+    other.extend([bytes(167) for _ in range(10)])
+    if step % 128 == 127:
+        other.clear()
+    kept.extend([bytes(167) for _ in range(25)])  # small_leak_beside_large_cache
+
+
+def descriptors(step):
+    opened = os.open(__file__, os.O_RDONLY)  # descriptors
+    if step < START:
+        os.close(opened)
+
+
 def growing_lists(step):
     if step == 0:
         kept.extend([] for _ in range(1000))

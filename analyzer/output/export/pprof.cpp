@@ -1,5 +1,4 @@
 // The field numbers are those of pprof's profile.proto.
-#define ZLIB_CONST
 #include <libdeflate.h>
 
 #include <memory>
