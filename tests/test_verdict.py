@@ -226,6 +226,17 @@ def test_healthy_sweeps_pass(tmp_path, at_last_step, at_start, trials):
     assert check(sweep(tmp_path, at_last_step, at_start, trials), status=0)["findings"] == []
 
 
+@pytest.mark.parametrize(("early_free", "full_at", "status"), [(6, 8, 1), (8, 8, 1), (None, 7, 0)])
+def test_a_buffer_that_one_last_step_lacks_hides_no_leak_per_trial(tmp_path, early_free, full_at, status):
+    writer = ProcessWriter()
+    site = line(writer, 7)
+    for trial in range(1, 9):
+        start_trial(writer, {site: leak(MB)(min(trial - 1, full_at))})
+        play(writer, {site: lambda _, trial=trial: leak(MB)(min(trial, full_at) + 1)}, steps=9)
+        writer.snapshot({site: leak(MB)(min(trial, full_at) + (trial != early_free))})
+    assert gating(check(writer.end().save(tmp_path), status=status)) == [(7, "trial", MB)] * status
+
+
 @pytest.mark.parametrize(("at_exit", "status"), [(3, 1), (0, 1), (2, 0)])
 def test_trials_without_steps_are_compared_at_their_starts_and_the_exit(tmp_path, at_exit, status):
     writer = ProcessWriter()

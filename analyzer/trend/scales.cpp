@@ -32,6 +32,17 @@ std::optional<Trend> find_trend_with_exit(const Process& process, const Sites& s
     return find_trend(with_exit, Unit::step);
 }
 
+// As far as that lies in the same trial.
+Axis one_step_earlier(const Process& process, const Timeline& timeline, Axis last_steps) {
+    for (Tick& point : last_steps) {
+        const auto last = std::ranges::lower_bound(timeline.steps, point.snapshot, {}, &Tick::snapshot);
+        if (last != timeline.steps.begin() &&
+            timeline.position(process, Unit::trial, std::prev(last)->snapshot) == point.position)
+            point.snapshot = std::prev(last)->snapshot;
+    }
+    return last_steps;
+}
+
 }  // namespace
 
 Scales::Scales(const Process& process, const Timeline& timeline, std::map<Unit, double> warm_up)
@@ -115,10 +126,13 @@ std::optional<Trend> Scales::by_trials(const Sites& sites) const {
                             : find_trend(series, Unit::trial);
     }
     // A sweep over ever larger models grows from one last step to the next too, but it leaves nothing behind.
-    const auto trend = find_trend(series, Unit::trial);
-    const bool stays =
-        trend && find_trend(trial_starts_->lows(sites, points.axis().back().snapshot), Unit::trial);
-    return stays ? trend : std::nullopt;
+    if (series.back().bytes == std::ranges::min(series, {}, &Sample::bytes).bytes ||
+        !find_trend(trial_starts_->lows(sites, points.axis().back().snapshot), Unit::trial))
+        return std::nullopt;
+    if (const auto trend = find_trend(series, Unit::trial)) return trend;
+    // Where another thread frees a step's input, one last step may have a buffer less than the others.
+    const Sampler earlier(process_, one_step_earlier(process_, timeline_, points.axis()));
+    return find_trend(earlier.sum(sites), Unit::trial);
 }
 
 bool Scales::arrives_step_by_step(const Series& by_step) const {
