@@ -40,6 +40,9 @@ def judge(case, status, report):
             kind in case.get("holder_kinds", [kind]) and case.get("holder", "") in path,
             f"{kind} {path}",
         )
+    if "one_holder" in case:
+        paths = [top["holder"]["path"], *top["holder"].get("other_paths", [])]
+        yield "one_holder", any(case["one_holder"] in path for path in paths), paths
     if "cause" in case:
         frames = sites[0]["frames"] if sites else []
         text = " ".join(f"{f.get('function')} {f.get('file')}:{f.get('line')}" for f in frames)
