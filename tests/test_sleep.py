@@ -126,7 +126,7 @@ def test_a_swept_cache_takes_no_share_of_a_leak_just_over_the_limit(track):
 
 
 def test_descriptors_that_pile_up_late_in_a_fast_loop_are_found(track):
-    assert list(by_line(track("descriptors", str(START + 600)).check(status=1))) == [line_of("descriptors")]
+    assert list(by_line(track("descriptors", str(START + 1000)).check(status=1))) == [line_of("descriptors")]
 
 
 def test_a_surge_wakes_the_hooks_within_its_step(track):
