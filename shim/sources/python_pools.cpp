@@ -38,6 +38,7 @@ constinit ArenaAllocator original_arenas{};
 constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
 constinit std::atomic<bool> has_pools{false};
 constinit bool changing_list = false;
+constinit bool awaits_first_step = false;
 
 void replace_arena(Address start, bool add) {
     const Locked locked;
@@ -241,7 +242,10 @@ void settle_python_pools(const Locked& locked, Boundary boundary) {
     // Even growth must not pass for a surge. A count takes less time than filling an arena, in any but a huge
     // heap.
     const bool has_new_arena = hooks_are_out && arenas.size() > arenas_at_count && arenas.size() < 4096;
-    if (!is_routine(boundary) || options.exact || has_new_arena) return settle_now(locked);
+    // What a trial's set-up leaves would pass for growth in its steps if it were counted later.
+    const bool is_first_step = boundary == Boundary::step && std::exchange(awaits_first_step, false);
+    awaits_first_step |= boundary == Boundary::construction || boundary == Boundary::explicit_trial;
+    if (!is_routine(boundary) || options.exact || has_new_arena || is_first_step) return settle_now(locked);
     pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 
