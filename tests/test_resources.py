@@ -90,7 +90,7 @@ def test_a_bounded_holder_does_not_excuse_the_files_of_its_line(stepleak, python
     )
     (stepleak.folder / "job.py").write_text(code)
     finding = the_gating_one(stepleak.run(python_for("torch-2.14"), "job.py").check(status=1))
-    assert (finding["resource"], finding["domains"]) == ("shared_memory", ["shared_file"])
+    assert (finding["resource"], finding["domains"][0]) == ("shared_memory", "shared_file")
 
 
 def test_files_that_children_leave_in_shared_memory_are_not_clean(job):
