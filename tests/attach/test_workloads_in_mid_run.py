@@ -72,4 +72,6 @@ def test_it_finds_what_a_preloaded_run_does(stepleak, python_for, name):
     assert facts == expected_facts
     assert rate == pytest.approx(expected_rate, rel=0.25)
     if "seed" in script.read_text():
-        assert sorted(run.job_output.splitlines()) == sorted(preloaded.job.stdout.splitlines())
+        # The result comes last. Before it Gloo's ranks greet at once, and their words may mingle.
+        assert run.job_output.splitlines()[-1:] == preloaded.job.stdout.splitlines()[-1:]
+        assert sorted(run.job_output) == sorted(preloaded.job.stdout)
