@@ -92,6 +92,15 @@ void settle(const Locked& locked, Untraced& state, PoolKindId kind, Counters cou
     table.charge(id, {untraced.bytes - old.bytes, untraced.blocks - old.blocks});
 }
 
+Counters count_untraced_heap() {
+    Counters counted;
+    for (const ThreadRecord* record = first_thread_record(); record != nullptr; record = record->next) {
+        counted.bytes += record->untraced_bytes.get();
+        counted.blocks += record->untraced_blocks.get();
+    }
+    return counted;
+}
+
 }  // namespace
 
 [[gnu::noinline]] bool HostBlocks::share_cell(Address address) {
@@ -167,12 +176,7 @@ void untrace_pooled_blocks(const Locked& locked,
 }
 
 void settle_untraced_heap(const Locked& locked) {
-    Counters counted;
-    for (const ThreadRecord* record = first_thread_record(); record != nullptr; record = record->next) {
-        counted.bytes += record->untraced_bytes.get();
-        counted.blocks += record->untraced_blocks.get();
-    }
-    settle(locked, heap, built_in_pool("heap"), counted);
+    settle(locked, heap, built_in_pool("heap"), count_untraced_heap());
 }
 
 void settle_untraced_python(const Locked& locked, Counters in_all_pools) {
@@ -225,6 +229,10 @@ std::optional<std::int64_t> bytes_of_small_blocks(const Locked& locked) {
     if (!is_settled(locked, heap) || (pools.settled_for != 0 && !is_settled(locked, pools)))
         return std::nullopt;
     return heap.counted_bytes + small_traced_heap_bytes + pools.counted_bytes;
+}
+
+std::int64_t estimate_small_blocks(const Locked& /*locked*/) {
+    return count_untraced_heap().bytes + small_traced_heap_bytes + pools.counted_bytes;
 }
 
 void reset_host_blocks() {

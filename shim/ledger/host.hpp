@@ -196,6 +196,9 @@ void make_proxy(const Locked&, Address address, std::uint32_t count);
 // The rounded bytes of all small blocks, traced or not. Empty unless they were counted for this snapshot.
 std::optional<std::int64_t> bytes_of_small_blocks(const Locked&);
 
+// The same at any time, with Python's pools as they were last counted.
+std::int64_t estimate_small_blocks(const Locked&);
+
 // The rounded bytes of the survivors from before some snapshot that have died since. Guarded by the lock.
 struct Losses {
     std::uint32_t born_before = 0;

@@ -24,11 +24,13 @@ UnseenBlocks scaled(const UnseenBlocks& blocks, double factor) {
 
 }  // namespace
 
-SteadyGrowth::Bytes SteadyGrowth::choose_proxies(const Locked& locked, Births births) {
+SteadyGrowth::Bytes SteadyGrowth::choose_proxies(const Locked& locked, Births births,
+                                                 const Map<bool>& left_out) {
     release();
     births_ = births;
     host_blocks.for_each(locked, [&](Address address, const Block& block) {
-        Share* share = is_recent(block) ? shares_.find_or_add(Losses::share_of(block)) : nullptr;
+        if (!is_recent(block) || left_out.find(address) != nullptr) return;
+        Share* share = shares_.find_or_add(Losses::share_of(block));
         if (share == nullptr || !proxies_.push_back(address)) return;
         add(share->proxies, blocks_like(block, weight_of(locked, address, block)));
         share->eighths |= 1U << std::uint64_t{block.birth - births.first} * 8 / (births.last - births.first);

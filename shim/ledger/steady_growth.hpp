@@ -25,8 +25,8 @@ public:
     };
 
     // Chooses the live blocks of that time whose sites kept some throughout it. Gives their rounded bytes,
-    // less the `losses` of those sites.
-    Bytes choose_proxies(const Locked&, Births births);
+    // less the `losses` of those sites. `left_out` has addresses.
+    Bytes choose_proxies(const Locked&, Births births, const Map<bool>& left_out);
 
     // Makes the charge this many times the proxies themselves.
     void charge(const Locked&, double factor);

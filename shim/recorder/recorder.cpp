@@ -162,8 +162,8 @@ void choose_coverage(const Locked& locked, Boundary boundary, Nanoseconds now) {
     if (state.starting_up || state.recent_imports > imports_in_a_burst) coverage = Coverage::none;
     if (options.exact) coverage = Coverage::all;
     if (is_asleep(locked)) coverage = Coverage::asleep;
-    state.has_slept = is_asleep(locked) || hooks_are_out;
     callers.set_coverage(state.has_exited ? Coverage::none : coverage);
+    state.has_slept = misses_small_blocks();
 
     const std::size_t allowance =
         boundary == Boundary::time ? site_allowance_in_ticks : site_allowance_in_steps;
@@ -238,6 +238,7 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, De
         settle_untraced_heap(locked);
         tell_sources(&Source::settle, locked, boundary);
     }
+    if (boundary == Boundary::step) pay_for_total(locked, now);
     const bool is_period = ends_period(occasion);
     if (state.has_stepped && !is_period) growth.note_changes(sites(locked));
     if (is_period) end_period(locked, boundary, now);
@@ -334,9 +335,9 @@ void poll_clock_at(const Inside& inside, Nanoseconds now) {
 }
 
 // The course of one step needs its end.
-bool can_be_light(const Occasion& occasion, Nanoseconds now) {
+bool can_be_light(const Locked& locked, const Occasion& occasion, Nanoseconds now) {
     return state.light_steps.allow(count_of(occasion) + 1, now) && !graph_is_wanted &&
-           array_looks.followed == PoolId::none && !state.has_exited;
+           array_looks.followed == PoolId::none && !state.has_exited && !sleep_needs_total(locked);
 }
 
 // False if the step needs a full snapshot. Calls in a rest can be many and short, so most are only counted.
@@ -350,7 +351,7 @@ bool records_step_quickly(const Occasion& occasion) {
             return true;
         }
         const Nanoseconds now = monotonic_time();
-        if (!can_be_light(occasion, now)) return false;
+        if (!can_be_light(locked, occasion, now)) return false;
         run_on_side_stack(locked, [&] { record_snapshot(locked, occasion, Detail::light, now); });
     }
     adjust_hooks(inside);

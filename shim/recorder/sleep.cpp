@@ -4,7 +4,10 @@
 #include <array>
 #include <utility>
 
+#include "base/budget.hpp"
 #include "base/options.hpp"
+#include "cpython/interpreter.hpp"
+#include "cpython/spares.hpp"
 #include "ledger/host.hpp"
 #include "ledger/steady_growth.hpp"
 #include "recorder/sleep_schedule.hpp"
@@ -15,6 +18,8 @@ namespace {
 // A block that has lived through so many steps is a survivor.
 constexpr std::int64_t young_steps = 2;
 
+constexpr std::int64_t steps_between_estimates = 4;
+
 // Guarded by the lock.
 struct State {
     SleepSchedule schedule{GrowthLimits{}};
@@ -22,6 +27,10 @@ struct State {
     std::int64_t bytes_of_proxies = 0;
     std::size_t sites = 0;
     int steps_with_late_deaths = 0;
+    TimeBudget estimate_budget{millisecond, 500};
+    TimeBudget total_budget{20 * millisecond, 200};
+    bool affords_total = true;
+    bool has_new_high = false;
     bool has_slept = false;  // Up to this watch.
 };
 
@@ -29,9 +38,21 @@ constinit State state;
 constinit SteadyGrowth steady_growth;
 constinit Relaxed<std::uint32_t> step_count{};
 
+// The analyzer takes these off a site's growth, and could not do so with a charge for more of them.
+void find_traced_spares(const Locked& locked, Map<bool>& traced) {
+    Scoped<Vector<Spare>> spares;
+    if (!holds_gil() || !list_python_spares(spares)) return;
+    for (const Spare& spare : spares) {
+        if (host_blocks.find(locked, spare.block) != nullptr && traced.find_or_add(spare.block) == nullptr)
+            return;
+    }
+}
+
 void fall_asleep(const Locked& locked) {
+    Scoped<Map<bool>> spares;
+    find_traced_spares(locked, spares);
     const SteadyGrowth::Bytes bytes =
-        steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()});
+        steady_growth.choose_proxies(locked, {losses.born_before, state.births.back()}, spares);
     const auto steps = static_cast<double>(state.schedule.steps() - 1 - young_steps);
     const double rate = static_cast<double>(bytes.all) / steps;
     // A graph finds native blocks only through pointers in traced ones, so a chain of them must have no gap.
@@ -72,6 +93,15 @@ void sleep_on(const Locked& locked, bool is_calm) {
     follow_schedule(locked);
 }
 
+// Between totals, an estimate tells when the next is worth its time.
+void look_for_new_high(const Locked& locked, Nanoseconds now) {
+    if (state.schedule.steps() % steps_between_estimates != 0 || !state.estimate_budget.allows(now)) return;
+    state.estimate_budget.run_if(true, [&] {
+        const std::int64_t uncounted = gain_of_python_pools != nullptr ? gain_of_python_pools(locked) : 0;
+        state.has_new_high = state.schedule.is_new_high(estimate_small_blocks(locked) + uncounted);
+    });
+}
+
 }  // namespace
 
 // A process that was attached to counts its blocks in the hooks.
@@ -82,8 +112,20 @@ void end_step_of_sleep(const Locked& locked, bool is_calm, Nanoseconds now) {
     constexpr int steps_to_settle = 48;
     state.steps_with_late_deaths =
         is_asleep(locked) ? steps_to_settle : std::max(state.steps_with_late_deaths - 1, 0);
-    if (is_asleep(locked)) return sleep_on(locked, is_calm);
-    watch(locked, is_calm, now);
+    state.has_new_high = false;
+    if (!is_asleep(locked)) return watch(locked, is_calm, now);
+    sleep_on(locked, is_calm);
+    if (is_asleep(locked) && !bytes_of_small_blocks(locked)) look_for_new_high(locked, now);
+}
+
+bool sleep_needs_total(const Locked& locked) {
+    return state.affords_total &&
+           (is_asleep(locked) ? state.has_new_high : state.schedule.watch_needs_next_total());
+}
+
+void pay_for_total(const Locked& locked, Nanoseconds start) {
+    if (sleep_needs_total(locked)) state.total_budget.spend(start, monotonic_time());
+    state.affords_total = state.total_budget.allows(start);
 }
 
 bool is_asleep(const Locked& /*locked*/) { return state.schedule.is_asleep(); }

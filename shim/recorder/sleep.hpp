@@ -7,6 +7,7 @@
 
 #include "base/guards.hpp"
 #include "base/system.hpp"
+#include "ledger/callers.hpp"
 
 namespace stepleak::shim {
 
@@ -15,6 +16,15 @@ namespace stepleak::shim {
 void end_step_of_sleep(const Locked&, bool is_calm, Nanoseconds now);
 
 bool is_asleep(const Locked&);
+
+// Whether the coming step should count all small blocks.
+bool sleep_needs_total(const Locked&);
+
+// Call it at a step of any kind, as soon as its sources have settled. `start` is when they began.
+void pay_for_total(const Locked&, Nanoseconds start);
+
+// The source of Python's pools sets this. It gives at least their gain since they were counted, and is quick.
+inline std::int64_t (*gain_of_python_pools)(const Locked&) = nullptr;
 
 // For the step after a sleep in which the total did as expected.
 bool follows_calm_sleep(const Locked&);
@@ -52,6 +62,11 @@ inline constinit std::atomic<bool> hooks_may_go{false};
 // A source that can take its hooks out sets both. The function follows `hooks_may_go` if this thread can.
 inline constinit std::atomic<bool> hooks_are_out{false};
 inline void (*move_hooks)(const Inside&) = nullptr;
+
+// They stay out after a sleep until a thread with the GIL comes by.
+inline bool misses_small_blocks() {
+    return callers.coverage() == Coverage::asleep || hooks_are_out.load(std::memory_order_relaxed);
+}
 
 inline bool hooks_must_return() {
     return hooks_are_out.load(std::memory_order_relaxed) && !hooks_may_go.load(std::memory_order_relaxed);

@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/budget.hpp"
 #include "base/options.hpp"
 #include "base/system.hpp"
 
@@ -108,6 +109,19 @@ public:
 
     [[nodiscard]] bool is_above_expected(std::int64_t total) const {
         return static_cast<double>(total - sleep_.base) > sleep_.growth + leeway();
+    }
+
+    // Counting from well below the leeway dates the start of a leak. Mere noise soon stops setting new highs.
+    [[nodiscard]] bool is_new_high(std::int64_t total) const {
+        return static_cast<double>(total - sleep_.base - tolerance) >
+               std::max(sleep_.highest_gain, sleep_.growth + 2 * sleep_.rate);
+    }
+
+    // A watch needs a total at each end, and a few between them to tell a lump from even growth.
+    [[nodiscard]] bool watch_needs_next_total() const {
+        const std::int64_t next = steps() + 1;
+        if (step_ < warm_up_steps) return false;
+        return next == std::max(least_watch_, awake_until_ - start_) || is_on_ladder(next, 2);
     }
 
     // Of the last sleep, once they are all known.

@@ -139,9 +139,7 @@ void* note_allocation_slowly(void* block, std::size_t size, std::size_t kept, co
 
 void* note_regrown_block(void* block, std::size_t size, std::size_t kept, const void* frame, SiteId before) {
     if (this_thread.record != nullptr) this_thread.record->allocations.add(1);
-    const bool is_asleep =
-        callers.coverage() == Coverage::asleep || hooks_are_out.load(std::memory_order_relaxed);
-    return note_block(block, size, kept, frame, is_asleep ? before : SiteId::none);
+    return note_block(block, size, kept, frame, misses_small_blocks() ? before : SiteId::none);
 }
 
 void* note_tensor_allocation(void* block, std::size_t size, const void* frame) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "base/budget.hpp"
@@ -27,6 +28,12 @@ struct ArenaAllocator {
     void (*release)(void* context, void* start, std::size_t size);
 };
 
+struct Arena {
+    Address start;
+    std::uint64_t pools_with_room;  // A bit for each, as of the last count. Only those can have gained since.
+};
+static_assert(arena_size / pool_size == 64);
+
 // However large the heap, a late leak shows within a sixteenth of the run.
 constexpr Pacing fresh_pacing({30 * millisecond, 1000}, 16);
 
@@ -34,8 +41,9 @@ constexpr std::size_t arenas_of_surge = 2;  // Since the last count.
 
 constinit Pacing pacing = fresh_pacing;
 constinit std::size_t arenas_at_count = 0;
+constinit std::int64_t bytes_in_pools_with_room = 0;  // At that count.
 constinit ArenaAllocator original_arenas{};
-constinit Vector<Address> arenas;  // Sorted. An arena leaves before it is unmapped.
+constinit Vector<Arena> arenas;  // Sorted. An arena leaves before it is unmapped.
 constinit std::atomic<bool> has_pools{false};
 constinit bool changing_list = false;
 constinit bool awaits_first_step = false;
@@ -43,11 +51,12 @@ constinit bool awaits_first_step = false;
 void replace_arena(Address start, bool add) {
     const Locked locked;
     if (!locked) return;
-    const std::size_t place = std::lower_bound(arenas.begin(), arenas.end(), start) - arenas.begin();
-    const bool present = place < arenas.size() && arenas[place] == start;
+    const std::size_t place = std::ranges::lower_bound(arenas, start, {}, &Arena::start) - arenas.begin();
+    const bool present = place < arenas.size() && arenas[place].start == start;
+    const Arena arena{start, UINT64_MAX};
     changing_list = true;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (!arenas.replace(place, place + static_cast<int>(present), {&start, add ? 1U : 0U}))
+    if (!arenas.replace(place, place + static_cast<int>(present), {&arena, add ? 1U : 0U}))
         stop_for_lack_of_memory();
     std::atomic_signal_fence(std::memory_order_seq_cst);
     changing_list = false;
@@ -93,20 +102,44 @@ Counters live_in_pool(Address pool) {
     return {blocks * block_size_in(pool), blocks};
 }
 
+// `pools` has a bit for each that is wanted.
+template <typename Visit>
+void for_each_pool(const Arena& arena, std::uint64_t pools, Visit visit) {
+    const Address first = (arena.start + pool_size - 1) & ~(pool_size - 1);
+    if (first != arena.start) pools &= UINT64_MAX >> 1;
+    for (; pools != 0; pools &= pools - 1) {
+        const int index = std::countr_zero(pools);
+        const Address pool = first + index * pool_size;
+        const Counters live = live_in_pool(pool);
+        // Otherwise this is a frame stack of an arena's size.
+        if (live.bytes <= std::int64_t{pool_size}) visit(index, pool, live);
+    }
+}
+
 // The headers of the pools give the live total, so the allocation hooks need not count. It touches one cache
 // line for each 16 KiB. Without the GIL the result is a little off, but reading is safe.
 Counters count_pools() {
-    Counters live;
-    for (const Address arena : arenas) {
-        const Address first_pool = (arena + pool_size - 1) & ~(pool_size - 1);
-        for (Address pool = first_pool; pool + pool_size <= arena + arena_size; pool += pool_size) {
-            const auto [bytes, blocks] = live_in_pool(pool);
-            if (bytes > std::int64_t{pool_size}) continue;  // A frame stack of an arena's size.
-            live.bytes += bytes;
-            live.blocks += blocks;
-        }
+    Counters all;
+    bytes_in_pools_with_room = 0;
+    for (Arena& arena : arenas) {
+        arena.pools_with_room = 0;
+        for_each_pool(arena, UINT64_MAX, [&](int index, Address pool, Counters live) {
+            all.bytes += live.bytes;
+            all.blocks += live.blocks;
+            if (live.blocks != 0 && load<Address>(pool + offset::pool_free_list) == 0) return;
+            arena.pools_with_room |= std::uint64_t{1} << index;
+            bytes_in_pools_with_room += live.bytes;
+        });
     }
-    return live;
+    return all;
+}
+
+std::int64_t gain_since_count(const Locked& /*locked*/) {
+    std::int64_t bytes = 0;
+    for (const Arena& arena : arenas)
+        for_each_pool(arena, arena.pools_with_room,
+                      [&](int, Address, Counters live) { bytes += live.bytes; });
+    return bytes - bytes_in_pools_with_room;
 }
 
 // These four serve a process that was attached to. The GIL guards them.
@@ -126,8 +159,8 @@ bool has_header_of_pool(void* block) {
 }
 
 bool lies_in_arena(const Locked& /*locked*/, Address block) {
-    const Address* after = std::upper_bound(arenas.begin(), arenas.end(), block);
-    return after != arenas.begin() && block - after[-1] < arena_size;
+    const Arena* after = std::ranges::upper_bound(arenas, block, {}, &Arena::start);
+    return after != arenas.begin() && block - after[-1].start < arena_size;
 }
 
 void count(void* block, int sign) {
@@ -245,7 +278,8 @@ void settle_python_pools(const Locked& locked, Boundary boundary) {
     // What a trial's set-up leaves would pass for growth in its steps if it were counted later.
     const bool is_first_step = boundary == Boundary::step && std::exchange(awaits_first_step, false);
     awaits_first_step |= boundary == Boundary::construction || boundary == Boundary::explicit_trial;
-    if (!is_routine(boundary) || options.exact || has_new_arena || is_first_step) return settle_now(locked);
+    const bool is_needed = is_first_step || (boundary == Boundary::step && sleep_needs_total(locked));
+    if (!is_routine(boundary) || options.exact || has_new_arena || is_needed) return settle_now(locked);
     pacing.run_if_due(boundary == Boundary::step, [&locked] { settle_now(locked); });
 }
 
@@ -257,6 +291,7 @@ std::int64_t free_bytes_in_pool(Address pool) {
 
 void watch_python_arenas() {
     graph::lies_in_python_arena = lies_in_arena;
+    gain_of_python_pools = gain_since_count;
     py.PyObject_GetArenaAllocator(&original_arenas);
     ArenaAllocator wrapper{original_arenas.context, allocate_arena, release_arena};
     py.PyObject_SetArenaAllocator(&wrapper);
