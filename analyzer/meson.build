@@ -88,6 +88,7 @@ analyzer_sources = files(
   'holders/explain.cpp',
   'holders/gains.cpp',
   'holders/garbage.cpp',
+  'holders/graph_choice.cpp',
   'holders/handle.cpp',
   'holders/holding.cpp',
   'holders/instances.cpp',

@@ -1,7 +1,6 @@
 #include "holders/explain.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -12,18 +11,14 @@
 #include "holders/capacity.hpp"
 #include "holders/cause.hpp"
 #include "holders/doubtful_pointers.hpp"
+#include "holders/graph_choice.hpp"
 #include "holders/instances.hpp"
 #include "symbols/user_code.hpp"
-#include "trend/sleeps.hpp"
-#include "trend/thresholds.hpp"
 
 namespace stepleak::analyzer {
 namespace {
 
-// A graph can explain a site that had gained this share of its growth by then.
-constexpr double min_progress = 0.005;
-constexpr std::int64_t min_blocks_in_early_graph = 3;
-constexpr double min_blocks_that_pile_up = 0.5;  // Per step.
+constexpr double min_share_reached_after_sleep = 0.75;
 
 // These bound the time: a graph is slow to load, and finding a pile's other holders searches it again.
 constexpr std::size_t max_graphs_per_unit = 2;
@@ -36,71 +31,21 @@ constexpr double min_share_to_join = 0.1;
 constexpr double max_share_of_lost = 0.25;
 constexpr double max_share_of_books = 0.01;
 
-using Positions = std::vector<std::size_t>;
-
 bool is_gained_python_object(const ObjectGrowth& object) {
     return object.per_unit > 0 && object.type.find("::") == std::string::npos;
-}
-
-// A buffer's reallocations become regular only after the early graphs, which show its holder just as well.
-Growth from_first_reallocation(const Process& process, Growth growth) {
-    const SiteHistory* site = process.site(growth.site);
-    if (site == nullptr || growth.blocks_per_unit > 0) return growth;
-    const std::vector<Change>& changes = site->changes;
-    const auto end = std::ranges::upper_bound(changes, growth.first, {}, &Change::snapshot);
-    for (std::ptrdiff_t i = end - changes.begin() - 1; i > 0; --i) {
-        const Change& earlier = changes[i - 1];
-        if (changes[i].live.blocks != earlier.live.blocks || changes[i].live.bytes < earlier.live.bytes)
-            break;
-        growth.first = earlier.snapshot;
-    }
-    return growth;
-}
-
-// Growth that slows down, as when each of many keys is met for the first time, is measured late in the run.
-// The early graphs show its holder if the site has only gained blocks since before them.
-Growth from_first_rise(const Process& process, Growth growth) {
-    constexpr std::ptrdiff_t min_rises_before_graph = 4;
-    const SiteHistory* site = process.site(growth.site);
-    if (site == nullptr || process.graphs.empty()) return growth;
-    const auto shows_growth = [&](const StoredGraph& stored) {
-        return stored.snapshot > growth.first &&
-               site->at(stored.snapshot).bytes > site->at(growth.first).bytes &&
-               process.snapshots[stored.snapshot].boundary != Boundary::exit;
-    };
-    if (std::ranges::any_of(process.graphs, shows_growth)) return growth;
-    const auto after = [&](SnapshotIndex snapshot) {
-        return std::ranges::upper_bound(site->changes, snapshot, {}, &Change::snapshot);
-    };
-    // What a sleep charges need not be whole blocks, and is put right after it.
-    const auto is_estimate = [&](const Change& change) {
-        return is_asleep(process.snapshots[change.snapshot]);
-    };
-    auto first = after(growth.first);
-    while (first != site->changes.begin() &&
-           (first == site->changes.end() || (first - 1)->live.blocks < first->live.blocks ||
-            is_estimate(*(first - 1)) || is_estimate(*first)))
-        --first;
-    const auto has_rises_before = [&](const StoredGraph& stored) {
-        return process.snapshots[stored.snapshot].boundary != Boundary::exit &&
-               after(stored.snapshot) - first >= min_rises_before_graph;
-    };
-    if (std::ranges::any_of(process.graphs, has_rises_before)) growth.first = first->snapshot;
-    return growth;
 }
 
 class Explainer {
 public:
     Explainer(const Process& process, const Timeline& timeline, std::span<const Growth> growths)
         : process_(process), timeline_(timeline), lines_(process) {
-        for (const Growth& growth : growths)
-            growths_.push_back(from_first_rise(process, from_first_reallocation(process, growth)));
+        for (const Growth& growth : growths) growths_.push_back(from_earliest_sign(process, growth));
     }
 
     Explanation explain() {
         if (process_.info.was_attached() && !process_.graphs.empty()) weigh_earlier_memory();
         for (const Unit unit : all_units) explain(unit);
-        if (!process_.graphs.empty() && is_at_exit(process_.graphs.back())) {
+        if (!process_.graphs.empty() && is_at_exit(process_, process_.graphs.back())) {
             if (const Ownership* owners = load(process_.graphs.back()))
                 append(result_.notes, find_leftover_models(*owners));
         }
@@ -108,10 +53,6 @@ public:
     }
 
 private:
-    [[nodiscard]] bool is_at_exit(const StoredGraph& stored) const {
-        return process_.snapshots[stored.snapshot].boundary == Boundary::exit;
-    }
-
     void weigh_earlier_memory() {
         const Ownership* owners = load(process_.graphs.front());
         if (owners == nullptr) return;
@@ -130,8 +71,9 @@ private:
                 process_.gauges.at(Gauge::device_used_bytes, device, stored.snapshot).value_or(0));
         std::optional holdings = weights.of(pile, most);
         for (const std::size_t i : holdings ? pile.growths : Positions{})
-            holdings->bytes += std::max(
-                gained_by(growths_[i], growths_[i].last) - gained_by(growths_[i], stored.snapshot), 0.0);
+            holdings->bytes += std::max(gained_by(process_, growths_[i], growths_[i].last) -
+                                            gained_by(process_, growths_[i], stored.snapshot),
+                                        0.0);
         return holdings;
     }
 
@@ -140,74 +82,18 @@ private:
                                [&](double sum, std::size_t i) { return sum + growths_[i].bytes_per_unit; });
     }
 
-    [[nodiscard]] double gained_by(const Growth& growth, SnapshotIndex snapshot) const {
-        const SiteHistory& site = *process_.site(growth.site);
-        return static_cast<double>(site.at(snapshot).bytes - site.at(growth.first).bytes);
-    }
-
-    [[nodiscard]] double progress(const Growth& growth, const StoredGraph& stored) const {
-        const double all = gained_by(growth, growth.last);
-        return all > 0 ? std::clamp(gained_by(growth, stored.snapshot) / all, 0.0, 1.0) : 0;
-    }
-
-    // However long the run went on, a few blocks show the holder if they came at the rate of the rest.
-    [[nodiscard]] bool shows(const Growth& growth, const StoredGraph& stored) const {
-        const SiteHistory& site = *process_.site(growth.site);
-        // Blocks that pile up are not shown by an earlier one that only got larger.
-        if (growth.unit == Unit::step && growth.blocks_per_unit >= min_blocks_that_pile_up &&
-            site.at(stored.snapshot).blocks <= site.at(growth.first).blocks)
-            return false;
-        if (progress(growth, stored) >= min_progress) return true;
-        const double units = timeline_.position(process_, growth.unit, stored.snapshot) -
-                             timeline_.position(process_, growth.unit, growth.first);
-        const double gained = gained_by(growth, stored.snapshot);
-        return site.at(stored.snapshot).blocks - site.at(growth.first).blocks >= min_blocks_in_early_graph &&
-               std::abs(gained - growth.bytes_per_unit * units) <= thresholds::rate_error * gained;
-    }
-
-    // Falls steeply where a site has more than its rate explains: the holder of that excess is not the cause.
-    [[nodiscard]] double weight_of_lasting(const Growth& growth, const StoredGraph& stored) const {
-        const auto position = [&](SnapshotIndex snapshot) {
-            return timeline_.position(process_, growth.unit, snapshot);
+    // A chain of native blocks breaks at those that came in a sleep. An earlier graph may have it whole.
+    const StoredGraph* choose_graph(const Positions& open) {
+        const StoredGraph* latest = choice_.best_for(open, used_, GraphChoice::Sleeps::are_crossed);
+        const StoredGraph* whole = choice_.best_for(open, used_, GraphChoice::Sleeps::are_avoided);
+        if (latest == whole) return latest;
+        const auto rate_reached = [&](const StoredGraph& stored) {
+            const Ownership* owners = load(stored);
+            return owners != nullptr ? choice_.rate_reached(open, *owners) : 0;
         };
-        const double lasting = growth.bytes_per_unit * (position(stored.snapshot) - position(growth.first));
-        return std::pow(std::clamp(lasting / std::max(gained_by(growth, stored.snapshot), 1.0), 0.1, 1.0), 4);
-    }
-
-    [[nodiscard]] bool has_slept(SnapshotIndex from, SnapshotIndex to) const {
-        return from < to &&
-               std::ranges::any_of(std::span(process_.snapshots).subspan(from, to - from), is_asleep);
-    }
-
-    [[nodiscard]] const StoredGraph* choose_graph(const Positions& open) const {
-        const StoredGraph* best = nullptr;
-        double best_score = 0;
-        double best_fitness = 0;
-        bool is_shown_in_time = false;
-        for (const StoredGraph& stored : process_.graphs) {
-            double score = 0;
-            double fitness = 0;
-            double shown = 0;
-            for (const std::size_t i : open) {
-                const double lasting = growths_[i].bytes_per_unit * weight_of_lasting(growths_[i], stored);
-                fitness += lasting;
-                score += lasting * progress(growths_[i], stored);
-                if (shows(growths_[i], stored)) shown += growths_[i].bytes_per_unit;
-            }
-            if (score <= 0 || std::ranges::count(used_, &stored) > 0) continue;
-            // At exit, what the job's functions held has become garbage or is gone.
-            if (is_at_exit(stored) && is_shown_in_time) continue;
-            // A chain of native blocks breaks at those that came in a sleep.
-            if (is_shown_in_time && fitness < 2 * best_fitness && has_slept(best->snapshot, stored.snapshot))
-                continue;
-            is_shown_in_time |= shown >= rate(open) / 2;
-            if (score >= best_score) {
-                best = &stored;
-                best_score = score;
-                best_fitness = fitness;
-            }
-        }
-        return best;
+        const double in_whole = rate_reached(*whole);
+        return in_whole > 0 && rate_reached(*latest) >= min_share_reached_after_sleep * in_whole ? latest
+                                                                                                 : whole;
     }
 
     // Null for a damaged graph. Only the last one stays in memory.
@@ -249,7 +135,7 @@ private:
     // At exit, garbage cannot be told from what the job's functions held, so an earlier graph must show it.
     [[nodiscard]] const StoredGraph* graph_for_capacity(const Cause& cause,
                                                         const StoredGraph* shown_in) const {
-        const bool needs_earlier = cause.holder.kind == HolderKind::cycle && is_at_exit(*shown_in);
+        const bool needs_earlier = cause.holder.kind == HolderKind::cycle && is_at_exit(process_, *shown_in);
         return needs_earlier && shown_in != process_.graphs.data() ? shown_in - 1 : shown_in;
     }
 
@@ -279,7 +165,7 @@ private:
     // The piles of the growths that a graph can explain, largest first, with positions in the whole input.
     std::vector<Pile> piles_of(const Ownership& owners, const StoredGraph& stored, const Ages& ages,
                                Positions positions) {
-        std::erase_if(positions, [&](std::size_t i) { return !shows(growths_[i], stored); });
+        std::erase_if(positions, [&](std::size_t i) { return !choice_.shows(growths_[i], stored); });
         std::vector<Growth> chosen;
         chosen.reserve(positions.size());
         for (const std::size_t i : positions) chosen.push_back(growths_[i]);
@@ -495,6 +381,7 @@ private:
     const Process& process_;
     const Timeline& timeline_;
     std::vector<Growth> growths_;
+    GraphChoice choice_{process_, timeline_, growths_};
     UserLines lines_;
     std::vector<const StoredGraph*> used_;
     std::unique_ptr<Ownership> loaded_;
