@@ -72,6 +72,7 @@ shim_sources = ledger_sources + files(
   'objects/user_names.cpp',
   'objects/walk.cpp',
   'objects/writer.cpp',
+  'recorder/polling.cpp',
   'recorder/recorder.cpp',
   'recorder/sleep.cpp',
   'imports/imports.cpp',

@@ -72,6 +72,25 @@ def test_a_late_leak_has_its_line_rate_and_holder(track, fake_gpu, name, python,
     assert holder in finding["holder"]["path"] if holder else finding["holder"]["kind"] in ("lost", "native")
 
 
+@pytest.mark.parametrize(("name", "rate"), [("last_objects", 25 * 208), ("last_blocks", 25 * 200)])
+def test_a_leak_just_over_the_limit_is_found_in_the_last_steps_of_a_fast_loop(track, name, rate):
+    run = track(name, "20000")
+    assert share_asleep(run, 1, 19_000) > 0.8
+    assert by_line(run.check(status=1))[line_of(name)]["bytes_per_unit"] == pytest.approx(rate, rel=0.1)
+
+
+def test_objects_are_counted_in_a_late_graph_though_the_hooks_slept_before_it(track):
+    run = track("more_rows_after_the_first_graphs", "3000")
+    assert share_asleep(run) > 0
+    assert "2 Row per step" in run.check(status=1)["findings"][0]["summary"]
+
+
+def test_a_sleep_charges_no_site_for_what_python_keeps_for_reuse(track):
+    run = track("names_in_the_cache", "200")
+    assert share_asleep(run) > 0.3
+    assert run.check(status=0)["findings"] == []
+
+
 def test_late_fragmentation_is_laid_to_the_blocks_that_pin(track):
     run = track("fragmentation", str(START + 500))
     assert share_asleep(run) > 0.7

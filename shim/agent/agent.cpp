@@ -13,6 +13,7 @@
 #include "cpython/objects.hpp"
 #include "dump/dump.hpp"
 #include "ledger/arrays.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/recorder.hpp"
 #include "sources/sources.hpp"
 

@@ -15,10 +15,8 @@
 #include "recorder/audits.hpp"
 #include "recorder/graph_schedule.hpp"
 #include "recorder/light_steps.hpp"
-#include "recorder/requests.hpp"
-#include "recorder/rests.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/sleep.hpp"
-#include "recorder/ticks.hpp"
 
 namespace stepleak::shim {
 namespace {
@@ -52,10 +50,8 @@ struct State {
     TimeBudget peak_budget{50 * millisecond, 400};
     TimeBudget names_budget{0, 400};
     LightSteps light_steps;
-    TickSchedule ticks{0};
     Nanoseconds started_at = 0;
     Nanoseconds last_import_at = 0;
-    RestSchedule rests{0};
     GrowingGaps calls_in_rest;
     std::int64_t tasks = 0;
     Nanoseconds last_task_at = 0;
@@ -74,14 +70,11 @@ struct State {
 
 constinit State state;
 constinit GrowthSinceGraph growth;
-constinit Requests requests;
 constinit std::atomic<std::uint32_t> forks{0};
 constinit std::uint32_t place_among_forks = 0;  // From 1, among its parent's.
 constinit std::span<const Source* const> all_sources;
 
-constinit std::atomic<Nanoseconds> next_poll{0};
 constinit std::atomic<bool> graph_is_wanted{false};
-constinit std::atomic<bool> idle_call_is_pending{false};
 
 template <typename Member, typename... Arguments>
 void tell_sources(Member Source::* member, const Arguments&... arguments) {
@@ -91,11 +84,6 @@ void tell_sources(Member Source::* member, const Arguments&... arguments) {
 }
 
 bool has_python() { return python_layout.minor_version != 0; }
-
-void update_next_poll() {
-    next_poll = std::min(
-        {state.has_exited ? INT64_MAX : state.ticks.due_at(), requests.due_at(), state.rests.due_at()});
-}
 
 // Once a job marks its own steps, steps of other kinds no longer count. Where kinds take turns, as a request
 // and its model's call do, only the higher one counts.
@@ -215,11 +203,10 @@ void describe_snapshot(const Locked& locked, std::uint32_t sequence, Boundary bo
     flush_dump(locked);
 }
 
-void note_time_of_step(const Occasion& occasion, Nanoseconds now) {
-    state.ticks.note_step(now);
-    if (step_kinds[occasion.step_kind].role != format::StepRole::loop) return;
-    state.rests.note_turn(now);
-    state.calls_in_rest = {};
+void note_time_of_step(const Locked& locked, const Occasion& occasion, Nanoseconds now) {
+    const bool is_turn = step_kinds[occasion.step_kind].role == format::StepRole::loop;
+    put_off_tick_for_step(locked, is_turn, now);
+    if (is_turn) state.calls_in_rest = {};
 }
 
 std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, Detail detail,
@@ -258,9 +245,9 @@ std::uint32_t record_snapshot(const Locked& locked, const Occasion& occasion, De
         state.light_steps.flush_if_cheap(now, [&] { flush_dump(locked); });
     }
     choose_coverage(locked, boundary, now);
-    if (boundary == Boundary::time) state.ticks.note_tick(now);
-    if (is_period && boundary == Boundary::step) note_time_of_step(occasion, now);
-    update_next_poll();
+    if (boundary == Boundary::time) put_off_tick(locked, now);
+    if (is_period && boundary == Boundary::step) note_time_of_step(locked, occasion, now);
+    if (state.has_exited) stop_ticks(locked);
     return sequence;
 }
 
@@ -284,54 +271,7 @@ void take_graph(const Inside& inside, std::uint32_t sequence) {
     const Nanoseconds end = monotonic_time();
     state.graphs.note_graph(start, end);
     growth.note_graph();
-    state.ticks.postpone(end - start);
-    state.rests.postpone(end - start);
-    update_next_poll();
-}
-
-int catch_up_when_idle(void* /*context*/) {
-    idle_call_is_pending = false;
-    if (const Inside inside; inside) adjust_hooks(inside);
-    // In a second interpreter no graph may be possible, and asking again from here would starve it.
-    if (graph_is_wanted && holds_gil()) reach_boundary({Boundary::request});
-    return 0;
-}
-
-// The interpreter makes the call on its main thread, with the GIL, between two instructions.
-void call_back() {
-    // The call may have run, and cleared the flag, before this thread learns that it was queued.
-    if (idle_call_is_pending.exchange(true)) return;
-    if (!is_python_running() || py.Py_AddPendingCall(catch_up_when_idle, nullptr) != 0)
-        idle_call_is_pending = false;
-}
-
-void poll_clock_at(const Inside& inside, Nanoseconds now) {
-    poll_interpreter_start(inside);
-    if (now < next_poll.load(std::memory_order_relaxed)) [[likely]]
-        return;
-    // A child of vfork would use up records that only its parent can write.
-    if (!owns_tables()) return;
-    tell_sources(&Source::poll, inside);
-    if (holds_gil()) tell_sources(&Source::measure_at_tick, inside);
-    bool needs_interpreter = false;
-    bool has_begun_to_rest = false;
-    if (const Locked locked; locked) {
-        has_begun_to_rest = state.rests.begins(now);
-        wake_if_sites_are_new(locked);
-        if (requests.has_new(locked, now)) {
-            needs_interpreter = graph_is_wanted = is_python_running();
-            if (!needs_interpreter) take_snapshot(locked, {Boundary::request});
-        }
-        if (now >= state.ticks.due_at() && !state.has_exited) {
-            take_snapshot(locked, {Boundary::time});
-            needs_interpreter = graph_is_wanted;
-        }
-        update_next_poll();
-    }
-    if (hooks_must_return()) adjust_hooks(inside);
-    if (needs_interpreter || hooks_must_return()) call_back();
-    if (has_begun_to_rest && on_rest != nullptr && is_python_running())
-        py.Py_AddPendingCall(on_rest, nullptr);
+    postpone_polling(locked, end - start);
 }
 
 // The course of one step needs its end.
@@ -456,22 +396,11 @@ void wake_hooks(const Inside& inside) {
     adjust_hooks(inside);
 }
 
-void poll_clock(const Inside& inside) { poll_clock_at(inside, coarse_time()); }
+bool wants_graph() { return graph_is_wanted; }
 
-// A thread that allocates rarely polls more often, by skipping ahead in its count.
-void poll_clock_now_and_then(const Inside& inside) {
-    ThreadRecord* record = claim_thread_record();
-    if (record == nullptr) return;
-    // The default mode traces few blocks, and a program that has slowed down may have only those.
-    const std::int64_t since_multiple = record->allocations.get() % allocations_per_poll;
-    if (since_multiple != 0 && options.exact) return;
-    const Nanoseconds now = coarse_time();
-    const bool is_slow = now - std::exchange(this_thread.last_poll, now) > 10 * millisecond;
-    this_thread.poll_gap = is_slow ? 1 : std::min(2 * this_thread.poll_gap, allocations_per_poll);
-    record->allocations.add((2 * allocations_per_poll - since_multiple - this_thread.poll_gap) %
-                            allocations_per_poll);
-    watch_for_surge(inside, *record);
-    poll_clock_at(inside, now);
+void poll_sources(const Inside& inside) {
+    tell_sources(&Source::poll, inside);
+    if (holds_gil()) tell_sources(&Source::measure_at_tick, inside);
 }
 
 void note_fork() { ++forks; }
@@ -487,22 +416,19 @@ void note_import() {
 void start_recorder(const Locked& locked, bool is_just_forked, std::span<const Source* const> sources) {
     all_sources = sources;
     tell_sources(&Source::start);
-    graph_is_wanted = idle_call_is_pending = false;
+    graph_is_wanted = false;
     place_among_forks = forks.exchange(0);
     growth.restart();
     graph::reset_following();
     state = {};
     state.graphs = GraphSchedule(options.limits);
     state.started_at = state.last_import_at = monotonic_time();
-    state.ticks = TickSchedule(state.started_at);
-    state.rests = RestSchedule(state.started_at);
     restart_sleep(locked);
-    requests.restart(locked, is_just_forked, state.started_at);
+    restart_polling(locked, is_just_forked, state.started_at);
     state.starting_up = has_python();
     if (is_just_forked || is_attached) state.last_import_at -= quiet_after_imports / 2;
     choose_coverage(locked, Boundary::request, state.started_at);
     state.has_slept = false;
-    update_next_poll();
 }
 
 void take_last_graph() {

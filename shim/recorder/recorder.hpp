@@ -69,15 +69,9 @@ void ask_for_full_snapshot(const Locked&);
 // Ends a sleep of the hooks, without the lock. With the GIL, the ledger then has no block that has gone.
 void wake_hooks(const Inside&);
 
-// Takes a snapshot if none was taken for a while. The shim has no thread, so hooks call this.
-void poll_clock(const Inside&);
-
-// Hooks on small blocks call this instead, at each multiple of the constant in their thread's allocations.
-inline constexpr std::int64_t allocations_per_poll = 256;
-void poll_clock_now_and_then(const Inside&);
-
-// The agent sets this. The interpreter calls it once the main loop has rested for several steps' time.
-inline int (*on_rest)(void*) = nullptr;
+// For polling.
+bool wants_graph();
+void poll_sources(const Inside&);
 
 // In the parent, just before.
 void note_fork();

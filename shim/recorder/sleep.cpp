@@ -29,6 +29,7 @@ struct State {
     int steps_with_late_deaths = 0;
     TimeBudget estimate_budget{millisecond, 500};
     TimeBudget total_budget{20 * millisecond, 200};
+    Nanoseconds time_of_estimate = 0;
     bool affords_total = true;
     bool has_new_high = false;
     bool has_slept = false;  // Up to this watch.
@@ -96,10 +97,12 @@ void sleep_on(const Locked& locked, bool is_calm) {
 // Between totals, an estimate tells when the next is worth its time.
 void look_for_new_high(const Locked& locked, Nanoseconds now) {
     if (state.schedule.steps() % steps_between_estimates != 0 || !state.estimate_budget.allows(now)) return;
-    state.estimate_budget.run_if(true, [&] {
-        const std::int64_t uncounted = gain_of_python_pools != nullptr ? gain_of_python_pools(locked) : 0;
-        state.has_new_high = state.schedule.is_new_high(estimate_small_blocks(locked) + uncounted);
-    });
+    const Nanoseconds start = monotonic_time();
+    const std::int64_t uncounted = gain_of_python_pools != nullptr ? gain_of_python_pools(locked) : 0;
+    state.has_new_high = state.schedule.is_new_high(estimate_small_blocks(locked) + uncounted);
+    // One that had to wait for a core must not stop the next for seconds.
+    const Nanoseconds taken = monotonic_time() - start;
+    state.estimate_budget.spend(start, start + std::min(taken, std::exchange(state.time_of_estimate, taken)));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "base/guards.hpp"
 #include "ledger/host.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/recorder.hpp"
 #include "stacks/modules.hpp"
 #include "stacks/python_stack.hpp"

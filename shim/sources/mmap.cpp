@@ -18,6 +18,7 @@
 
 #include "base/symbols.hpp"
 #include "ledger/ledger.hpp"
+#include "recorder/polling.hpp"
 #include "sources/heap.hpp"
 #include "sources/sources.hpp"
 

@@ -7,6 +7,7 @@
 #include "base/fixed_text.hpp"
 #include "base/ranges.hpp"
 #include "ledger/host.hpp"
+#include "recorder/polling.hpp"
 #include "sources/cuda/memory.hpp"
 #include "sources/cuda/segments.hpp"
 #include "sources/sources.hpp"

@@ -10,6 +10,7 @@
 #include "base/options.hpp"
 #include "cpython/spares.hpp"
 #include "ledger/host.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/recorder.hpp"
 #include "recorder/sleep.hpp"
 #include "sources/python_pools.hpp"

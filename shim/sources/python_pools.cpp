@@ -12,6 +12,7 @@
 #include "ledger/host.hpp"
 #include "ledger/new_blocks.hpp"
 #include "objects/lost_references.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/sleep.hpp"
 #include "sources/sources.hpp"
 

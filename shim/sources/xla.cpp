@@ -12,6 +12,7 @@
 
 #include "base/symbols.hpp"
 #include "base/system.hpp"
+#include "recorder/polling.hpp"
 #include "sources/cuda/memory.hpp"
 #include "sources/pools.hpp"
 #include "sources/sources.hpp"

@@ -14,7 +14,7 @@ import threading
 import time
 import tracemalloc
 
-START, EPOCH = 5000, 1000
+START, EPOCH, LAST = 5000, 1000, 140
 process = ctypes.PyDLL(None)
 process.malloc.restype = process.realloc.restype = ctypes.c_void_p
 process.realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
@@ -46,6 +46,33 @@ def objects_of_a_calm_caller(step):
 def small_blocks(step):
     for _ in range(50 * (step >= START)):
         process.malloc(200)  # small_blocks
+
+
+def last_objects(step):
+    kept.extend(bytes(167) for _ in range(25 * (step >= steps - LAST)))  # last_objects
+
+
+def last_blocks(step):
+    for _ in range(25 * (step >= steps - LAST)):
+        process.malloc(200)  # last_blocks
+
+
+class Row:
+    def __init__(self, size):
+        self.text = bytes(size)
+
+
+def more_rows_after_the_first_graphs(step):
+    rows = 1 if step < 25 else 2
+    kept.extend(Row(10_000 // rows) for _ in range(rows))
+    if step == steps - 100:
+        process.stepleak_snapshot(b"late")
+
+
+def names_in_the_cache(step):
+    """Python's cache of attributes keeps each name, up to 4,096 of them."""
+    for name in "abc":
+        hasattr(dice, f"{name}{step}")
 
 
 def tensors(step):

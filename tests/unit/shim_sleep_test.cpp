@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -105,4 +106,29 @@ TEST_CASE("A single lump delays sleep only for as long as another would matter")
 
 TEST_CASE("Swings that would hide a leak keep the hooks awake") {
     CHECK(share(play(5000, [](int step) { return step % 4 * 1'000'000; }), 0, 5000) == 0);
+}
+
+TEST_CASE("A watch asks for few totals, and ends on time with no others") {
+    SleepSchedule schedule{GrowthLimits{}};
+    int asked = 0;
+    int step = 0;
+    for (bool is_over = false; !is_over && step < 1000;) {
+        const bool asks = schedule.watch_needs_next_total();
+        asked += asks ? 1 : 0;
+        is_over = schedule.watch(asks ? std::optional(level) : std::nullopt, ++step * millisecond);
+    }
+    CHECK(step == 64);
+    CHECK(asked <= 12);
+}
+
+TEST_CASE("In a sleep an estimate asks for a total only above what has been counted or expected") {
+    SleepSchedule schedule{GrowthLimits{}};
+    for (int step = 1; !schedule.watch(level, step * millisecond / 10);) ++step;
+    schedule.fall_asleep(0);
+    CHECK_FALSE(schedule.is_new_high(level + 10'000));
+    CHECK(schedule.is_new_high(level + 40'000));
+    schedule.sleep_on(level + 40'000, 0);
+    REQUIRE(schedule.is_asleep());
+    CHECK_FALSE(schedule.is_new_high(level + 50'000));
+    CHECK(schedule.is_new_high(level + 60'000));
 }

@@ -6,6 +6,7 @@
 
 #include "base/options.hpp"
 #include "dump/dump.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/recorder.hpp"
 #include "sources/cuda/driver.hpp"
 #include "sources/cuda/hooks.hpp"

@@ -9,6 +9,7 @@
 
 #include "base/symbols.hpp"
 #include "ledger/tensor_peaks.hpp"
+#include "recorder/polling.hpp"
 #include "recorder/recorder.hpp"
 #include "sources/cuda/memory.hpp"
 #include "sources/cuda/segments.hpp"
