@@ -162,6 +162,13 @@ def test_a_late_chain_of_autograd_nodes_has_its_holder(track):
     assert "__main__.other" in run.check(status=1)["findings"][0]["holder"]["path"]
 
 
+def test_a_chain_that_a_sleep_has_broken_gets_its_holder_from_an_earlier_graph(track):
+    name = "chained_loss_beside_objects"
+    run = track(name, "1500", python="torch-2.10")
+    assert share_asleep(run) > 0.3
+    assert "__main__.other" in by_line(run.check(status=1))[line_of(name)]["holder"]["path"]
+
+
 def test_a_second_leak_is_not_charged_to_the_first(track):
     run = track("second_leak", str(START + 1000))
     assert share_asleep(run) > 0.3

@@ -18,8 +18,6 @@
 namespace stepleak::analyzer {
 namespace {
 
-constexpr double min_share_reached_after_sleep = 0.75;
-
 // These bound the time: a graph is slow to load, and finding a pile's other holders searches it again.
 constexpr std::size_t max_graphs_per_unit = 2;
 constexpr std::size_t max_piles_with_other_holders = 24;
@@ -82,20 +80,6 @@ private:
                                [&](double sum, std::size_t i) { return sum + growths_[i].bytes_per_unit; });
     }
 
-    // A chain of native blocks breaks at those that came in a sleep. An earlier graph may have it whole.
-    const StoredGraph* choose_graph(const Positions& open) {
-        const StoredGraph* latest = choice_.best_for(open, used_, GraphChoice::Sleeps::are_crossed);
-        const StoredGraph* whole = choice_.best_for(open, used_, GraphChoice::Sleeps::are_avoided);
-        if (latest == whole) return latest;
-        const auto rate_reached = [&](const StoredGraph& stored) {
-            const Ownership* owners = load(stored);
-            return owners != nullptr ? choice_.rate_reached(open, *owners) : 0;
-        };
-        const double in_whole = rate_reached(*whole);
-        return in_whole > 0 && rate_reached(*latest) >= min_share_reached_after_sleep * in_whole ? latest
-                                                                                                 : whole;
-    }
-
     // Null for a damaged graph. Only the last one stays in memory.
     const Ownership* load(const StoredGraph& stored) {
         if (loaded_ && loaded_->graph.sequence == stored.sequence) return loaded_.get();
@@ -121,10 +105,17 @@ private:
         used_.clear();
         worth_effort_ = rate(open) * min_share_worth_effort;
         while (used_.size() < max_graphs_per_unit && rate(open) > worth_effort_) {
-            const StoredGraph* stored = choose_graph(open);
+            const StoredGraph* stored = choice_.best_for(open, used_);
             if (stored == nullptr) break;
             used_.push_back(stored);
-            if (const Ownership* owners = load(*stored)) explain_with(*owners, *stored, unit, open);
+            const Ownership* owners = load(*stored);
+            if (owners == nullptr) continue;
+            auto [earlier, cut_off] = choice_.cut_off_by_sleep(open, *stored, *owners);
+            std::erase_if(open, [&](std::size_t i) { return std::ranges::count(cut_off, i) > 0; });
+            explain_with(*owners, *stored, unit, open);
+            if (const Ownership* whole = earlier != nullptr ? load(*earlier) : nullptr)
+                explain_with(*whole, *earlier, unit, cut_off);
+            open.insert(open.end(), cut_off.begin(), cut_off.end());
         }
         join_rest(unit, open);
         find_capacities(unit);

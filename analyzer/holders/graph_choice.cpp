@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "trend/sleeps.hpp"
 #include "trend/thresholds.hpp"
@@ -14,6 +15,25 @@ namespace {
 constexpr double min_progress = 0.005;
 constexpr std::int64_t min_blocks_in_early_graph = 3;
 constexpr double min_blocks_that_pile_up = 0.5;  // Per step.
+
+constexpr double min_share_reached = 0.75;
+
+struct Reach {
+    double blocks = 0;
+    double reached = 0;  // From Python's objects.
+};
+
+std::map<SiteId, Reach> reach_by_site(const Ownership& owners) {
+    std::map<SiteId, Reach> by_site;
+    for (const NodeId node : owners.forest.order()) {
+        if (owners.graph.nodes[node].site == 0) continue;
+        const HolderKind kind = owners.forest.kind(node);
+        Reach& reach = by_site[owners.graph.nodes[node].site];
+        reach.blocks += 1;
+        reach.reached += kind == HolderKind::python || kind == HolderKind::cycle ? 1 : 0;
+    }
+    return by_site;
+}
 
 // A buffer's reallocations become regular only after the early graphs, which show its holder just as well.
 Growth from_first_reallocation(const Process& process, Growth growth) {
@@ -110,60 +130,63 @@ bool GraphChoice::has_slept(SnapshotIndex from, SnapshotIndex to) const {
            std::ranges::any_of(std::span(process_.snapshots).subspan(from, to - from), is_asleep);
 }
 
-const StoredGraph* GraphChoice::best_for(const Positions& open, std::span<const StoredGraph* const> used,
-                                         Sleeps sleeps) const {
+const StoredGraph* GraphChoice::best_for(const Positions& open,
+                                         std::span<const StoredGraph* const> used) const {
     const StoredGraph* best = nullptr;
     double best_score = 0;
-    double best_fitness = 0;
     bool is_shown_in_time = false;
     for (const StoredGraph& stored : process_.graphs) {
         double score = 0;
-        double fitness = 0;
         double shown = 0;
         double rate = 0;
         for (const std::size_t i : open) {
-            const double lasting = growths_[i].bytes_per_unit * weight_of_lasting(growths_[i], stored);
-            rate += growths_[i].bytes_per_unit;
-            fitness += lasting;
-            score += lasting * progress(growths_[i], stored);
-            if (shows(growths_[i], stored)) shown += growths_[i].bytes_per_unit;
+            const Growth& growth = growths_[i];
+            rate += growth.bytes_per_unit;
+            score += growth.bytes_per_unit * weight_of_lasting(growth, stored) * progress(growth, stored);
+            if (shows(growth, stored)) shown += growth.bytes_per_unit;
         }
         if (score <= 0 || std::ranges::count(used, &stored) > 0) continue;
         // At exit, what the job's functions held has become garbage or is gone.
         if (is_at_exit(process_, stored) && is_shown_in_time) continue;
-        if (sleeps == Sleeps::are_avoided && is_shown_in_time && fitness < 2 * best_fitness &&
-            has_slept(best->snapshot, stored.snapshot))
-            continue;
         is_shown_in_time |= shown >= rate / 2;
         if (score >= best_score) {
             best = &stored;
             best_score = score;
-            best_fitness = fitness;
         }
     }
     return best;
 }
 
-double GraphChoice::rate_reached(const Positions& open, const Ownership& owners) const {
-    struct Blocks {
-        double all = 0;
-        double reached = 0;
-    };
-    std::map<SiteId, Blocks> by_site;
-    for (const std::size_t i : open) by_site[growths_[i].site] = {};
-    for (const NodeId node : owners.forest.order()) {
-        const auto blocks = by_site.find(owners.graph.nodes[node].site);
-        if (blocks == by_site.end()) continue;
-        const HolderKind kind = owners.forest.kind(node);
-        blocks->second.all += 1;
-        blocks->second.reached += kind == HolderKind::python || kind == HolderKind::cycle ? 1 : 0;
+// The last that shows the growth before a sleep comes, unless its site then had much else.
+const StoredGraph* GraphChoice::best_before_sleep(const Growth& growth, const StoredGraph& later) const {
+    const StoredGraph* best = nullptr;
+    for (const StoredGraph& stored : process_.graphs) {
+        if (best != nullptr && has_slept(best->snapshot, stored.snapshot)) return best;
+        if (&stored == &later) break;
+        if (shows(growth, stored) && 2 * weight_of_lasting(growth, stored) > weight_of_lasting(growth, later))
+            best = &stored;
     }
-    double rate = 0;
+    return nullptr;
+}
+
+GraphChoice::Referral GraphChoice::cut_off_by_sleep(const Positions& open, const StoredGraph& stored,
+                                                    const Ownership& owners) const {
+    const std::map<SiteId, Reach> reach = reach_by_site(owners);
+    Positions cut_off;
+    std::map<const StoredGraph*, double> rates;
     for (const std::size_t i : open) {
-        const Blocks& blocks = by_site[growths_[i].site];
-        rate += growths_[i].bytes_per_unit * blocks.reached / std::max(blocks.all, 1.0);
+        const auto site = reach.find(growths_[i].site);
+        if (site != reach.end() && site->second.reached >= min_share_reached * site->second.blocks) continue;
+        if (const StoredGraph* earlier = best_before_sleep(growths_[i], stored)) {
+            cut_off.push_back(i);
+            rates[earlier] += growths_[i].bytes_per_unit;
+        }
     }
-    return rate;
+    if (cut_off.empty()) return {};
+    const StoredGraph* best =
+        std::ranges::max_element(rates, {}, &decltype(rates)::value_type::second)->first;
+    std::erase_if(cut_off, [&](std::size_t i) { return !shows(growths_[i], *best); });
+    return {best, std::move(cut_off)};
 }
 
 }  // namespace stepleak::analyzer

@@ -22,8 +22,10 @@ double gained_by(const Process& process, const Growth& growth, SnapshotIndex sna
 
 class GraphChoice {
 public:
-    // Whether a graph after a sleep of the hooks may displace one before it that shows enough.
-    enum class Sleeps : bool { are_crossed, are_avoided };
+    struct Referral {
+        const StoredGraph* graph = nullptr;
+        Positions growths;
+    };
 
     GraphChoice(const Process& process, const Timeline& timeline, const std::vector<Growth>& growths)
         : process_(process), timeline_(timeline), growths_(growths) {}
@@ -31,13 +33,16 @@ public:
     [[nodiscard]] bool shows(const Growth& growth, const StoredGraph& stored) const;
 
     // The one that has most of these growths, or null.
-    [[nodiscard]] const StoredGraph* best_for(const Positions& open, std::span<const StoredGraph* const> used,
-                                              Sleeps sleeps) const;
+    [[nodiscard]] const StoredGraph* best_for(const Positions& open,
+                                              std::span<const StoredGraph* const> used) const;
 
-    // The part of their rate whose blocks Python's objects lead to.
-    [[nodiscard]] double rate_reached(const Positions& open, const Ownership& owners) const;
+    // A chain of native blocks breaks at those that came while the hooks slept. This gives the growths that
+    // Python's objects do not lead to in a graph, with one from before a sleep that shows them.
+    [[nodiscard]] Referral cut_off_by_sleep(const Positions& open, const StoredGraph& stored,
+                                            const Ownership& owners) const;
 
 private:
+    [[nodiscard]] const StoredGraph* best_before_sleep(const Growth& growth, const StoredGraph& later) const;
     [[nodiscard]] double progress(const Growth& growth, const StoredGraph& stored) const;
     [[nodiscard]] double weight_of_lasting(const Growth& growth, const StoredGraph& stored) const;
     [[nodiscard]] bool has_slept(SnapshotIndex from, SnapshotIndex to) const;

@@ -166,6 +166,14 @@ def chained_loss(step):
     other[:] = [loss + other[0] if step >= 1000 else loss]
 
 
+def chained_loss_beside_objects(step):
+    kept.extend([bytes(400) for _ in range(200)])
+    loss = (sys.modules["torch"].ones(2000, requires_grad=True) * 2).sum()  # chained_loss_beside_objects
+    other[:] = [loss + other[0] if other else loss]
+    if step == steps - 100:
+        process.stepleak_snapshot(b"late")
+
+
 def malloc_ring(_step):
     for block in ring[0] if len(ring) == ring.maxlen else ():
         process.free(block)
@@ -258,7 +266,7 @@ def only_objects_after_the_steps(step):
 
 
 job = globals()[sys.argv[1]]
-if job in (tensors, chained_loss):
+if job in (tensors, chained_loss, chained_loss_beside_objects):
     __import__("torch")
 gc.collect()
 for number in range(steps):
