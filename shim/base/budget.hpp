@@ -42,6 +42,23 @@ private:
     Nanoseconds repaid_at_ = 0;
 };
 
+// The same for short work of a steady cost. One piece that had to wait for a core does not stop the next for
+// seconds.
+class SteadyBudget {
+public:
+    constexpr SteadyBudget(Nanoseconds allowance, int divisor) : budget_(allowance, divisor) {}
+
+    [[nodiscard]] bool allows(Nanoseconds now) const { return budget_.allows(now); }
+
+    void spend(Nanoseconds start, Nanoseconds end) {
+        budget_.spend(start, start + std::min(end - start, std::exchange(last_cost_, end - start)));
+    }
+
+private:
+    TimeBudget budget_;
+    Nanoseconds last_cost_ = 0;
+};
+
 // A ladder has `rungs` evenly spaced numbers in each doubling, which is a power of two.
 constexpr std::uint64_t last_rung_up_to(std::uint64_t number, std::uint64_t rungs) {
     const int low_bits = std::max(std::countl_zero(rungs) - std::countl_zero(number), 0);

@@ -27,9 +27,8 @@ struct State {
     std::int64_t bytes_of_proxies = 0;
     std::size_t sites = 0;
     int steps_with_late_deaths = 0;
-    TimeBudget estimate_budget{millisecond, 500};
-    TimeBudget total_budget{20 * millisecond, 200};
-    Nanoseconds time_of_estimate = 0;
+    SteadyBudget estimate_budget{millisecond, 500};
+    SteadyBudget total_budget{20 * millisecond, 200};
     bool affords_total = true;
     bool has_new_high = false;
     bool has_slept = false;  // Up to this watch.
@@ -100,9 +99,7 @@ void look_for_new_high(const Locked& locked, Nanoseconds now) {
     const Nanoseconds start = monotonic_time();
     const std::int64_t uncounted = gain_of_python_pools != nullptr ? gain_of_python_pools(locked) : 0;
     state.has_new_high = state.schedule.is_new_high(estimate_small_blocks(locked) + uncounted);
-    // One that had to wait for a core must not stop the next for seconds.
-    const Nanoseconds taken = monotonic_time() - start;
-    state.estimate_budget.spend(start, start + std::min(taken, std::exchange(state.time_of_estimate, taken)));
+    state.estimate_budget.spend(start, monotonic_time());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "base/budget.hpp"
 #include "catch.hpp"
 #include "recorder/light_steps.hpp"
 #include "recorder/ticks.hpp"
@@ -28,6 +29,15 @@ TEST_CASE("Only the later steps of a fast loop are light") {
     CHECK(count_light(10'000, 16 * millisecond) == 0);
     CHECK(count_light(10'000, millisecond) > 8500);
     CHECK(count_light(10'000, millisecond) < 10'000 - 10'000 / 16);
+}
+
+TEST_CASE("One stall does not use up a steady budget, and lasting cost does") {
+    SteadyBudget budget(millisecond, 500);
+    budget.spend(second, second + millisecond / 100);
+    budget.spend(2 * second, 2 * second + 50 * millisecond);
+    CHECK(budget.allows(3 * second));
+    budget.spend(3 * second, 3 * second + 50 * millisecond);
+    CHECK_FALSE(budget.allows(10 * second));
 }
 
 TEST_CASE("Ticks slow down to one a second, and wait for a step that takes four times as long as the last") {
