@@ -110,12 +110,12 @@ private:
             used_.push_back(stored);
             const Ownership* owners = load(*stored);
             if (owners == nullptr) continue;
-            auto [earlier, cut_off] = choice_.cut_off_by_sleep(open, *stored, *owners);
-            std::erase_if(open, [&](std::size_t i) { return std::ranges::count(cut_off, i) > 0; });
+            GraphChoice::Referral cut_off = choice_.cut_off_by_sleep(open, *stored, *owners);
+            std::erase_if(open, [&](std::size_t i) { return std::ranges::count(cut_off.growths, i) > 0; });
             explain_with(*owners, *stored, unit, open);
-            if (const Ownership* whole = earlier != nullptr ? load(*earlier) : nullptr)
-                explain_with(*whole, *earlier, unit, cut_off);
-            open.insert(open.end(), cut_off.begin(), cut_off.end());
+            if (const Ownership* whole = cut_off.graph != nullptr ? load(*cut_off.graph) : nullptr)
+                explain_with(*whole, *cut_off.graph, unit, cut_off.growths);
+            open.insert(open.end(), cut_off.growths.begin(), cut_off.growths.end());
         }
         join_rest(unit, open);
         find_capacities(unit);
