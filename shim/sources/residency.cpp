@@ -169,10 +169,14 @@ void survey_if_due(const Locked& locked, Boundary /*boundary*/) {
     state.budget.spend(thread_time() - start);
 }
 
+// Among the few native blocks of an early graph, stale pointers can pass for an owner. So those get one more.
 void note_pinned(const Locked& locked) {
+    const bool is_before_first_graph = state.pinned_rises < pinned_rises_with_graph.front();
     std::int64_t bytes = 0;
     pinned.for_each([&](std::uint64_t site, Counters counters) {
-        if (!has_graphs_of(locked, static_cast<SiteId>(site))) bytes += counters.bytes;
+        const auto id = static_cast<SiteId>(site);
+        const bool is_native = sites(locked).pool_of(id).kind != built_in_pool("python");
+        if (!has_graphs_of(locked, id) || (is_native && is_before_first_graph)) bytes += counters.bytes;
     });
     if (bytes < state.most_pinned + least_move_of_free_space) return;
     state.most_pinned = bytes;
