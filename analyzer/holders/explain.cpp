@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -75,10 +74,7 @@ private:
         return holdings;
     }
 
-    [[nodiscard]] double rate(const Positions& positions) const {
-        return std::accumulate(positions.begin(), positions.end(), 0.0,
-                               [&](double sum, std::size_t i) { return sum + growths_[i].bytes_per_unit; });
-    }
+    [[nodiscard]] double rate(const Positions& positions) const { return rate_of(growths_, positions); }
 
     // Null for a damaged graph. Only the last one stays in memory.
     const Ownership* load(const StoredGraph& stored) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "trend/sleeps.hpp"
@@ -82,6 +83,11 @@ Growth from_first_rise(const Process& process, Growth growth) {
 
 }  // namespace
 
+double rate_of(const std::vector<Growth>& growths, const Positions& positions) {
+    return std::accumulate(positions.begin(), positions.end(), 0.0,
+                           [&](double sum, std::size_t i) { return sum + growths[i].bytes_per_unit; });
+}
+
 Growth from_earliest_sign(const Process& process, const Growth& growth) {
     return from_first_rise(process, from_first_reallocation(process, growth));
 }
@@ -135,13 +141,12 @@ const StoredGraph* GraphChoice::best_for(const Positions& open,
     const StoredGraph* best = nullptr;
     double best_score = 0;
     bool is_shown_in_time = false;
+    const double rate = rate_of(growths_, open);
     for (const StoredGraph& stored : process_.graphs) {
         double score = 0;
         double shown = 0;
-        double rate = 0;
         for (const std::size_t i : open) {
             const Growth& growth = growths_[i];
-            rate += growth.bytes_per_unit;
             score += growth.bytes_per_unit * weight_of_lasting(growth, stored) * progress(growth, stored);
             if (shows(growth, stored)) shown += growth.bytes_per_unit;
         }
@@ -171,6 +176,7 @@ const StoredGraph* GraphChoice::best_before_sleep(const Growth& growth, const St
 
 GraphChoice::Referral GraphChoice::cut_off_by_sleep(const Positions& open, const StoredGraph& stored,
                                                     const Ownership& owners) const {
+    if (!has_slept(0, stored.snapshot)) return {};
     const std::map<SiteId, Reach> reach = reach_by_site(owners);
     Positions cut_off;
     std::map<const StoredGraph*, double> rates;

@@ -13,6 +13,8 @@ namespace stepleak::analyzer {
 // In a list of growths.
 using Positions = std::vector<std::size_t>;
 
+double rate_of(const std::vector<Growth>& growths, const Positions& positions);
+
 // The same growth, from as early on as graphs can show it.
 Growth from_earliest_sign(const Process& process, const Growth& growth);
 
