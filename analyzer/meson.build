@@ -141,6 +141,7 @@ analyzer_sources = files(
   'run/children.cpp',
   'run/dump.cpp',
   'run/endings.cpp',
+  'run/killed_writers.cpp',
   'run/launches.cpp',
   'run/liveness.cpp',
   'run/moments.cpp',

@@ -123,6 +123,7 @@ struct ProcessInfo {
     bool ended = false;
     std::optional<int> exit_status;
     Damage damage;
+    bool died_writing = false;  // Its file ends inside a record, and that is no damage.
 
     // Empty where the key is absent.
     [[nodiscard]] std::string_view property(std::string_view key) const;

@@ -502,9 +502,12 @@ Process load_process(std::shared_ptr<const DumpFile> file, const ProcessInfo& sc
     Process process;
     process.file = std::move(file);
     Loader loader(process, scanned);
-    const bool is_intact = !scanned.damage.is_any() && scanned.file_size == process.file->size();
-    loader.finish(
-        process.file->for_each_record([&](const Record& record) { loader.read(record); }, is_intact));
+    const bool is_intact =
+        !scanned.damage.is_any() && !scanned.died_writing && scanned.file_size == process.file->size();
+    Damage damage =
+        process.file->for_each_record([&](const Record& record) { loader.read(record); }, is_intact);
+    damage.truncated &= !scanned.died_writing;
+    loader.finish(damage);
     return process;
 }
 

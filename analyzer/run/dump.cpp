@@ -16,6 +16,7 @@
 #include "rules/rules.hpp"
 #include "run/children.hpp"
 #include "run/endings.hpp"
+#include "run/killed_writers.hpp"
 #include "run/launches.hpp"
 #include "run/roles.hpp"
 #include "symbols/user_code.hpp"
@@ -103,6 +104,15 @@ void drop_copies(std::vector<Member>& members) {
                fs::path(a.info.path).filename() == fs::path(b.info.path).filename();
     };
     members.erase(std::unique(members.begin(), members.end(), is_copy), members.end());
+}
+
+void excuse_killed_writers(std::vector<Member>& members, std::vector<Unreadable>& unreadable) {
+    const Relatives relatives(members);
+    for (Member& member : members) excuse_cut_write(member, relatives);
+    std::erase_if(unreadable, [&](const Unreadable& file) {
+        std::error_code ignored;
+        return fs::file_size(file.path, ignored) == 0 && was_killed_at_start(file.path, members, relatives);
+    });
 }
 
 // A file that was last written before the run began is left over from another.
@@ -210,7 +220,7 @@ Dump::Dump(const Dump& folder, const OtherCommand& other)
 }
 
 void Dump::read(const std::vector<std::string>& files) {
-    const std::vector<Unreadable> unreadable = scan_files(files, pack_, run_);
+    std::vector<Unreadable> unreadable = scan_files(files, pack_, run_);
     selection_.steps = choose_steps(selection_.steps, run_.members);
     if (files.empty()) {
         run_.gaps.emplace_back(remark::EmptyDump{path_});
@@ -222,6 +232,7 @@ void Dump::read(const std::vector<std::string>& files) {
     link_families(run_.members);
     drop_launchers_ranks(run_.members);
     find_absent_children(run_.members);
+    excuse_killed_writers(run_.members, unreadable);
     choose_run(run_, selection_);
     for (const Unreadable& file : unreadable) {
         const bool is_old = predates(file.path, run_);

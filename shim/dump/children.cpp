@@ -34,6 +34,13 @@ bool is_file_of(int pid, std::string_view path) {
            is_dump_folder(first_letters(path, path.size() - name.size()));
 }
 
+// A child that is killed before its first write has lost nothing.
+bool is_empty(const char* path) {
+    struct statx fields{};
+    return system_call(SYS_statx, AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &fields) == 0 &&
+           fields.stx_size == 0;
+}
+
 }  // namespace
 
 void write_child(const Locked& locked, const ChildRecord& child) {
@@ -54,7 +61,7 @@ bool writes_to_dump(const Locked& /*locked*/, int pid) {
     for (int offset = 0; offset < numbers_to_try; ++offset) {
         Text<64> link;
         link << "/proc/" << pid << "/fd/" << first_private_descriptor(limit.rlim_cur) + offset;
-        if (is_file_of(pid, read_link(link.c_str(), buffer))) return true;
+        if (is_file_of(pid, read_link(link.c_str(), buffer))) return !is_empty(link.c_str());
     }
     return false;
 }

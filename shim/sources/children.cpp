@@ -34,7 +34,8 @@ constexpr Nanoseconds time_for_status = second;
 constexpr std::int64_t children_in_a_pile = 6;
 constexpr int rises_of_a_pile = 3;
 
-// After this many records, children that were brief get none.
+// After this many records, children that were brief get none. One that a signal ended does, since that
+// explains a file that it left empty or cut.
 constexpr std::int64_t records_of_brief_children = 1024;
 constexpr Nanoseconds brief_life = 250 * millisecond;
 
@@ -134,8 +135,11 @@ bool is_counted(int pid) {
 bool is_brief(const ChildRecord& record) { return record.seen_at - record.started_at < brief_life; }
 
 void write_last_record(const Locked& locked, const Child& child) {
-    if (child.next_record != 0 || !is_brief(child.record) || ++state.records <= records_of_brief_children)
-        write_child(locked, child.record);
+    const ChildRecord& record = child.record;
+    const bool was_killed = record.status_plus_one != 0 && WIFSIGNALED(record.status_plus_one - 1);
+    if (child.next_record != 0 || !is_brief(record) || was_killed ||
+        ++state.records <= records_of_brief_children)
+        write_child(locked, record);
 }
 
 // The kernel adds a child's work to its parent's totals when it is reaped.

@@ -349,7 +349,7 @@ def read_counters(fields, sites):
 
 
 def read_dump(folder):
-    """The job's own files, without those of `stepleak run`."""
+    """The job's own files, without those of `stepleak run`, or of a process killed before its first write."""
     files = map(Process, Path(folder).glob("*.stepleak"))
-    own = (process for process in files if process.properties.get("role") != "run")
+    own = (process for process in files if process.records and process.properties.get("role") != "run")
     return sorted(own, key=lambda process: process.monotonic_ns)

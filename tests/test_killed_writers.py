@@ -1,0 +1,101 @@
+"""A signal that ends a worker in the middle of its writing fails no job, and excuses no other loss."""
+
+import signal
+import sys
+
+import pytest
+
+from support.dumpwriter import framed
+from support.scenes import check, flat, gating, job, leak
+
+PAGE = 4096
+
+
+def parent(**child):
+    death = {"end_ms": 1200, "wait_status": signal.SIGTERM, "was_killed_by_parent": True} | child
+    return job({7: flat}, 300).child(101, 0, **death).end()
+
+
+def worker(curve):
+    return job({9: curve}, 100, "batch", pid=101, parent_pid=100, origin="fork", role="worker")
+
+
+def cut(writer, extra=0):
+    """Ends the file at a page's end, in a record whose rest looks like a record with a wrong checksum."""
+    decoy = bytearray(framed("end", b"\x05"))
+    decoy[6] ^= 1
+    whole = len(writer.data)
+    writer.data += framed("graph", bytes(decoy) * PAGE)
+    del writer.data[(whole // PAGE + 2) * PAGE + extra :]
+    return writer
+
+
+def test_the_empty_file_of_a_child_killed_at_its_start_is_no_gap(stepleak, tmp_path):
+    parent(end_ms=3, has_file=False).save(tmp_path / "dump")
+    (tmp_path / "dump/node-101-77.stepleak").touch()
+    assert check(tmp_path / "dump", status=0)["gaps"] == []
+    stepleak("pack", "dump", "-o", "dump.steppack")
+    stepleak("check", "dump.steppack", status=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "child"),
+    [
+        pytest.param("node-102-77", {}, id="another pid"),
+        pytest.param("other-node-101-77", {}, id="another host"),
+        pytest.param("node-101-77", {"wait_status": 0}, id="it exited"),
+        pytest.param("node-101-77", {"wait_status": None}, id="its end is unknown"),
+        pytest.param("node-101-77", {"processor_ms": 1100}, id="it worked"),
+    ],
+)
+def test_any_other_empty_file_is_a_gap(tmp_path, name, child):
+    parent(has_file=False, **child).save(tmp_path)
+    (tmp_path / f"{name}.stepleak").touch()
+    assert any("is empty" in gap for gap in check(tmp_path, status=3)["gaps"])
+
+
+def test_a_write_cut_by_the_signal_is_no_damage(tmp_path):
+    parent().save(tmp_path)
+    report = check(cut(worker(flat)).save(tmp_path), status=0)
+    assert [process["complete"] for process in report["processes"]] == [True, True]
+    assert (report["gaps"], report["warnings"]) == ([], [])
+
+
+def test_a_leak_before_a_cut_write_shows(tmp_path):
+    parent().save(tmp_path)
+    report = check(cut(worker(leak(10**6))).save(tmp_path), status=1)
+    assert [line for line, _, _ in gating(report)] == [9]
+
+
+@pytest.mark.parametrize(
+    ("extra", "child"),
+    [
+        pytest.param(1, {}, id="marked as a failed write"),
+        pytest.param(0, {"end_ms": 2900}, id="it lived on"),
+        pytest.param(0, {"wait_status": 0}, id="it exited"),
+    ],
+)
+def test_any_other_cut_is_a_gap(tmp_path, extra, child):
+    parent(**child).save(tmp_path)
+    report = check(cut(worker(flat), extra).save(tmp_path), status=3)
+    assert "is truncated" in report["gaps"][0]
+
+
+def test_a_job_that_kills_many_workers_as_they_start_is_clean(stepleak):
+    program = """if True:
+        import ctypes, os, random, time
+        shim = ctypes.CDLL(None)
+        random.seed(0)
+        for step in range(200):
+            for _ in range(6):
+                if not (pid := os.fork()):
+                    while True:
+                        shim.stepleak_mark(b"busy")
+                time.sleep(random.random() / 500)
+                os.kill(pid, 9)
+                os.waitpid(pid, 0)
+            shim.stepleak_step()
+    """
+    run = stepleak.run(sys.executable, "-c", program, flags=["--check"])
+    assert run.check(status=0)["gaps"] == []
+    assert len(run.processes()[0].children) == 1200
