@@ -108,6 +108,23 @@ def test_a_leak_that_comes_once_an_epoch_is_found_though_the_first_was_slept_thr
     assert "__main__.kept" in finding["holder"]["path"]
 
 
+def bytes_of_line(sites):
+    own = (site for site in sites if line_of("steady") in (one.get("line") for one in site["frames"]))
+    return sum(site["bytes"] for site in own)
+
+
+def python_peak(stepleak, run):
+    (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
+    (peak,) = (one for one in process["peaks"] if one["domain"] == "python")
+    return peak
+
+
+@pytest.mark.parametrize("steps", [130, 269])  # Just after the first sleeps.
+def test_the_end_of_a_sleep_makes_no_peak_of_its_own(track, stepleak, steps):
+    peak = python_peak(stepleak, track("steady", str(steps)))
+    assert bytes_of_line(peak["sites"]) == pytest.approx(steps * OBJECTS, rel=0.1)
+
+
 def test_an_even_leak_sleeps_and_its_rate_diff_and_peak_are_right(track, stepleak):
     run = track("steady")
     assert share_asleep(run) > 0.3
@@ -115,19 +132,10 @@ def test_an_even_leak_sleeps_and_its_rate_diff_and_peak_are_right(track, steplea
     assert list(findings) == [line_of("steady")]
     assert findings[line_of("steady")]["bytes_per_unit"] == pytest.approx(OBJECTS, rel=0.05)
     assert "__main__.kept" in findings[line_of("steady")]["holder"]["path"]
-
-    def bytes_of_line(sites):
-        return sum(
-            site["bytes"]
-            for site in sites
-            if line_of("steady") in (one.get("line") for one in site["frames"])
-        )
-
     assert bytes_of_line(run.diff("step:3001", "step:4001")["sites"]) == pytest.approx(
         1000 * OBJECTS, rel=0.07
     )
-    (process,) = json.loads(stepleak("peak", run.dump, "--format", "json").stdout)["processes"]
-    (peak,) = (one for one in process["peaks"] if one["domain"] == "python")
+    peak = python_peak(stepleak, run)
     assert peak["bytes"] <= 1.02 * run.processes()[0].at("exit")[0].total("python").bytes
     assert bytes_of_line(peak["sites"]) == pytest.approx((START + 400) * OBJECTS, rel=0.05)
 

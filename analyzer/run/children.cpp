@@ -35,6 +35,23 @@ bool was_measured(const ProcessInfo& parent, const Child& child) {
     return child.readings_at_steps >= least_readings && after <= std::max(during, busy_seconds);
 }
 
+bool did_real_work(const Sighting& sighting, const Relatives& relatives) {
+    const Child& child = *sighting.child;
+    double busy = seconds_of(child.processor_ms);
+    if (busy < least_processor_seconds && static_cast<double>(child.touched_bytes) < least_touched_bytes)
+        return false;
+    // A static launcher passes LD_PRELOAD on, and is told the work of those whom it starts.
+    if (const double recorded = relatives.seconds_of_orphans(sighting); recorded > 0) {
+        busy -= recorded;
+        if (busy < std::max(recorded, least_processor_seconds)) return false;
+    }
+    const double life = life_of(child);
+    const double parents_life = seconds(std::max(sighting.parent->duration_ns, child.seen_ns));
+    const bool runs_job_code = child.program.starts_with("python");
+    return life >= least_share_of_life * parents_life ||
+           (busy >= busy_seconds && (runs_job_code || life >= min_seconds));
+}
+
 // A process that exits writes an end record, unless it has called exec and left the shim behind. A few
 // readings prove nothing, since a file is also closed while a process starts or dies.
 bool left_its_file(const Child& child, const Member& file) {
@@ -108,23 +125,6 @@ double Relatives::seconds_of_orphans(const Sighting& sighting) const {
             sum += family_seconds(info);
     }
     return sum;
-}
-
-bool did_real_work(const Sighting& sighting, const Relatives& relatives) {
-    const Child& child = *sighting.child;
-    double busy = seconds_of(child.processor_ms);
-    if (busy < least_processor_seconds && static_cast<double>(child.touched_bytes) < least_touched_bytes)
-        return false;
-    // A static launcher passes LD_PRELOAD on, and is told the work of those whom it starts.
-    if (const double recorded = relatives.seconds_of_orphans(sighting); recorded > 0) {
-        busy -= recorded;
-        if (busy < std::max(recorded, least_processor_seconds)) return false;
-    }
-    const double life = life_of(child);
-    const double parents_life = seconds(std::max(sighting.parent->duration_ns, child.seen_ns));
-    const bool runs_job_code = child.program.starts_with("python");
-    return life >= least_share_of_life * parents_life ||
-           (busy >= busy_seconds && (runs_job_code || life >= min_seconds));
 }
 
 void find_absent_children(std::vector<Member>& members) {

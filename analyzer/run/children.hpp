@@ -44,9 +44,6 @@ private:
     std::vector<const Member*> orphans_;
 };
 
-// Whether the child did enough to hide a leak.
-bool did_real_work(const Sighting& sighting, const Relatives& relatives);
-
 // Sets `missing_children` and `unrecorded_children`. The members are linked.
 void find_absent_children(std::vector<Member>& members);
 

@@ -216,13 +216,13 @@ void charge_unseen_blocks(const Locked& locked, SiteId site, bool pooled, const 
     if (is_gain) sites(locked).charge(site, blocks.counters);
 }
 
-void make_proxy(const Locked& locked, Address address, std::uint32_t count) {
+UnseenBlocks make_proxy(const Locked& locked, Address address, std::uint32_t count) {
     Block* block = host_blocks.find(locked, address);
     std::uint32_t* own = block != nullptr && count != 0 ? counts_of_proxies.find_or_add(address) : nullptr;
-    if (own == nullptr) return;
+    if (own == nullptr) return {};
     *own += count;
     block->is_proxy = 1;
-    charge_unseen_blocks(locked, block->site, block->pooled != 0, blocks_like(*block, count));
+    return blocks_like(*block, count);
 }
 
 std::optional<std::int64_t> bytes_of_small_blocks(const Locked& locked) {

@@ -190,8 +190,8 @@ UnseenBlocks blocks_like(const Block& block, std::int64_t count);
 // Moves them from the untraced site to this one, or back if the figures are negative.
 void charge_unseen_blocks(const Locked&, SiteId site, bool pooled, const UnseenBlocks& blocks);
 
-// The same for `count` blocks like a traced one, with which they will leave.
-void make_proxy(const Locked&, Address address, std::uint32_t count);
+// `count` more blocks like a traced one will leave with it. The caller charges those that this gives.
+[[nodiscard]] UnseenBlocks make_proxy(const Locked&, Address address, std::uint32_t count);
 
 // The rounded bytes of all small blocks, traced or not. Empty unless they were counted for this snapshot.
 std::optional<std::int64_t> bytes_of_small_blocks(const Locked&);

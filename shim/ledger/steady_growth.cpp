@@ -52,28 +52,35 @@ SteadyGrowth::Bytes SteadyGrowth::choose_proxies(const Locked& locked, Births bi
     return bytes;
 }
 
+void SteadyGrowth::set_charge(const Locked& locked, std::uint64_t key, Share& share, UnseenBlocks blocks) {
+    add(blocks, std::exchange(share.charged, blocks), -1);
+    charge_unseen_blocks(locked, static_cast<SiteId>(key / 2), share.pooled, blocks);
+}
+
 void SteadyGrowth::charge(const Locked& locked, double factor) {
     if (std::exchange(factor_, factor) == factor) return;
     for (const std::uint64_t key : keys_) {
         Share& share = *shares_.find(key);
-        UnseenBlocks change = scaled(share.proxies, factor * share.net_part);
-        add(change, std::exchange(share.charged, change), -1);
-        charge_unseen_blocks(locked, static_cast<SiteId>(key / 2), share.pooled, change);
+        set_charge(locked, key, share, scaled(share.proxies, factor * share.net_part));
     }
 }
 
+// Only the difference moves. On the untraced site blocks count with their rounded size, so the whole charge
+// would make a peak on its way through.
 void SteadyGrowth::hand_over_to_proxies(const Locked& locked) {
-    const double factor = factor_;
-    charge(locked, 0);
     for (const Address address : proxies_) {
         const Block* block = host_blocks.find(locked, address);
         Share* share =
             block != nullptr && is_recent(*block) ? shares_.find(Losses::share_of(*block)) : nullptr;
         if (share == nullptr) continue;
-        share->remainder += factor * share->net_part * weight_of(locked, address, *block);
+        share->remainder += factor_ * share->net_part * weight_of(locked, address, *block);
         const auto count = static_cast<std::uint32_t>(std::min<double>(share->remainder, 1U << 30));
         share->remainder -= count;
-        make_proxy(locked, address, count);
+        add(share->handed_over, make_proxy(locked, address, count));
+    }
+    for (const std::uint64_t key : keys_) {
+        Share& share = *shares_.find(key);
+        set_charge(locked, key, share, share.handed_over);
     }
     release();
 }

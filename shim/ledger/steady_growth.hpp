@@ -39,6 +39,7 @@ private:
     struct Share {
         UnseenBlocks proxies;
         UnseenBlocks charged;
+        UnseenBlocks handed_over;
         double net_part;  // Of the proxies. The others took the place of older blocks.
         double remainder;
         std::uint8_t eighths;  // A bit for each eighth of the time in which one was born.
@@ -48,6 +49,8 @@ private:
     [[nodiscard]] bool is_recent(const Block& block) const {
         return block.caller != 0 && block.birth >= births_.first && block.birth < births_.last;
     }
+
+    static void set_charge(const Locked&, std::uint64_t key, Share& share, UnseenBlocks blocks);
 
     Map<Share> shares_;
     Vector<std::uint64_t> keys_;  // Of the steady ones.
