@@ -132,6 +132,9 @@ DumpFile::DumpFile(std::string name, std::shared_ptr<const Pack> from)
         throw Error(
             fmt::format("{} is empty: the disk was full, or the process was killed at its start", path()));
     }
+    if (header == std::vector<std::uint8_t>{0})
+        throw Error(
+            fmt::format("{} is empty: its first write failed; make room on the disk and rerun", path()));
     if (std::memcmp(header.data(), format::magic.data(), std::min(header.size(), format::magic.size())) !=
         0) {
         throw Error(fmt::format("{} is not a stepleak dump, or its first bytes are damaged", path()));

@@ -106,15 +106,6 @@ void drop_copies(std::vector<Member>& members) {
     members.erase(std::unique(members.begin(), members.end(), is_copy), members.end());
 }
 
-void excuse_killed_writers(std::vector<Member>& members, std::vector<Unreadable>& unreadable) {
-    const Relatives relatives(members);
-    for (Member& member : members) excuse_cut_write(member, relatives);
-    std::erase_if(unreadable, [&](const Unreadable& file) {
-        std::error_code ignored;
-        return fs::file_size(file.path, ignored) == 0 && was_killed_at_start(file.path, members, relatives);
-    });
-}
-
 // A file that was last written before the run began is left over from another.
 bool predates(const std::string& path, const Run& run) {
     std::error_code error;
@@ -220,7 +211,7 @@ Dump::Dump(const Dump& folder, const OtherCommand& other)
 }
 
 void Dump::read(const std::vector<std::string>& files) {
-    std::vector<Unreadable> unreadable = scan_files(files, pack_, run_);
+    const std::vector<Unreadable> unreadable = scan_files(files, pack_, run_);
     selection_.steps = choose_steps(selection_.steps, run_.members);
     if (files.empty()) {
         run_.gaps.emplace_back(remark::EmptyDump{path_});
@@ -232,14 +223,17 @@ void Dump::read(const std::vector<std::string>& files) {
     link_families(run_.members);
     drop_launchers_ranks(run_.members);
     find_absent_children(run_.members);
-    excuse_killed_writers(run_.members, unreadable);
     choose_run(run_, selection_);
     for (const Unreadable& file : unreadable) {
+        if (std::error_code ignored;
+            fs::file_size(file.path, ignored) == 0 && was_killed_at_start(file.path, run_.members))
+            continue;
         const bool is_old = predates(file.path, run_);
         (is_old ? run_.warnings : run_.gaps).emplace_back(remark::UnreadableFile{file.reason});
         if (!is_old) run_.unreadable.push_back(file.path);
     }
     find_endings(run_.members);
+    std::ranges::for_each(run_.members, excuse_cut_write);
     mark_restarted_attempts(run_);
     assign_roles(run_.members, selection_);
     drop_short_attempts(run_);

@@ -2,10 +2,12 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 
 #include "base/text.hpp"
+#include "run/timeline.hpp"
 
 namespace stepleak::analyzer {
 namespace {
@@ -14,7 +16,9 @@ namespace {
 // byte more.
 constexpr std::uint64_t smallest_page = 4096;
 // A cut copy can end with a page too, but then the process has lived on.
-constexpr std::uint64_t most_lost_ns = 1'000'000'000;
+constexpr double most_share_lost = 0.1;
+constexpr double seconds_to_be_reaped = 0.1;
+constexpr double most_seconds_lost = 1;
 
 bool died_by_signal(const Child& child) { return child.wait_status && WIFSIGNALED(*child.wait_status); }
 
@@ -36,16 +40,18 @@ std::optional<Owner> owner_of(std::string_view path) {
 
 }  // namespace
 
-void excuse_cut_write(Member& member, const Relatives& relatives) {
+void excuse_cut_write(Member& member) {
     ProcessInfo& info = member.info;
-    if (!info.damage.truncated || info.file_size % smallest_page != 0 || member.replaced) return;
-    const Sighting* end = relatives.end_of(info);
-    info.died_writing = end != nullptr && died_by_signal(*end->child) &&
-                        end->seen_at_ns() <= info.monotonic_ns + info.duration_ns + most_lost_ns;
+    if (!info.damage.truncated || info.file_size % smallest_page != 0 || !member.parent || !member.ending ||
+        member.ending->signal == 0)
+        return;
+    const double life = seconds(member.ending->at_ns) - seconds(info.monotonic_ns);
+    info.died_writing = life - seconds(info.duration_ns) <=
+                        std::clamp(most_share_lost * life, seconds_to_be_reaped, most_seconds_lost);
     info.damage.truncated = !info.died_writing;
 }
 
-bool was_killed_at_start(std::string_view path, std::span<const Member> members, const Relatives& relatives) {
+bool was_killed_at_start(std::string_view path, std::span<const Member> members) {
     const std::optional owner = owner_of(path);
     if (!owner) return false;
     bool is_known = false;
@@ -57,7 +63,8 @@ bool was_killed_at_start(std::string_view path, std::span<const Member> members,
         for (auto entry = children.lower_bound({owner->pid, 0});
              entry != children.end() && entry->second.pid == owner->pid; ++entry) {
             const Child& child = entry->second;
-            if (!died_by_signal(child) || did_real_work({&member.info, &child}, relatives)) return false;
+            if (!died_by_signal(child) || seconds(child.seen_ns - child.start_ns) > most_seconds_lost)
+                return false;
             is_known = true;
         }
     }

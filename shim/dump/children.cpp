@@ -34,7 +34,6 @@ bool is_file_of(int pid, std::string_view path) {
            is_dump_folder(first_letters(path, path.size() - name.size()));
 }
 
-// A child that is killed before its first write has lost nothing.
 bool is_empty(const char* path) {
     struct statx fields{};
     return system_call(SYS_statx, AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &fields) == 0 &&
@@ -54,16 +53,17 @@ void write_child(const Locked& locked, const ChildRecord& child) {
     write_record(locked, format::Record::child, payload);
 }
 
-bool writes_to_dump(const Locked& /*locked*/, int pid) {
+DumpFile dump_file_of(const Locked& /*locked*/, int pid) {
     static constinit std::array<char, 4096> buffer{};
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
     system_call(SYS_prlimit64, pid, RLIMIT_NOFILE, 0, &limit);
     for (int offset = 0; offset < numbers_to_try; ++offset) {
         Text<64> link;
         link << "/proc/" << pid << "/fd/" << first_private_descriptor(limit.rlim_cur) + offset;
-        if (is_file_of(pid, read_link(link.c_str(), buffer))) return !is_empty(link.c_str());
+        if (is_file_of(pid, read_link(link.c_str(), buffer)))
+            return is_empty(link.c_str()) ? DumpFile::empty : DumpFile::written;
     }
-    return false;
+    return DumpFile::none;
 }
 
 }  // namespace stepleak::shim

@@ -40,7 +40,9 @@ struct ChildRecord {
 
 void write_child(const Locked&, const ChildRecord& child);
 
-// Whether that process has a file of its own open in this one's folder.
-bool writes_to_dump(const Locked&, int pid);
+enum class DumpFile : std::uint8_t { none, empty, written };
+
+// The file of its own that that process has open in this one's folder.
+DumpFile dump_file_of(const Locked&, int pid);
 
 }  // namespace stepleak::shim

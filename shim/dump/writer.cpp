@@ -227,9 +227,10 @@ int PrivateFile::read_at(std::size_t offset, std::span<std::uint8_t> bytes) {
 }
 
 void PrivateFile::mark_as_cut_short() {
-    if (size_ == 0 || verify_descriptor() != 0) return;
     // At the file-size limit it cannot grow, so the last record is cut instead.
-    size_ = size_ < soft_limit(RLIMIT_FSIZE) ? size_ + 1 : size_ - 1;
+    const bool can_grow = size_ < soft_limit(RLIMIT_FSIZE);
+    if ((size_ == 0 && !can_grow) || verify_descriptor() != 0) return;
+    size_ = can_grow ? size_ + 1 : size_ - 1;
     system_call(SYS_ftruncate, descriptor_, size_);
 }
 

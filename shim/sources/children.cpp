@@ -188,7 +188,9 @@ void look_closely(const Locked& locked, Child& child, Nanoseconds now) {
     child.has_settled = age >= time_to_settle || (age >= time_to_start && facts->sleeps);
     child.next_look = now + std::min(age / 4, 10 * second);
 
-    const bool has_file = writes_to_dump(locked, record.pid);
+    // A child that is killed at its start, before its first write, has lost nothing.
+    const DumpFile file = dump_file_of(locked, record.pid);
+    const bool has_file = file == DumpFile::written || (file == DumpFile::empty && age >= time_to_settle);
     const bool is_first_file = has_file && !std::exchange(record.has_file, true);
     // A fork has the shim, but creates its file only once it has something to say.
     // At the end of an attaching, a child may let go first.

@@ -118,7 +118,7 @@ std::int64_t unrecorded_memory(const Locked& locked, int pid) {
     };
     add(pid);
     for (std::size_t next = 0; next < std::min(descendants.size(), most_descendants); ++next) {
-        if (!writes_to_dump(locked, descendants[next])) add(descendants[next]);
+        if (dump_file_of(locked, descendants[next]) == DumpFile::none) add(descendants[next]);
     }
     return bytes;
 }
