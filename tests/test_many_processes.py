@@ -1,11 +1,12 @@
 """Ranks, workers, launchers and reused folders, on made-up dumps."""
 
+import itertools
 import shutil
 
 import pytest
 
 from support.dumpwriter import ProcessWriter
-from support.scenes import check, flat, gating, job, leak
+from support.scenes import check, flat, gating, job, leak, line
 
 MB = 10**6
 
@@ -148,6 +149,23 @@ def test_launchers_and_short_lived_children_add_no_noise(tmp_path):
     report = check(tmp_path, status=0)
     assert report["findings"] == []
     assert all(process["complete"] for process in report["processes"])
+
+
+@pytest.mark.parametrize(("rate", "status"), [(0, 0), (20_000, 1)])
+def test_a_late_burst_of_imports_in_a_parent_is_no_leak_and_hides_none(tmp_path, rate, status):
+    job({7: flat}, 200, parent_pid=50).end().save(tmp_path)
+    driver = ProcessWriter(pid=50, exact=False)
+    untraced, buffer = driver.site("heap"), line(driver, 3)  # That fills before the burst.
+    steps = [0, 1, 4, 7, 12, 16, 17, 55, 95, 96, 142, 198]
+    for tick, (before, step) in enumerate(itertools.pairwise(steps), 1):
+        size = 10 * MB + step * rate + 300_000 * max(tick - 8, 0)
+        sites = {buffer: (4000 * min(step, 95), min(step, 95)), untraced: (size, size // 100)}
+        coverage = "selective" if tick <= 8 else "none"
+        driver.snapshot(sites, "time", coverage=coverage, elapsed_ns=(step - before) * 10**7)
+    sites = {buffer: (0, 0), untraced: (size - 300_000, size // 100 - 3000)}
+    driver.snapshot(sites, "time", coverage="none", elapsed_ns=10**9)
+    driver.end().save(tmp_path)
+    check(tmp_path, status=status)
 
 
 def test_a_shell_alone_is_not_a_recorded_job(tmp_path):

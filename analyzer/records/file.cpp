@@ -132,6 +132,7 @@ DumpFile::DumpFile(std::string name, std::shared_ptr<const Pack> from)
         throw Error(
             fmt::format("{} is empty: the disk was full, or the process was killed at its start", path()));
     }
+    // The shim adds a zero byte after a failed write.
     if (header == std::vector<std::uint8_t>{0})
         throw Error(
             fmt::format("{} is empty: its first write failed; make room on the disk and rerun", path()));

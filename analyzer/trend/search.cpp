@@ -237,6 +237,29 @@ bool is_of_imports(const Process& process, const Growth& growth, UserLines& line
     return of_imports >= least_share_of_large * gain(*process.site(growth.site));
 }
 
+// A process without steps of its own may start up, or load a library, during many of those that it is placed
+// on. Its small blocks then get no stack.
+bool is_one_burst_of_imports(const Process& process, const Growth& growth) {
+    constexpr std::int64_t most_other_bytes = 64 << 10;  // Less than the shortest run needs to fail.
+    const SiteHistory& site = *process.site(growth.site);
+    if (site.stack != 0) return false;
+    const auto gain = [&](SnapshotIndex from, SnapshotIndex to) {
+        return site.at(to).bytes - site.at(from).bytes;
+    };
+    const std::int64_t all = gain(growth.first, growth.last);
+    const std::int64_t allowed = std::clamp<std::int64_t>(all / 10, 0, most_other_bytes);
+    SnapshotIndex start = growth.first;
+    for (SnapshotIndex index = growth.first + 1; index <= growth.last; ++index) {
+        const Snapshot& snapshot = process.snapshots[index];
+        if (snapshot.coverage != format::Coverage::none || snapshot.boundary != Boundary::time) {
+            start = index;
+        } else if (all - gain(start, index) <= allowed) {
+            return true;
+        }
+    }
+    return false;
+}
+
 Sites sites_without_growth(const Process& process, const std::vector<Growth>& growths) {
     std::unordered_set<SiteId> growing;
     for (const Growth& growth : growths) growing.insert(growth.site);
@@ -269,15 +292,7 @@ std::vector<Growth> find_growth(const Process& process, const Scales& scales, Us
             Search(process, scales, &Scales::by_steps_or_trials, *finest, sites_without_growth(process, {}))
                 .run(lines);
     }
-    // A parent's steps may all fall into the start-up of a process that has none of its own.
-    std::erase_if(growths, [&](const Growth& growth) {
-        const auto stretch =
-            std::span(process.snapshots).subspan(growth.first + 1, growth.last - growth.first);
-        return process.site(growth.site)->stack == 0 &&
-               std::ranges::all_of(stretch, [](const Snapshot& snapshot) {
-                   return snapshot.coverage == format::Coverage::none && snapshot.boundary == Boundary::time;
-               });
-    });
+    std::erase_if(growths, [&](const Growth& growth) { return is_one_burst_of_imports(process, growth); });
     if (const Sampler* time = scales.sampler(Unit::second)) {
         // On a slow machine, imports alone climb for longer than a verdict needs.
         Sites sites = sites_without_growth(process, growths);
