@@ -385,3 +385,20 @@ def test_huge_blocks_pile_up_at_uneven_steps(tmp_path, steps, size, status):
 
     report = check(job({7: live}, 500).end().save(tmp_path), status=status)
     assert gating(report) == [(7, "step", pytest.approx(len(steps) * size / 500, rel=0.25))] * status
+
+
+def test_a_few_large_blocks_that_are_freed_only_at_the_end_fail(stepleak, python_for):
+    program = """if True:
+        import ctypes
+        process = ctypes.CDLL(None)
+        process.malloc.restype, process.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        hidden = []
+        for step in range(200):
+            if step % 10 == 0:
+                hidden.append(-process.malloc(10**6))
+            process.stepleak_step()
+        for address in hidden:
+            process.free(-address)
+    """
+    finding = stepleak.run(python_for("3.12"), "-c", program).check(status=1)["findings"][0]
+    assert finding["bytes_per_unit"] == pytest.approx(10**5, rel=0.2)

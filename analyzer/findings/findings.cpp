@@ -161,10 +161,11 @@ void name_native_keeper(const Subject& subject, const Growth& largest, Finding& 
     }
 }
 
-// What seems lost and is freed in the end was waiting in a native queue. A library that runs ahead of its
-// threads lets only so many calls wait: 32 in JAX.
+// What seems lost and is freed in the end was waiting in a native queue. JAX runs ahead of its threads, and
+// lets 32 calls wait. Other libraries promise no such bound.
 void bound_if_drained(const Subject& subject, const Growth& growth, Finding& finding) {
     constexpr double longest_queue = 36;
+    if (!subject.process.info.versions.contains("jax")) return;
     const SiteHistory& site = *subject.process.site(growth.site);
     const auto gained = static_cast<double>(site.at(growth.last).blocks - site.at(growth.first).blocks);
     const auto left = static_cast<double>(site.changes.back().live.blocks - site.at(growth.first).blocks);
