@@ -5,6 +5,7 @@
 
 #include "gate/failures.hpp"
 #include "gate/waiting.hpp"
+#include "run/children.hpp"
 #include "run/roles.hpp"
 #include "run/timeline.hpp"
 #include "trend/thresholds.hpp"
@@ -74,7 +75,7 @@ bool answers_for_children(const Member& member, const Selection& selection) {
 
 remark::UnrecordedChildren sum_up(const std::vector<Child>& children) {
     const Child& busiest = *std::ranges::max_element(children, {}, &Child::processor_ms);
-    return {children.size(), busiest.program, seconds(busiest.seen_ns - busiest.start_ns)};
+    return {children.size(), busiest.program, life_of(busiest)};
 }
 
 double shared_bytes_at_end(const Process& process) {

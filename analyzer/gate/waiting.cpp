@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "run/children.hpp"
 #include "run/roles.hpp"
 #include "run/timeline.hpp"
 #include "symbols/user_code.hpp"
@@ -53,8 +54,7 @@ const Child* find_submission(const ProcessInfo& info, double seconds_of_run) {
     int calls = 0;
     for (const auto& [key, child] : info.children) {
         if (!starts_jobs_elsewhere(child.program)) continue;
-        if (only_submits(child.program) || ++calls == calls_of_polling ||
-            seconds(child.seen_ns - child.start_ns) > seconds_of_run / 3)
+        if (only_submits(child.program) || ++calls == calls_of_polling || life_of(child) > seconds_of_run / 3)
             return &child;
     }
     return nullptr;

@@ -24,8 +24,6 @@ double family_seconds(const ProcessInfo& info) {
            seconds_of(info.number_property("children_cpu_ms").value_or(0));
 }
 
-double life_of(const Child& child) { return seconds(child.seen_ns - child.start_ns); }
-
 // Whether its memory is a series on the axis by which its parent is judged, up to its last real work.
 bool was_measured(const ProcessInfo& parent, const Child& child) {
     if (parent.count(Boundary::step) < min_steps)
@@ -62,6 +60,8 @@ bool left_its_file(const Child& child, const Member& file) {
 }
 
 }  // namespace
+
+double life_of(const Child& child) { return seconds(child.seen_ns - child.start_ns); }
 
 Relatives::Relatives(std::span<const Member> members) {
     for (const Member& member : members) {

@@ -12,6 +12,9 @@
 
 namespace stepleak::analyzer {
 
+// In seconds, up to its last sight.
+double life_of(const Child& child);
+
 struct Sighting {
     const ProcessInfo* parent = nullptr;
     const Child* child = nullptr;

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "run/children.hpp"
 #include "run/timeline.hpp"
 
 namespace stepleak::analyzer {
@@ -63,8 +64,7 @@ bool was_killed_at_start(std::string_view path, std::span<const Member> members)
         for (auto entry = children.lower_bound({owner->pid, 0});
              entry != children.end() && entry->second.pid == owner->pid; ++entry) {
             const Child& child = entry->second;
-            if (!died_by_signal(child) || seconds(child.seen_ns - child.start_ns) > most_seconds_lost)
-                return false;
+            if (!died_by_signal(child) || life_of(child) > most_seconds_lost) return false;
             is_known = true;
         }
     }
